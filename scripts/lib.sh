@@ -1,0 +1,60 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+#
+# Progress messages and resumable set-up steps, shared by the scripts.
+
+set -euo pipefail
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+die() {
+	printf 'error: %s\n' "$*" >&2
+	exit 1
+}
+
+# Prints a short digest of standard input, to key a cache entry by its inputs.
+digest() { sha256sum | cut -c1-12; }
+
+# logged LOG COMMAND...: runs COMMAND into LOG, with a sign of life twice a
+# minute, and shows the end of LOG if it fails.
+logged() {
+	local log=$1 status=0 job ticker
+	shift
+	# A background job keeps `set -e`, which a function on the left of `||` loses.
+	"$@" >"$log" 2>&1 &
+	job=$!
+	(
+		SECONDS=0
+		while sleep 1; do
+			((SECONDS % 30)) || printf '    %4ds  %.90s\n' "$SECONDS" "$(tail -n 1 "$log")" >&2
+		done
+	) &
+	ticker=$!
+	# Background jobs of a script ignore SIGINT, so pass it on as SIGTERM.
+	trap 'kill "$job" "$ticker" 2>/dev/null; exit 130' INT TERM
+	wait "$job" || status=$?
+	trap - INT TERM
+	kill "$ticker"
+	wait "$ticker" || true
+	if ((status)); then
+		tail -n 30 "$log" >&2
+		die "that step failed; the lines above end its log, $(basename "$log") in the cache"
+	fi
+}
+
+# once DIR TITLE COMMAND...: runs COMMAND to fill DIR, unless an earlier run
+# finished. The stamp comes last, so an interrupted step runs again, and the
+# lock makes a second caller wait for the first.
+once() {
+	local dir=$1 title=$2
+	shift 2
+	[[ -e $dir.done ]] && return
+	mkdir -p "$dir"
+	{
+		flock -n 9 || { say "Waiting for another run: $title" && flock 9; }
+		[[ -e $dir.done ]] && return
+		say "$title"
+		logged "$dir.log" "$@"
+		touch "$dir.done"
+	} 9>"$dir.lock"
+}
