@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The InfiniBand Subnet Administration protocol, and every decision that ibsa takes.
+//!
+//! Nothing here does I/O, reads a clock or draws random numbers: those are arguments. Kbuild and
+//! cargo compile the same files, so the rules that run in the kernel are tested on the host.
+//!
+//! Values are in host order. Big-endian exists only in the wire layouts under [`record`] and
+//! [`mad`].
+
+// Kbuild passes `no_std` itself.
+#![cfg_attr(not(MODULE), no_std)]
+#![allow(unexpected_cfgs)]
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+// What a caller or the fabric supplies must never panic the kernel.
+#![warn(
+    clippy::arithmetic_side_effects,
+    clippy::expect_used,
+    clippy::indexing_slicing,
+    clippy::panic,
+    clippy::unwrap_used
+)]
+
+pub mod ah;
+pub mod mad;
+pub mod record;
+pub mod time;
+
+mod address;
+mod error;
+mod rate;
+
+pub use address::{Gid, Guid, Lid, Lmc, PKey};
+pub use error::{Error, Status};
+pub use rate::{Mtu, Rate, Selector};
