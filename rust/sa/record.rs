@@ -7,12 +7,18 @@ use core::ops::BitOr;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 mod class_port_info;
+mod guid_info;
 mod mcmember;
+mod node;
 mod path;
+mod port_info;
 
 pub use class_port_info::ClassPortInfo;
+pub use guid_info::GuidInfoRecord;
 pub use mcmember::McMemberRecord;
+pub use node::{Description, NodeRecord, NodeType};
 pub use path::PathRecord;
+pub use port_info::{PortInfo, PortInfoRecord};
 
 /// A record that the SA stores or computes.
 pub trait Record: Sized {
