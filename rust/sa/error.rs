@@ -71,6 +71,8 @@ pub enum Error {
     QueueFull,
     /// Memory ran out.
     NoMemory,
+    /// Another port or slot has that GUID already.
+    Duplicate,
     /// The caller withdrew the question.
     Cancelled,
     /// The port is not active.

@@ -4,6 +4,7 @@
 
 use crate::{
     record::{Mask, Record},
+    time::mix,
     Error, Status,
 };
 use zerocopy::{
@@ -159,14 +160,25 @@ impl Request {
     }
 
     /// Makes a request from a record in wire format, unless that exceeds [`DATA_LEN`].
-    pub fn from_wire(method: Method, attribute: Attribute, wire: &[u8], mask: Mask) -> Option<Self> {
+    pub fn from_wire(
+        method: Method,
+        attribute: Attribute,
+        wire: &[u8],
+        mask: Mask,
+    ) -> Option<Self> {
         (wire.len() <= DATA_LEN).then(|| Self::truncating(method, attribute, wire, mask))
     }
 
     fn truncating(method: Method, attribute: Attribute, wire: &[u8], mask: Mask) -> Self {
         let mut data = [0; DATA_LEN];
         data.iter_mut().zip(wire).for_each(|(to, from)| *to = *from);
-        Self { method, attribute, mask, len: wire.len().min(DATA_LEN) as u8, data }
+        Self {
+            method,
+            attribute,
+            mask,
+            len: wire.len().min(DATA_LEN) as u8,
+            data,
+        }
     }
 
     /// Returns what is asked for.
@@ -195,6 +207,18 @@ impl Request {
     /// Returns the record, if it is an `R`.
     pub fn record<R: Record>(&self) -> Option<R> {
         R::read(self.data()).filter(|_| self.attribute == R::ATTRIBUTE)
+    }
+
+    /// Returns a number that equal requests share.
+    pub fn digest(&self, seed: u64) -> u64 {
+        let kind = (u64::from(self.method.0) << 16) | u64::from(self.attribute.0);
+        let words = self
+            .data()
+            .chunks_exact(8)
+            .filter_map(|word| u64::read_from_bytes(word).ok());
+        words.fold(mix(seed ^ kind) ^ self.mask.0, |digest, word| {
+            mix(digest ^ word)
+        })
     }
 
     /// Returns whether the request travels as an RMPP transfer, as a GetMulti does at any size.
@@ -272,12 +296,21 @@ impl<'a> Reply<'a> {
         if !data.is_empty() && data.len().checked_rem(stride) != Some(0) {
             return Err(Error::Malformed);
         }
-        Ok(Self { attribute, stride: stride.max(1), data })
+        Ok(Self {
+            attribute,
+            stride: stride.max(1),
+            data,
+        })
     }
 
     /// Returns the kind of the records.
     pub fn attribute(&self) -> Attribute {
         self.attribute
+    }
+
+    /// Returns the distance between records, and all their bytes: what [`Self::table`] takes.
+    pub fn parts(&self) -> (usize, &'a [u8]) {
+        (self.stride, self.data)
     }
 
     /// Returns each record in wire format, with the padding behind it.
@@ -296,6 +329,8 @@ impl<'a> Reply<'a> {
 
     /// Returns the first record.
     pub fn record<R: Record + 'a>(&self) -> Result<R, Error> {
-        self.records()?.next().ok_or(Error::Refused(Status::NO_RECORDS))
+        self.records()?
+            .next()
+            .ok_or(Error::Refused(Status::NO_RECORDS))
     }
 }

@@ -38,7 +38,11 @@ impl Rate {
 
     /// Returns the slower rate, if the two are comparable.
     pub fn lesser(self, other: Self) -> Option<Self> {
-        Some(if self.compare(other)?.is_le() { self } else { other })
+        Some(if self.compare(other)?.is_le() {
+            self
+        } else {
+            other
+        })
     }
 }
 
@@ -55,7 +59,9 @@ impl Mtu {
     /// Returns the size, if the code is known.
     #[inline]
     pub fn bytes(self) -> Option<u32> {
-        (1..=5).contains(&self.0).then(|| 128u32.wrapping_shl(self.0.into()))
+        (1..=5)
+            .contains(&self.0)
+            .then(|| 128u32.wrapping_shl(self.0.into()))
     }
 }
 

@@ -9,14 +9,18 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 mod class_port_info;
 mod guid_info;
 mod mcmember;
+mod multipath;
 mod node;
+mod notice;
 mod path;
 mod port_info;
 
 pub use class_port_info::ClassPortInfo;
 pub use guid_info::GuidInfoRecord;
 pub use mcmember::McMemberRecord;
+pub use multipath::MultiPathRecord;
 pub use node::{Description, NodeRecord, NodeType};
+pub use notice::{InformInfo, Notice, Trap};
 pub use path::PathRecord;
 pub use port_info::{PortInfo, PortInfoRecord};
 
@@ -69,7 +73,11 @@ impl Mask {
     /// Returns the mask if `condition` holds, and no field otherwise.
     #[inline]
     pub const fn when(self, condition: bool) -> Self {
-        if condition { self } else { Self::NONE }
+        if condition {
+            self
+        } else {
+            Self::NONE
+        }
     }
 }
 

@@ -23,7 +23,16 @@
 )]
 
 pub mod ah;
+pub mod alias;
+pub mod cache;
+pub mod engine;
+pub mod lookup;
 pub mod mad;
+pub mod memory;
+pub mod multicast;
+pub mod multipath;
+pub mod notice;
+pub mod port;
 pub mod record;
 pub mod time;
 

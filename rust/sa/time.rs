@@ -30,11 +30,28 @@ impl Instant {
         Self(self.0.saturating_add(span.0 as u64))
     }
 
+    /// Returns the earlier of two deadlines, either of which may not exist.
+    pub fn earliest(one: Option<Self>, other: Option<Self>) -> Option<Self> {
+        one.into_iter().chain(other).min()
+    }
+
     /// Returns how long ago `earlier` was, or zero if it is yet to come.
     #[inline]
     pub fn since(self, earlier: Self) -> Millis {
-        Millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(u32::MAX))
+        Millis(
+            self.0
+                .saturating_sub(earlier.0)
+                .try_into()
+                .unwrap_or(u32::MAX),
+        )
     }
+}
+
+/// Scrambles `value`, so that each of its bits bears on every part of the result.
+#[inline]
+pub const fn mix(value: u64) -> u64 {
+    let product = (value as u128).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (product >> 64) as u64 ^ product as u64
 }
 
 /// A seeded source of jitter (SplitMix64), which keeps hosts from acting in step.

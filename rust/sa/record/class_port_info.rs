@@ -80,7 +80,8 @@ impl Record for ClassPortInfo {
     }
 
     fn emit(&self) -> Wire {
-        let capabilities2_response_time = (self.capabilities2 << 5) | u32::from(self.response_time & 0x1f);
+        let capabilities2_response_time =
+            (self.capabilities2 << 5) | u32::from(self.response_time & 0x1f);
         let class_sl_flow = (u32::from(self.redirect_traffic_class) << 24)
             | (u32::from(self.redirect_sl & 0xf) << 20)
             | (self.redirect_flow_label & 0xf_ffff);

@@ -29,7 +29,7 @@ impl GuidInfoRecord {
 
     /// Returns the component mask of the slot that holds entry `index` of the table.
     pub const fn slot_mask(index: u8) -> Mask {
-        Mask::bit((index as u32 % Self::SLOTS as u32).wrapping_add(4))
+        Mask::bit(((index as usize % Self::SLOTS) as u32).wrapping_add(4))
     }
 }
 

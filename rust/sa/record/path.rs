@@ -61,13 +61,22 @@ impl PathRecord {
 }
 
 impl PathRecord {
+    /// Returns whether a packet can be sent along it.
+    pub fn is_usable(&self) -> bool {
+        self.slid.is_unicast() && self.dlid.0 != 0 && self.mtu.bytes().is_some()
+    }
+
     /// Returns the record with zero in each field that `mask` leaves out, so that equal questions
     /// are equal values.
-    #[inline]
+    #[inline(always)]
     pub fn masked(&self, mask: Mask) -> Self {
         #[inline]
         fn keep<T: Default>(mask: Mask, field: Mask, value: T) -> T {
-            if mask.has(field) { value } else { T::default() }
+            if mask.has(field) {
+                value
+            } else {
+                T::default()
+            }
         }
         Self {
             service_id: keep(mask, Self::SERVICE_ID, self.service_id),
@@ -88,7 +97,11 @@ impl PathRecord {
             mtu: keep(mask, Self::MTU, self.mtu),
             rate_selector: keep(mask, Self::RATE_SELECTOR, self.rate_selector),
             rate: keep(mask, Self::RATE, self.rate),
-            packet_lifetime_selector: keep(mask, Self::PACKET_LIFETIME_SELECTOR, self.packet_lifetime_selector),
+            packet_lifetime_selector: keep(
+                mask,
+                Self::PACKET_LIFETIME_SELECTOR,
+                self.packet_lifetime_selector,
+            ),
             packet_lifetime: keep(mask, Self::PACKET_LIFETIME, self.packet_lifetime),
             preference: keep(mask, Self::PREFERENCE, self.preference),
         }

@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! How what was learnt from the SA grows old.
+
+use crate::time::{Instant, Millis};
+
+/// How long answers last.
+#[derive(Clone, Copy, Debug)]
+pub struct Lifetimes {
+    /// Of a path. Each entry loses a random part of up to a quarter of it.
+    pub path: Millis,
+    /// Of "no path".
+    pub negative: Millis,
+    /// How much longer than `path` a path may serve as stale.
+    pub stale: Millis,
+}
+
+/// All that decides, at one moment, what the entries of a port are worth.
+#[derive(Clone, Copy, Debug)]
+pub struct View {
+    /// The time.
+    pub now: Instant,
+    /// The epoch of the port's snapshot.
+    pub epoch: u32,
+    /// The last epoch in which the SA said that QoS is off, or zero.
+    pub qos_off_in: u32,
+    /// Keeps whoever chooses a ServiceID from choosing its hash.
+    pub seed: u64,
+    /// How long answers last.
+    pub lifetimes: Lifetimes,
+}
+
+/// What an entry is worth.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Freshness {
+    /// It can be served.
+    Fresh,
+    /// It can be served, and is worth asking for again so that its users never miss.
+    Aging,
+    /// It is better than nothing while the SA cannot be reached.
+    Stale,
+    /// It can be dropped.
+    Dead,
+}
+
+/// When something was learnt.
+#[derive(Clone, Copy, Debug)]
+pub struct Stamp {
+    at: Instant,
+    pub(super) epoch: u32,
+    /// The share of its lifetime that the entry gets, in 1024ths.
+    share: u16,
+}
+
+impl Stamp {
+    /// Stamps an answer. `chance` is random, so that what was learnt together expires apart.
+    pub fn new(view: &View, chance: u8) -> Self {
+        Self {
+            at: view.now,
+            epoch: view.epoch,
+            share: 1024u16.wrapping_sub(chance.into()),
+        }
+    }
+
+    /// Returns how long ago that was.
+    #[inline]
+    pub fn age(&self, now: Instant) -> Millis {
+        now.since(self.at)
+    }
+
+    /// Judges an answer, which is `positive` unless it says that there is no such thing.
+    #[inline]
+    pub fn freshness(&self, view: &View, positive: bool) -> Freshness {
+        let Lifetimes {
+            path,
+            negative,
+            stale,
+        } = view.lifetimes;
+        let age = view.now.0.saturating_sub(self.at.0);
+        let full = u64::from(if positive { path } else { negative }.0);
+        let lifetime = full.wrapping_mul(self.share.into()) / 1024;
+        if self.epoch == view.epoch && age < lifetime {
+            let aging = positive && lifetime.wrapping_sub(age) <= lifetime / 8;
+            if aging {
+                Freshness::Aging
+            } else {
+                Freshness::Fresh
+            }
+        } else if positive && stale.0 != 0 && age < full.wrapping_add(stale.0.into()) {
+            Freshness::Stale
+        } else {
+            Freshness::Dead
+        }
+    }
+}

@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Whom a sender wants to reach, and the requests that follow from that.
+
+use super::Question;
+use crate::{
+    ah::{Attributes, Sender},
+    mad::{Method, Request},
+    port::Snapshot,
+    record::{Mask, PathRecord as Path},
+    Gid, Guid, Lid, PKey,
+};
+
+/// Names a port.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Address {
+    /// By its base GID or an alias.
+    Gid(Gid),
+    /// By one of its LIDs.
+    Lid(Lid),
+}
+
+impl Address {
+    /// Returns whether a port can have this address.
+    #[inline]
+    pub fn is_unicast(self) -> bool {
+        match self {
+            Self::Gid(gid) => gid.guid.0 != 0 && !gid.is_multicast(),
+            Self::Lid(lid) => lid.is_unicast(),
+        }
+    }
+}
+
+/// What a sender asks of any path. The SA chooses whatever is left out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Scope {
+    /// An alias to send from, in place of the port's base GID.
+    pub source: Option<Gid>,
+    /// The partition.
+    pub pkey: Option<PKey>,
+    /// The service, for the SA's QoS policy.
+    pub service_id: Option<u64>,
+    /// The 12-bit class, for the SA's QoS policy.
+    pub qos_class: Option<u16>,
+}
+
+impl Scope {
+    /// Returns whether each value fits its field.
+    #[inline]
+    pub fn is_valid(&self) -> bool {
+        self.source.is_none_or(|gid| Address::Gid(gid).is_unicast())
+            && self.pkey.is_none_or(|pkey| pkey.partition() != 0)
+            && self.qos_class.is_none_or(|class| class >> 12 == 0)
+    }
+
+    /// Returns the query for a path to `address`, or to every port, from a port with GID `base`.
+    #[inline(always)]
+    pub fn query(&self, base: Gid, address: Option<Address>) -> (Path, Mask) {
+        let (dgid, dlid, destination) = match address {
+            Some(Address::Gid(gid)) => (gid, Lid(0), Path::DGID),
+            Some(Address::Lid(lid)) => (Gid::ZERO, lid, Path::DLID),
+            None => (Gid::ZERO, Lid(0), Mask::NONE),
+        };
+        let record = Path {
+            dgid,
+            dlid,
+            sgid: self.source.unwrap_or(base),
+            pkey: self.pkey.unwrap_or_default(),
+            service_id: self.service_id.unwrap_or_default(),
+            qos_class: self.qos_class.unwrap_or_default(),
+            // Or a table would have a record for each pair of LIDs.
+            numb_path: 1,
+            ..Path::default()
+        };
+        let mask = destination
+            | Path::SGID
+            | Path::NUMB_PATH
+            | Path::PKEY.when(self.pkey.is_some())
+            | Path::SERVICE_ID.when(self.service_id.is_some())
+            | Path::QOS_CLASS.when(self.qos_class.is_some());
+        (record, mask)
+    }
+
+    /// Returns the request for one path to `address`, or to each port.
+    pub fn request(&self, base: Gid, address: Option<Address>) -> Request {
+        let (record, mask) = self.query(base, address);
+        Request::new(
+            if address.is_some() {
+                Method::GET
+            } else {
+                Method::GET_TABLE
+            },
+            &record,
+            mask,
+        )
+    }
+
+    /// Returns the key of the path to `address`.
+    #[inline(always)]
+    pub fn question(&self, base: Gid, address: Address) -> Option<Question> {
+        let (record, mask) = self.query(base, Some(address));
+        Question::new(&record, mask)
+    }
+
+    /// Returns the question that `path`, from the table for this scope, answers.
+    pub fn question_behind(&self, base: Gid, path: &Path) -> Option<Question> {
+        let fits = path.sgid.guid == self.source.unwrap_or(base).guid
+            && self.pkey.is_none_or(|pkey| pkey.same_partition(path.pkey));
+        self.question(base, Address::Gid(path.dgid))
+            .filter(|_| fits && path.is_usable())
+    }
+}
+
+/// Whom a sender wants to reach, and how.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Destination {
+    /// The port.
+    pub address: Address,
+    /// What the path must be like.
+    pub scope: Scope,
+    /// Whether to send a GRH even where none is needed.
+    pub force_grh: bool,
+}
+
+impl Destination {
+    /// Names any path to `address`.
+    pub fn new(address: Address) -> Self {
+        Self {
+            address,
+            scope: Scope::default(),
+            force_grh: false,
+        }
+    }
+
+    /// Returns whether a port can have the address, and each value fits its field.
+    #[inline]
+    pub fn is_valid(&self) -> bool {
+        self.address.is_unicast() && self.scope.is_valid()
+    }
+
+    /// Returns the attributes for `path`, whose far end has the base GUID `owner`.
+    ///
+    /// Without a GRH a packet is from and to the base GUIDs, so an alias at either end needs one.
+    /// The SA gives an alias hop limit 0 like any other GUID, so only the owner tells. If that is
+    /// needed and not known, there are no attributes yet.
+    #[inline(always)]
+    pub fn attributes(&self, path: &Path, owner: Guid, port: &Snapshot) -> Option<Attributes> {
+        let global = self.force_grh
+            || port.grh_required
+            || path.hop_limit > 0
+            || path.sgid.guid != port.base_gid.guid;
+        let sender = Sender {
+            lmc: port.lmc,
+            grh_required: global || owner != path.dgid.guid,
+        };
+        (global || owner.0 != 0).then(|| Attributes::from_path(&path.into(), sender))
+    }
+
+    /// Returns the request whose answer names the owner of the far end of `path`.
+    pub fn owner_request(&self, path: &Path, base: Gid) -> Request {
+        self.scope.request(base, Some(Address::Lid(path.dlid)))
+    }
+}

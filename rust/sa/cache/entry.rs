@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One stored answer.
+
+use super::{Freshness, Question, Stamp, View};
+use crate::{record::PathRecord as Path, Error, Guid, Lid, Status};
+
+/// A question and what the SA said to it.
+#[derive(Clone, Copy, Debug)]
+pub struct Entry {
+    question: Question,
+    answer: Result<Path, Status>,
+    /// When the SA said so.
+    pub stamp: Stamp,
+    /// The base GUID of the port at the far end, or zero until someone has found out.
+    pub owner: Guid,
+}
+
+impl Entry {
+    /// Makes an entry of a path or of "no such path". Other failures are not worth remembering.
+    pub fn new(
+        question: Question,
+        answer: Result<Path, Error>,
+        view: &View,
+        chance: u8,
+    ) -> Option<Self> {
+        let answer = match answer {
+            Ok(path) => Ok(path),
+            Err(Error::Refused(status)) if status.is_not_found() => Err(status),
+            Err(_) => return None,
+        };
+        let general = view.qos_off_in == view.epoch && answer.is_ok_and(|path| !echoes_qos(&path));
+        let by_lid = !question.mask().has(Path::DGID);
+        Some(Self {
+            question: if general {
+                question.without_qos()
+            } else {
+                question
+            },
+            answer,
+            stamp: Stamp::new(view, chance),
+            // Asked by LID, the SA names the port by its base GID.
+            owner: answer
+                .ok()
+                .filter(|_| by_lid)
+                .map_or(Guid(0), |path| path.dgid.guid),
+        })
+    }
+
+    /// Returns the question that it is filed under.
+    pub fn question(&self) -> &Question {
+        &self.question
+    }
+
+    /// Returns where to file it.
+    pub fn hash(&self, seed: u64) -> u64 {
+        self.question.hash(seed, false)
+    }
+
+    /// Returns the answer as it came.
+    #[inline]
+    pub fn answer(&self) -> Result<&Path, Error> {
+        self.answer
+            .as_ref()
+            .map_err(|&status| Error::Refused(status))
+    }
+
+    /// Returns the answer as the SA would give it to `asked`, whose P_Key it echoes.
+    #[inline]
+    pub fn answer_to(&self, asked: &Question) -> Result<Path, Error> {
+        let path = self.answer()?;
+        let pkey = if asked.mask().has(Path::PKEY) {
+            asked.pkey
+        } else {
+            path.pkey
+        };
+        Ok(Path { pkey, ..*path })
+    }
+
+    /// Returns what the entry is worth.
+    #[inline]
+    pub fn freshness(&self, view: &View) -> Freshness {
+        self.stamp.freshness(view, self.answer.is_ok())
+    }
+
+    /// Returns whether the SA would give `asked` this answer.
+    ///
+    /// The stored question must be the same or broader. What `asked` adds can only rule paths
+    /// out, so if the SA's first choice meets it, that is still the first choice. It may add
+    /// "reversible" and traffic class 0, and where QoS is off a P_Key, a ServiceID and a QoS
+    /// class. With QoS on, a policy can match on those three and give another SL.
+    #[inline(always)]
+    pub(super) fn serves(&self, asked: &Question, without_qos: bool, view: &View) -> bool {
+        let stored = &self.question;
+        let qos = if without_qos {
+            (0, 0)
+        } else {
+            (asked.service_id, asked.qos_class)
+        };
+        if (stored.dgid, stored.sgid, stored.lids) != (asked.dgid, asked.sgid, asked.lids)
+            || (stored.service_id, stored.qos_class) != qos
+            || stored.rest != asked.rest
+        {
+            return false;
+        }
+        if stored.mask() == asked.mask() {
+            return stored.pkey.same_partition(asked.pkey);
+        }
+        let Ok(path) = &self.answer else {
+            return false;
+        };
+        let qos_off = self.stamp.epoch == view.qos_off_in;
+        let met = Path::REVERSIBLE.when(path.reversible)
+            | Path::TRAFFIC_CLASS.when(path.traffic_class == 0)
+            | Path::PKEY.when(qos_off)
+            | Question::QOS.when(qos_off && !echoes_qos(path));
+        stored.mask().without(asked.mask()).0 == 0
+            && asked.mask().without(stored.mask() | met).0 == 0
+            && (!asked.mask().has(Path::PKEY) || path.pkey.same_partition(asked.pkey))
+    }
+
+    /// Returns whether the entry is about the port or the alias that has `guid`.
+    pub fn names(&self, guid: Guid) -> bool {
+        let asked = self.question.mask().has(Path::DGID) && self.question.dgid.guid == guid;
+        asked
+            || self
+                .answer
+                .is_ok_and(|path| path.dgid.guid == guid || self.owner == guid)
+    }
+
+    /// Returns the LID that the entry leads to, or that there is no path to.
+    pub fn dlid(&self) -> Lid {
+        self.answer.map_or(self.question.lids[0], |path| path.dlid)
+    }
+}
+
+/// An SA that repeats these fields gives every ServiceID another record, even with QoS off.
+#[inline]
+fn echoes_qos(path: &Path) -> bool {
+    path.service_id != 0 || path.qos_class != 0
+}

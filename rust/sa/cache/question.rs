@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A question about one path, in the compact form that keys the cache.
+
+use crate::{
+    mad::{Method, Reply, Request},
+    record::{Mask, PathRecord as Path},
+    time::mix,
+    Error, Gid, Lid, PKey,
+};
+
+/// The fields of a path query that bear on the answer. Those outside the mask are zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Question {
+    pub(super) dgid: Gid,
+    pub(super) sgid: Gid,
+    pub(super) service_id: u64,
+    pub(super) lids: [Lid; 2],
+    pub(super) pkey: PKey,
+    pub(super) qos_class: u16,
+    /// The fields that are only ever compared, packed.
+    pub(super) rest: ([u8; 8], u32),
+    mask: u32,
+}
+
+impl Question {
+    pub(super) const QOS: Mask = Mask(Path::SERVICE_ID.0 | Path::QOS_CLASS.0);
+
+    /// Returns the key of a query, unless the query lacks a source or a destination, or has a mask
+    /// whose meaning is not known.
+    #[inline(always)]
+    pub fn new(record: &Path, mask: Mask) -> Option<Self> {
+        let whole_service = matches!(mask.0 & Path::SERVICE_ID.0, 0 | 0b11);
+        if !mask.has(Path::DGID | Path::DLID)
+            || !mask.has(Path::SGID | Path::SLID)
+            || !whole_service
+            || mask.0 >= Path::PREFERENCE.0 << 1
+        {
+            return None;
+        }
+        // A Get yields one path whatever NumbPath says, and "not reversible" means "either".
+        let mask = mask.without(Path::NUMB_PATH | Path::REVERSIBLE.when(!record.reversible));
+        let r = record.masked(mask);
+        let bytes = [
+            r.hop_limit,
+            r.traffic_class,
+            r.sl,
+            r.mtu_selector.pack(r.mtu.0),
+            r.rate_selector.pack(r.rate.0),
+            r.packet_lifetime_selector.pack(r.packet_lifetime),
+            r.preference,
+            r.raw_traffic.into(),
+        ];
+        Some(Self {
+            dgid: r.dgid,
+            sgid: r.sgid,
+            service_id: r.service_id,
+            lids: [r.dlid, r.slid],
+            pkey: r.pkey,
+            qos_class: r.qos_class,
+            rest: (bytes, r.flow_label),
+            mask: mask.0 as u32,
+        })
+    }
+
+    /// Returns the key of a request, if it asks for one path.
+    pub fn of(request: &Request) -> Option<Self> {
+        let record = request
+            .record()
+            .filter(|_| request.method() == Method::GET)?;
+        Self::new(&record, request.mask())
+    }
+
+    /// Returns the fields that count.
+    #[inline]
+    pub fn mask(&self) -> Mask {
+        Mask(self.mask.into())
+    }
+
+    /// Returns the ends, the partition and the QoS of the question, as a record.
+    pub fn summary(&self) -> Path {
+        let Self {
+            dgid,
+            sgid,
+            service_id,
+            lids: [dlid, slid],
+            pkey,
+            qos_class,
+            ..
+        } = *self;
+        Path {
+            dgid,
+            sgid,
+            service_id,
+            dlid,
+            slid,
+            pkey,
+            qos_class,
+            ..Path::default()
+        }
+    }
+
+    #[inline]
+    pub(super) fn has_qos(&self) -> bool {
+        self.mask().has(Self::QOS)
+    }
+
+    pub(super) fn without_qos(self) -> Self {
+        let mask = self.mask().without(Self::QOS).0 as u32;
+        Self {
+            service_id: 0,
+            qos_class: 0,
+            mask,
+            ..self
+        }
+    }
+
+    /// Covers only fields in which an entry must equal every question that it serves.
+    #[inline]
+    pub(super) fn hash(&self, seed: u64, without_qos: bool) -> u64 {
+        let qos = self.service_id ^ (u64::from(self.qos_class) << 48);
+        let destination = self.dgid.guid.0 ^ u64::from(self.lids[0].0);
+        let source = self.sgid.guid.0 ^ if without_qos { 0 } else { qos };
+        mix(mix(destination ^ seed) ^ source)
+    }
+
+    /// Returns whether `other` is the same question, but for the membership bit of its P_Key.
+    pub fn same(&self, other: &Self) -> bool {
+        self.pkey.same_partition(other.pkey)
+            && *self
+                == Self {
+                    pkey: self.pkey,
+                    ..*other
+                }
+    }
+
+    /// Returns the path in `reply`, unless it is not one that was asked for.
+    ///
+    /// Prefixes are not compared: an SA answers a link-local GID with the port's global one.
+    pub fn answer_in(&self, reply: &Reply<'_>) -> Result<Path, Error> {
+        let path: Path = reply.record()?;
+        let agrees = |field, equal: bool| equal || !self.mask().has(field);
+        let fits = agrees(Path::DGID, path.dgid.guid == self.dgid.guid)
+            && agrees(Path::SGID, path.sgid.guid == self.sgid.guid)
+            && agrees(Path::DLID, path.dlid == self.lids[0])
+            && agrees(Path::SLID, path.slid == self.lids[1])
+            && agrees(Path::PKEY, path.pkey.same_partition(self.pkey));
+        (fits && path.is_usable())
+            .then_some(path)
+            .ok_or(Error::Malformed)
+    }
+}

@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Multicast memberships: what to ask for, whether the group will do, and when to try again.
+//!
+//! The SA counts members by port, so joins go through the kernel's multicast layer, which counts
+//! them for everyone on the host. The rules here make up for what that layer gets wrong.
+
+mod join;
+mod rejoin;
+
+pub use join::{InvalidJoin, Join, JoinState};
+pub use rejoin::Rejoin;
+
+/// Why a port is not a member just now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Setback {
+    /// The port was a member, until a port event made the SA forget it.
+    Reset,
+    /// The port is not active, or knows of no subnet manager.
+    PortDown,
+    /// The kernel has yet to learn where the SA is.
+    NotReady,
+    /// The SA did not answer.
+    TimedOut,
+    /// The SA refused, or the group differs in a field that was asked for.
+    Refused,
+    /// The group's MTU, rate or packet lifetime fails its selector.
+    OutOfRange,
+    /// The group is in another partition than was asked for, or in none of the port's.
+    WrongPartition,
+    /// The source GID is not in the port's GID table.
+    UnknownSource,
+    /// The port is in the group under another source GID.
+    SourceInUse,
+    /// Memory ran out.
+    NoMemory,
+    /// The adapter failed to send the request.
+    Transport,
+}

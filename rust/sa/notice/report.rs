@@ -1,0 +1,168 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Reports, the MADs that carry notices, and which of them to act on.
+
+use crate::{
+    mad::{Attribute, Header, Method},
+    record::{Notice, Record},
+    time::{Instant, Jitter, Millis},
+    Error, Lid,
+};
+use zerocopy::IntoBytes as _;
+
+/// A well-formed Report.
+#[derive(Clone, Copy, Debug)]
+pub struct Report {
+    header: Header,
+    /// What it reports.
+    pub notice: Notice,
+}
+
+impl Report {
+    /// Checks that `mad` is a Report with a whole notice.
+    pub fn parse(mad: &[u8]) -> Result<Self, Error> {
+        let (header, data) = Header::split(mad)?;
+        let is_report = header.is_sa()
+            && header.method == Method::REPORT.0
+            && header.attribute == Attribute::NOTICE.0
+            && !header.is_rmpp();
+        let notice = Notice::read(data).filter(|_| is_report);
+        Ok(Self {
+            header,
+            notice: notice.ok_or(Error::Malformed)?,
+        })
+    }
+
+    /// Returns the header of the ReportResp that keeps the SA from sending the Report again.
+    pub fn acknowledgement(&self) -> Header {
+        Header {
+            method: Method::REPORT.reply().0,
+            status: 0.into(),
+            sm_key: 0.into(),
+            ..self.header
+        }
+    }
+
+    /// Covers the notice too, since an SM that restarts uses its transaction IDs again.
+    fn fingerprint(&self) -> u64 {
+        let wire = self.notice.emit();
+        let bytes = self.header.tid.as_bytes().iter().chain(wire.as_bytes());
+        bytes.fold(0, |hash, &byte| Jitter::new(hash ^ u64::from(byte)).draw())
+    }
+}
+
+/// What to do with a Report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// Acknowledge it and act on it.
+    Fresh,
+    /// Only acknowledge it: the SA missed the first acknowledgement.
+    Duplicate,
+    /// Only acknowledge it: [`Gate::take_overflow`] will stand in for it.
+    OverLimit,
+    /// Ignore it: the SA did not send it.
+    Foreign,
+}
+
+/// Admits each of the SA's notices once, and no more of them than a host can afford.
+#[derive(Debug)]
+pub struct Gate {
+    /// The fingerprints of the latest Reports. The first `remembered` are valid.
+    recent: [u64; Self::MEMORY],
+    remembered: usize,
+    oldest: usize,
+    period_end: Instant,
+    admitted: usize,
+    overflow_due: Option<Instant>,
+}
+
+impl Gate {
+    /// How many notices are admitted in a [`Self::PERIOD`].
+    pub const LIMIT: usize = 512;
+    /// The span that [`Self::LIMIT`] applies to.
+    pub const PERIOD: Millis = Millis(1000);
+    /// Among how many of the latest Reports a duplicate is recognised.
+    pub const MEMORY: usize = 64;
+    /// After this much silence the SA has given up repeating anything.
+    const FORGET_AFTER: Millis = Millis(30_000);
+
+    /// Makes a gate that has seen nothing.
+    pub const fn new() -> Self {
+        Self {
+            recent: [0; Self::MEMORY],
+            remembered: 0,
+            oldest: 0,
+            period_end: Instant(0),
+            admitted: 0,
+            overflow_due: None,
+        }
+    }
+
+    /// Judges a Report from `sender`, on a port whose SA sends from one of `sa`.
+    pub fn admit(&mut self, report: &Report, sender: Lid, sa: &[Lid], now: Instant) -> Verdict {
+        if !sender.is_unicast() || !sa.contains(&sender) {
+            return Verdict::Foreign;
+        }
+        if now.since(self.period_end) >= Self::FORGET_AFTER {
+            self.forget();
+        }
+        if !self.remember(report.fingerprint()) {
+            return Verdict::Duplicate;
+        }
+        if now >= self.period_end {
+            self.period_end = now.after(Self::PERIOD);
+            self.admitted = 0;
+        }
+        if self.admitted >= Self::LIMIT {
+            self.overflow();
+            return Verdict::OverLimit;
+        }
+        self.admitted = self.admitted.saturating_add(1);
+        Verdict::Fresh
+    }
+
+    /// Returns whether `fingerprint` is new.
+    fn remember(&mut self, fingerprint: u64) -> bool {
+        if self
+            .recent
+            .iter()
+            .take(self.remembered)
+            .any(|&seen| seen == fingerprint)
+        {
+            return false;
+        }
+        if let Some(slot) = self.recent.get_mut(self.oldest) {
+            *slot = fingerprint;
+        }
+        self.oldest = self.oldest.wrapping_add(1) % Self::MEMORY;
+        self.remembered = self.remembered.saturating_add(1);
+        true
+    }
+
+    /// Forgets the Reports so far, because another SM may send the next.
+    pub fn forget(&mut self) {
+        (self.remembered, self.oldest) = (0, 0);
+    }
+
+    /// Notes that a notice was not acted on.
+    pub fn overflow(&mut self) {
+        self.overflow_due.get_or_insert(self.period_end);
+    }
+
+    /// Returns whether it is time to assume that anything may have changed, in place of the
+    /// notices that were not acted on. That is so at most once in a period.
+    pub fn take_overflow(&mut self, now: Instant) -> bool {
+        self.overflow_due.take_if(|due| *due <= now).is_some()
+    }
+
+    /// Returns when [`Self::take_overflow`] next has something to say.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.overflow_due
+    }
+}
+
+impl Default for Gate {
+    fn default() -> Self {
+        Self::new()
+    }
+}

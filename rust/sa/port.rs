@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a port knows of itself, and where that places the SA.
+
+use crate::{record::ClassPortInfo, Error, Gid, Guid, Lid, Lmc, PKey};
+
+/// A port's attributes, as they were after one port event.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Snapshot {
+    /// Counts the port's events, from 1. What was learnt in an earlier epoch is in doubt.
+    pub epoch: u32,
+    /// Whether the port carries data.
+    pub active: bool,
+    /// The port's base LID.
+    pub lid: Lid,
+    /// How many LIDs follow the base LID.
+    pub lmc: Lmc,
+    /// Where the subnet manager is. It need not be a valid LID.
+    pub sm_lid: Lid,
+    /// The service level on the way to the subnet manager.
+    pub sm_sl: u8,
+    /// Slot 0 of the GID table.
+    pub base_gid: Gid,
+    /// Whether every packet of the port needs a GRH.
+    pub grh_required: bool,
+}
+
+impl Snapshot {
+    /// Returns where to send requests, or why there is no such place.
+    pub fn sa(&self) -> Result<SaAddress, Error> {
+        if !self.active {
+            return Err(Error::PortDown);
+        }
+        if !self.sm_lid.is_unicast() {
+            return Err(Error::NoSubnetManager);
+        }
+        let well_known = Gid::new(self.base_gid.prefix, Guid::SA_WELL_KNOWN);
+        Ok(SaAddress {
+            lid: self.sm_lid,
+            sl: self.sm_sl,
+            qpn: 1,
+            pkey: PKey::DEFAULT,
+            gid: self.grh_required.then_some(well_known),
+            traffic_class: 0,
+            flow_label: 0,
+        })
+    }
+
+    /// Returns whether `lid` is one of the port's.
+    #[inline]
+    pub fn owns(&self, lid: Lid) -> bool {
+        lid.0 & !u16::from(self.lmc.path_mask()) == self.lid.0
+    }
+}
+
+/// Where the SA listens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs)] // The names are the specification's.
+pub struct SaAddress {
+    pub lid: Lid,
+    pub sl: u8,
+    pub qpn: u32,
+    pub pkey: PKey,
+    /// The destination of the GRH, if there is to be one.
+    pub gid: Option<Gid>,
+    pub traffic_class: u8,
+    pub flow_label: u32,
+}
+
+impl SaAddress {
+    /// Returns the address that a redirection from here names, unless no SA can be there.
+    pub fn redirected(&self, info: &ClassPortInfo) -> Option<Self> {
+        let address = Self {
+            // Zero keeps the port, and changes only the queue pair.
+            lid: match info.redirect_lid {
+                Lid(0) if info.redirect_gid == Gid::ZERO => self.lid,
+                lid => lid,
+            },
+            sl: info.redirect_sl,
+            qpn: info.redirect_qpn,
+            pkey: if info.redirect_pkey.partition() == 0 {
+                self.pkey
+            } else {
+                info.redirect_pkey
+            },
+            gid: Some(info.redirect_gid)
+                .filter(|&gid| gid != Gid::ZERO)
+                .or(self.gid),
+            traffic_class: info.redirect_traffic_class,
+            flow_label: info.redirect_flow_label,
+        };
+        (address.lid.is_unicast() && address.qpn != 0).then_some(address)
+    }
+}
