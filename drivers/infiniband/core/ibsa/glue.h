@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What glue.c defines for the Rust side. */
+#ifndef _IBSA_GLUE_H
+#define _IBSA_GLUE_H
+
+#include <linux/tracepoint.h>
+#include <rdma/ib_verbs.h>
+
+struct ibsa_params {
+	unsigned int window;
+	unsigned int queue_limit;
+	unsigned int cache_size;
+	unsigned int path_lifetime_ms;
+	unsigned int negative_lifetime_ms;
+	unsigned int stale_lifetime_ms;
+	unsigned int twin_max_age_ms;
+	unsigned int reply_limit_kb;
+	bool notices;
+};
+
+extern struct ibsa_params ibsa_params;
+extern struct tracepoint __tracepoint_ibsa_hit;
+
+void ibsa_trace_request(struct ib_device *device, u32 port, u32 tid, u8 method, u16 attribute,
+			u16 dlid, u32 timeout_ms, u32 attempt);
+void ibsa_trace_reply(struct ib_device *device, u32 port, u32 tid, int error, u32 elapsed_us);
+void ibsa_trace_hit(struct ib_device *device, u32 port, const u8 *dgid, u16 dlid, bool stale);
+void ibsa_trace_miss(struct ib_device *device, u32 port, const u8 *dgid, u16 dlid);
+void ibsa_trace_invalidate(struct ib_device *device, u32 port, const u8 *dgid, u16 dlid, u32 count);
+
+#endif /* _IBSA_GLUE_H */

@@ -1,0 +1,506 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef _RDMA_IBSA_H
+#define _RDMA_IBSA_H
+
+#include <rdma/ib_sa.h>
+
+/**
+ * DOC: Conventions
+ *
+ * The caller keeps @device registered for the length of a call, as it does for
+ * any verb. "Any context" leaves out NMI. Callbacks run in process context, on
+ * one worker for each port: they may submit and cancel, but not wait for the
+ * SA, which fails with -EDEADLK. A callback may end a watch, a subscription or
+ * a membership of its own port only.
+ *
+ * A call that asks the SA can fail with -EINVAL (an argument is out of range),
+ * -ENODEV (the port has no SA, or the adapter is going away), -ENETDOWN (the
+ * port is not active), -EAGAIN (it knows of no subnet manager), -ENOBUFS (the
+ * queue is full), -ENOMEM, -ETIMEDOUT, -EINTR (cancelled, or a signal came),
+ * -EBADMSG or -EMSGSIZE (the reply is malformed or too large), -EIO (the adapter
+ * could not send), or the errno of the SA's status.
+ */
+
+/**
+ * ibsa_init_ah_attr_from_path - Turn a path record into address handle attributes
+ * @device: The adapter.
+ * @port_num: The port to send from.
+ * @rec: An IB, OPA or RoCE path. ib_core resolves the route of a RoCE one.
+ * @ah_attr: The result. After success, release it with rdma_destroy_ah_attr().
+ * @sgid_attr: The port's entry for the source GID, or NULL to look it up.
+ *
+ * The twin of ib_init_ah_attr_from_path(). Unlike that, it gives a GRH to a
+ * port that requires one, and masks path bits by the LMC at all times.
+ *
+ * Context: Any, but for a RoCE record whose route is unresolved, which sleeps.
+ * Return: 0; -ENOENT if the port lacks the source GID; -EINVAL for an unknown
+ * port or record type, or an @sgid_attr of another port.
+ */
+int ibsa_init_ah_attr_from_path(struct ib_device *device, u32 port_num, struct sa_path_rec *rec,
+				struct rdma_ah_attr *ah_attr,
+				const struct ib_gid_attr *sgid_attr);
+
+/**
+ * ibsa_init_ah_from_mcmember - Turn a multicast record into address handle attributes
+ * @device: The adapter.
+ * @port_num: The port to send from.
+ * @rec: The membership.
+ * @ndev: On RoCE, the network device of the source GID, or NULL.
+ * @gid_type: The type of the source GID.
+ * @ah_attr: The result. After success, release it with rdma_destroy_ah_attr().
+ *
+ * The twin of ib_init_ah_from_mcmember().
+ *
+ * Context: Any.
+ * Return: 0; -ENOENT if the port lacks the source GID; -EINVAL.
+ */
+int ibsa_init_ah_from_mcmember(struct ib_device *device, u32 port_num,
+			       struct ib_sa_mcmember_rec *rec, struct net_device *ndev,
+			       enum ib_gid_type gid_type, struct rdma_ah_attr *ah_attr);
+
+/**
+ * ibsa_path_rec_get - Ask for a path
+ * @client: ib_sa_unregister_client() on it waits for @callback.
+ * @device: The adapter.
+ * @port_num: The port.
+ * @rec: The question.
+ * @comp_mask: Which fields of @rec count.
+ * @timeout_ms: The time for all attempts together.
+ * @gfp_mask: For the allocations of this call.
+ * @callback: Runs exactly once if the call succeeds, and never inside it. @resp
+ *	is the callback's to change, and is NULL unless @status is 0.
+ * @context: For @callback.
+ * @query: Set before @callback can run, for ibsa_cancel_query().
+ *
+ * The twin of ib_sa_path_rec_get(). A cached answer is younger than the last
+ * port event and than the parameter ``twin_max_age_ms``.
+ *
+ * Context: Any that @gfp_mask allows.
+ * Return: An id for ibsa_cancel_query(), or a negative errno.
+ */
+int ibsa_path_rec_get(struct ib_sa_client *client, struct ib_device *device, u32 port_num,
+		      struct sa_path_rec *rec, ib_sa_comp_mask comp_mask,
+		      unsigned long timeout_ms, gfp_t gfp_mask,
+		      void (*callback)(int status, struct sa_path_rec *resp,
+				       unsigned int num_prs, void *context),
+		      void *context, struct ib_sa_query **query);
+
+/**
+ * ibsa_service_rec_get - Ask for service records
+ * @client: ib_sa_unregister_client() on it waits for @callback.
+ * @device: The adapter.
+ * @port_num: The port.
+ * @rec: The question.
+ * @comp_mask: Which fields of @rec count.
+ * @timeout_ms: The time for all attempts together.
+ * @gfp_mask: For the allocations of this call.
+ * @callback: As for ibsa_path_rec_get(). No record at all gives -ENODATA.
+ * @context: For @callback.
+ * @sa_query: Set before @callback can run, for ibsa_cancel_query().
+ *
+ * The twin of ib_sa_service_rec_get(). Answers are shared, but not cached.
+ *
+ * Context: Any that @gfp_mask allows.
+ * Return: An id for ibsa_cancel_query(), or a negative errno.
+ */
+int ibsa_service_rec_get(struct ib_sa_client *client, struct ib_device *device, u32 port_num,
+			 struct sa_service_rec *rec, ib_sa_comp_mask comp_mask,
+			 unsigned long timeout_ms, gfp_t gfp_mask,
+			 void (*callback)(int status, struct sa_service_rec *resp,
+					  unsigned int num_services, void *context),
+			 void *context, struct ib_sa_query **sa_query);
+
+/**
+ * ibsa_guid_info_rec_query - Get, set or delete a block of GUIDs
+ * @client: ib_sa_unregister_client() on it waits for @callback.
+ * @device: The adapter.
+ * @port_num: The port.
+ * @rec: The record.
+ * @comp_mask: Which fields of @rec count.
+ * @method: IB_MGMT_METHOD_GET, IB_MGMT_METHOD_SET or IB_SA_METHOD_DELETE.
+ * @timeout_ms: The time for all attempts together.
+ * @gfp_mask: For the allocations of this call.
+ * @callback: As for ibsa_path_rec_get().
+ * @context: For @callback.
+ * @sa_query: Set before @callback can run, for ibsa_cancel_query().
+ *
+ * The twin of ib_sa_guid_info_rec_query().
+ *
+ * Context: Any that @gfp_mask allows.
+ * Return: An id for ibsa_cancel_query(), or a negative errno.
+ */
+int ibsa_guid_info_rec_query(struct ib_sa_client *client, struct ib_device *device, u32 port_num,
+			     struct ib_sa_guidinfo_rec *rec, ib_sa_comp_mask comp_mask, u8 method,
+			     unsigned long timeout_ms, gfp_t gfp_mask,
+			     void (*callback)(int status, struct ib_sa_guidinfo_rec *resp,
+					      void *context),
+			     void *context, struct ib_sa_query **sa_query);
+
+/**
+ * ibsa_cancel_query - End a query early, with -EINTR
+ * @id: What the query's call returned.
+ * @query: What it stored. It is only compared, so the query may be over.
+ *
+ * The twin of ib_sa_cancel_query(). The callback never runs inside this call.
+ *
+ * Context: Any.
+ */
+void ibsa_cancel_query(int id, struct ib_sa_query *query);
+
+/**
+ * enum ibsa_dest_flags - Which fields of &struct ibsa_dest count
+ * @IBSA_DEST_LID: Name the destination by @dlid, and not by @dgid.
+ * @IBSA_DEST_SGID: Send from the alias @sgid, and not from the base GID.
+ * @IBSA_DEST_PKEY: Use the partition of @pkey.
+ * @IBSA_DEST_SERVICE_ID: Ask for the QoS of @service_id.
+ * @IBSA_DEST_QOS_CLASS: Ask for the QoS of @qos_class.
+ * @IBSA_DEST_GRH: Send a GRH even where none is needed.
+ */
+enum ibsa_dest_flags {
+	IBSA_DEST_LID = 1 << 0,
+	IBSA_DEST_SGID = 1 << 1,
+	IBSA_DEST_PKEY = 1 << 2,
+	IBSA_DEST_SERVICE_ID = 1 << 3,
+	IBSA_DEST_QOS_CLASS = 1 << 4,
+	IBSA_DEST_GRH = 1 << 5,
+};
+
+/**
+ * struct ibsa_dest - Whom to reach, and how. Integers are in host order.
+ * @dgid: The port's base GID or an alias.
+ * @sgid: An alias of the sending port.
+ * @service_id: The service.
+ * @dlid: One of the port's LIDs.
+ * @pkey: The partition.
+ * @qos_class: The 12-bit QoS class.
+ * @flags: &enum ibsa_dest_flags.
+ */
+struct ibsa_dest {
+	union ib_gid dgid;
+	union ib_gid sgid;
+	u64 service_id;
+	u16 dlid;
+	u16 pkey;
+	u16 qos_class;
+	u16 flags;
+};
+
+/**
+ * struct ibsa_ah - All that a sender needs
+ * @attr: For rdma_create_ah(). It has a GRH if either end is an alias. A caller
+ *	releases it with rdma_destroy_ah_attr(). A callback only borrows it, and
+ *	keeps it with rdma_copy_ah_attr().
+ * @mtu: The path's MTU.
+ * @pkey_index: Where the port has the path's P_Key.
+ * @packet_life_time: A packet lives at most 4.096 us times two to this power.
+ * @stale: The SA cannot be reached, and this is the last path that it gave.
+ */
+struct ibsa_ah {
+	struct rdma_ah_attr attr;
+	enum ib_mtu mtu;
+	u16 pkey_index;
+	u8 packet_life_time;
+	bool stale;
+};
+
+/**
+ * ibsa_resolve_ah - Resolve a destination from the cache
+ * @device: The adapter.
+ * @port_num: The port to send from.
+ * @dest: Whom to reach.
+ * @ah: The result. It is written only on success.
+ *
+ * A hit takes no lock of ibsa's. A miss starts the query.
+ *
+ * Context: Any.
+ * Return: 0; -EINPROGRESS on a miss; -ENXIO or -EADDRNOTAVAIL while "no path" is
+ * remembered; -ENOENT or -ENOKEY if the port lacks the source GID or the P_Key;
+ * -EOPNOTSUPP on an OPA port.
+ */
+int ibsa_resolve_ah(struct ib_device *device, u32 port_num, const struct ibsa_dest *dest,
+		    struct ibsa_ah *ah);
+
+/**
+ * ibsa_resolve_ah_wait - Resolve a destination, and wait for the SA if need be
+ * @device: The adapter.
+ * @port_num: The port to send from.
+ * @dest: Whom to reach.
+ * @timeout_ms: How long to wait.
+ * @ah: The result. It is written only on success.
+ *
+ * Context: Process context. Sleeps.
+ * Return: As ibsa_resolve_ah(), but never -EINPROGRESS.
+ */
+int ibsa_resolve_ah_wait(struct ib_device *device, u32 port_num, const struct ibsa_dest *dest,
+			 unsigned long timeout_ms, struct ibsa_ah *ah);
+
+/**
+ * ibsa_resolve_ah_async - Resolve a destination, and call back
+ * @client: ib_sa_unregister_client() on it waits for @callback.
+ * @device: The adapter.
+ * @port_num: The port to send from.
+ * @dest: Whom to reach.
+ * @timeout_ms: The time for all attempts together.
+ * @gfp_mask: For the allocations of this call.
+ * @callback: As for ibsa_path_rec_get().
+ * @context: For @callback.
+ * @query: Set before @callback can run, for ibsa_cancel_query().
+ *
+ * Context: Any that @gfp_mask allows.
+ * Return: An id for ibsa_cancel_query(), or a negative errno.
+ */
+int ibsa_resolve_ah_async(struct ib_sa_client *client, struct ib_device *device, u32 port_num,
+			  const struct ibsa_dest *dest, unsigned long timeout_ms, gfp_t gfp_mask,
+			  void (*callback)(int status, const struct ibsa_ah *ah, void *context),
+			  void *context, struct ib_sa_query **query);
+
+/**
+ * ibsa_invalidate - Forget what is cached about a port, because a path failed
+ * @device: The adapter.
+ * @port_num: The local port.
+ * @dest: The far port, of which only the address counts, or NULL for all.
+ *
+ * Context: Process context. May sleep.
+ * Return: How many paths were forgotten, or a negative errno.
+ */
+int ibsa_invalidate(struct ib_device *device, u32 port_num, const struct ibsa_dest *dest);
+
+/**
+ * ibsa_prefetch - Cache a path to every port, with one request
+ * @device: The adapter.
+ * @port_num: The port to send from.
+ * @scope: The source, partition and QoS of the paths, or NULL for the defaults.
+ * @timeout_ms: How long to wait.
+ *
+ * Context: Process context. Sleeps.
+ * Return: How many paths were cached; -ESTALE if the fabric kept changing
+ * meanwhile; or another negative errno.
+ */
+int ibsa_prefetch(struct ib_device *device, u32 port_num, const struct ibsa_dest *scope,
+		  unsigned long timeout_ms);
+
+/* A watch, a subscription or a membership. */
+struct ibsa_handle;
+
+/**
+ * ibsa_release - End a watch, a subscription or a membership
+ * @handle: It may have outlived its adapter. NULL and error pointers are ignored.
+ *
+ * Its callback does not run after this returns.
+ *
+ * Context: Process context. Waits for the port's callbacks, unless one calls it.
+ */
+void ibsa_release(struct ibsa_handle *handle);
+
+/**
+ * ibsa_watch_path - Keep a destination resolved, and hear when its path changes or goes
+ * @device: The adapter.
+ * @port_num: The port to send from.
+ * @dest: Whom to reach.
+ * @callback: Gets the first result, and each that differs from the one before.
+ *	@ah is NULL unless @status is 0. -ENODEV is the last.
+ * @context: For @callback.
+ *
+ * Context: Process context. May sleep.
+ * Return: A handle for ibsa_release(), or an error pointer.
+ */
+struct ibsa_handle *ibsa_watch_path(struct ib_device *device, u32 port_num,
+				    const struct ibsa_dest *dest,
+				    void (*callback)(int status, const struct ibsa_ah *ah,
+						     void *context),
+				    void *context);
+
+/**
+ * struct ibsa_notice - Something that happened in the subnet
+ * @gid: The port or group that traps 64 to 67 are about, or zero.
+ * @trap: What happened.
+ * @issuer_lid: Who says so.
+ * @details: DataDetails, in wire format.
+ */
+struct ibsa_notice {
+	union ib_gid gid;
+	u16 trap;
+	u16 issuer_lid;
+	u8 details[54];
+};
+
+/**
+ * ibsa_subscribe - Hear of the generic notices with a trap number
+ * @device: The adapter.
+ * @port_num: The port.
+ * @trap: The number, or 0xffff for all.
+ * @callback: Gets each notice, with @status 0. Without a notice, @status is
+ *	-EOVERFLOW if some were dropped, or -ENODEV, which is the last.
+ * @context: For @callback.
+ *
+ * The port subscribes in the background, and again after the SA has forgotten.
+ *
+ * Context: Process context. May sleep.
+ * Return: A handle for ibsa_release(), or an error pointer: -EOPNOTSUPP if
+ * notices are off or another agent owns them; -ENOSPC at a limit.
+ */
+struct ibsa_handle *ibsa_subscribe(struct ib_device *device, u32 port_num, u16 trap,
+				   void (*callback)(int status, const struct ibsa_notice *notice,
+						    void *context),
+				   void *context);
+
+/**
+ * ibsa_join - Be a member of a multicast group until released
+ * @device: The adapter.
+ * @port_num: The port.
+ * @rec: The MGID, and the fields in @comp_mask. The port GID is the base GID
+ *	and the join state is full membership, unless they are given.
+ * @comp_mask: Which further fields of @rec count.
+ * @callback: Gets @status 0 with the group and its @ah after each join, and
+ *	otherwise why the port is no member for now: -ENETRESET after a port
+ *	event, -ECONNREFUSED from the SA, -ERANGE if the group fails a selector,
+ *	-ENOKEY for the wrong partition, -ENOENT for an unknown source, or
+ *	-EADDRINUSE if the port is in the group under another source. Joining is
+ *	tried again, with backoff, after all but -ENODEV.
+ * @context: For @callback.
+ *
+ * Context: Process context. May sleep.
+ * Return: A handle for ibsa_release(), or an error pointer.
+ */
+struct ibsa_handle *ibsa_join(struct ib_device *device, u32 port_num,
+			      const struct ib_sa_mcmember_rec *rec, ib_sa_comp_mask comp_mask,
+			      void (*callback)(int status, const struct ib_sa_mcmember_rec *group,
+					       const struct ibsa_ah *ah, void *context),
+			      void *context);
+
+/**
+ * struct ibsa_multipath - Which paths to find
+ * @sgids: The sources, or NULL for the base GID.
+ * @dgids: The destinations.
+ * @num_sgids: How many sources.
+ * @num_dgids: How many destinations. Times the sources, at most 4096.
+ * @scope: The partition and QoS of the paths and the GRH flag, or NULL.
+ * @max_paths: How many paths for each pair at most, or 0 for all up to 127.
+ * @failover: Find a primary and an alternate path in place of that, between
+ *	one or two sources and one or two destinations.
+ */
+struct ibsa_multipath {
+	const union ib_gid *sgids;
+	const union ib_gid *dgids;
+	unsigned int num_sgids;
+	unsigned int num_dgids;
+	const struct ibsa_dest *scope;
+	u8 max_paths;
+	bool failover;
+};
+
+/**
+ * struct ibsa_path - A path, or why a source has none to a destination
+ * @sgid_pos: The position of the source in &ibsa_multipath.sgids.
+ * @dgid_pos: The position of the destination in &ibsa_multipath.dgids.
+ * @status: 0, or a negative errno.
+ * @rec: The path, if @status is 0.
+ * @ah: Its attributes, or NULL if there is no path or its source is not this port.
+ */
+struct ibsa_path {
+	unsigned int sgid_pos;
+	unsigned int dgid_pos;
+	int status;
+	struct sa_path_rec rec;
+	const struct ibsa_ah *ah;
+};
+
+/**
+ * ibsa_multipath - Find the paths between several sources and destinations
+ * @device: The adapter.
+ * @port_num: The port.
+ * @want: Which paths.
+ * @timeout_ms: How long to wait for each reply.
+ * @each: Runs within this call, once all is known, for each path and each pair
+ *	without one.
+ * @context: For @each.
+ *
+ * Context: Process context. Sleeps.
+ * Return: 0 or a negative errno.
+ */
+int ibsa_multipath(struct ib_device *device, u32 port_num, const struct ibsa_multipath *want,
+		   unsigned long timeout_ms,
+		   void (*each)(const struct ibsa_path *path, void *context), void *context);
+
+/**
+ * ibsa_alias_add - Give the port an alias GUID, and keep it registered
+ * @device: The adapter.
+ * @port_num: The port.
+ * @guid: The alias, or 0 to have the SM assign one.
+ * @timeout_ms: How long to wait for the SA, and then for the port.
+ * @gid: The alias, which is in the GID cache by then.
+ *
+ * Context: Process context. Sleeps.
+ * Return: Its index in the GID table; -EEXIST if the GUID is in use; -ENOSPC if
+ * the table is full; or another negative errno.
+ */
+int ibsa_alias_add(struct ib_device *device, u32 port_num, __be64 guid, unsigned long timeout_ms,
+		   union ib_gid *gid);
+
+/**
+ * ibsa_alias_del - Take an alias GUID from the port
+ * @device: The adapter.
+ * @port_num: The port.
+ * @guid: The alias.
+ * @timeout_ms: How long to wait for the SA, and then for the port.
+ *
+ * Context: Process context. Sleeps.
+ * Return: 0; -ENOENT if ibsa did not register it; or another negative errno.
+ */
+int ibsa_alias_del(struct ib_device *device, u32 port_num, __be64 guid, unsigned long timeout_ms);
+
+/**
+ * ibsa_alias_list - List the aliases that ibsa keeps registered
+ * @device: The adapter.
+ * @port_num: The port.
+ * @gids: Gets up to @max of them.
+ * @max: The room in @gids.
+ *
+ * Context: Process context. May sleep.
+ * Return: How many there are, which can exceed @max, or a negative errno.
+ */
+int ibsa_alias_list(struct ib_device *device, u32 port_num, union ib_gid *gids, unsigned int max);
+
+/**
+ * struct ibsa_identity - A port and its node
+ * @gid: The port's base GID, whose interface ID is its GUID.
+ * @base_lid: The first of its LIDs.
+ * @lmc: It has two to this power of them.
+ * @node_type: &enum rdma_node_type.
+ * @description: What the node calls itself, with a NUL. It need not be text.
+ */
+struct ibsa_identity {
+	union ib_gid gid;
+	u16 base_lid;
+	u8 lmc;
+	u8 node_type;
+	char description[IB_DEVICE_NODE_DESC_MAX + 1];
+};
+
+/**
+ * ibsa_lookup - Find out who is behind a LID, a GID or an alias
+ * @device: The adapter.
+ * @port_num: The local port.
+ * @dest: The far port, of which only the address counts.
+ * @timeout_ms: How long to wait for the SA. With 0, a miss only starts the query.
+ * @identity: The result. It is written only on success.
+ *
+ * Context: Any if @timeout_ms is 0. Otherwise process context, and sleeps.
+ * Return: 0; -EINPROGRESS; -ENXIO or -EADDRNOTAVAIL if nobody is there; or
+ * another negative errno.
+ */
+int ibsa_lookup(struct ib_device *device, u32 port_num, const struct ibsa_dest *dest,
+		unsigned long timeout_ms, struct ibsa_identity *identity);
+
+/**
+ * ibsa_lookup_prefetch - Find out who is behind every LID, with two requests
+ * @device: The adapter.
+ * @port_num: The local port.
+ * @timeout_ms: How long to wait for each reply.
+ *
+ * Context: Process context. Sleeps.
+ * Return: As ibsa_prefetch(), counting ports.
+ */
+int ibsa_lookup_prefetch(struct ib_device *device, u32 port_num, unsigned long timeout_ms);
+
+#endif /* _RDMA_IBSA_H */

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The input of bindgen. What bindgen_parameters does not list comes from kernel::bindings. */
+
+#include <linux/random.h>
+#include <rdma/ib_cache.h>
+#include <rdma/ib_mad.h>
+#include <rdma/ibsa.h>
+#include <uapi/rdma/ibsa.h>
+
+#include "../helpers/helpers.c"
+#include "../../drivers/infiniband/core/ibsa/glue.h"
+
+/* Macros that bindgen cannot evaluate. */
+const gfp_t RDMA_HELPER_GFP_NOIO = GFP_NOIO;
+const gfp_t RDMA_HELPER_GFP_NOFAIL = __GFP_NOFAIL;
+const u32 RDMA_HELPER_HZ = HZ;

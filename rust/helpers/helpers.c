@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Functions for the macros and inline functions that Rust cannot call. */
+
+#include <linux/percpu.h>
+#include <linux/workqueue.h>
+#include <net/genetlink.h>
+#include <rdma/ib_sa.h>
+#include <rdma/ib_verbs.h>
+
+#include "spinlock.c"
+
+void *rdma_helper_alloc_counters(size_t count)
+{
+	return (void __force *)__alloc_percpu(count * sizeof(u64), sizeof(u64));
+}
+
+void rdma_helper_free_counters(void *counters)
+{
+	free_percpu((void __force __percpu *)counters);
+}
+
+u64 rdma_helper_counter_add(void *counters, size_t index, u64 amount)
+{
+	return this_cpu_add_return(((u64 __force __percpu *)counters)[index], amount);
+}
+
+u64 rdma_helper_counter_sum(void *counters, size_t index)
+{
+	u64 sum = 0;
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		sum += READ_ONCE(per_cpu_ptr((u64 __force __percpu *)counters, cpu)[index]);
+	return sum;
+}
+
+struct workqueue_struct *rdma_helper_alloc_reclaim_workqueue(const char *name)
+{
+	return alloc_workqueue("%s", WQ_MEM_RECLAIM | WQ_PERCPU | WQ_CPU_INTENSIVE, 0, name);
+}
+
+void rdma_helper_init_delayed_work(struct delayed_work *work, work_func_t func)
+{
+	INIT_DELAYED_WORK(work, func);
+}
+
+void rdma_helper_mod_delayed_work(struct workqueue_struct *queue, struct delayed_work *work)
+{
+	mod_delayed_work(queue, work, 0);
+}
+
+void rdma_helper_queue_delayed_work(struct workqueue_struct *queue, struct delayed_work *work,
+				    unsigned int ms)
+{
+	queue_delayed_work(queue, work, msecs_to_jiffies(ms));
+}
+
+void rdma_helper_cond_resched(void)
+{
+	cond_resched();
+}
+
+void rdma_helper_sa_client_get(struct ib_sa_client *client)
+{
+	atomic_inc(&client->users);
+}
+
+void rdma_helper_sa_client_put(struct ib_sa_client *client)
+{
+	if (atomic_dec_and_test(&client->users))
+		complete(&client->comp);
+}
+
+void rdma_helper_sa_convert_path_opa_to_ib(struct sa_path_rec *dest, struct sa_path_rec *src)
+{
+	sa_convert_path_opa_to_ib(dest, src);
+}
+
+void rdma_helper_sa_convert_path_ib_to_opa(struct sa_path_rec *dest, struct sa_path_rec *src)
+{
+	sa_convert_path_ib_to_opa(dest, src);
+}
+
+int rdma_helper_dma_map(struct ib_device *device, void *data, size_t size, bool to_device,
+			u64 *address)
+{
+	*address = ib_dma_map_single(device, data, size,
+				     to_device ? DMA_TO_DEVICE : DMA_FROM_DEVICE);
+	return ib_dma_mapping_error(device, *address) ? -ENOMEM : 0;
+}
+
+void rdma_helper_dma_unmap(struct ib_device *device, u64 address, size_t size, bool to_device)
+{
+	ib_dma_unmap_single(device, address, size, to_device ? DMA_TO_DEVICE : DMA_FROM_DEVICE);
+}
+
+int rdma_helper_ib_post_send(struct ib_qp *qp, const struct ib_send_wr *wr)
+{
+	return ib_post_send(qp, wr, NULL);
+}
+
+int rdma_helper_ib_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr)
+{
+	return ib_post_recv(qp, wr, NULL);
+}
+
+struct sk_buff *rdma_helper_genlmsg_new(gfp_t flags)
+{
+	return genlmsg_new(GENLMSG_DEFAULT_SIZE, flags);
+}
+
+void rdma_helper_nlmsg_free(struct sk_buff *skb)
+{
+	nlmsg_free(skb);
+}
+
+void rdma_helper_genlmsg_end(struct sk_buff *skb, void *header)
+{
+	genlmsg_end(skb, header);
+}
+
+void rdma_helper_genlmsg_cancel(struct sk_buff *skb, void *header)
+{
+	genlmsg_cancel(skb, header);
+}
+
+int rdma_helper_genlmsg_reply(struct sk_buff *skb, struct genl_info *info)
+{
+	return genlmsg_reply(skb, info);
+}
+
+struct net *rdma_helper_genl_info_net(const struct genl_info *info)
+{
+	return genl_info_net(info);
+}
+
+int rdma_helper_genlmsg_multicast_to_device_net(const struct genl_family *family,
+						struct ib_device *device, struct sk_buff *skb)
+{
+	return genlmsg_multicast_netns(family, rdma_dev_net(device), skb, 0, 0, GFP_NOWAIT);
+}

@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Address handles and their attributes.
+
+use crate::{bindings, client::Attached, gid, Port};
+use core::{marker::PhantomData, ptr::NonNull};
+use kernel::{error::from_err_ptr, prelude::*};
+
+/// The fields of a global route header, but for its source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs)] // The names are the specification's.
+pub struct Route {
+    pub dgid: gid::Bytes,
+    pub flow_label: u32,
+    pub hop_limit: u8,
+    pub traffic_class: u8,
+}
+
+/// The attributes of an address handle. They release their source GID on drop.
+///
+/// # Invariants
+///
+/// Every byte of the union is initialised. `grh.sgid_attr` is null, or a reference that this value
+/// owns, to an entry whose device lasts for `'a`.
+#[repr(transparent)]
+pub struct AhAttr<'a>(bindings::rdma_ah_attr, PhantomData<Port<'a>>);
+
+impl<'a> AhAttr<'a> {
+    /// Makes attributes that are all zero.
+    #[inline]
+    pub fn zeroed() -> Self {
+        Self(bindings::rdma_ah_attr::default(), PhantomData)
+    }
+
+    /// Zeroes the attributes of a C caller, padding included, who then owns what they refer to.
+    ///
+    /// # Safety
+    ///
+    /// `raw` is writable and aligned, and nothing else uses it during `'b`.
+    #[inline]
+    pub unsafe fn zero_at<'b>(raw: *mut bindings::rdma_ah_attr) -> &'b mut Self {
+        // SAFETY: By the contract. Zeroes meet the invariant, and the wrapper is transparent.
+        unsafe {
+            raw.write_bytes(0, 1);
+            &mut *raw.cast()
+        }
+    }
+
+    /// Sets the port, the type of handle that it takes, the service level and the rate.
+    #[inline]
+    pub fn set_port(&mut self, port: Port<'a>, sl: u8, rate: u8) {
+        self.0.type_ = if port.is_roce() {
+            bindings::RDMA_AH_ATTR_TYPE_ROCE
+        } else if !port.is_ib() {
+            bindings::RDMA_AH_ATTR_TYPE_UNDEFINED
+        } else if port.is_opa() {
+            bindings::RDMA_AH_ATTR_TYPE_OPA
+        } else {
+            bindings::RDMA_AH_ATTR_TYPE_IB
+        };
+        (self.0.port_num, self.0.sl, self.0.static_rate) = (port.number(), sl, rate);
+    }
+
+    /// Sets the next hop, if the port's type of handle has LIDs.
+    #[inline]
+    pub fn set_lid(&mut self, dlid: u32, path_bits: u8, make_grd: bool) {
+        let link = &mut self.0.__bindgen_anon_1;
+        match self.0.type_ {
+            bindings::RDMA_AH_ATTR_TYPE_IB => {
+                link.ib.dlid = dlid as u16;
+                link.ib.src_path_bits = path_bits;
+            }
+            bindings::RDMA_AH_ATTR_TYPE_OPA => {
+                link.opa.dlid = dlid;
+                link.opa.src_path_bits = path_bits;
+                link.opa.make_grd = make_grd;
+            }
+            _ => {}
+        }
+    }
+
+    /// Sets the next hop on Ethernet.
+    #[inline]
+    pub fn set_mac(&mut self, dmac: [u8; 6]) {
+        self.0.__bindgen_anon_1.roce.dmac = dmac;
+    }
+
+    /// Adds a GRH.
+    #[inline]
+    pub fn set_grh(&mut self, source: gid::Entry<'a>, route: Route) {
+        self.release();
+        let grh = &mut self.0.grh;
+        grh.dgid = gid::to_raw(route.dgid);
+        grh.flow_label = route.flow_label;
+        grh.hop_limit = route.hop_limit;
+        grh.traffic_class = route.traffic_class;
+        grh.sgid_index = source.index() as u8;
+        grh.sgid_attr = source.into_raw();
+        self.0.ah_flags = bindings::IB_AH_GRH as u8;
+    }
+
+    /// Returns the destination LID and the source path bits, if the handle has LIDs.
+    pub fn lid(&self) -> Option<(u32, u8)> {
+        let link = &self.0.__bindgen_anon_1;
+        // SAFETY: By the invariant the bytes are initialised, and any are valid integers.
+        unsafe {
+            match self.0.type_ {
+                bindings::RDMA_AH_ATTR_TYPE_IB => Some((link.ib.dlid.into(), link.ib.src_path_bits)),
+                bindings::RDMA_AH_ATTR_TYPE_OPA => Some((link.opa.dlid, link.opa.src_path_bits)),
+                _ => None,
+            }
+        }
+    }
+
+    /// Returns the service level.
+    pub fn sl(&self) -> u8 {
+        self.0.sl
+    }
+
+    /// Returns the rate code.
+    pub fn rate(&self) -> u8 {
+        self.0.static_rate
+    }
+
+    /// Returns the index of the source GID and the rest of the GRH, if there is one.
+    pub fn grh(&self) -> Option<(u8, Route)> {
+        let bindings::ib_global_route { flow_label, sgid_index, hop_limit, traffic_class, .. } = self.0.grh;
+        let route = Route { dgid: gid::from_raw(&self.0.grh.dgid), flow_label, hop_limit, traffic_class };
+        (u32::from(self.0.ah_flags) & bindings::IB_AH_GRH != 0).then_some((sgid_index, route))
+    }
+
+    /// Returns the C struct, for ib_core to read or fill in.
+    pub(crate) fn as_raw(&mut self) -> *mut bindings::rdma_ah_attr {
+        &mut self.0
+    }
+
+    /// Hands the C struct, and the reference in it, to the caller.
+    pub fn into_raw(self) -> bindings::rdma_ah_attr {
+        core::mem::ManuallyDrop::new(self).0
+    }
+
+    #[inline]
+    fn release(&mut self) {
+        let source = core::mem::replace(&mut self.0.grh.sgid_attr, core::ptr::null());
+        if !source.is_null() {
+            // SAFETY: By the invariant, the reference was ours.
+            unsafe { bindings::rdma_put_gid_attr(source) };
+        }
+    }
+}
+
+impl Drop for AhAttr<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.release();
+    }
+}
+
+/// An address handle. Neither making nor dropping it sleeps.
+///
+/// # Invariants
+///
+/// It owns `raw`, whose protection domain outlives it.
+pub(crate) struct RawAh {
+    raw: NonNull<bindings::ib_ah>,
+    _device: Attached,
+}
+
+// SAFETY: A handle is not tied to a thread.
+unsafe impl Send for RawAh {}
+// SAFETY: A handle never changes.
+unsafe impl Sync for RawAh {}
+
+impl RawAh {
+    /// # Safety
+    ///
+    /// `pd` belongs to `device`, and outlives the result.
+    pub(crate) unsafe fn new(device: &Attached, pd: *mut bindings::ib_pd, attr: &AhAttr<'_>) -> Result<Self> {
+        // The function writes to its argument for a while, and takes a reference of its own.
+        let mut copy = attr.0;
+        // SAFETY: A source that is not null is valid by the invariant of `attr`.
+        if !copy.grh.sgid_attr.is_null() && unsafe { (*copy.grh.sgid_attr).device } != device.as_raw() {
+            return Err(EINVAL);
+        }
+        // The driver picks the member of the union by its port, not by the type.
+        let mut expected = AhAttr::zeroed();
+        expected.set_port(device.port(copy.port_num)?, 0, 0);
+        if expected.0.type_ != copy.type_ {
+            return Err(EINVAL);
+        }
+        // SAFETY: By the contract `pd` is valid, and the attributes are for its device.
+        let raw = from_err_ptr(unsafe { bindings::rdma_create_ah(pd, &mut copy, 0) })?;
+        Ok(Self { raw: NonNull::new(raw).ok_or(ENOMEM)?, _device: device.clone() })
+    }
+
+    pub(crate) fn as_raw(&self) -> *mut bindings::ib_ah {
+        self.raw.as_ptr()
+    }
+}
+
+impl Drop for RawAh {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant the handle is ours. Work requests borrow it, so none is left.
+        unsafe { bindings::rdma_destroy_ah_user(self.raw.as_ptr(), 0, core::ptr::null_mut()) };
+    }
+}

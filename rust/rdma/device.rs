@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Adapters and their ports.
+
+use crate::bindings;
+use kernel::{error::to_result, prelude::*, types::Opaque};
+
+/// An RDMA adapter.
+///
+/// # Invariants
+///
+/// It wraps an `ib_device` whose driver, port data and caches stay for as long as it is borrowed.
+#[repr(transparent)]
+pub struct Device(Opaque<bindings::ib_device>);
+
+// SAFETY: ib_core's functions do their own locking.
+unsafe impl Sync for Device {}
+
+impl Device {
+    /// Borrows a device from C.
+    ///
+    /// # Safety
+    ///
+    /// The device is registered, and its unregistration cannot get past its clients during `'a`.
+    #[inline]
+    pub unsafe fn from_raw<'a>(device: *mut bindings::ib_device) -> &'a Self {
+        // SAFETY: The wrapper is transparent, and the contract gives its invariant.
+        unsafe { &*device.cast() }
+    }
+
+    /// Returns the C struct.
+    #[inline]
+    pub fn as_raw(&self) -> *mut bindings::ib_device {
+        self.0.get()
+    }
+
+    /// Returns the number that ib_core gave it.
+    #[inline]
+    pub fn index(&self) -> u32 {
+        // SAFETY: The field is set before registration and stays.
+        unsafe { (*self.as_raw()).index }
+    }
+
+    /// Returns a copy of the name, padded with at least one NUL. A rename at that very moment can
+    /// garble it.
+    pub fn name(&self) -> [u8; bindings::IB_DEVICE_NAME_MAX as usize] {
+        // SAFETY: The field lies within the device, and any bytes are valid.
+        let mut name = unsafe { (&raw const (*self.as_raw()).name).read_volatile() };
+        if let Some(last) = name.last_mut() {
+            *last = 0;
+        }
+        name
+    }
+
+    #[inline]
+    fn numbers(&self) -> (u32, u32) {
+        let device = self.as_raw();
+        // SAFETY: Both fields are set before registration and stay.
+        let (switch, count) = unsafe { (bindings::ib_device::is_switch_raw(device), (*device).phys_port_cnt) };
+        if switch != 0 { (0, 0) } else { (1, count) }
+    }
+
+    /// Returns a port, or `EINVAL` if there is no such one.
+    #[inline]
+    pub fn port(&self, number: u32) -> Result<Port<'_>> {
+        let (first, last) = self.numbers();
+        (first <= number && number <= last).then_some(Port { device: self, number }).ok_or(EINVAL)
+    }
+
+    /// Returns every port.
+    pub fn ports(&self) -> impl Iterator<Item = Port<'_>> {
+        let (first, last) = self.numbers();
+        (first..=last).map(|number| Port { device: self, number })
+    }
+}
+
+/// The logical state of a port, as PortInfo numbers it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PortState(pub u8);
+
+impl PortState {
+    /// Returns whether the port carries data.
+    pub fn is_active(self) -> bool {
+        matches!(self.0.into(), bindings::IB_PORT_ACTIVE | bindings::IB_PORT_ACTIVE_DEFER)
+    }
+}
+
+/// What the subnet manager made of a port.
+#[derive(Clone, Copy, Debug, Default)]
+#[expect(missing_docs)] // The names are the specification's.
+pub struct PortAttributes {
+    pub state: PortState,
+    pub lid: u32,
+    pub lmc: u8,
+    pub sm_lid: u32,
+    pub sm_sl: u8,
+}
+
+/// A port of an adapter.
+///
+/// # Invariants
+///
+/// The device has a port with this number.
+#[derive(Clone, Copy)]
+pub struct Port<'a> {
+    device: &'a Device,
+    number: u32,
+}
+
+impl<'a> Port<'a> {
+    /// Returns the adapter.
+    #[inline]
+    pub fn device(self) -> &'a Device {
+        self.device
+    }
+
+    /// Returns the port's number.
+    #[inline]
+    pub fn number(self) -> u32 {
+        self.number
+    }
+
+    #[inline]
+    fn data(self) -> *const bindings::ib_port_data {
+        // SAFETY: The array has an element for each valid port number, and stays.
+        unsafe { (*self.device.as_raw()).port_data.add(self.number as usize) }
+    }
+
+    #[inline]
+    fn has(self, capabilities: u32) -> bool {
+        // SAFETY: The data are valid, and these flags never change.
+        unsafe { (*self.data()).immutable.core_cap_flags & capabilities != 0 }
+    }
+
+    /// Returns whether the link is InfiniBand or Omni-Path.
+    #[inline]
+    pub fn is_ib(self) -> bool {
+        self.has(bindings::RDMA_CORE_CAP_PROT_IB)
+    }
+
+    /// Returns whether the port speaks either version of RoCE.
+    #[inline]
+    pub fn is_roce(self) -> bool {
+        self.has(bindings::RDMA_CORE_CAP_PROT_ROCE | bindings::RDMA_CORE_CAP_PROT_ROCE_UDP_ENCAP)
+    }
+
+    /// Returns whether the port has Omni-Path's address handles.
+    #[inline]
+    pub fn is_opa(self) -> bool {
+        self.has(bindings::RDMA_CORE_CAP_OPA_AH)
+    }
+
+    /// Returns whether the port's subnet has an SA.
+    pub fn has_sa(self) -> bool {
+        self.has(bindings::RDMA_CORE_CAP_IB_SA)
+    }
+
+    /// Returns whether each address handle of the port needs a GRH.
+    #[inline]
+    pub fn requires_grh(self) -> bool {
+        self.has(bindings::RDMA_CORE_CAP_IB_GRH_REQUIRED)
+    }
+
+    /// Returns the size of the GID table.
+    pub fn gid_slots(self) -> u32 {
+        // SAFETY: The data are valid, and this field never changes.
+        unsafe { (*self.data()).immutable.gid_tbl_len }.try_into().unwrap_or(0)
+    }
+
+    /// Returns the LMC from ib_core's cache, in any context.
+    #[inline]
+    pub fn lmc(self) -> u8 {
+        // SAFETY: The data are valid. One byte cannot tear, so it needs no `cache_lock`.
+        unsafe { (&raw const (*self.data()).cache.lmc).read_volatile() }
+    }
+
+    /// Returns where the P_Key table has the partition of `pkey`, in any context. Full membership
+    /// goes before limited.
+    pub fn pkey_index(self, pkey: u16) -> Option<u16> {
+        let mut index = 0;
+        // SAFETY: The device and the port are valid, and `index` is writable.
+        let status = unsafe {
+            bindings::ib_find_cached_pkey(self.device.as_raw(), self.number, pkey, &mut index)
+        };
+        (status == 0).then_some(index)
+    }
+
+    /// Asks the driver. May sleep.
+    pub fn query(self) -> Result<PortAttributes> {
+        let mut attr = bindings::ib_port_attr::default();
+        // SAFETY: The device and the port are valid, and `attr` is writable.
+        to_result(unsafe { bindings::ib_query_port(self.device.as_raw(), self.number, &mut attr) })?;
+        Ok(PortAttributes {
+            state: PortState(attr.state as u8),
+            lid: attr.lid,
+            lmc: attr.lmc,
+            sm_lid: attr.sm_lid,
+            sm_sl: attr.sm_sl,
+        })
+    }
+}

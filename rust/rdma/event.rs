@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Port events.
+
+use crate::{bindings, client::Attached, Device, Port};
+use kernel::{container_of, prelude::*, types::Opaque};
+
+/// What happened to a port. On InfiniBand, ib_core keeps changes of the GID table to itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// It became active.
+    Active,
+    /// It ceased to be active.
+    Error,
+    /// Its LID or LMC changed.
+    LidChange,
+    /// Its P_Key table changed.
+    PKeyChange,
+    /// It has another subnet manager.
+    SmChange,
+    /// The SA has forgotten it, and wants its clients to register again.
+    Reregister,
+}
+
+/// A receiver of port events.
+pub trait Handler: Send + Sync {
+    /// Takes an event, in process context, after ib_core has updated its caches. Calls can
+    /// overlap, and come before those of handlers that were registered later.
+    fn event(&self, port: Port<'_>, event: Event);
+}
+
+/// The registration of a handler with one adapter. Dropping it waits for calls under way.
+#[pin_data(PinnedDrop)]
+pub struct Registration<H: Handler> {
+    #[pin]
+    raw: Opaque<bindings::ib_event_handler>,
+    handler: H,
+    device: Attached,
+}
+
+// SAFETY: Any thread can unregister the handler, and `H` is `Send`.
+unsafe impl<H: Handler> Send for Registration<H> {}
+
+impl<H: Handler> Registration<H> {
+    /// Registers `handler`.
+    pub fn new(device: Attached, handler: H) -> Result<Pin<KBox<Self>>> {
+        let raw = Opaque::zeroed();
+        let this = KBox::pin(Self { raw, handler, device }, GFP_KERNEL).map_err(|_| ENOMEM)?;
+        let raw = this.raw.get();
+        // SAFETY: The struct is pinned, and is unregistered before it or the device goes.
+        unsafe {
+            (*raw).device = this.device.as_raw();
+            (*raw).handler = Some(Self::dispatch);
+            bindings::ib_register_event_handler(raw);
+        }
+        Ok(this)
+    }
+
+    /// Returns the handler.
+    pub fn handler(&self) -> &H {
+        &self.handler
+    }
+
+    /// # Safety
+    ///
+    /// `raw` is the registered field of a `Registration<H>`, and `event` is valid.
+    unsafe extern "C" fn dispatch(raw: *mut bindings::ib_event_handler, event: *mut bindings::ib_event) {
+        // SAFETY: By the contract. Unregistering waits for this call.
+        let (this, event) = unsafe { (&*container_of!(Opaque::cast_from(raw), Self, raw), &*event) };
+        let kind = match event.event {
+            bindings::IB_EVENT_PORT_ACTIVE => Event::Active,
+            bindings::IB_EVENT_PORT_ERR => Event::Error,
+            bindings::IB_EVENT_LID_CHANGE => Event::LidChange,
+            bindings::IB_EVENT_PKEY_CHANGE => Event::PKeyChange,
+            bindings::IB_EVENT_SM_CHANGE => Event::SmChange,
+            bindings::IB_EVENT_CLIENT_REREGISTER => Event::Reregister,
+            _ => return,
+        };
+        // SAFETY: The element of each of these events is a port number.
+        if let Ok(port) = Device::port(&this.device, unsafe { event.element.port_num }) {
+            this.handler.event(port, kind);
+        }
+    }
+}
+
+#[pinned_drop]
+impl<H: Handler> PinnedDrop for Registration<H> {
+    fn drop(self: Pin<&mut Self>) {
+        // SAFETY: The device is still attached. `new` sets the handler as it registers it, so one
+        // that is unset belongs to a value whose allocation failed.
+        unsafe {
+            if (*self.raw.get()).handler.is_some() {
+                bindings::ib_unregister_event_handler(self.raw.get());
+            }
+        }
+    }
+}

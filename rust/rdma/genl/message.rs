@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Reading requests and writing messages.
+
+use super::Operation;
+use crate::{bindings, errno::EMSGSIZE, Device};
+use core::{marker::PhantomData, mem::ManuallyDrop, ptr::NonNull};
+use kernel::{error::to_result, prelude::*};
+
+/// Why a request fails, with words for the extended acknowledgement.
+#[derive(Clone, Copy)]
+pub struct Refusal(pub Error, pub Option<&'static CStr>);
+
+impl<E: Into<Error>> From<E> for Refusal {
+    fn from(error: E) -> Self {
+        Self(error.into(), None)
+    }
+}
+
+/// A request that has passed its operation's policy.
+///
+/// # Invariants
+///
+/// `info` is valid for `'a`, and has `attributes` elements in `attrs`.
+pub struct Request<'a> {
+    info: &'a bindings::genl_info,
+    attributes: usize,
+}
+
+impl<'a> Request<'a> {
+    /// # Safety
+    ///
+    /// `info` is a request to a family with these operations, and is not changed during `'a`.
+    pub(super) unsafe fn from_raw(info: *const bindings::genl_info, operations: &[Operation]) -> Self {
+        // SAFETY: By the contract.
+        let mut this = Self { info: unsafe { &*info }, attributes: 0 };
+        let own = operations.iter().find(|operation| operation.command == this.command().into());
+        let ids = own.into_iter().flat_map(|operation| operation.attributes.iter().copied().flatten());
+        // INVARIANT: The array goes up to the last attribute of the policy.
+        this.attributes = ids.map(|&(id, _)| id as usize + 1).max().unwrap_or(0);
+        this
+    }
+
+    pub(super) fn command(&self) -> u8 {
+        // SAFETY: The header stays with the request.
+        unsafe { (*self.info.genlhdr).cmd }
+    }
+
+    /// Returns the payload of an attribute, if the request has it.
+    pub fn bytes(&self, id: u32) -> Option<&'a [u8]> {
+        if id as usize >= self.attributes {
+            return None;
+        }
+        // SAFETY: By the invariant the element is there. It is null, or an attribute whose length
+        // the parser has checked to cover its header and to lie within the request.
+        unsafe {
+            let attribute = NonNull::new(*self.info.attrs.add(id as usize))?;
+            let len = usize::from(attribute.as_ref().nla_len).checked_sub(size_of::<bindings::nlattr>())?;
+            Some(core::slice::from_raw_parts(attribute.as_ptr().add(1).cast(), len))
+        }
+    }
+
+    /// Returns the value of an attribute, if the request has it. One of another size is refused.
+    pub fn get<T: zerocopy::FromBytes>(&self, id: u32) -> Result<Option<T>, Refusal> {
+        let value = self.bytes(id).map(T::read_from_bytes).transpose();
+        value.map_err(|_| Refusal(EINVAL, Some(c"an attribute has the wrong length")))
+    }
+
+    /// Returns whether the network namespace of the request may use `device`.
+    pub fn may_use(&self, device: &Device) -> bool {
+        // SAFETY: The device is there, and the request's socket keeps its namespace.
+        unsafe { bindings::rdma_dev_access_netns(device.as_raw(), bindings::rdma_helper_genl_info_net(self.info)) }
+    }
+
+    pub(super) fn refuse(&self, Refusal(error, words): Refusal) -> Error {
+        if let Some((ack, words)) = NonNull::new(self.info.extack).zip(words) {
+            // SAFETY: The acknowledgement is the request's to fill in, and is sent before the
+            // family, whose module holds the words, can be unregistered.
+            unsafe { (*ack.as_ptr())._msg = words.as_char_ptr() };
+        }
+        error
+    }
+
+    /// # Safety
+    ///
+    /// Nothing else uses `skb` while the result exists.
+    pub(super) unsafe fn begin_reply<'b>(&self, skb: *mut bindings::sk_buff, flags: c_int) -> Result<Message<'b>> {
+        let to = (self.info.snd_portid, self.info.snd_seq);
+        // SAFETY: By the contract. The family of a request is registered.
+        unsafe { Message::begin(skb, self.info.family, to, flags, self.command()) }
+    }
+}
+
+/// A message that is being written. It is taken back on drop, unless it was ended.
+///
+/// # Invariants
+///
+/// `header` is the last generic netlink header in `skb`, which nothing else uses.
+pub struct Message<'a> {
+    skb: *mut bindings::sk_buff,
+    header: *mut c_void,
+    empty: bool,
+    _buffer: PhantomData<&'a mut bindings::sk_buff>,
+}
+
+impl Message<'_> {
+    /// # Safety
+    ///
+    /// Nothing else uses `skb` while the result exists, and `family` is registered.
+    pub(super) unsafe fn begin(
+        skb: *mut bindings::sk_buff,
+        family: *const bindings::genl_family,
+        (port, sequence): (u32, u32),
+        flags: c_int,
+        command: u8,
+    ) -> Result<Self> {
+        // SAFETY: By the contract.
+        let header = unsafe { bindings::genlmsg_put(skb, port, sequence, family, flags, command) };
+        if header.is_null() {
+            return Err(EMSGSIZE);
+        }
+        Ok(Self { skb, header, empty: true, _buffer: PhantomData })
+    }
+
+    /// Appends an attribute with the bytes of `value`.
+    pub fn put<T: zerocopy::IntoBytes + zerocopy::Immutable + ?Sized>(&mut self, id: u32, value: &T) -> Result {
+        let bytes = value.as_bytes();
+        let len = i16::try_from(bytes.len()).map_err(|_| EMSGSIZE)?;
+        self.empty = false;
+        // SAFETY: By the invariant the buffer is ours, and the function checks for room.
+        to_result(unsafe { bindings::nla_put(self.skb, id as c_int, len.into(), bytes.as_ptr().cast()) })
+    }
+
+    /// Appends a flag, if it is `set`.
+    pub fn put_flag(&mut self, id: u32, set: bool) -> Result {
+        if set { self.put(id, &()) } else { Ok(()) }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.empty
+    }
+
+    pub(super) fn end(self) {
+        let this = ManuallyDrop::new(self);
+        // SAFETY: By the invariant.
+        unsafe { bindings::rdma_helper_genlmsg_end(this.skb, this.header) }
+    }
+}
+
+impl Drop for Message<'_> {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant.
+        unsafe { bindings::rdma_helper_genlmsg_cancel(self.skb, self.header) }
+    }
+}
+
+/// A socket buffer with room for one message.
+pub(super) struct Buffer(NonNull<bindings::sk_buff>);
+
+impl Buffer {
+    pub(super) fn new(gfp: u32) -> Result<Self> {
+        // SAFETY: The function has no preconditions.
+        NonNull::new(unsafe { bindings::rdma_helper_genlmsg_new(gfp) }).map(Self).ok_or(ENOMEM)
+    }
+
+    pub(super) fn as_raw(&self) -> *mut bindings::sk_buff {
+        self.0.as_ptr()
+    }
+
+    pub(super) fn into_raw(self) -> *mut bindings::sk_buff {
+        ManuallyDrop::new(self).as_raw()
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        // SAFETY: The buffer is ours.
+        unsafe { bindings::rdma_helper_nlmsg_free(self.as_raw()) }
+    }
+}

@@ -1,0 +1,313 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! MAD agents of the SA class, with the kernel's RMPP. Nothing here waits for reclaim.
+
+mod received;
+
+use crate::{
+    ah::{AhAttr, RawAh},
+    alloc::{to_gfp, NOWAIT},
+    bindings,
+    client::Attached,
+    worker::Wake,
+};
+use core::ptr::{self, NonNull};
+use kernel::{
+    error::{from_err_ptr, to_result},
+    new_spinlock,
+    prelude::*,
+    rbtree::{RBTree, RBTreeNode},
+    sync::{Arc, SpinLock},
+    time::{Delta, Instant, Monotonic},
+};
+
+pub use received::Received;
+
+/// The size of the common, RMPP and SA headers.
+pub const HEADER_LEN: usize = bindings::IB_MGMT_SA_HDR as usize;
+const DATA_LEN: usize = bindings::IB_MGMT_SA_DATA as usize;
+/// How many requests from the fabric can wait to be taken. The sender repeats those beyond.
+const MAX_UNSOLICITED: usize = 1024;
+
+/// Where a MAD goes.
+#[derive(Clone)]
+pub struct Peer {
+    ah: Arc<RawAh>,
+    qpn: u32,
+    pkey_index: u16,
+}
+
+/// A MAD to send.
+pub struct Outgoing<'a> {
+    /// Its headers.
+    pub header: &'a [u8; HEADER_LEN],
+    /// At most one MAD's worth of data.
+    pub data: &'a [u8],
+    /// How long to wait for a reply. Zero is for a MAD that has none.
+    pub timeout_ms: u32,
+    /// Comes back in [`Event::Ended`].
+    pub tag: u32,
+}
+
+/// What an agent has to report.
+pub enum Event {
+    /// A post is over. Each has exactly one such event.
+    Ended {
+        /// From [`Outgoing::tag`].
+        tag: u32,
+        /// The reply, or `ETIMEDOUT`, or why the MAD was not sent. `ENODATA` if none was due.
+        reply: Result<Received>,
+        /// The time since the post.
+        elapsed: Delta,
+    },
+    /// A request came, with the method that the agent listens for.
+    Request(Received),
+}
+
+/// A post, or a request from the fabric.
+///
+/// # Invariants
+///
+/// `buffer` is valid while the value is in [`Queues::posted`].
+struct Item {
+    buffer: *mut bindings::ib_mad_send_buf,
+    /// Must outlive the send. A request has none.
+    peer: Option<Peer>,
+    tag: u32,
+    at: Instant<Monotonic>,
+    mad: Result<Received>,
+}
+
+// SAFETY: A send buffer is not tied to a thread.
+unsafe impl Send for Item {}
+
+/// An item moves from tree to tree in its node, so that ending a post needs no memory.
+#[derive(Default)]
+struct Queues {
+    posted: RBTree<usize, Item>,
+    ready: RBTree<usize, Item>,
+    serial: usize,
+    unsolicited: usize,
+}
+
+#[pin_data]
+struct Shared {
+    /// ib_mad calls its handlers in process context only.
+    #[pin]
+    queues: SpinLock<Queues>,
+    owner: Arc<dyn Wake>,
+}
+
+/// An agent on a port's general services QP. Dropping it sleeps.
+///
+/// # Invariants
+///
+/// `raw` is registered, with `shared` as its context.
+pub struct Agent {
+    raw: NonNull<bindings::ib_mad_agent>,
+    shared: Arc<Shared>,
+    device: Attached,
+}
+
+// SAFETY: An agent is not tied to a thread.
+unsafe impl Send for Agent {}
+
+impl Agent {
+    /// Registers an agent, which wakes `owner` when it has an event.
+    ///
+    /// It receives replies, and the requests with the method `listen`. Only one agent of a port can
+    /// have that. ib_mad lets an agent that does not listen have 128 requests out, not 16.
+    pub fn new(device: Attached, port: u32, listen: Option<u8>, owner: Arc<dyn Wake>) -> Result<Self> {
+        let shared = pin_init!(Shared { queues <- new_spinlock!(Queues::default()), owner });
+        let shared = Arc::pin_init(shared, GFP_KERNEL)?;
+        let mut request = bindings::ib_mad_reg_req {
+            mgmt_class: bindings::IB_MGMT_CLASS_SUBN_ADM as u8,
+            mgmt_class_version: bindings::IB_SA_CLASS_VERSION as u8,
+            ..Default::default()
+        };
+        if let Some(method) = listen.map(usize::from) {
+            *request.method_mask.get_mut(method / 64).ok_or(EINVAL)? = 1 << (method % 64);
+        }
+        // SAFETY: The device is attached, the function checks the port and copies the request,
+        // and `shared` is kept until the agent is unregistered.
+        let raw = from_err_ptr(unsafe {
+            bindings::ib_register_mad_agent(
+                device.as_raw(),
+                port,
+                bindings::IB_QPT_GSI,
+                if listen.is_some() { &mut request } else { ptr::null_mut() },
+                bindings::IB_MGMT_RMPP_VERSION as u8,
+                Some(Self::on_send),
+                Some(Self::on_receive),
+                Arc::as_ptr(&shared).cast_mut().cast(),
+                0,
+            )
+        })?;
+        Ok(Self { raw: NonNull::new(raw).ok_or(ENOMEM)?, shared, device })
+    }
+
+    /// Makes a peer.
+    pub fn peer(&self, attr: &AhAttr<'_>, qpn: u32, pkey_index: u16) -> Result<Peer> {
+        // SAFETY: The QP and its domain are ib_mad's, which keeps them until the clients that
+        // registered after it, as ours did, have let go of the device.
+        let ah = unsafe { RawAh::new(&self.device, (*(*self.raw.as_ptr()).qp).pd, attr)? };
+        Ok(Peer { ah: Arc::new(ah, NOWAIT)?, qpn, pkey_index })
+    }
+
+    /// Makes a peer of whoever sent `request` to this agent.
+    pub fn sender_of(&self, request: &Received) -> Result<Peer> {
+        let mut attr = AhAttr::zeroed();
+        let (wc, grh) = request.origin();
+        // SAFETY: The agent is registered, the device attached, and `request` keeps `wc` and `grh`.
+        // The reference that the function leaves in `attr` is to an entry of this device.
+        to_result(unsafe {
+            let port = (*self.raw.as_ptr()).port_num.into();
+            bindings::ib_init_ah_attr_from_wc(self.device.as_raw(), port, wc, grh, attr.as_raw())
+        })?;
+        self.peer(&attr, wc.src_qp, wc.pkey_index)
+    }
+
+    /// Returns the upper half that the transaction ID of a request needs for its reply to get here.
+    pub fn tid_prefix(&self) -> u32 {
+        // SAFETY: The agent is registered, and this field never changes.
+        unsafe { (*self.raw.as_ptr()).hi_tid }
+    }
+
+    /// Sends a MAD once, as an RMPP transfer if its header says so.
+    pub fn post(&mut self, peer: &Peer, mad: &Outgoing<'_>) -> Result {
+        const RMPP_FLAGS: usize = 26;
+        let rmpp = u32::from(mad.header[RMPP_FLAGS]) & bindings::IB_MGMT_RMPP_FLAG_ACTIVE != 0;
+        // SAFETY: A handle's device never changes.
+        let foreign = unsafe { (*peer.ah.as_raw()).device } != self.device.as_raw();
+        if foreign || mad.data.len() > DATA_LEN || (rmpp && mad.data.is_empty()) {
+            return Err(EINVAL);
+        }
+        let node = kernel::rbtree::RBTreeNodeReservation::new(NOWAIT)?;
+        // SAFETY: The agent is registered.
+        let buffer = from_err_ptr(unsafe {
+            bindings::ib_create_send_mad(
+                self.raw.as_ptr(),
+                peer.qpn,
+                peer.pkey_index,
+                rmpp.into(),
+                HEADER_LEN as c_int,
+                if rmpp { mad.data.len() } else { DATA_LEN } as c_int,
+                to_gfp(NOWAIT),
+                bindings::IB_MGMT_BASE_VERSION as u8,
+            )
+        })?;
+
+        let item = Item { buffer, peer: Some(peer.clone()), tag: mad.tag, at: Instant::now(), mad: Err(crate::errno::ENODATA) };
+        let mut queues = self.shared.queues.lock();
+        queues.serial = queues.serial.wrapping_add(1);
+        let serial = queues.serial;
+        queues.posted.insert(node.into_node(serial, item));
+        drop(queues);
+
+        // SAFETY: The buffer is ours until it is posted: `&mut self` keeps `abort_all` away. It
+        // has room for the header and for the data, behind the header or in its one segment. The
+        // item keeps the handle until the send is over.
+        let status = unsafe {
+            let header = (*buffer).mad.cast::<u8>();
+            let data = if rmpp { bindings::ib_get_rmpp_segment(buffer, 1).cast() } else { header.add(HEADER_LEN) };
+            header.copy_from_nonoverlapping(mad.header.as_ptr(), HEADER_LEN);
+            data.copy_from_nonoverlapping(mad.data.as_ptr(), mad.data.len());
+            (*buffer).ah = peer.ah.as_raw();
+            (*buffer).timeout_ms = mad.timeout_ms.try_into().unwrap_or(c_int::MAX);
+            (*buffer).context[0] = ptr::without_provenance_mut(serial);
+            bindings::ib_post_send_mad(buffer, ptr::null_mut())
+        };
+        to_result(status).inspect_err(|_| {
+            let item = self.shared.queues.lock().posted.remove_node(&serial);
+            drop(item);
+            // SAFETY: A buffer that failed to post is still ours, and no item names it any more.
+            unsafe { bindings::ib_free_send_mad(buffer) };
+        })
+    }
+
+    /// Ends every post early. Each still has its event.
+    pub fn abort_all(&mut self) {
+        for item in self.shared.queues.lock().posted.values() {
+            // SAFETY: The item is in `posted`, and the function neither sleeps nor calls back.
+            unsafe { bindings::ib_modify_mad(item.buffer, 0) };
+        }
+    }
+
+    /// Takes the next event.
+    pub fn next_event(&mut self) -> Option<Event> {
+        let mut queues = self.shared.queues.lock();
+        let (_, node) = queues.ready.cursor_front_mut()?.remove_current();
+        let (_, item) = node.to_key_value();
+        queues.unsolicited -= usize::from(item.peer.is_none());
+        drop(queues);
+        match item.peer {
+            Some(_) => Some(Event::Ended { tag: item.tag, reply: item.mad, elapsed: item.at.elapsed() }),
+            None => item.mad.ok().map(Event::Request),
+        }
+    }
+
+    /// # Safety
+    ///
+    /// Only ib_mad calls this, for an agent of this type. It hands over `wc`, and for a reply it
+    /// lends the request as `buffer`.
+    unsafe extern "C" fn on_receive(
+        agent: *mut bindings::ib_mad_agent,
+        buffer: *mut bindings::ib_mad_send_buf,
+        wc: *mut bindings::ib_mad_recv_wc,
+    ) {
+        // SAFETY: By the contract. Unregistering waits for this call.
+        let (shared, received) = unsafe { (&*(*agent).context.cast::<Shared>(), Received::from_raw(wc)) };
+        if !buffer.is_null() {
+            // SAFETY: By the contract. The send handler frees the buffer, and comes after this.
+            let serial = unsafe { (*buffer).context[0] }.addr();
+            if let Some(item) = shared.queues.lock().posted.get_mut(&serial) {
+                item.mad = Ok(received);
+            }
+            return;
+        }
+
+        let mut queues = shared.queues.lock();
+        queues.serial = queues.serial.wrapping_add(1);
+        let item = Item { buffer, peer: None, tag: 0, at: Instant::now(), mad: Ok(received) };
+        if queues.unsolicited < MAX_UNSOLICITED {
+            if let Ok(node) = RBTreeNode::new(queues.serial, item, NOWAIT) {
+                queues.ready.insert(node);
+                queues.unsolicited += 1;
+            }
+        }
+        drop(queues);
+        shared.owner.wake();
+    }
+
+    /// # Safety
+    ///
+    /// Only ib_mad calls this, once for each buffer that an agent of this type posted.
+    unsafe extern "C" fn on_send(agent: *mut bindings::ib_mad_agent, wc: *mut bindings::ib_mad_send_wc) {
+        // SAFETY: By the contract. Unregistering waits until the buffer is freed, below.
+        let (shared, buffer, status) = unsafe { (&*(*agent).context.cast::<Shared>(), (*wc).send_buf, (*wc).status) };
+        // SAFETY: By the contract, the buffer is ours again.
+        let serial = unsafe { (*buffer).context[0] }.addr();
+        let mut queues = shared.queues.lock();
+        if let Some(item) = queues.posted.get_mut(&serial).filter(|item| item.mad.is_err()) {
+            item.mad = Err(match status {
+                bindings::IB_WC_SUCCESS => crate::errno::ENODATA,
+                bindings::IB_WC_RESP_TIMEOUT_ERR => crate::errno::ETIMEDOUT,
+                _ => EIO,
+            });
+        }
+        if let Some(node) = queues.posted.remove_node(&serial) {
+            queues.ready.insert(node);
+        }
+        drop(queues);
+        shared.owner.wake();
+        // SAFETY: The buffer is ours, and its item has left `posted`.
+        unsafe { bindings::ib_free_send_mad(buffer) };
+    }
+}
+
+impl Drop for Agent {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant it is registered. This ends every post and waits for handlers.
+        unsafe { bindings::ib_unregister_mad_agent(self.raw.as_ptr()) }
+    }
+}

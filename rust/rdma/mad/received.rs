@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A received MAD, or a whole RMPP transfer.
+
+use super::{DATA_LEN, HEADER_LEN};
+use crate::{alloc::NOWAIT, bindings};
+use kernel::{container_of, prelude::*};
+
+const MAD_LEN: usize = HEADER_LEN + DATA_LEN;
+
+/// What came from the fabric. Nothing about it has been checked, not even who sent it.
+///
+/// # Invariants
+///
+/// It owns the work completion and its segments, each of which has at least `MAD_LEN` bytes.
+pub struct Received(*mut bindings::ib_mad_recv_wc);
+
+// SAFETY: It is plain memory that any thread can free.
+unsafe impl Send for Received {}
+
+impl Received {
+    /// # Safety
+    ///
+    /// `wc` is what ib_mad handed to a receive handler.
+    pub(super) unsafe fn from_raw(wc: *mut bindings::ib_mad_recv_wc) -> Self {
+        Self(wc)
+    }
+
+    pub(super) fn origin(&self) -> (&bindings::ib_wc, *const bindings::ib_grh) {
+        // SAFETY: By the invariant. Both lie in the allocation of the first segment.
+        unsafe { (&*(*self.0).wc, (*self.0).recv_buf.grh) }
+    }
+
+    /// Returns the LID that it came from.
+    pub fn slid(&self) -> u32 {
+        self.origin().0.slid
+    }
+
+    fn segments(&self) -> impl Iterator<Item = &[u8; MAD_LEN]> {
+        // SAFETY: By the invariant the list is ours, and links the `list` of each segment.
+        let head = unsafe { &raw mut (*self.0).rmpp_list };
+        let mut link = head;
+        core::iter::from_fn(move || {
+            // SAFETY: As above. The segments last as long as `self`.
+            unsafe {
+                link = (*link).next;
+                (link != head).then(|| {
+                    let segment = container_of!(link, bindings::ib_mad_recv_buf, list);
+                    &*(*segment).__bindgen_anon_1.mad.cast()
+                })
+            }
+        })
+    }
+
+    /// Returns the first MAD, which holds the headers.
+    pub fn first(&self) -> &[u8] {
+        self.segments().next().map_or(&[], |mad| mad)
+    }
+
+    /// Returns the headers and all data in one piece, using `spare` if there are several segments.
+    /// What exceeds `limit` is cut to one byte more, so that the caller can tell.
+    pub fn joined<'a>(&'a self, spare: &'a mut KVVec<u8>, limit: usize) -> Result<&'a [u8]> {
+        // SAFETY: By the invariant. The sender can make the length anything, even negative.
+        let len = usize::try_from(unsafe { (*self.0).mad_len }).unwrap_or(0);
+        let len = len.min(limit.saturating_add(1));
+        if let Some(mad) = self.first().get(..len) {
+            return Ok(mad);
+        }
+        *spare = KVVec::with_capacity(len, NOWAIT)?;
+        for (index, segment) in self.segments().enumerate() {
+            let part = segment.get(if index == 0 { 0 } else { HEADER_LEN }..).unwrap_or_default();
+            spare.extend_from_slice(part.get(..len - spare.len()).unwrap_or(part), NOWAIT)?;
+        }
+        Ok(spare)
+    }
+}
+
+impl Drop for Received {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant it is ours. Freeing needs neither the agent nor the device.
+        unsafe { bindings::ib_free_recv_mad(self.0) }
+    }
+}

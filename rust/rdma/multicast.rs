@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! ib_core's multicast layer, which counts the members of a port for the whole kernel.
+
+use crate::{
+    alloc::{to_gfp, NOWAIT},
+    bindings,
+    client::Attached,
+    errno::EOPNOTSUPP,
+    gid,
+    worker::Wake,
+    Port,
+};
+use core::ptr::NonNull;
+use kernel::{
+    error::{from_err_ptr, to_result},
+    new_spinlock,
+    prelude::*,
+    sync::{Arc, SpinLock},
+    types::Opaque,
+};
+
+/// An MCMemberRecord as the kernel keeps it.
+pub type Record = bindings::ib_sa_mcmember_rec;
+
+/// Returns what the layer knows of a group on this port.
+pub fn known_group(port: Port<'_>, mgid: gid::Bytes) -> Option<Record> {
+    let (mut mgid, mut record) = (gid::to_raw(mgid), Record::default());
+    // SAFETY: The port exists and has an SA, so the layer has set it up. Both structs are ours.
+    let found = port.has_sa()
+        && unsafe { bindings::ib_sa_get_mcmember_rec(port.device().as_raw(), port.number(), &mut mgid, &mut record) } == 0;
+    found.then_some(record)
+}
+
+#[pin_data]
+struct Shared {
+    #[pin]
+    client: Opaque<bindings::ib_sa_client>,
+    #[pin]
+    news: SpinLock<Option<Result<Record>>>,
+    owner: Arc<dyn Wake>,
+}
+
+/// One attempt to be a member. Dropping it leaves the group, and sleeps.
+///
+/// # Invariants
+///
+/// It owns `raw`, whose client is that of `shared`, and whose context is `shared`.
+pub struct Join {
+    raw: NonNull<bindings::ib_sa_multicast>,
+    shared: Pin<KBox<Shared>>,
+    _device: Attached,
+}
+
+// SAFETY: A membership is not tied to a thread.
+unsafe impl Send for Join {}
+
+impl Join {
+    /// Starts to join with the fields of `record` that `mask` names, and wakes `owner` on news.
+    pub fn new(device: &Attached, port: u32, mut record: Record, mask: u64, owner: Arc<dyn Wake>) -> Result<Self> {
+        if !device.port(port)?.has_sa() {
+            return Err(EOPNOTSUPP);
+        }
+        let shared = pin_init!(Shared {
+            // SAFETY: The slot is writable and pinned.
+            client <- Opaque::ffi_init(|slot| unsafe { bindings::ib_sa_register_client(slot) }),
+            news <- new_spinlock!(None),
+            owner,
+        });
+        let shared: Pin<KBox<Shared>> = KBox::pin_init(shared, NOWAIT)?;
+        // SAFETY: The port exists and has an SA. The callback, which may run before this returns,
+        // needs only `shared`, which is kept until the membership is freed.
+        let raw = from_err_ptr(unsafe {
+            bindings::ib_sa_join_multicast(
+                shared.client.get(),
+                device.as_raw(),
+                port,
+                &mut record,
+                mask.to_be(),
+                to_gfp(NOWAIT),
+                Some(Self::on_news),
+                core::ptr::from_ref(&*shared).cast_mut().cast(),
+            )
+        })?;
+        Ok(Self { raw: NonNull::new(raw).ok_or(ENOMEM)?, shared, _device: device.clone() })
+    }
+
+    /// Takes the latest news: the group once the port is a member, or why it is not. An error is
+    /// final; `ENETRESET` says that a port event ended the membership.
+    pub fn take_news(&self) -> Option<Result<Record>> {
+        self.shared.news.lock().take()
+    }
+
+    /// # Safety
+    ///
+    /// Only the multicast layer calls this, in process context, for a membership from `new`.
+    unsafe extern "C" fn on_news(status: c_int, raw: *mut bindings::ib_sa_multicast) -> c_int {
+        // SAFETY: By the contract. Freeing the membership waits for this call.
+        let (shared, record) = unsafe { (&*(*raw).context.cast::<Shared>(), (*raw).rec) };
+        *shared.news.lock() = Some(to_result(status).map(|()| record));
+        shared.owner.wake();
+        // Anything else would have the layer free the membership behind its owner's back.
+        0
+    }
+}
+
+impl Drop for Join {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant it is ours. This waits for the callback, and releases the only
+        // use of the client, which is then plain memory.
+        unsafe { bindings::ib_sa_free_multicast(self.raw.as_ptr()) }
+    }
+}

@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Safe abstractions over ib_core, and the kernel pieces that the `kernel` crate lacks.
+//!
+//! A [`Device`] reference, or a [`Port`] of it, proves that the adapter is there for as long as
+//! the borrow lasts. What must outlast a borrow holds a [`client::Attached`], for which the
+//! adapter's removal waits.
+
+#![warn(
+    clippy::expect_used,
+    clippy::indexing_slicing,
+    clippy::panic,
+    clippy::unwrap_used
+)]
+
+use rdma_bindings as bindings;
+
+pub mod ah;
+pub mod alloc;
+pub mod client;
+pub mod clock;
+pub mod counters;
+pub mod errno;
+pub mod event;
+pub mod genl;
+pub mod gid;
+pub mod irq_lock;
+pub mod mad;
+pub mod multicast;
+pub mod rcu;
+pub mod ud;
+pub mod worker;
+
+mod device;
+
+pub use device::{Device, Port, PortAttributes, PortState};

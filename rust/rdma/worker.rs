@@ -1,0 +1,203 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A job that runs on a workqueue whenever it is woken, or when it asked to.
+
+use crate::bindings;
+use core::ptr::NonNull;
+use kernel::{
+    container_of, new_mutex,
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc, Mutex,
+    },
+    types::Opaque,
+};
+
+/// Something that has work to look at.
+pub trait Wake: Send + Sync {
+    /// Says so, from any context.
+    fn wake(&self);
+}
+
+/// Lets others run, in a long loop in process context.
+pub fn yield_now() {
+    // SAFETY: The function has no preconditions that bear on memory.
+    unsafe { bindings::rdma_helper_cond_resched() }
+}
+
+/// A workqueue that makes progress however short memory is. Dropping it sleeps.
+///
+/// # Invariants
+///
+/// The pointer is a workqueue that this value owns.
+pub struct Queue(NonNull<bindings::workqueue_struct>);
+
+// SAFETY: A workqueue can be destroyed by any thread.
+unsafe impl Send for Queue {}
+// SAFETY: A workqueue does its own locking.
+unsafe impl Sync for Queue {}
+
+impl Queue {
+    /// Makes a queue.
+    pub fn new(name: &CStr) -> Result<Self> {
+        // SAFETY: The name is a C string, which the workqueue copies.
+        let queue = unsafe { bindings::rdma_helper_alloc_reclaim_workqueue(name.as_char_ptr()) };
+        NonNull::new(queue).map(Self).ok_or(ENOMEM)
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        // SAFETY: The queue is ours, and every worker on it is gone, since each holds a reference.
+        unsafe { bindings::destroy_workqueue(self.0.as_ptr()) }
+    }
+}
+
+/// What a [`Worker`] runs.
+pub trait Job: Send {
+    /// Does a bounded amount of work, and returns in how many milliseconds to run again unwoken.
+    fn run(&mut self) -> Option<u32>;
+}
+
+/// Owns a job, and runs it in process context, never twice at once.
+///
+/// Dropping it sleeps, unless it was stopped.
+#[pin_data(PinnedDrop)]
+pub struct Worker<J: Job> {
+    #[pin]
+    work: Opaque<bindings::delayed_work>,
+    #[pin]
+    job: Mutex<Option<J>>,
+    queue: Arc<Queue>,
+    stopped: Atomic<bool>,
+}
+
+// SAFETY: A work item is not tied to a thread, and `J` is `Send`.
+unsafe impl<J: Job> Send for Worker<J> {}
+// SAFETY: The workqueue functions do their own locking, and the job is under a mutex.
+unsafe impl<J: Job> Sync for Worker<J> {}
+
+impl<J: Job> Worker<J> {
+    /// Makes the initialiser of a worker that has no job yet.
+    pub fn new(queue: Arc<Queue>) -> impl PinInit<Self> {
+        pin_init!(Self {
+            // SAFETY: The slot is writable and pinned.
+            work <- Opaque::ffi_init(|slot| unsafe {
+                bindings::rdma_helper_init_delayed_work(slot, Some(Self::run))
+            }),
+            job <- new_mutex!(None),
+            queue,
+            stopped: Atomic::new(false),
+        })
+    }
+
+    /// Hands over the job, and wakes it.
+    pub fn start(&self, job: J) {
+        *self.job.lock() = Some(job);
+        self.wake();
+    }
+
+    /// Has the job run soon, from any context. Does nothing once the worker is stopped.
+    pub fn wake(&self) {
+        // SAFETY: The work item is initialised and pinned, and is disabled before it goes.
+        unsafe { bindings::rdma_helper_mod_delayed_work(self.queue.0.as_ptr(), self.work.get()) }
+    }
+
+    fn item(&self) -> *mut bindings::work_struct {
+        // SAFETY: The field lies within the work item.
+        unsafe { &raw mut (*self.work.get()).work }
+    }
+
+    /// Returns whether the job is what calls this.
+    pub fn is_current(&self) -> bool {
+        // SAFETY: The function has no preconditions.
+        core::ptr::eq(unsafe { bindings::current_work() }, self.item())
+    }
+
+    /// Waits for the end of the run that is under way, unless that is what calls this.
+    pub fn flush(&self) {
+        if !self.is_current() {
+            // SAFETY: The work item is initialised.
+            unsafe { bindings::flush_work(self.item()) };
+        }
+    }
+
+    /// Waits for the job to end its run, and takes it back for good.
+    pub fn stop(&self) -> Option<J> {
+        // SAFETY: The work item is initialised.
+        unsafe { bindings::disable_delayed_work_sync(self.work.get()) };
+        self.stopped.store(true, Relaxed);
+        self.job.lock().take()
+    }
+
+    /// # Safety
+    ///
+    /// `item` is the work item of a `Worker<J>`.
+    unsafe extern "C" fn run(item: *mut bindings::work_struct) {
+        // SAFETY: By the contract, `item` lies within a worker, whose drop waits for this call.
+        let this = unsafe {
+            let work = container_of!(item, bindings::delayed_work, work);
+            &*container_of!(Opaque::cast_from(work), Self, work)
+        };
+        let delay = this.job.lock().as_mut().and_then(Job::run);
+        if let Some(ms) = delay {
+            // SAFETY: As in `wake`. A wake-up that is pending already takes precedence.
+            unsafe {
+                bindings::rdma_helper_queue_delayed_work(this.queue.0.as_ptr(), this.work.get(), ms)
+            };
+        }
+    }
+}
+
+#[pinned_drop]
+impl<J: Job> PinnedDrop for Worker<J> {
+    fn drop(self: Pin<&mut Self>) {
+        if !self.stopped.load(Relaxed) {
+            self.stop();
+        }
+    }
+}
+
+/// An event that happens once, and that can be waited for until a signal comes.
+#[pin_data]
+pub struct Latch {
+    #[pin]
+    completion: Opaque<bindings::completion>,
+}
+
+// SAFETY: A completion is not tied to a thread.
+unsafe impl Send for Latch {}
+// SAFETY: A completion does its own locking.
+unsafe impl Sync for Latch {}
+
+impl Latch {
+    /// Makes the initialiser of a latch that is shut.
+    pub fn new() -> impl PinInit<Self> {
+        pin_init!(Self {
+            // SAFETY: The slot is writable and pinned.
+            completion <- Opaque::ffi_init(|slot| unsafe { bindings::init_completion(slot) }),
+        })
+    }
+
+    /// Lets all present and future waiters through, from any context.
+    pub fn open(&self) {
+        // SAFETY: The completion is initialised.
+        unsafe { bindings::complete_all(self.completion.get()) }
+    }
+
+    /// Waits until the latch is open.
+    pub fn wait(&self) {
+        // SAFETY: The completion is initialised.
+        unsafe { bindings::wait_for_completion(self.completion.get()) }
+    }
+
+    /// Waits until the latch is open, or fails with `EINTR`.
+    pub fn wait_interruptible(&self) -> Result {
+        // SAFETY: The completion is initialised.
+        match unsafe { bindings::wait_for_completion_interruptible(self.completion.get()) } {
+            0 => Ok(()),
+            _ => Err(EINTR),
+        }
+    }
+}
