@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The input of bindgen. What bindgen_parameters does not list comes from kernel::bindings. */
+/* The input of bindgen. bindgen_parameters says which of its items are wanted. */
 
 #include <linux/random.h>
 #include <rdma/ib_cache.h>

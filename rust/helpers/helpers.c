@@ -9,28 +9,28 @@
 
 #include "spinlock.c"
 
-void *rdma_helper_alloc_counters(size_t count)
+void __percpu *rdma_helper_alloc_counters(size_t count)
 {
-	return (void __force *)__alloc_percpu(count * sizeof(u64), sizeof(u64));
+	return __alloc_percpu(count * sizeof(u64), sizeof(u64));
 }
 
-void rdma_helper_free_counters(void *counters)
+void rdma_helper_free_counters(u64 __percpu *counters)
 {
-	free_percpu((void __force __percpu *)counters);
+	free_percpu(counters);
 }
 
-u64 rdma_helper_counter_add(void *counters, size_t index, u64 amount)
+u64 rdma_helper_counter_add(u64 __percpu *counters, size_t index, u64 amount)
 {
-	return this_cpu_add_return(((u64 __force __percpu *)counters)[index], amount);
+	return this_cpu_add_return(counters[index], amount);
 }
 
-u64 rdma_helper_counter_sum(void *counters, size_t index)
+u64 rdma_helper_counter_sum(u64 __percpu *counters, size_t index)
 {
 	u64 sum = 0;
 	int cpu;
 
 	for_each_possible_cpu(cpu)
-		sum += READ_ONCE(per_cpu_ptr((u64 __force __percpu *)counters, cpu)[index]);
+		sum += READ_ONCE(per_cpu_ptr(counters, cpu)[index]);
 	return sum;
 }
 

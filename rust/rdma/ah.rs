@@ -105,7 +105,9 @@ impl<'a> AhAttr<'a> {
         // SAFETY: By the invariant the bytes are initialised, and any are valid integers.
         unsafe {
             match self.0.type_ {
-                bindings::RDMA_AH_ATTR_TYPE_IB => Some((link.ib.dlid.into(), link.ib.src_path_bits)),
+                bindings::RDMA_AH_ATTR_TYPE_IB => {
+                    Some((link.ib.dlid.into(), link.ib.src_path_bits))
+                }
                 bindings::RDMA_AH_ATTR_TYPE_OPA => Some((link.opa.dlid, link.opa.src_path_bits)),
                 _ => None,
             }
@@ -124,8 +126,19 @@ impl<'a> AhAttr<'a> {
 
     /// Returns the index of the source GID and the rest of the GRH, if there is one.
     pub fn grh(&self) -> Option<(u8, Route)> {
-        let bindings::ib_global_route { flow_label, sgid_index, hop_limit, traffic_class, .. } = self.0.grh;
-        let route = Route { dgid: gid::from_raw(&self.0.grh.dgid), flow_label, hop_limit, traffic_class };
+        let bindings::ib_global_route {
+            flow_label,
+            sgid_index,
+            hop_limit,
+            traffic_class,
+            ..
+        } = self.0.grh;
+        let route = Route {
+            dgid: gid::from_raw(&self.0.grh.dgid),
+            flow_label,
+            hop_limit,
+            traffic_class,
+        };
         (u32::from(self.0.ah_flags) & bindings::IB_AH_GRH != 0).then_some((sgid_index, route))
     }
 
@@ -175,11 +188,17 @@ impl RawAh {
     /// # Safety
     ///
     /// `pd` belongs to `device`, and outlives the result.
-    pub(crate) unsafe fn new(device: &Attached, pd: *mut bindings::ib_pd, attr: &AhAttr<'_>) -> Result<Self> {
+    pub(crate) unsafe fn new(
+        device: &Attached,
+        pd: *mut bindings::ib_pd,
+        attr: &AhAttr<'_>,
+    ) -> Result<Self> {
         // The function writes to its argument for a while, and takes a reference of its own.
         let mut copy = attr.0;
         // SAFETY: A source that is not null is valid by the invariant of `attr`.
-        if !copy.grh.sgid_attr.is_null() && unsafe { (*copy.grh.sgid_attr).device } != device.as_raw() {
+        if !copy.grh.sgid_attr.is_null()
+            && unsafe { (*copy.grh.sgid_attr).device } != device.as_raw()
+        {
             return Err(EINVAL);
         }
         // The driver picks the member of the union by its port, not by the type.
@@ -190,7 +209,10 @@ impl RawAh {
         }
         // SAFETY: By the contract `pd` is valid, and the attributes are for its device.
         let raw = from_err_ptr(unsafe { bindings::rdma_create_ah(pd, &mut copy, 0) })?;
-        Ok(Self { raw: NonNull::new(raw).ok_or(ENOMEM)?, _device: device.clone() })
+        Ok(Self {
+            raw: NonNull::new(raw).ok_or(ENOMEM)?,
+            _device: device.clone(),
+        })
     }
 
     pub(crate) fn as_raw(&self) -> *mut bindings::ib_ah {

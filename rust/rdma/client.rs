@@ -100,7 +100,11 @@ impl<T> Slot<T> {
     /// Makes a slot.
     pub const fn vacant() -> Self {
         let taken = kernel::sync::atomic::Atomic::new(false);
-        Self { raw: Opaque::zeroed(), taken, client: core::marker::PhantomData }
+        Self {
+            raw: Opaque::zeroed(),
+            taken,
+            client: core::marker::PhantomData,
+        }
     }
 }
 
@@ -133,8 +137,12 @@ impl<T: HasSlot> Registration<T> {
             let released = Arc::pin_init(Latch::new(), GFP_KERNEL)?;
             let slot = KBox::<PerDevice<T>>::new_uninit(GFP_KERNEL)?;
             // INVARIANT: Both ways out of the client's hold on the device wait for `released`.
-            let attachment = Attachment { device: NonNull::new(device).ok_or(ENODEV)?, released: released.clone() };
-            let data = T::add(Attached(Arc::new(attachment, GFP_KERNEL)?)).inspect_err(|_| released.wait())?;
+            let attachment = Attachment {
+                device: NonNull::new(device).ok_or(ENODEV)?,
+                released: released.clone(),
+            };
+            let data = T::add(Attached(Arc::new(attachment, GFP_KERNEL)?))
+                .inspect_err(|_| released.wait())?;
             let data = KBox::into_raw(KBox::write(slot, (data, released)));
             // SAFETY: This runs within `add`, for the client that is being added to the device.
             unsafe { bindings::ib_set_client_data(device, T::slot().raw.get(), data.cast()) };
@@ -147,7 +155,8 @@ impl<T: HasSlot> Registration<T> {
     /// Only ib_core calls this, once for each `add` that succeeded, with the data of that call.
     unsafe extern "C" fn remove(_: *mut bindings::ib_device, data: *mut c_void) {
         // SAFETY: By the contract, `add` leaked this box.
-        let (data, released) = KBox::into_inner(unsafe { KBox::<PerDevice<T>>::from_raw(data.cast()) });
+        let (data, released) =
+            KBox::into_inner(unsafe { KBox::<PerDevice<T>>::from_raw(data.cast()) });
         drop(data);
         released.wait();
     }

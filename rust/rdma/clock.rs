@@ -12,7 +12,10 @@ pub const TICK: u32 = 1000u64.div_ceil(HZ) as u32;
 /// Returns monotonic milliseconds from an arbitrary origin, at the resolution of a tick.
 #[inline]
 pub fn millis() -> u64 {
-    kernel::static_assert!(usize::BITS == 64, "a narrower load of `jiffies_64` could tear");
+    kernel::static_assert!(
+        usize::BITS == 64,
+        "a narrower load of `jiffies_64` could tear"
+    );
     // SAFETY: The variable is always there, and an aligned volatile load is `READ_ONCE`.
     let jiffies = unsafe { (&raw const bindings::jiffies_64).read_volatile() };
     match 1000 % HZ {

@@ -11,7 +11,7 @@ use kernel::prelude::*;
 /// # Invariants
 ///
 /// The pointer is a per-CPU allocation of `N` `u64`s that this value owns.
-pub struct Counters<const N: usize>(NonNull<c_void>);
+pub struct Counters<const N: usize>(NonNull<u64>);
 
 // SAFETY: Per-CPU memory can be used and freed from any thread.
 unsafe impl<const N: usize> Send for Counters<N> {}
@@ -22,7 +22,9 @@ impl<const N: usize> Counters<N> {
     /// Makes counters that are zero. May sleep.
     pub fn new() -> Result<Self> {
         // SAFETY: The function has no preconditions.
-        NonNull::new(unsafe { bindings::rdma_helper_alloc_counters(N) }).map(Self).ok_or(ENOMEM)
+        NonNull::new(unsafe { bindings::rdma_helper_alloc_counters(N) }.cast())
+            .map(Self)
+            .ok_or(ENOMEM)
     }
 
     /// Adds to a counter, if there is such a one, and returns this CPU's part of it.

@@ -56,21 +56,38 @@ impl Device {
     fn numbers(&self) -> (u32, u32) {
         let device = self.as_raw();
         // SAFETY: Both fields are set before registration and stay.
-        let (switch, count) = unsafe { (bindings::ib_device::is_switch_raw(device), (*device).phys_port_cnt) };
-        if switch != 0 { (0, 0) } else { (1, count) }
+        let (switch, count) = unsafe {
+            (
+                bindings::ib_device::is_switch_raw(device),
+                (*device).phys_port_cnt,
+            )
+        };
+        if switch != 0 {
+            (0, 0)
+        } else {
+            (1, count)
+        }
     }
 
     /// Returns a port, or `EINVAL` if there is no such one.
     #[inline]
     pub fn port(&self, number: u32) -> Result<Port<'_>> {
         let (first, last) = self.numbers();
-        (first <= number && number <= last).then_some(Port { device: self, number }).ok_or(EINVAL)
+        (first <= number && number <= last)
+            .then_some(Port {
+                device: self,
+                number,
+            })
+            .ok_or(EINVAL)
     }
 
     /// Returns every port.
     pub fn ports(&self) -> impl Iterator<Item = Port<'_>> {
         let (first, last) = self.numbers();
-        (first..=last).map(|number| Port { device: self, number })
+        (first..=last).map(|number| Port {
+            device: self,
+            number,
+        })
     }
 }
 
@@ -81,7 +98,10 @@ pub struct PortState(pub u8);
 impl PortState {
     /// Returns whether the port carries data.
     pub fn is_active(self) -> bool {
-        matches!(self.0.into(), bindings::IB_PORT_ACTIVE | bindings::IB_PORT_ACTIVE_DEFER)
+        matches!(
+            self.0.into(),
+            bindings::IB_PORT_ACTIVE | bindings::IB_PORT_ACTIVE_DEFER
+        )
     }
 }
 
@@ -164,7 +184,9 @@ impl<'a> Port<'a> {
     /// Returns the size of the GID table.
     pub fn gid_slots(self) -> u32 {
         // SAFETY: The data are valid, and this field never changes.
-        unsafe { (*self.data()).immutable.gid_tbl_len }.try_into().unwrap_or(0)
+        unsafe { (*self.data()).immutable.gid_tbl_len }
+            .try_into()
+            .unwrap_or(0)
     }
 
     /// Returns the LMC from ib_core's cache, in any context.
@@ -189,7 +211,9 @@ impl<'a> Port<'a> {
     pub fn query(self) -> Result<PortAttributes> {
         let mut attr = bindings::ib_port_attr::default();
         // SAFETY: The device and the port are valid, and `attr` is writable.
-        to_result(unsafe { bindings::ib_query_port(self.device.as_raw(), self.number, &mut attr) })?;
+        to_result(unsafe {
+            bindings::ib_query_port(self.device.as_raw(), self.number, &mut attr)
+        })?;
         Ok(PortAttributes {
             state: PortState(attr.state as u8),
             lid: attr.lid,

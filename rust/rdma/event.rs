@@ -45,7 +45,15 @@ impl<H: Handler> Registration<H> {
     /// Registers `handler`.
     pub fn new(device: Attached, handler: H) -> Result<Pin<KBox<Self>>> {
         let raw = Opaque::zeroed();
-        let this = KBox::pin(Self { raw, handler, device }, GFP_KERNEL).map_err(|_| ENOMEM)?;
+        let this = KBox::pin(
+            Self {
+                raw,
+                handler,
+                device,
+            },
+            GFP_KERNEL,
+        )
+        .map_err(|_| ENOMEM)?;
         let raw = this.raw.get();
         // SAFETY: The struct is pinned, and is unregistered before it or the device goes.
         unsafe {
@@ -64,9 +72,13 @@ impl<H: Handler> Registration<H> {
     /// # Safety
     ///
     /// `raw` is the registered field of a `Registration<H>`, and `event` is valid.
-    unsafe extern "C" fn dispatch(raw: *mut bindings::ib_event_handler, event: *mut bindings::ib_event) {
+    unsafe extern "C" fn dispatch(
+        raw: *mut bindings::ib_event_handler,
+        event: *mut bindings::ib_event,
+    ) {
         // SAFETY: By the contract. Unregistering waits for this call.
-        let (this, event) = unsafe { (&*container_of!(Opaque::cast_from(raw), Self, raw), &*event) };
+        let (this, event) =
+            unsafe { (&*container_of!(Opaque::cast_from(raw), Self, raw), &*event) };
         let kind = match event.event {
             bindings::IB_EVENT_PORT_ACTIVE => Event::Active,
             bindings::IB_EVENT_PORT_ERR => Event::Error,

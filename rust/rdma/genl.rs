@@ -39,7 +39,12 @@ pub enum Kind {
 pub trait Dump: Send {
     /// Writes the message at `position` or the first one after it, and returns where to go on.
     /// Returns none at the end. A message that did not fit is asked for again.
-    fn fill(&self, request: &Request<'_>, position: usize, message: &mut Message<'_>) -> Result<Option<usize>>;
+    fn fill(
+        &self,
+        request: &Request<'_>,
+        position: usize,
+        message: &mut Message<'_>,
+    ) -> Result<Option<usize>>;
 }
 
 /// What serves an operation. It may sleep.
@@ -95,8 +100,13 @@ unsafe impl<F: Family> Send for Registration<F> {}
 unsafe impl<F: Family> Sync for Registration<F> {}
 
 fn name(text: &CStr) -> Result<[u8; bindings::GENL_NAMSIZ as usize]> {
-    let (mut name, text) = ([0; bindings::GENL_NAMSIZ as usize], text.to_bytes_with_nul());
-    name.get_mut(..text.len()).ok_or(EINVAL)?.copy_from_slice(text);
+    let (mut name, text) = (
+        [0; bindings::GENL_NAMSIZ as usize],
+        text.to_bytes_with_nul(),
+    );
+    name.get_mut(..text.len())
+        .ok_or(EINVAL)?
+        .copy_from_slice(text);
     Ok(name)
 }
 
@@ -115,7 +125,11 @@ fn policy(operation: &Operation) -> Result<KVec<bindings::nla_policy>> {
             Kind::Text(len) => (bindings::NLA_NUL_STRING, len),
             Kind::Bytes(len) => (bindings::NLA_BINARY, len),
         };
-        *policy.get_mut(id as usize).ok_or(EINVAL)? = bindings::nla_policy { type_: kind as u8, len, ..Default::default() };
+        *policy.get_mut(id as usize).ok_or(EINVAL)? = bindings::nla_policy {
+            type_: kind as u8,
+            len,
+            ..Default::default()
+        };
     }
     Ok(policy)
 }
@@ -131,19 +145,33 @@ impl<F: Family> Registration<F> {
             let policy = policy(operation)?;
             let mut raw = bindings::genl_ops {
                 cmd: operation.command.try_into()?,
-                flags: if operation.privileged { bindings::GENL_ADMIN_PERM as u8 } else { 0 },
+                flags: if operation.privileged {
+                    bindings::GENL_ADMIN_PERM as u8
+                } else {
+                    0
+                },
                 policy: policy.as_ptr(),
                 maxattr: policy.len() as u32 - 1,
                 ..Default::default()
             };
             match operation.handler {
                 Handler::Do(_) => raw.doit = Some(Self::serve),
-                Handler::Dump(_) => (raw.start, raw.dumpit, raw.done) = (Some(Self::start), Some(Self::dump), Some(Self::done)),
+                Handler::Dump(_) => {
+                    raw.start = Some(Self::start);
+                    raw.dumpit = Some(Self::dump);
+                    raw.done = Some(Self::done);
+                }
             }
             operations.push(raw, GFP_KERNEL)?;
             policies.push(policy, GFP_KERNEL)?;
         }
-        let group = KBox::new(bindings::genl_multicast_group { name: name(F::GROUP)?, flags: 0 }, GFP_KERNEL)?;
+        let group = KBox::new(
+            bindings::genl_multicast_group {
+                name: name(F::GROUP)?,
+                flags: 0,
+            },
+            GFP_KERNEL,
+        )?;
         let mut family = bindings::genl_family {
             name: name(F::NAME)?,
             version: F::VERSION,
@@ -172,10 +200,16 @@ impl<F: Family> Registration<F> {
     }
 
     /// Sends a message to the group, in the namespaces that may use `device`, without sleeping.
-    pub fn notify(&self, device: &Device, command: u32, fill: impl FnOnce(&mut Message<'_>) -> Result) -> Result {
+    pub fn notify(
+        &self,
+        device: &Device,
+        command: u32,
+        fill: impl FnOnce(&mut Message<'_>) -> Result,
+    ) -> Result {
         let (family, buffer) = (self.family.get(), Buffer::new(to_gfp(NOWAIT))?);
         // SAFETY: The buffer is ours, and the family is registered.
-        let mut message = unsafe { Message::begin(buffer.as_raw(), family, (0, 0), 0, command as u8)? };
+        let mut message =
+            unsafe { Message::begin(buffer.as_raw(), family, (0, 0), 0, command as u8)? };
         fill(&mut message)?;
         message.end();
         let _rcu = crate::rcu::read_lock();
@@ -185,13 +219,19 @@ impl<F: Family> Registration<F> {
             if bindings::rdma_dev_access_netns(device.as_raw(), ptr::null()) {
                 bindings::genlmsg_multicast_allns(family, buffer.into_raw(), 0, 0)
             } else {
-                bindings::rdma_helper_genlmsg_multicast_to_device_net(family, device.as_raw(), buffer.into_raw())
+                bindings::rdma_helper_genlmsg_multicast_to_device_net(
+                    family,
+                    device.as_raw(),
+                    buffer.into_raw(),
+                )
             }
         })
     }
 
     fn handler(request: &Request<'_>) -> Option<Handler> {
-        let found = F::OPERATIONS.iter().find(|operation| operation.command == request.command().into());
+        let found = F::OPERATIONS
+            .iter()
+            .find(|operation| operation.command == request.command().into());
         found.map(|operation| operation.handler)
     }
 
@@ -221,12 +261,17 @@ impl<F: Family> Registration<F> {
     /// # Safety
     ///
     /// `callback` is that of a dump of this family, and nothing else uses it during `'a`.
-    unsafe fn parts<'a>(callback: *mut bindings::netlink_callback) -> (Request<'a>, &'a mut *mut Progress) {
+    unsafe fn parts<'a>(
+        callback: *mut bindings::netlink_callback,
+    ) -> (Request<'a>, &'a mut *mut Progress) {
         // SAFETY: By the contract. Generic netlink keeps the request in `data`, and leaves the
         // scratch area, which starts out zeroed, to the family.
         unsafe {
             let info = &raw mut (*(*callback).data.cast::<bindings::genl_dumpit_info>()).info;
-            (Request::from_raw(info, F::OPERATIONS), &mut *(&raw mut (*callback).__bindgen_anon_1).cast())
+            (
+                Request::from_raw(info, F::OPERATIONS),
+                &mut *(&raw mut (*callback).__bindgen_anon_1).cast(),
+            )
         }
     }
 
@@ -249,7 +294,10 @@ impl<F: Family> Registration<F> {
     /// # Safety
     ///
     /// Only generic netlink calls this, between a `start` that succeeded and its `done`.
-    unsafe extern "C" fn dump(skb: *mut bindings::sk_buff, callback: *mut bindings::netlink_callback) -> c_int {
+    unsafe extern "C" fn dump(
+        skb: *mut bindings::sk_buff,
+        callback: *mut bindings::netlink_callback,
+    ) -> c_int {
         // SAFETY: By the contract, `start` has left its box there.
         let (request, (dump, position)) = unsafe {
             let (request, progress) = Self::parts(callback);
@@ -258,7 +306,8 @@ impl<F: Family> Registration<F> {
         // Netlink takes `EMSGSIZE` for "call again", unless the buffer is empty.
         from_result(|| loop {
             // SAFETY: The buffer is lent to this call.
-            let mut message = unsafe { request.begin_reply(skb, bindings::NLM_F_MULTI as c_int) }.map_err(|_| EMSGSIZE)?;
+            let mut message = unsafe { request.begin_reply(skb, bindings::NLM_F_MULTI as c_int) }
+                .map_err(|_| EMSGSIZE)?;
             let Some(next) = dump.fill(&request, *position, &mut message)? else {
                 return Ok(0);
             };

@@ -68,7 +68,9 @@ impl<'a> Entry<'a> {
         if attr.addr().wrapping_neg() <= bindings::MAX_ERRNO as usize {
             return Err(from_err_ptr(attr.cast_mut()).err().unwrap_or(ENOENT));
         }
-        NonNull::new(attr.cast_mut()).map(|attr| Self(attr, PhantomData)).ok_or(ENOENT)
+        NonNull::new(attr.cast_mut())
+            .map(|attr| Self(attr, PhantomData))
+            .ok_or(ENOENT)
     }
 
     /// Takes a further reference to an entry of `port`. One of another port gives `EINVAL`.
@@ -92,7 +94,11 @@ impl<'a> Entry<'a> {
     pub fn at(port: Port<'a>, index: u16) -> Result<Self> {
         // SAFETY: The device is valid for `'a`, and the function checks the index.
         unsafe {
-            Self::adopt(bindings::rdma_get_gid_attr(port.device().as_raw(), port.number(), index.into()))
+            Self::adopt(bindings::rdma_get_gid_attr(
+                port.device().as_raw(),
+                port.number(),
+                index.into(),
+            ))
         }
     }
 
@@ -101,7 +107,13 @@ impl<'a> Entry<'a> {
         let (device, gid) = (port.device().as_raw(), to_raw(gid));
         // SAFETY: The device is valid for `'a`, and the function only compares `net_device`.
         unsafe {
-            Self::adopt(bindings::rdma_find_gid_by_port(device, &gid, kind.0, port.number(), net_device.0))
+            Self::adopt(bindings::rdma_find_gid_by_port(
+                device,
+                &gid,
+                kind.0,
+                port.number(),
+                net_device.0,
+            ))
         }
     }
 

@@ -10,7 +10,11 @@ use kernel::{prelude::*, sync::LockClassKey, types::Opaque};
 #[macro_export]
 macro_rules! new_irq_lock {
     ($value:expr) => {
-        $crate::irq_lock::IrqLock::new($value, kernel::optional_name!(), kernel::static_lock_class!())
+        $crate::irq_lock::IrqLock::new(
+            $value,
+            kernel::optional_name!(),
+            kernel::static_lock_class!(),
+        )
     };
 }
 
@@ -31,7 +35,11 @@ unsafe impl<T: Send> Sync for IrqLock<T> {}
 
 impl<T> IrqLock<T> {
     /// Makes the initialiser. See [`new_irq_lock`].
-    pub fn new(value: T, name: &'static CStr, key: Pin<&'static LockClassKey>) -> impl PinInit<Self> {
+    pub fn new(
+        value: T,
+        name: &'static CStr,
+        key: Pin<&'static LockClassKey>,
+    ) -> impl PinInit<Self> {
         pin_init!(Self {
             // SAFETY: The slot is writable, and the name and the key live for ever.
             lock <- Opaque::ffi_init(|slot| unsafe {

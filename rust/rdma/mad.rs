@@ -117,7 +117,12 @@ impl Agent {
     ///
     /// It receives replies, and the requests with the method `listen`. Only one agent of a port can
     /// have that. ib_mad lets an agent that does not listen have 128 requests out, not 16.
-    pub fn new(device: Attached, port: u32, listen: Option<u8>, owner: Arc<dyn Wake>) -> Result<Self> {
+    pub fn new(
+        device: Attached,
+        port: u32,
+        listen: Option<u8>,
+        owner: Arc<dyn Wake>,
+    ) -> Result<Self> {
         let shared = pin_init!(Shared { queues <- new_spinlock!(Queues::default()), owner });
         let shared = Arc::pin_init(shared, GFP_KERNEL)?;
         let mut request = bindings::ib_mad_reg_req {
@@ -135,7 +140,11 @@ impl Agent {
                 device.as_raw(),
                 port,
                 bindings::IB_QPT_GSI,
-                if listen.is_some() { &mut request } else { ptr::null_mut() },
+                if listen.is_some() {
+                    &mut request
+                } else {
+                    ptr::null_mut()
+                },
                 bindings::IB_MGMT_RMPP_VERSION as u8,
                 Some(Self::on_send),
                 Some(Self::on_receive),
@@ -143,7 +152,11 @@ impl Agent {
                 0,
             )
         })?;
-        Ok(Self { raw: NonNull::new(raw).ok_or(ENOMEM)?, shared, device })
+        Ok(Self {
+            raw: NonNull::new(raw).ok_or(ENOMEM)?,
+            shared,
+            device,
+        })
     }
 
     /// Makes a peer.
@@ -151,7 +164,11 @@ impl Agent {
         // SAFETY: The QP and its domain are ib_mad's, which keeps them until the clients that
         // registered after it, as ours did, have let go of the device.
         let ah = unsafe { RawAh::new(&self.device, (*(*self.raw.as_ptr()).qp).pd, attr)? };
-        Ok(Peer { ah: Arc::new(ah, NOWAIT)?, qpn, pkey_index })
+        Ok(Peer {
+            ah: Arc::new(ah, NOWAIT)?,
+            qpn,
+            pkey_index,
+        })
     }
 
     /// Makes a peer of whoever sent `request` to this agent.
@@ -197,7 +214,13 @@ impl Agent {
             )
         })?;
 
-        let item = Item { buffer, peer: Some(peer.clone()), tag: mad.tag, at: Instant::now(), mad: Err(crate::errno::ENODATA) };
+        let item = Item {
+            buffer,
+            peer: Some(peer.clone()),
+            tag: mad.tag,
+            at: Instant::now(),
+            mad: Err(crate::errno::ENODATA),
+        };
         let mut queues = self.shared.queues.lock();
         queues.serial = queues.serial.wrapping_add(1);
         let serial = queues.serial;
@@ -209,7 +232,11 @@ impl Agent {
         // item keeps the handle until the send is over.
         let status = unsafe {
             let header = (*buffer).mad.cast::<u8>();
-            let data = if rmpp { bindings::ib_get_rmpp_segment(buffer, 1).cast() } else { header.add(HEADER_LEN) };
+            let data = if rmpp {
+                bindings::ib_get_rmpp_segment(buffer, 1).cast()
+            } else {
+                header.add(HEADER_LEN)
+            };
             header.copy_from_nonoverlapping(mad.header.as_ptr(), HEADER_LEN);
             data.copy_from_nonoverlapping(mad.data.as_ptr(), mad.data.len());
             (*buffer).ah = peer.ah.as_raw();
@@ -241,7 +268,11 @@ impl Agent {
         queues.unsolicited -= usize::from(item.peer.is_none());
         drop(queues);
         match item.peer {
-            Some(_) => Some(Event::Ended { tag: item.tag, reply: item.mad, elapsed: item.at.elapsed() }),
+            Some(_) => Some(Event::Ended {
+                tag: item.tag,
+                reply: item.mad,
+                elapsed: item.at.elapsed(),
+            }),
             None => item.mad.ok().map(Event::Request),
         }
     }
@@ -256,7 +287,8 @@ impl Agent {
         wc: *mut bindings::ib_mad_recv_wc,
     ) {
         // SAFETY: By the contract. Unregistering waits for this call.
-        let (shared, received) = unsafe { (&*(*agent).context.cast::<Shared>(), Received::from_raw(wc)) };
+        let (shared, received) =
+            unsafe { (&*(*agent).context.cast::<Shared>(), Received::from_raw(wc)) };
         if !buffer.is_null() {
             // SAFETY: By the contract. The send handler frees the buffer, and comes after this.
             let serial = unsafe { (*buffer).context[0] }.addr();
@@ -268,7 +300,13 @@ impl Agent {
 
         let mut queues = shared.queues.lock();
         queues.serial = queues.serial.wrapping_add(1);
-        let item = Item { buffer, peer: None, tag: 0, at: Instant::now(), mad: Ok(received) };
+        let item = Item {
+            buffer,
+            peer: None,
+            tag: 0,
+            at: Instant::now(),
+            mad: Ok(received),
+        };
         if queues.unsolicited < MAX_UNSOLICITED {
             if let Ok(node) = RBTreeNode::new(queues.serial, item, NOWAIT) {
                 queues.ready.insert(node);
@@ -282,13 +320,26 @@ impl Agent {
     /// # Safety
     ///
     /// Only ib_mad calls this, once for each buffer that an agent of this type posted.
-    unsafe extern "C" fn on_send(agent: *mut bindings::ib_mad_agent, wc: *mut bindings::ib_mad_send_wc) {
+    unsafe extern "C" fn on_send(
+        agent: *mut bindings::ib_mad_agent,
+        wc: *mut bindings::ib_mad_send_wc,
+    ) {
         // SAFETY: By the contract. Unregistering waits until the buffer is freed, below.
-        let (shared, buffer, status) = unsafe { (&*(*agent).context.cast::<Shared>(), (*wc).send_buf, (*wc).status) };
+        let (shared, buffer, status) = unsafe {
+            (
+                &*(*agent).context.cast::<Shared>(),
+                (*wc).send_buf,
+                (*wc).status,
+            )
+        };
         // SAFETY: By the contract, the buffer is ours again.
         let serial = unsafe { (*buffer).context[0] }.addr();
         let mut queues = shared.queues.lock();
-        if let Some(item) = queues.posted.get_mut(&serial).filter(|item| item.mad.is_err()) {
+        if let Some(item) = queues
+            .posted
+            .get_mut(&serial)
+            .filter(|item| item.mad.is_err())
+        {
             item.mad = Err(match status {
                 bindings::IB_WC_SUCCESS => crate::errno::ENODATA,
                 bindings::IB_WC_RESP_TIMEOUT_ERR => crate::errno::ETIMEDOUT,

@@ -28,7 +28,14 @@ pub fn known_group(port: Port<'_>, mgid: gid::Bytes) -> Option<Record> {
     let (mut mgid, mut record) = (gid::to_raw(mgid), Record::default());
     // SAFETY: The port exists and has an SA, so the layer has set it up. Both structs are ours.
     let found = port.has_sa()
-        && unsafe { bindings::ib_sa_get_mcmember_rec(port.device().as_raw(), port.number(), &mut mgid, &mut record) } == 0;
+        && unsafe {
+            bindings::ib_sa_get_mcmember_rec(
+                port.device().as_raw(),
+                port.number(),
+                &mut mgid,
+                &mut record,
+            )
+        } == 0;
     found.then_some(record)
 }
 
@@ -57,7 +64,13 @@ unsafe impl Send for Join {}
 
 impl Join {
     /// Starts to join with the fields of `record` that `mask` names, and wakes `owner` on news.
-    pub fn new(device: &Attached, port: u32, mut record: Record, mask: u64, owner: Arc<dyn Wake>) -> Result<Self> {
+    pub fn new(
+        device: &Attached,
+        port: u32,
+        mut record: Record,
+        mask: u64,
+        owner: Arc<dyn Wake>,
+    ) -> Result<Self> {
         if !device.port(port)?.has_sa() {
             return Err(EOPNOTSUPP);
         }
@@ -82,7 +95,11 @@ impl Join {
                 core::ptr::from_ref(&*shared).cast_mut().cast(),
             )
         })?;
-        Ok(Self { raw: NonNull::new(raw).ok_or(ENOMEM)?, shared, _device: device.clone() })
+        Ok(Self {
+            raw: NonNull::new(raw).ok_or(ENOMEM)?,
+            shared,
+            _device: device.clone(),
+        })
     }
 
     /// Takes the latest news: the group once the port is a member, or why it is not. An error is

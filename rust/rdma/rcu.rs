@@ -44,7 +44,13 @@ impl<T> Prepared<T> {
 
     /// Moves `value` to the heap.
     pub fn new(value: T, flags: Flags) -> Result<Self> {
-        Ok(Self(KBox::new(Node { head: Opaque::zeroed(), value }, flags)?))
+        Ok(Self(KBox::new(
+            Node {
+                head: Opaque::zeroed(),
+                value,
+            },
+            flags,
+        )?))
     }
 
     /// Returns the value.
@@ -123,7 +129,8 @@ impl<T: Send + Sync + 'static> Cell<T> {
 
     /// Replaces the value.
     pub fn set(&self, value: Option<Prepared<T>>) {
-        self.0.replace(value.map_or(ptr::null_mut(), |value| KBox::into_raw(value.0)));
+        self.0
+            .replace(value.map_or(ptr::null_mut(), |value| KBox::into_raw(value.0)));
     }
 }
 

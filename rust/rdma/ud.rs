@@ -57,7 +57,8 @@ impl Datagram<'_> {
     /// Returns the GIDs that it came from and went to, if it has a GRH.
     pub fn gids(&self) -> Option<(gid::Bytes, gid::Bytes)> {
         let (rest, dgid) = self.grh.split_last_chunk()?;
-        (self.wc.wc_flags & bindings::IB_WC_GRH as c_int != 0).then_some((*rest.last_chunk()?, *dgid))
+        (self.wc.wc_flags & bindings::IB_WC_GRH as c_int != 0)
+            .then_some((*rest.last_chunk()?, *dgid))
     }
 }
 
@@ -93,7 +94,10 @@ impl Sender {
     /// Makes an address handle.
     pub fn create_ah(&self, attr: &AhAttr<'_>) -> Result<Ah<'_>> {
         // SAFETY: The domain is the device's, and the result borrows its owner.
-        Ok(Ah(unsafe { RawAh::new(&self.resources.device, self.resources.pd, attr)? }, self))
+        Ok(Ah(
+            unsafe { RawAh::new(&self.resources.device, self.resources.pd, attr)? },
+            self,
+        ))
     }
 
     /// Makes the address handle that leads back to whoever sent `datagram` to this port alone.
@@ -104,7 +108,13 @@ impl Sender {
         // aligned. The reference that the function leaves in `attr` is to an entry of this device.
         to_result(unsafe {
             let grh = datagram.grh.as_ptr().cast();
-            bindings::ib_init_ah_attr_from_wc(device.as_raw(), *port, datagram.wc, grh, attr.as_raw())
+            bindings::ib_init_ah_attr_from_wc(
+                device.as_raw(),
+                *port,
+                datagram.wc,
+                grh,
+                attr.as_raw(),
+            )
         })?;
         self.create_ah(&attr)
     }
@@ -125,13 +135,21 @@ impl Sender {
 
         let _turn = self.turn.lock();
         let mut sge = buffer.map(&self.resources, true)?;
-        let mut wr = bindings::ib_ud_wr { ah: ah.0.as_raw(), remote_qpn: qpn, remote_qkey: self.qkey, ..Default::default() };
+        let mut wr = bindings::ib_ud_wr {
+            ah: ah.0.as_raw(),
+            remote_qpn: qpn,
+            remote_qkey: self.qkey,
+            ..Default::default()
+        };
         wr.wr.__bindgen_anon_1.wr_cqe = sent.cqe.get();
         (wr.wr.sg_list, wr.wr.num_sge) = (&mut sge, 1);
-        (wr.wr.opcode, wr.wr.send_flags) = (bindings::IB_WR_SEND, bindings::IB_SEND_SIGNALED as c_int);
+        (wr.wr.opcode, wr.wr.send_flags) =
+            (bindings::IB_WR_SEND, bindings::IB_SEND_SIGNALED as c_int);
         let handlers = Arc::into_raw(sent.clone());
         // SAFETY: The buffer and the handle stay until the completion, for which this waits.
-        let posted = to_result(unsafe { bindings::rdma_helper_ib_post_send(self.resources.qp, (&raw const wr).cast()) });
+        let posted = to_result(unsafe {
+            bindings::rdma_helper_ib_post_send(self.resources.qp, (&raw const wr).cast())
+        });
         match posted {
             Ok(()) => sent.done.wait(),
             // SAFETY: There will be no completion to take this reference.
@@ -140,7 +158,9 @@ impl Sender {
         buffer.unmap(&self.resources, true);
         posted?;
         // SAFETY: The handler wrote the status before it opened the latch.
-        (unsafe { *sent.status.get() } == bindings::IB_WC_SUCCESS).then_some(()).ok_or(EIO)
+        (unsafe { *sent.status.get() } == bindings::IB_WC_SUCCESS)
+            .then_some(())
+            .ok_or(EIO)
     }
 
     /// # Safety
@@ -150,7 +170,11 @@ impl Sender {
         // SAFETY: By the contract the CQE is that of a `Sent` with a reference for this call, and
         // `send` reads the status only after the latch opens.
         let sent = unsafe {
-            let sent = Arc::from_raw(container_of!(Opaque::cast_from((*wc).__bindgen_anon_1.wr_cqe), Sent, cqe));
+            let sent = Arc::from_raw(container_of!(
+                Opaque::cast_from((*wc).__bindgen_anon_1.wr_cqe),
+                Sent,
+                cqe
+            ));
             *sent.status.get() = (*wc).status;
             sent
         };
@@ -190,7 +214,13 @@ unsafe impl Sync for QueuePair {}
 
 impl QueuePair {
     /// Makes a queue pair that is ready to send and to receive.
-    pub fn new(device: Attached, port: u32, pkey_index: u16, qkey: u32, receiver: Receiver) -> Result<Self> {
+    pub fn new(
+        device: Attached,
+        port: u32,
+        pkey_index: u16,
+        qkey: u32,
+        receiver: Receiver,
+    ) -> Result<Self> {
         let resources = Resources::new(device, port, pkey_index, qkey, RECEIVES as u32)?;
         let endpoint = pin_init!(Endpoint {
             sender <- pin_init!(Sender { resources, qkey, turn <- new_mutex!(()) }),
@@ -200,13 +230,28 @@ impl QueuePair {
         let endpoint: Pin<KBox<Endpoint>> = KBox::pin_init(endpoint, GFP_KERNEL)?;
         let mut slots = KVec::with_capacity(RECEIVES, GFP_KERNEL)?;
         for _ in 0..RECEIVES {
-            let cqe = bindings::ib_cqe { done: Some(Self::on_received) };
+            let cqe = bindings::ib_cqe {
+                done: Some(Self::on_received),
+            };
             let buffer = Buffer::with_contents(&[0; GRH_LEN + MAX_PAYLOAD])?;
-            slots.push(UnsafeCell::new(Slot { cqe, buffer, endpoint: &*endpoint }), GFP_KERNEL)?;
+            slots.push(
+                UnsafeCell::new(Slot {
+                    cqe,
+                    buffer,
+                    endpoint: &*endpoint,
+                }),
+                GFP_KERNEL,
+            )?;
         }
-        let this = Self { slots, groups: KVec::new(), endpoint };
+        let this = Self {
+            slots,
+            groups: KVec::new(),
+            endpoint,
+        };
         // SAFETY: No slot is posted yet, and `this` drains the queue before it frees them.
-        this.slots.iter().try_for_each(|slot| unsafe { Self::post(slot.get()) })?;
+        this.slots
+            .iter()
+            .try_for_each(|slot| unsafe { Self::post(slot.get()) })?;
         Ok(this)
     }
 
@@ -220,7 +265,9 @@ impl QueuePair {
         self.detach(mgid);
         self.groups.reserve(1, GFP_KERNEL)?;
         // SAFETY: The queue pair is there, and the function copies the GID.
-        to_result(unsafe { bindings::ib_attach_mcast(self.sender().resources.qp, &mut gid::to_raw(mgid), mlid) })?;
+        to_result(unsafe {
+            bindings::ib_attach_mcast(self.sender().resources.qp, &mut gid::to_raw(mgid), mlid)
+        })?;
         Ok(self.groups.push((mgid, mlid), GFP_KERNEL)?)
     }
 
@@ -241,9 +288,14 @@ impl QueuePair {
     /// The caller owns the slot, which stays until its completion, as its endpoint does.
     unsafe fn post(slot: *mut Slot) -> Result {
         // SAFETY: By the contract.
-        let (buffer, resources) = unsafe { (&mut (*slot).buffer, &(*(*slot).endpoint).sender.resources) };
+        let (buffer, resources) =
+            unsafe { (&mut (*slot).buffer, &(*(*slot).endpoint).sender.resources) };
         let mut sge = buffer.map(resources, false)?;
-        let mut wr = bindings::ib_recv_wr { sg_list: &mut sge, num_sge: 1, ..Default::default() };
+        let mut wr = bindings::ib_recv_wr {
+            sg_list: &mut sge,
+            num_sge: 1,
+            ..Default::default()
+        };
         // SAFETY: By the contract. After a failure the slot is still the caller's.
         unsafe {
             wr.__bindgen_anon_1.wr_cqe = &raw mut (*slot).cqe;
@@ -263,7 +315,10 @@ impl QueuePair {
         };
         buffer.unmap(&endpoint.sender.resources, false);
         if wc.status == bindings::IB_WC_SUCCESS {
-            let packet = buffer.bytes().get(..wc.byte_len as usize).unwrap_or_default();
+            let packet = buffer
+                .bytes()
+                .get(..wc.byte_len as usize)
+                .unwrap_or_default();
             if let Some((grh, payload)) = packet.split_first_chunk() {
                 (endpoint.receiver)(&endpoint.sender, &Datagram { wc, grh, payload });
             }

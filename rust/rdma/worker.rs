@@ -55,7 +55,7 @@ impl Drop for Queue {
 }
 
 /// What a [`Worker`] runs.
-pub trait Job: Send {
+pub trait Job: Send + Unpin {
     /// Does a bounded amount of work, and returns in how many milliseconds to run again unwoken.
     fn run(&mut self) -> Option<u32>;
 }
@@ -140,7 +140,7 @@ impl<J: Job> Worker<J> {
             let work = container_of!(item, bindings::delayed_work, work);
             &*container_of!(Opaque::cast_from(work), Self, work)
         };
-        let delay = this.job.lock().as_mut().and_then(Job::run);
+        let delay = Option::as_mut(&mut this.job.lock()).and_then(Job::run);
         if let Some(ms) = delay {
             // SAFETY: As in `wake`. A wake-up that is pending already takes precedence.
             unsafe {

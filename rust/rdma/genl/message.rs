@@ -31,11 +31,21 @@ impl<'a> Request<'a> {
     /// # Safety
     ///
     /// `info` is a request to a family with these operations, and is not changed during `'a`.
-    pub(super) unsafe fn from_raw(info: *const bindings::genl_info, operations: &[Operation]) -> Self {
+    pub(super) unsafe fn from_raw(
+        info: *const bindings::genl_info,
+        operations: &[Operation],
+    ) -> Self {
         // SAFETY: By the contract.
-        let mut this = Self { info: unsafe { &*info }, attributes: 0 };
-        let own = operations.iter().find(|operation| operation.command == this.command().into());
-        let ids = own.into_iter().flat_map(|operation| operation.attributes.iter().copied().flatten());
+        let mut this = Self {
+            info: unsafe { &*info },
+            attributes: 0,
+        };
+        let own = operations
+            .iter()
+            .find(|operation| operation.command == this.command().into());
+        let ids = own
+            .into_iter()
+            .flat_map(|operation| operation.attributes.iter().copied().flatten());
         // INVARIANT: The array goes up to the last attribute of the policy.
         this.attributes = ids.map(|&(id, _)| id as usize + 1).max().unwrap_or(0);
         this
@@ -55,8 +65,12 @@ impl<'a> Request<'a> {
         // the parser has checked to cover its header and to lie within the request.
         unsafe {
             let attribute = NonNull::new(*self.info.attrs.add(id as usize))?;
-            let len = usize::from(attribute.as_ref().nla_len).checked_sub(size_of::<bindings::nlattr>())?;
-            Some(core::slice::from_raw_parts(attribute.as_ptr().add(1).cast(), len))
+            let len = usize::from(attribute.as_ref().nla_len)
+                .checked_sub(size_of::<bindings::nlattr>())?;
+            Some(core::slice::from_raw_parts(
+                attribute.as_ptr().add(1).cast(),
+                len,
+            ))
         }
     }
 
@@ -69,7 +83,12 @@ impl<'a> Request<'a> {
     /// Returns whether the network namespace of the request may use `device`.
     pub fn may_use(&self, device: &Device) -> bool {
         // SAFETY: The device is there, and the request's socket keeps its namespace.
-        unsafe { bindings::rdma_dev_access_netns(device.as_raw(), bindings::rdma_helper_genl_info_net(self.info)) }
+        unsafe {
+            bindings::rdma_dev_access_netns(
+                device.as_raw(),
+                bindings::rdma_helper_genl_info_net(self.info),
+            )
+        }
     }
 
     pub(super) fn refuse(&self, Refusal(error, words): Refusal) -> Error {
@@ -84,7 +103,11 @@ impl<'a> Request<'a> {
     /// # Safety
     ///
     /// Nothing else uses `skb` while the result exists.
-    pub(super) unsafe fn begin_reply<'b>(&self, skb: *mut bindings::sk_buff, flags: c_int) -> Result<Message<'b>> {
+    pub(super) unsafe fn begin_reply<'b>(
+        &self,
+        skb: *mut bindings::sk_buff,
+        flags: c_int,
+    ) -> Result<Message<'b>> {
         let to = (self.info.snd_portid, self.info.snd_seq);
         // SAFETY: By the contract. The family of a request is registered.
         unsafe { Message::begin(skb, self.info.family, to, flags, self.command()) }
@@ -119,21 +142,36 @@ impl Message<'_> {
         if header.is_null() {
             return Err(EMSGSIZE);
         }
-        Ok(Self { skb, header, empty: true, _buffer: PhantomData })
+        Ok(Self {
+            skb,
+            header,
+            empty: true,
+            _buffer: PhantomData,
+        })
     }
 
     /// Appends an attribute with the bytes of `value`.
-    pub fn put<T: zerocopy::IntoBytes + zerocopy::Immutable + ?Sized>(&mut self, id: u32, value: &T) -> Result {
+    pub fn put<T: zerocopy::IntoBytes + zerocopy::Immutable + ?Sized>(
+        &mut self,
+        id: u32,
+        value: &T,
+    ) -> Result {
         let bytes = value.as_bytes();
         let len = i16::try_from(bytes.len()).map_err(|_| EMSGSIZE)?;
         self.empty = false;
         // SAFETY: By the invariant the buffer is ours, and the function checks for room.
-        to_result(unsafe { bindings::nla_put(self.skb, id as c_int, len.into(), bytes.as_ptr().cast()) })
+        to_result(unsafe {
+            bindings::nla_put(self.skb, id as c_int, len.into(), bytes.as_ptr().cast())
+        })
     }
 
     /// Appends a flag, if it is `set`.
     pub fn put_flag(&mut self, id: u32, set: bool) -> Result {
-        if set { self.put(id, &()) } else { Ok(()) }
+        if set {
+            self.put(id, &())
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -160,7 +198,9 @@ pub(super) struct Buffer(NonNull<bindings::sk_buff>);
 impl Buffer {
     pub(super) fn new(gfp: u32) -> Result<Self> {
         // SAFETY: The function has no preconditions.
-        NonNull::new(unsafe { bindings::rdma_helper_genlmsg_new(gfp) }).map(Self).ok_or(ENOMEM)
+        NonNull::new(unsafe { bindings::rdma_helper_genlmsg_new(gfp) })
+            .map(Self)
+            .ok_or(ENOMEM)
     }
 
     pub(super) fn as_raw(&self) -> *mut bindings::sk_buff {

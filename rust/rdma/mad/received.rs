@@ -68,7 +68,9 @@ impl Received {
         }
         *spare = KVVec::with_capacity(len, NOWAIT)?;
         for (index, segment) in self.segments().enumerate() {
-            let part = segment.get(if index == 0 { 0 } else { HEADER_LEN }..).unwrap_or_default();
+            let part = segment
+                .get(if index == 0 { 0 } else { HEADER_LEN }..)
+                .unwrap_or_default();
             spare.extend_from_slice(part.get(..len - spare.len()).unwrap_or(part), NOWAIT)?;
         }
         Ok(spare)

@@ -62,7 +62,10 @@ impl<'a, T> Reader<'a, T> {
     /// Returns the values that have `hash`, and maybe others.
     #[inline(always)]
     pub fn candidates(&self, hash: u64) -> impl Iterator<Item = &'a T> {
-        self.probe(hash).map(Link::load).take_while(|node| !node.is_null()).filter_map(Self::value)
+        self.probe(hash)
+            .map(Link::load)
+            .take_while(|node| !node.is_null())
+            .filter_map(Self::value)
     }
 
     /// Returns the values from `position` on, each with its own.
@@ -95,7 +98,9 @@ impl<T: Keyed> Table<T> {
     unsafe fn reader(&self) -> Reader<'_, T> {
         // SAFETY: The link is never vacated, and by the contract the slots outlast the result.
         let slots = unsafe { self.slots.load().as_ref() };
-        Reader { slots: slots.map_or(&[], |node| &node.value) }
+        Reader {
+            slots: slots.map_or(&[], |node| &node.value),
+        }
     }
 
     /// Reads the table. A value that is there all the while is found.
@@ -107,7 +112,10 @@ impl<T: Keyed> Table<T> {
 
     /// Waits for the right to change the table.
     pub fn lock(&self) -> Writer<'_, T> {
-        Writer { table: self, census: self.census.lock() }
+        Writer {
+            table: self,
+            census: self.census.lock(),
+        }
     }
 }
 
@@ -156,9 +164,14 @@ impl<T: Keyed> Writer<'_, T> {
         let used = self.census.live + self.census.vacated;
         if used >= reader.slots.len() / 2 {
             let nearly_full = used >= reader.slots.len() / 8 * 7;
-            self.rebuild().or_else(|error| if nearly_full { Err(error) } else { Ok(()) })?;
+            self.rebuild()
+                .or_else(|error| if nearly_full { Err(error) } else { Ok(()) })?;
         }
-        let link = self.read().probe(hash).find(|link| !Link::is_node(link.load())).ok_or(ENOMEM)?;
+        let link = self
+            .read()
+            .probe(hash)
+            .find(|link| !Link::is_node(link.load()))
+            .ok_or(ENOMEM)?;
         let reused = !link.load().is_null();
         link.replace(KBox::into_raw(new.0));
         self.census.vacated -= usize::from(reused);
@@ -181,12 +194,17 @@ impl<T: Keyed> Writer<'_, T> {
                 link.0.store(node.cast(), Relaxed);
             }
         }
-        self.table.slots.replace(KBox::into_raw(Prepared::new(slots, NOWAIT)?.0));
+        self.table
+            .slots
+            .replace(KBox::into_raw(Prepared::new(slots, NOWAIT)?.0));
         self.census.vacated = 0;
         Ok(())
     }
 
-    fn vacate<'a>(links: impl Iterator<Item = &'a Link<T>>, mut doomed: impl FnMut(&T) -> bool) -> usize {
+    fn vacate<'a>(
+        links: impl Iterator<Item = &'a Link<T>>,
+        mut doomed: impl FnMut(&T) -> bool,
+    ) -> usize {
         let links = links.filter(|link| Reader::value(link.load()).is_some_and(&mut doomed));
         links.map(|link| link.replace(Link::VACATED)).count()
     }
@@ -203,7 +221,10 @@ impl<T: Keyed> Writer<'_, T> {
 
     /// Removes the `doomed` among the values that may have `hash`, and returns how many.
     pub fn remove(&mut self, hash: u64, doomed: impl FnMut(&T) -> bool) -> usize {
-        let chain = self.read().probe(hash).take_while(|link| !link.load().is_null());
+        let chain = self
+            .read()
+            .probe(hash)
+            .take_while(|link| !link.load().is_null());
         let count = Self::vacate(chain, doomed);
         self.removed(count)
     }
@@ -217,8 +238,12 @@ impl<T: Keyed> Writer<'_, T> {
     /// Removes the value that ranks highest among a few that are picked at random.
     pub fn evict<R: Ord>(&mut self, rank: impl Fn(&T) -> R) {
         let links = self.read().probe(clock::random());
-        let sample = links.filter_map(|link| Some((link, Reader::value(link.load())?))).take(8);
-        let victim = sample.max_by_key(|(_, value)| rank(value)).map(|(link, _)| link);
+        let sample = links
+            .filter_map(|link| Some((link, Reader::value(link.load())?)))
+            .take(8);
+        let victim = sample
+            .max_by_key(|(_, value)| rank(value))
+            .map(|(link, _)| link);
         let count = Self::vacate(victim.into_iter(), |_| true);
         self.removed(count);
     }

@@ -16,27 +16,53 @@ impl Buffer {
     pub(super) fn with_contents(contents: &[u8]) -> Result<Self> {
         let mut bytes = KVec::new();
         bytes.extend_from_slice(contents, GFP_KERNEL)?;
-        Ok(Self { bytes, address: None })
+        Ok(Self {
+            bytes,
+            address: None,
+        })
     }
 
     /// Returns the bytes, or none while the adapter has them.
     pub(super) fn bytes(&self) -> &[u8] {
-        if self.address.is_some() { &[] } else { &self.bytes }
+        if self.address.is_some() {
+            &[]
+        } else {
+            &self.bytes
+        }
     }
 
     pub(super) fn map(&mut self, on: &Resources, to_device: bool) -> Result<bindings::ib_sge> {
         let (data, len, mut addr) = (self.bytes.as_mut_ptr(), self.bytes.len(), 0);
         // SAFETY: The device is attached, and the bytes come from `kmalloc`, as DMA requires.
-        to_result(unsafe { bindings::rdma_helper_dma_map(on.device.as_raw(), data.cast(), len, to_device, &mut addr) })?;
+        to_result(unsafe {
+            bindings::rdma_helper_dma_map(
+                on.device.as_raw(),
+                data.cast(),
+                len,
+                to_device,
+                &mut addr,
+            )
+        })?;
         self.address = Some(addr);
         // SAFETY: The domain is there, and its key never changes.
-        Ok(bindings::ib_sge { addr, length: len as u32, lkey: unsafe { (*on.pd).local_dma_lkey } })
+        Ok(bindings::ib_sge {
+            addr,
+            length: len as u32,
+            lkey: unsafe { (*on.pd).local_dma_lkey },
+        })
     }
 
     pub(super) fn unmap(&mut self, on: &Resources, to_device: bool) {
         if let Some(address) = self.address.take() {
             // SAFETY: `map` made this mapping, with the same device, size and direction.
-            unsafe { bindings::rdma_helper_dma_unmap(on.device.as_raw(), address, self.bytes.len(), to_device) };
+            unsafe {
+                bindings::rdma_helper_dma_unmap(
+                    on.device.as_raw(),
+                    address,
+                    self.bytes.len(),
+                    to_device,
+                )
+            };
         }
     }
 }

@@ -23,15 +23,33 @@ pub(super) struct Resources {
 }
 
 impl Resources {
-    pub(super) fn new(device: Attached, port: u32, pkey_index: u16, qkey: u32, receives: u32) -> Result<Self> {
-        let (raw, owner) = (device.port(port)?.device().as_raw(), c"rust_ud".as_char_ptr());
-        let mut this = Self { qp: null_mut(), send_cq: null_mut(), receive_cq: null_mut(), pd: null_mut(), port, device };
+    pub(super) fn new(
+        device: Attached,
+        port: u32,
+        pkey_index: u16,
+        qkey: u32,
+        receives: u32,
+    ) -> Result<Self> {
+        let (raw, owner) = (
+            device.port(port)?.device().as_raw(),
+            c"rust_ud".as_char_ptr(),
+        );
+        let mut this = Self {
+            qp: null_mut(),
+            send_cq: null_mut(),
+            receive_cq: null_mut(),
+            pd: null_mut(),
+            port,
+            device,
+        };
         // Draining takes one more.
         let receives = receives + 1;
         let cq = |size: u32| {
             let context = bindings::IB_POLL_UNBOUND_WORKQUEUE;
             // SAFETY: The device is attached, and the name is static.
-            from_err_ptr(unsafe { bindings::__ib_alloc_cq_any(raw, null_mut(), size as c_int, context, owner) })
+            from_err_ptr(unsafe {
+                bindings::__ib_alloc_cq_any(raw, null_mut(), size as c_int, context, owner)
+            })
         };
         // SAFETY: The device is attached, and the name is static.
         this.pd = from_err_ptr(unsafe { bindings::__ib_alloc_pd(raw, 0, owner) })?;
@@ -47,16 +65,32 @@ impl Resources {
         (init.cap.max_send_wr, init.cap.max_recv_wr) = (1, receives);
         (init.cap.max_send_sge, init.cap.max_recv_sge) = (1, 1);
         // SAFETY: The domain and the queues are ours, and are destroyed after the queue pair.
-        this.qp = from_err_ptr(unsafe { bindings::ib_create_qp_kernel(this.pd, &mut init, owner) })?;
+        this.qp =
+            from_err_ptr(unsafe { bindings::ib_create_qp_kernel(this.pd, &mut init, owner) })?;
 
         for (qp_state, fields) in [
-            (bindings::IB_QPS_INIT, bindings::IB_QP_PKEY_INDEX | bindings::IB_QP_PORT | bindings::IB_QP_QKEY),
+            (
+                bindings::IB_QPS_INIT,
+                bindings::IB_QP_PKEY_INDEX | bindings::IB_QP_PORT | bindings::IB_QP_QKEY,
+            ),
             (bindings::IB_QPS_RTR, 0),
             (bindings::IB_QPS_RTS, bindings::IB_QP_SQ_PSN),
         ] {
-            let mut attr = bindings::ib_qp_attr { qp_state, pkey_index, port_num: port, qkey, ..Default::default() };
+            let mut attr = bindings::ib_qp_attr {
+                qp_state,
+                pkey_index,
+                port_num: port,
+                qkey,
+                ..Default::default()
+            };
             // SAFETY: The queue pair is ours, and the function checks the attributes.
-            to_result(unsafe { bindings::ib_modify_qp(this.qp, &mut attr, (fields | bindings::IB_QP_STATE) as c_int) })?;
+            to_result(unsafe {
+                bindings::ib_modify_qp(
+                    this.qp,
+                    &mut attr,
+                    (fields | bindings::IB_QP_STATE) as c_int,
+                )
+            })?;
         }
         Ok(this)
     }
@@ -70,7 +104,10 @@ impl Drop for Resources {
             if !self.qp.is_null() {
                 bindings::ib_destroy_qp_user(self.qp, null_mut());
             }
-            for cq in [self.send_cq, self.receive_cq].into_iter().filter(|cq| !cq.is_null()) {
+            for cq in [self.send_cq, self.receive_cq]
+                .into_iter()
+                .filter(|cq| !cq.is_null())
+            {
                 bindings::ib_free_cq(cq);
             }
             if !self.pd.is_null() {
