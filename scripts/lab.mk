@@ -1,0 +1,28 @@
+# SPDX-License-Identifier: GPL-2.0
+# The lab's targets. Documentation/lab.rst describes them and their options.
+
+lab-options := SCRIPT KERNEL SERIES MODULES ULPS LMC TOPOLOGY HOSTS OPENSM_ARGS WIRE_ARGS FABRIC OUT \
+	CPUS MEMORY QEMU_ARGS TIMEOUT
+
+# $(call given,NAMES): NAME='VALUE' for those on the command line. The environment often has a NAME or an OUT.
+given = $(foreach name,$(1),$(if $(and $(findstring command line,$(origin $(name))),$($(name))), \
+	'$(name)=$(subst ','\'',$($(name)))'))
+
+lab := tools/testing/lab/enter
+
+.PHONY: demo run scenario lint test
+
+demo: ## Boot the lab, resolve a path through OpenSM and send a datagram
+	@$(lab) run $(call given,$(lab-options)) SCRIPT=tools/testing/lab/demo.sh
+
+run: ## Run SCRIPT=file, or a shell, in the lab's guest
+	@$(lab) run $(call given,$(lab-options))
+
+scenario: ## Run the scenarios whose names start with NAME
+	@$(lab) scenarios $(call given,NAME VERBOSE $(lab-options))
+
+lint: ## Run rustfmt, clippy and shellcheck
+	@$(lab) lint
+
+test: ## Run lint, host tests, KUnit and scenarios, and build the manual
+	@$(lab) test $(call given,TOPOLOGY)
