@@ -163,7 +163,10 @@ impl Aliases {
             let pause = Self::SPREAD.doubled(self.failures, Self::LONGEST_PAUSE);
             self.due = now.after(self.jitter.shorten(pause, 50));
             self.failures = self.failures.saturating_add(1);
-        } else if self.find(alias.guid) == Some((alias, Standing::Restoring)) {
+        } else if self
+            .slots()
+            .any(|slot| slot == (alias, Standing::Restoring))
+        {
             self.set(alias, Standing::Registered);
         }
     }

@@ -142,7 +142,7 @@ pub struct Finished {
 struct Transaction {
     request: Request,
     digest: u64,
-    /// The timeout of its first waiter, which sets the pace of its attempts.
+    /// The timeout of the waiter that sets the pace of its attempts.
     patience: Millis,
     waiters: u32,
     /// The generation in which it entered the window, if it has.
@@ -204,6 +204,10 @@ impl<T: Clone, M: Memory> Engine<T, M> {
         (self.sa, self.redirect, self.heard, self.timeouts) = (sa, None, false, 0);
         while let Some(tid) = self.flights.key_from(&0) {
             if let Some(flight) = self.flights.remove(&tid) {
+                // It is back in the queue, where anyone may share it.
+                if let Some(transaction) = self.transactions.get_mut(&flight.transaction) {
+                    transaction.generation = None;
+                }
                 self.drop_if_unwanted(flight.transaction);
             }
         }
@@ -261,6 +265,11 @@ impl<T: Clone, M: Memory> Engine<T, M> {
         }
         if let Some(transaction) = self.transactions.get_mut(&id) {
             transaction.waiters = transaction.waiters.saturating_add(1);
+            // A table needs the longest post, and a hurried caller needs retries in time.
+            transaction.patience = match transaction.request.method().returns_table() {
+                true => transaction.patience.max(deadline.since(now)),
+                false => transaction.patience.min(deadline.since(now)),
+            };
         }
         Ok((ticket, existing.is_some()))
     }

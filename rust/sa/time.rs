@@ -72,9 +72,10 @@ impl Jitter {
         z ^ (z >> 31)
     }
 
-    /// Returns `span` less a random part of up to `percent` of it.
+    /// Returns `span` less a random part of up to `percent` of it, but never all of it.
     pub fn shorten(&mut self, span: Millis, percent: u32) -> Millis {
-        let cut = (self.draw() >> 32).wrapping_mul(span.percent(percent).0.into()) >> 32;
+        let most = span.percent(percent).min(span);
+        let cut = (self.draw() >> 32).wrapping_mul(most.0.into()) >> 32;
         Millis(span.0.saturating_sub(cut as u32))
     }
 }

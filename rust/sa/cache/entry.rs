@@ -100,6 +100,8 @@ impl Entry {
         if (stored.dgid, stored.sgid, stored.lids) != (asked.dgid, asked.sgid, asked.lids)
             || (stored.service_id, stored.qos_class) != qos
             || stored.rest != asked.rest
+            // ServiceID 0 is a service like any other, though it is filed with "none".
+            || (without_qos && stored.has_qos())
         {
             return false;
         }

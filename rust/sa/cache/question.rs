@@ -26,8 +26,8 @@ pub struct Question {
 impl Question {
     pub(super) const QOS: Mask = Mask(Path::SERVICE_ID.0 | Path::QOS_CLASS.0);
 
-    /// Returns the key of a query, unless the query lacks a source or a destination, or has a mask
-    /// whose meaning is not known.
+    /// Returns the key of a query, unless the query lacks a source or a unicast destination, or has
+    /// a mask whose meaning is not known.
     #[inline(always)]
     pub fn new(record: &Path, mask: Mask) -> Option<Self> {
         let whole_service = matches!(mask.0 & Path::SERVICE_ID.0, 0 | 0b11);
@@ -41,6 +41,10 @@ impl Question {
         // A Get yields one path whatever NumbPath says, and "not reversible" means "either".
         let mask = mask.without(Path::NUMB_PATH | Path::REVERSIBLE.when(!record.reversible));
         let r = record.masked(mask);
+        // Asked about a group, the SA repeats the whole question, and names no source LID.
+        if r.dgid.is_multicast() || r.dlid.is_multicast() {
+            return None;
+        }
         let bytes = [
             r.hop_limit,
             r.traffic_class,

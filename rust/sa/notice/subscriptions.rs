@@ -185,7 +185,7 @@ impl Subscriptions {
             slot.status = Some(outcome);
             if outcome.is_err() && slot.users > 0 {
                 let pause = Self::FIRST_PAUSE.doubled(slot.failures.into(), Self::LONGEST_PAUSE);
-                let refused = matches!(outcome, Err(Error::Refused(_)));
+                let refused = matches!(outcome, Err(Error::Refused(status)) if !status.is_busy());
                 slot.due = now.after(self.jitter.shorten(pause, 50));
                 slot.failures = slot.failures.saturating_add(1);
                 slot.refusals = slot.refusals.saturating_add(refused.into());
