@@ -2,4 +2,17 @@
 
 //! The tests of the `sa` crate, as one binary.
 
+mod ah;
+mod alias;
+mod cache;
+mod engine;
+mod fabric;
+mod heap;
+mod lookup;
+mod multicast;
+mod multipath;
+mod notices;
+mod parsers;
 mod port_records;
+mod properties;
+mod records;

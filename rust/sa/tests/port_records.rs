@@ -7,7 +7,7 @@ use std::fmt::Debug;
 use zerocopy::IntoBytes;
 
 /// Returns `len` bytes that are zero but for `fields`, each at its offset.
-fn layout(len: usize, fields: &[(usize, &[u8])]) -> Vec<u8> {
+pub fn layout(len: usize, fields: &[(usize, &[u8])]) -> Vec<u8> {
     let mut bytes = vec![0; len];
     for (offset, field) in fields {
         bytes[*offset..][..field.len()].copy_from_slice(field);
@@ -15,7 +15,7 @@ fn layout(len: usize, fields: &[(usize, &[u8])]) -> Vec<u8> {
     bytes
 }
 
-fn assert_golden<R: Record + Debug + PartialEq>(record: R, bytes: &[u8]) {
+pub fn assert_golden<R: Record + Debug + PartialEq>(record: R, bytes: &[u8]) {
     assert_eq!(record.emit().as_bytes(), bytes);
     assert_eq!(R::read(&bytes[..bytes.len() - 1]), None);
     assert_eq!(R::read(bytes), Some(record));

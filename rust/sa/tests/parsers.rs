@@ -1,0 +1,202 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What must hold of each parser for any bytes. The property tests and the fuzz targets share it.
+
+use crate::{
+    fabric::{self, gid, path_to, port, OWN, SM},
+    heap::Heap,
+};
+use sa::{
+    alias::Alias,
+    cache::{Address, Question, Scope},
+    engine::{Action, Completion, Engine, Limits, Verdict},
+    lookup::{self, Inquiry},
+    mad::{Attribute, Method, Reply, Request, HEADER_LEN},
+    multipath::{Choice, Search},
+    notice::{Gate, Outdated, Report, Verdict as Admission},
+    record::*,
+    time::{Instant, Jitter},
+    Error, Guid, Lid, Status,
+};
+use std::fmt::Debug;
+use zerocopy::IntoBytes;
+
+/// Any bytes of the right length are a record, which comes back from the wire unchanged.
+pub fn record(bytes: &[u8]) {
+    fn check<R: Record + Debug + PartialEq>(bytes: &[u8]) {
+        let record = R::read(bytes);
+        assert_eq!(record.is_some(), bytes.len() >= size_of::<R::Wire>());
+        assert_eq!(
+            record
+                .as_ref()
+                .and_then(|record| R::read(record.emit().as_bytes())),
+            record
+        );
+    }
+    check::<ClassPortInfo>(bytes);
+    check::<GuidInfoRecord>(bytes);
+    check::<InformInfo>(bytes);
+    check::<McMemberRecord>(bytes);
+    check::<NodeRecord>(bytes);
+    check::<Notice>(bytes);
+    check::<PathRecord>(bytes);
+    check::<PortInfoRecord>(bytes);
+}
+
+/// Returns one request of each kind.
+fn requests() -> [Request; 6] {
+    let multi = MultiPathRecord {
+        sources: &[OWN],
+        destinations: &[gid(3)],
+        numb_path: 1,
+        scope: Scope::default(),
+    };
+    [
+        Scope::default().request(OWN, Some(Address::Gid(gid(3)))),
+        Scope::default().request(OWN, None),
+        multi.request().unwrap(),
+        Request::new(Method::GET, &ClassPortInfo::default(), Mask::NONE),
+        ALIAS.register(Lid(8)),
+        Request::new(Method::GET_TABLE, &NodeRecord::default(), Mask::NONE),
+    ]
+}
+
+const ALIAS: Alias = Alias {
+    index: 1,
+    guid: Guid(9),
+};
+
+/// The first byte chooses a request, and the rest is how its reply differs from a valid one, so
+/// that a fuzzer gets past the header. The engine accepts only a success that matches, takes no
+/// record from outside it, and is redirected to no impossible place.
+pub fn reply(bytes: &[u8]) {
+    let Some((&choice, changes)) = bytes.split_first() else {
+        return;
+    };
+    let requests = requests();
+    let request = &requests[usize::from(choice) % requests.len()];
+    let valid = fabric::reply(request, Status::OK, &[path_to(3)])
+        .into_iter()
+        .chain(std::iter::repeat(0));
+    let mad = &Vec::from_iter(
+        changes
+            .iter()
+            .zip(valid)
+            .map(|(change, byte)| change ^ byte),
+    );
+    let mut engine = Engine::<(), Heap>::new(Limits::DEFAULT, Jitter::new(0));
+    engine.restart(port(SM).sa().ok());
+    engine
+        .submit(request.clone(), (), Instant(0), Instant(1_000))
+        .unwrap();
+    let Some(Action::Post(post)) = engine.poll(Instant(0)) else {
+        panic!("nothing was posted")
+    };
+
+    let verdict = engine.complete(post.tid, Completion::Reply { sender: SM, mad }, Instant(1));
+    assert!(engine.redirected_to().is_none_or(Lid::is_unicast));
+    let Verdict::Finished(_, Ok(reply)) = verdict else {
+        return;
+    };
+    assert_eq!(mad[..6], [1, 3, 2, request.method().reply().0, 0, 0]);
+    assert!(reply.wire_records().map(<[u8]>::len).sum::<usize>() <= mad.len() - HEADER_LEN);
+    if let Some(Ok(path)) = Question::of(request).map(|question| question.answer_in(&reply)) {
+        assert!(path.dgid.guid == gid(3).guid && path.slid.is_unicast());
+    }
+    assert!(ALIAS
+        .granted(&reply)
+        .into_iter()
+        .all(|guid| guid == ALIAS.guid));
+}
+
+/// A Report that parses is acknowledged under its own TID, and acted on once.
+pub fn report(mad: &[u8]) {
+    let Ok(report) = Report::parse(mad) else {
+        return;
+    };
+    let acknowledgement = report.acknowledgement();
+    assert_eq!(
+        (acknowledgement.method, acknowledgement.tid.as_bytes()),
+        (0x86, &mad[8..16])
+    );
+    assert!(Outdated::by(&report.notice).is_none() || report.notice.is_generic);
+    let mut gate = Gate::new();
+    let verdicts = [Lid(7), SM, SM].map(|sender| gate.admit(&report, sender, &[SM], Instant(0)));
+    assert_eq!(
+        verdicts,
+        [Admission::Foreign, Admission::Fresh, Admission::Duplicate]
+    );
+}
+
+/// Returns the table that `bytes` hold, as far as its records are whole.
+fn table(attribute: Attribute, stride: usize, bytes: &[u8]) -> Reply<'_> {
+    Reply::table(attribute, stride, &bytes[..bytes.len() / stride * stride]).unwrap()
+}
+
+/// The first byte chooses a search, the second which requests are refused, and the rest answers
+/// the others. The search ends, and reports only paths between the ends that it names.
+pub fn multipath(bytes: &[u8]) {
+    let [shape, refusals, records @ ..] = bytes else {
+        return;
+    };
+    let (sources, destinations) = ([OWN, gid(1)], [gid(3), gid(4)]);
+    let choice = [Choice::Each(0), Choice::Each(1), Choice::Failover][usize::from(shape >> 3) % 3];
+    let (sources, destinations) = (
+        &sources[..=usize::from(shape & 1)],
+        &destinations[..=usize::from(shape >> 1 & 1)],
+    );
+    let mut search = Search::new(
+        sources,
+        destinations,
+        Scope::default(),
+        choice,
+        shape & 4 != 0,
+    )
+    .unwrap();
+    for round in 0.. {
+        assert!(round < 8, "the search does not end");
+        if search.request().is_none() {
+            return;
+        }
+        let outcome = match refusals >> round & 1 {
+            0 => Ok(table(Attribute::PATH_RECORD, 64, records)),
+            _ => Err(Error::Refused(Status::INVALID_GID)),
+        };
+        let step = search.advance(outcome, &mut |found| {
+            let ends = (
+                sources[found.source].guid,
+                destinations[found.destination].guid,
+            );
+            assert!(found
+                .path
+                .iter()
+                .all(|path| (path.sgid.guid, path.dgid.guid) == ends));
+            Ok(())
+        });
+        if step.is_err() {
+            return;
+        }
+    }
+}
+
+/// The bytes are a table of nodes, and a table of ports. No identity has an impossible LID.
+pub fn identity(bytes: &[u8]) {
+    let nodes = table(Attribute::NODE_RECORD, 112, bytes);
+    let ports = table(Attribute::PORT_INFO_RECORD, 72, bytes);
+    let check = |identity: lookup::Identity| {
+        assert_eq!(identity.lids().count(), 1 << identity.lmc.get());
+        assert!(identity
+            .lids()
+            .all(|lid| lid.is_unicast() && identity.has(lid)));
+        assert!(!identity.description.as_bytes().contains(&0));
+        Ok(())
+    };
+    lookup::join::<Heap>(&nodes, &ports, check).unwrap();
+    let mut inquiry = Inquiry::Node(Address::Lid(Lid(8)));
+    if let Ok(Some(identity)) = inquiry
+        .advance(Ok(nodes))
+        .and_then(|_| inquiry.advance(Ok(ports)))
+    {
+        check(identity).unwrap();
+    }
+}

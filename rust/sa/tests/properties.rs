@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Each parser on noise, and on valid input that is damaged in a few places.
+
+use crate::{fabric::path_to, lookup::node, notices::report_mad, parsers};
+use proptest::{collection::vec, prelude::*, sample::Index, test_runner::RngSeed};
+use sa::record::Record;
+use zerocopy::IntoBytes;
+
+fn damaged(valid: Vec<u8>) -> impl Strategy<Value = Vec<u8>> {
+    (vec(any::<(Index, u8)>(), 0..6), any::<Option<Index>>()).prop_map(move |(patches, cut)| {
+        let mut bytes = valid.clone();
+        for (index, byte) in patches {
+            *index.get_mut(&mut bytes) = byte;
+        }
+        bytes.truncate(cut.map_or(valid.len(), |cut| cut.index(valid.len())));
+        bytes
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 2_000, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn any_bytes_are_a_record_that_survives_the_wire(bytes in vec(any::<u8>(), 0..160)) {
+        parsers::record(&bytes);
+    }
+
+    #[test]
+    fn only_a_matching_reply_is_accepted(request: u8, changes in damaged(vec![0; 248])) {
+        parsers::reply(&[vec![request], changes].concat());
+    }
+
+    #[test]
+    fn a_report_counts_once_and_only_from_the_sa(bytes in damaged(report_mad(1, 65))) {
+        parsers::report(&bytes);
+    }
+
+    #[test]
+    fn a_search_ends_whatever_the_sa_says(
+        choices: [u8; 2],
+        paths in damaged([3, 3, 4].map(|host| path_to(host).emit()).as_bytes().to_vec()),
+    ) {
+        parsers::multipath(&[&choices[..], &paths].concat());
+    }
+
+    #[test]
+    fn no_identity_has_an_impossible_lid(bytes in damaged([node(8).emit().as_bytes(), &[0; 4]].concat())) {
+        parsers::identity(&bytes);
+    }
+}

@@ -1,0 +1,20 @@
+# SPDX-License-Identifier: GPL-2.0
+# The long reliability runs. Documentation/reliability.rst describes them.
+
+SCHEDULES ?= 1000000
+RUNS ?= 10000000
+simulation := scripts/sandbox cargo run --quiet --locked --profile checked -p simulation --
+
+.PHONY: simulate storm storm-sweep fuzz
+
+simulate: ## Engine and cache under a million random schedules (SCHEDULES=n; SEED=n replays one)
+	@$(simulation) $(if $(SEED),replay $(SEED),schedules $(SCHEDULES))
+
+storm: ## Simulate 40,000 hosts at job start and SM failover, on ibsa and the C client's rule
+	@$(simulation) storm $(or $(HOSTS),40000)
+
+storm-sweep: ## The same at a twentieth of the size, over windows, jitters and lifetimes
+	@$(simulation) sweep $(or $(HOSTS),2000)
+
+fuzz: ## Fuzz each parser ten million times (RUNS=n, NAME=target)
+	@scripts/sandbox tools/testing/fuzz/run $(RUNS) $(NAME)
