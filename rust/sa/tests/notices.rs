@@ -27,7 +27,7 @@ fn notice(trap: u16) -> Notice {
     }
 }
 
-pub fn report_mad(tid: u64, trap: u16) -> Vec<u8> {
+fn report_mad(tid: u64, trap: u16) -> Vec<u8> {
     let request = Request::new(Method::REPORT, &notice(trap), Mask::NONE);
     [request.header(tid).as_bytes(), request.data()].concat()
 }

@@ -66,24 +66,26 @@ const ALIAS: Alias = Alias {
     guid: Guid(9),
 };
 
-/// The first byte chooses a request, and the rest is how its reply differs from a valid one, so
-/// that a fuzzer gets past the header. The engine accepts only a success that matches, takes no
-/// record from outside it, and is redirected to no impossible place.
+/// Returns as many bytes as there are `changes`, each a difference from `valid`. A fuzzer that
+/// starts from nothing would rarely get past a header.
+fn changed(valid: Vec<u8>, changes: &[u8]) -> Vec<u8> {
+    let valid = valid.into_iter().chain(std::iter::repeat(0));
+    changes
+        .iter()
+        .zip(valid)
+        .map(|(change, byte)| change ^ byte)
+        .collect()
+}
+
+/// The first byte chooses a request, and the rest changes its reply. The engine accepts only a
+/// success that matches, takes no record from outside it, and follows no impossible redirection.
 pub fn reply(bytes: &[u8]) {
     let Some((&choice, changes)) = bytes.split_first() else {
         return;
     };
     let requests = requests();
     let request = &requests[usize::from(choice) % requests.len()];
-    let valid = fabric::reply(request, Status::OK, &[path_to(3)])
-        .into_iter()
-        .chain(std::iter::repeat(0));
-    let mad = &Vec::from_iter(
-        changes
-            .iter()
-            .zip(valid)
-            .map(|(change, byte)| change ^ byte),
-    );
+    let mad = &changed(fabric::reply(request, Status::OK, &[path_to(3)]), changes);
     let mut engine = Engine::<(), Heap>::new(Limits::DEFAULT, Jitter::new(0));
     engine.restart(port(SM).sa().ok());
     engine
@@ -110,7 +112,12 @@ pub fn reply(bytes: &[u8]) {
 }
 
 /// A Report that parses is acknowledged under its own TID, and acted on once.
-pub fn report(mad: &[u8]) {
+pub fn report(changes: &[u8]) {
+    let request = Request::new(Method::REPORT, &Notice::read(&[0; 80]).unwrap(), Mask::NONE);
+    let mad = &changed(
+        [request.header(0).as_bytes(), &[0x80, 0, 0, 0, 0, 64]].concat(),
+        changes,
+    );
     let Ok(report) = Report::parse(mad) else {
         return;
     };
@@ -143,7 +150,7 @@ pub fn multipath(bytes: &[u8]) {
     let choice = [Choice::Each(0), Choice::Each(1), Choice::Failover][usize::from(shape >> 3) % 3];
     let (sources, destinations) = (
         &sources[..=usize::from(shape & 1)],
-        &destinations[..=usize::from(shape >> 1 & 1)],
+        &destinations[..=usize::from((shape >> 1) & 1)],
     );
     let mut search = Search::new(
         sources,
@@ -158,7 +165,7 @@ pub fn multipath(bytes: &[u8]) {
         if search.request().is_none() {
             return;
         }
-        let outcome = match refusals >> round & 1 {
+        let outcome = match (refusals >> round) & 1 {
             0 => Ok(table(Attribute::PATH_RECORD, 64, records)),
             _ => Err(Error::Refused(Status::INVALID_GID)),
         };

@@ -2,7 +2,7 @@
 
 //! Each parser on noise, and on valid input that is damaged in a few places.
 
-use crate::{fabric::path_to, lookup::node, notices::report_mad, parsers};
+use crate::{fabric::path_to, lookup::node, parsers};
 use proptest::{collection::vec, prelude::*, sample::Index, test_runner::RngSeed};
 use sa::record::Record;
 use zerocopy::IntoBytes;
@@ -32,8 +32,8 @@ proptest! {
     }
 
     #[test]
-    fn a_report_counts_once_and_only_from_the_sa(bytes in damaged(report_mad(1, 65))) {
-        parsers::report(&bytes);
+    fn a_report_counts_once_and_only_from_the_sa(changes in damaged(vec![0; 256])) {
+        parsers::report(&changes);
     }
 
     #[test]
