@@ -7,8 +7,10 @@
 . /lab/lib.sh
 
 runs_on_ibsa() {
+	local imports
+	imports=$(nm -u "$(modinfo -n ib_ipoib)")
 	assert test -e /sys/module/ibsa/holders/ib_ipoib
-	refute grep -wE 'ib_sa_(path_rec_get|cancel_query)|ib_init_ah_attr_from_path' <<<"$(nm -u "$(modinfo -n ib_ipoib)")"
+	refute grep -wE 'ib_sa_(path_rec_get|cancel_query)|ib_init_ah_attr_from_path' <<<"$imports"
 }
 
 pings() { wait_for ip netns exec sim1 ping -q -c 1 -W 2 "$1" >/dev/null; }

@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: GPL-2.0
+# Installing and packaging. Documentation/install.rst and ulps.rst describe these targets.
+
+PREFIX ?= /usr/local
+CARGO_TARGET_DIR ?= target
+
+release = $(or $(file <$(KDIR)/include/config/kernel.release),$(shell uname -r))
+tool = $(CARGO_TARGET_DIR)/release/ibsa
+prefix = $(DESTDIR)$(PREFIX)
+bash-completion = $(prefix)/share/bash-completion/completions/ibsa
+fish-completion = $(prefix)/share/fish/vendor_completions.d/ibsa.fish
+zsh-completion = $(prefix)/share/zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)/_ibsa
+manual = $(prefix)/share/man/man8/ibsa.8
+updates = $(DESTDIR)/lib/modules/$(1)/updates
+refresh = $(if $(DESTDIR),true,depmod $(1))
+
+.PHONY: install install-modules install-tool uninstall deb check-deb docs ulps ulps-install ulps-uninstall
+
+install: install-modules install-tool ## Install the modules for KDIR, their headers and the ibsa command
+
+# Debian's configuration names a signing key that only Debian has.
+install-modules: modules
+	$(MAKE) -C $(KDIR) M=$(CURDIR) INSTALL_MOD_PATH=$(DESTDIR) INSTALL_MOD_DIR=updates/ibsa \
+		INSTALL_MOD_STRIP=1 CONFIG_MODULE_SIG_ALL= modules_install
+	install -Dm644 -t $(call updates,$(release))/ibsa Module.symvers
+	install -Dm644 -t $(prefix)/include/ibsa/rdma include/rdma/*.h
+	install -Dm644 -t $(prefix)/include/ibsa/uapi/rdma include/uapi/rdma/*.h
+
+install-tool:
+	cargo build --release --locked --package ibsa-tool --target-dir $(CARGO_TARGET_DIR)
+	install -D $(tool) $(prefix)/bin/ibsa
+	install -d $(dir $(manual) $(bash-completion) $(fish-completion) $(zsh-completion))
+	$(tool) man >$(manual)
+	$(tool) completions bash >$(bash-completion)
+	$(tool) completions fish >$(fish-completion)
+	$(tool) completions zsh >$(zsh-completion)
+
+# The rebuilt ULPs go too, since they cannot load without ibsa.
+uninstall: ## Remove what install and ulps-install put in place
+	rm -rf $(addprefix $(call updates,$(release))/,ibsa ibsa-ulps) $(prefix)/include/ibsa
+	rm -f $(prefix)/bin/ibsa $(manual) $(bash-completion) $(fish-completion) $(zsh-completion)
+	$(call refresh,$(release))
+
+deb: ## Build the DKMS and tool packages into build/
+	@scripts/sandbox scripts/build-deb
+
+check-deb: deb ## Install the packages on a clean Debian, use them in a guest and remove them
+	@tools/testing/packages/check
+
+docs: ## Build the manual into build/html
+	@scripts/sandbox scripts/build-docs /src/build/html
+
+ulps: ## Rebuild IPoIB, ib_cm and rdma_cm on ibsa into build/ulps, for KDIR or else the lab's kernel
+ifeq ($(origin KDIR),file)
+	@$(if $(SERIES),IBSA_SERIES=$(SERIES)) scripts/sandbox bash -ec \
+		'built=$$(scripts/build-ulps $(or $(KERNEL),stock)); install -Dm644 -t build/ulps "$$built"/*.ko'
+else
+	@$(MAKE) modules
+	@scripts/compile-ulps $(KDIR) Module.symvers build/ulps
+endif
+	@ls build/ulps/*.ko
+
+ulps-install: ulps-release = $(firstword $(shell modinfo -F vermagic build/ulps/ib_ipoib.ko 2>/dev/null))
+ulps-install: ## Have modprobe pick the rebuilt ULPs in place of the kernel's
+	@test -n "$(ulps-release)" || { echo "error: run make ulps first" >&2; exit 1; }
+	@test -n "$(DESTDIR)" || modinfo -k $(ulps-release) ibsa >/dev/null 2>&1 || { \
+		echo "error: these ULPs are for $(ulps-release), which has no ibsa; install that first" >&2; exit 1; }
+	install -Dm644 -t $(call updates,$(ulps-release))/ibsa-ulps build/ulps/*.ko
+	$(call refresh,$(ulps-release))
+
+ulps-uninstall: ## Go back to the kernel's own ULPs, for every kernel
+	@set -e; for folder in $(wildcard $(call updates,*)/ibsa-ulps); do \
+		rm -rv "$$folder"; $(call refresh,"$$(basename "$${folder%/updates/*}")"); done

@@ -1,0 +1,37 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# Runs in a guest that boots the clean Debian. Of the lab, it takes the virtual adapter and its daemon.
+
+. /lab/lib.sh
+
+lab=/run/lab/files
+
+loads_the_packaged_module() {
+	modprobe ibsa
+	assert_match "$(modinfo -n ibsa)" /updates/dkms/
+}
+
+answers() {
+	assert_eq "$(command -v ibsa)" /usr/bin/ibsa
+	ibsa -C sim1 path "$(gid sim2)"
+	assert_eq "$(ibsa -C sim1 --json path "$(gid sim2)" | jq .dlid)" "$(lid sim2)"
+}
+
+leaves_nothing() {
+	rmmod simhca ibsa
+	dpkg --purge ibsa-dkms ibsa-tools
+	refute modinfo ibsa
+	assert_eq "$(find /boot /etc /usr /var -name 'linux-headers-*' -prune -o -name '*ibsa*' -print)" ''
+}
+
+check "there is no checkout" refute test -e /src
+check "modprobe loads the module that DKMS built" loads_the_packaged_module
+ln -s $lab/bin/wire /usr/local/bin
+modprobe ib_umad
+insmod "$lab/lib/modules/$(uname -r)/updates/simhca.ko"
+wire start "$TOPOLOGY"
+opensm_start
+check "ibsa path answers through OpenSM" answers
+fabric_down
+check "removing the packages leaves nothing behind" leaves_nothing
