@@ -59,9 +59,9 @@ start_guest() {
 # The guest writes a job's `status` when it is through with it, and `problem` if that was not clean.
 # await_job JOB QEMU_PID SECONDS: succeeds if the guest can go on to another job.
 await_job() {
-	local job=$1 qemu=$2 deadline=$((SECONDS + $3 + GRACE))
+	local job=$1 qemu=$2 deadline=$((EPOCHSECONDS + $3 + GRACE))
 	while [[ ! -s $job/status ]] && kill -0 "$qemu" 2>/dev/null; do
-		if ((SECONDS > deadline)); then
+		if ((EPOCHSECONDS > deadline)); then
 			echo "the guest hangs" >>"$job/problem"
 			kill "$qemu"
 			break

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2153
 #
 # Puts together what a guest boots, in a folder of its own:
 #   vmlinuz, initramfs
