@@ -30,13 +30,20 @@ check() {
 
 skip() { record_result skip "$1 ($2)"; }
 
+kunit_filter() {
+	local file=/sys/module/kunit/parameters/filter_glob
+	[[ ! -e $file ]] || printf %s "$1" >$file
+}
+
 kunit() {
 	local module line suite cases log
 	for module; do
-		# Its tests run when it loads.
 		[[ ! -e /sys/module/$module ]] || rmmod "$module"
 		dmesg -C
+		# Its tests run when it loads, if the filter lets them.
+		kunit_filter '*'
 		modprobe "$module"
+		kunit_filter none
 		log=$(dmesg -t) cases=0 suite=$module
 		while IFS= read -r line; do
 			if [[ $line =~ ^\ {4}#\ Subtest:\ (.*) ]]; then
