@@ -135,8 +135,6 @@ pub struct Finished {
     pub request: Request,
     /// The generation in which it was first posted. Its answer may be cached only in that one.
     pub generation: u64,
-    /// When it was first posted.
-    pub started: Instant,
 }
 
 struct Transaction {
@@ -385,7 +383,7 @@ impl<T: Clone, M: Memory> Engine<T, M> {
         let id = self.transactions.key_from(&self.next_to_fly)?;
         let tid = self.next_tid;
         let transaction = self.transactions.get_mut(&id)?;
-        if let Err(error) = self.flights.insert(tid, Flight::new(id, now)) {
+        if let Err(error) = self.flights.insert(tid, Flight::new(id)) {
             transaction.last_error = error;
             self.wake = Instant::earliest(self.wake, Some(now.after(Flight::SHORTEST)));
             return None;
@@ -454,7 +452,6 @@ impl<T: Clone, M: Memory> Engine<T, M> {
                 _ => Reply::parse(&transaction.request, mad),
             };
 
-        let started = flight.started;
         self.land(tid);
         let Transaction {
             request,
@@ -466,7 +463,6 @@ impl<T: Clone, M: Memory> Engine<T, M> {
                 id,
                 request,
                 generation: generation?,
-                started,
             },
             result,
         ))

@@ -82,3 +82,10 @@ pub enum Error {
     /// The adapter is going away.
     Removed,
 }
+
+impl Error {
+    /// Returns whether the SA could not be reached, so that an old answer is better than none.
+    pub const fn is_silence(self) -> bool {
+        matches!(self, Self::TimedOut | Self::NoSubnetManager | Self::Refused(Status::BUSY))
+    }
+}

@@ -55,12 +55,21 @@ impl Identity {
 }
 
 /// What an identity is filed under. A port takes one key for all its LIDs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Key {
     /// Its base LID.
     Lid(Lid),
     /// Its GUID, or an alias.
     Guid(Guid),
+}
+
+impl From<Address> for Key {
+    fn from(address: Address) -> Self {
+        match address {
+            Address::Gid(gid) => Self::Guid(gid.guid),
+            Address::Lid(lid) => Self::Lid(lid),
+        }
+    }
 }
 
 impl Key {

@@ -126,6 +126,11 @@ pub struct Header {
 }
 
 impl Header {
+    /// Returns the header on the wire.
+    pub fn to_bytes(self) -> [u8; HEADER_LEN] {
+        zerocopy::transmute!(self)
+    }
+
     /// Splits a MAD, or a whole reassembled transfer, into its header and its data.
     pub fn split(mad: &[u8]) -> Result<(Self, &[u8]), Error> {
         Self::read_from_prefix(mad).map_err(|_| Error::Malformed)

@@ -14,6 +14,7 @@ mod node;
 mod notice;
 mod path;
 mod port_info;
+mod topology;
 
 pub use class_port_info::ClassPortInfo;
 pub use guid_info::GuidInfoRecord;
@@ -23,6 +24,7 @@ pub use node::{Description, NodeRecord, NodeType};
 pub use notice::{InformInfo, Notice, Trap};
 pub use path::PathRecord;
 pub use port_info::{PortInfo, PortInfoRecord};
+pub use topology::{ForwardingRecord, LinkRecord, SwitchInfo, SwitchInfoRecord};
 
 /// A record that the SA stores or computes.
 pub trait Record: Sized {

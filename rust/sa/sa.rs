@@ -32,8 +32,10 @@ pub mod memory;
 pub mod multicast;
 pub mod multipath;
 pub mod notice;
+pub mod poll;
 pub mod port;
 pub mod record;
+pub mod route;
 pub mod time;
 
 mod address;

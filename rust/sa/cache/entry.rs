@@ -30,7 +30,6 @@ impl Entry {
             Err(_) => return None,
         };
         let general = view.qos_off_in == view.epoch && answer.is_ok_and(|path| !echoes_qos(&path));
-        let by_lid = !question.mask().has(Path::DGID);
         Some(Self {
             question: if general {
                 question.without_qos()
@@ -39,11 +38,7 @@ impl Entry {
             },
             answer,
             stamp: Stamp::new(view, chance),
-            // Asked by LID, the SA names the port by its base GID.
-            owner: answer
-                .ok()
-                .filter(|_| by_lid)
-                .map_or(Guid(0), |path| path.dgid.guid),
+            owner: answer.map_or(Guid(0), |path| question.owner_in(&path)),
         })
     }
 
@@ -119,6 +114,13 @@ impl Entry {
         stored.mask().without(asked.mask()).0 == 0
             && asked.mask().without(stored.mask() | met).0 == 0
             && (!asked.mask().has(Path::PKEY) || path.pkey.same_partition(asked.pkey))
+    }
+
+    /// Keeps what was found out about the far end of an `earlier` answer, if this one leads there too.
+    pub fn inherit(&mut self, earlier: &Self) {
+        if self.owner.0 == 0 && self.answer.is_ok() && self.dlid() == earlier.dlid() {
+            self.owner = earlier.owner;
+        }
     }
 
     /// Returns whether the entry is about the port or the alias that has `guid`.

@@ -12,7 +12,6 @@ use crate::{
 #[derive(Clone, Copy)]
 pub(super) struct Flight {
     pub(super) transaction: u64,
-    pub(super) started: Instant,
     /// Set while a post is outstanding.
     pub(super) posted_to: Option<SaAddress>,
     /// Set between two posts.
@@ -37,10 +36,9 @@ impl Flight {
     /// After this many foreign replies, each further one earns a rest.
     const PROMPT_REPOSTS: u8 = 3;
 
-    pub(super) fn new(transaction: u64, started: Instant) -> Self {
+    pub(super) fn new(transaction: u64) -> Self {
         Self {
             transaction,
-            started,
             posted_to: None,
             rests_until: None,
             attempts: 0,

@@ -78,7 +78,7 @@ pub struct Gate {
 
 impl Gate {
     /// How many notices are admitted in a [`Self::PERIOD`].
-    pub const LIMIT: usize = 512;
+    pub const LIMIT: usize = 128;
     /// The span that [`Self::LIMIT`] applies to.
     pub const PERIOD: Millis = Millis(1000);
     /// Among how many of the latest Reports a duplicate is recognised.
