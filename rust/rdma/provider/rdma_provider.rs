@@ -1,0 +1,26 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! An InfiniBand adapter in software, with SMI, GSI and UD queue pairs for kernel users.
+//!
+//! A driver supplies the [`Link`] that packets leave by, and tells the [`Adapter`] what arrives and
+//! what state its ports are in. Only the lab's `simhca.ko` links this crate.
+//!
+//! Lock order: an adapter's state, then a completion queue or whatever the link takes.
+
+use rdma_bindings as bindings;
+
+#[path = "../irq_lock.rs"]
+pub mod irq_lock;
+pub mod layout;
+
+mod adapter;
+mod completion_queue;
+mod doorbell;
+mod queue_pair;
+mod registration;
+mod ring;
+mod verbs;
+
+pub use adapter::{Adapter, Link};
+pub use doorbell::Doorbell;
+pub use registration::{flush_events, ModuleReference, Registration};

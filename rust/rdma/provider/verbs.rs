@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The functions that ib_core calls.
+//!
+//! They share one contract, which their SAFETY comments call "the verbs' contract": ib_core calls
+//! them for a device of [`Registration`](crate::Registration), between registration and removal.
+//! Each pointer is valid for the call, and each object has the size that [`operations`] gives. An
+//! object's create verb has succeeded and its destroy verb has not run, but in those two.
+
+#![allow(clippy::missing_safety_doc, reason = "the module states the one contract")]
+
+use crate::{bindings, completion_queue::CompletionQueue, Adapter};
+use kernel::{prelude::*, sync::Arc};
+
+mod port;
+mod post;
+mod queues;
+
+/// One of ib_core's objects, with the driver's part behind it.
+#[repr(C)]
+pub(crate) struct Object<Core, Own> {
+    core: Core,
+    pub(crate) own: Own,
+}
+
+pub(crate) type Device = Object<bindings::ib_device, *const Adapter>;
+type Cq = Object<bindings::ib_cq, Arc<CompletionQueue>>;
+type Ah = Object<bindings::ib_ah, bindings::rdma_ah_attr>;
+
+/// # Safety
+///
+/// `device` must be that of a `Registration` which outlives `'a`.
+unsafe fn adapter<'a>(device: *mut bindings::ib_device) -> &'a Adapter {
+    // SAFETY: A registration makes its device a `Device`, and holds the adapter.
+    unsafe { &*(*device.cast::<Device>()).own }
+}
+
+fn status(verb: impl FnOnce() -> Result) -> c_int {
+    verb().map_or_else(Error::to_errno, |()| 0)
+}
+
+pub(crate) fn operations() -> bindings::ib_device_ops {
+    bindings::ib_device_ops {
+        query_device: Some(port::query_device),
+        query_port: Some(port::query_port),
+        modify_port: Some(port::modify_port),
+        get_port_immutable: Some(port::get_port_immutable),
+        query_gid: Some(port::query_gid),
+        query_pkey: Some(port::query_pkey),
+        alloc_pd: Some(stateless_pd),
+        dealloc_pd: Some(stateless_pd),
+        create_ah: Some(create_ah),
+        query_ah: Some(query_ah),
+        destroy_ah: Some(destroy_ah),
+        create_cq: Some(queues::create_cq),
+        destroy_cq: Some(queues::destroy_cq),
+        poll_cq: Some(queues::poll_cq),
+        req_notify_cq: Some(queues::req_notify_cq),
+        create_qp: Some(queues::create_qp),
+        modify_qp: Some(queues::modify_qp),
+        query_qp: Some(queues::query_qp),
+        destroy_qp: Some(queues::destroy_qp),
+        attach_mcast: Some(queues::attach_mcast),
+        detach_mcast: Some(queues::detach_mcast),
+        post_send: Some(post::post_send),
+        post_recv: Some(post::post_recv),
+        // ib_core offers a device to kernel users only if it has these three.
+        get_dma_mr: Some(get_dma_mr),
+        reg_user_mr: Some(reg_user_mr),
+        dereg_mr: Some(dereg_mr),
+        size_ib_ah: size_of::<Ah>(),
+        size_ib_cq: size_of::<Cq>(),
+        size_ib_pd: size_of::<bindings::ib_pd>(),
+        size_ib_qp: size_of::<bindings::ib_qp>(),
+        ..Default::default()
+    }
+}
+
+extern "C" fn stateless_pd(_: *mut bindings::ib_pd, _: *mut bindings::ib_udata) -> c_int {
+    0
+}
+
+unsafe extern "C" fn create_ah(
+    ah: *mut bindings::ib_ah,
+    init: *mut bindings::rdma_ah_init_attr,
+    _: *mut bindings::ib_udata,
+) -> c_int {
+    // SAFETY: By the verbs' contract. Nobody else has the new object yet.
+    let (own, given) = unsafe { (&mut (*ah.cast::<Ah>()).own, *(*init).ah_attr) };
+    *own = given;
+    // The reference is ib_core's, and `query_ah` must not hand it out.
+    own.grh.sgid_attr = core::ptr::null();
+    0
+}
+
+unsafe extern "C" fn query_ah(ah: *mut bindings::ib_ah, out: *mut bindings::rdma_ah_attr) -> c_int {
+    // SAFETY: By the verbs' contract.
+    unsafe { out.write((*ah.cast::<Ah>()).own) };
+    0
+}
+
+extern "C" fn destroy_ah(_: *mut bindings::ib_ah, _: u32) -> c_int {
+    0
+}
+
+extern "C" fn get_dma_mr(_: *mut bindings::ib_pd, _: c_int) -> *mut bindings::ib_mr {
+    Error::from_errno(-(bindings::EOPNOTSUPP as c_int)).to_ptr()
+}
+
+extern "C" fn reg_user_mr(
+    pd: *mut bindings::ib_pd,
+    _start: u64,
+    _length: u64,
+    _address: u64,
+    access: c_int,
+    _: *mut bindings::ib_dmah,
+    _: *mut bindings::ib_udata,
+) -> *mut bindings::ib_mr {
+    get_dma_mr(pd, access)
+}
+
+extern "C" fn dereg_mr(_: *mut bindings::ib_mr, _: *mut bindings::ib_udata) -> c_int {
+    EINVAL.to_errno()
+}

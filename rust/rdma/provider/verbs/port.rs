@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The verbs that describe a device and its ports.
+
+use super::{adapter, post::MAX_SEND_SEGMENTS, queues::MAX_QUEUE_SIZE, status};
+use crate::{
+    adapter::MAX_QUEUE_PAIRS,
+    bindings::{self, ib_device},
+    layout::{MAX_PAYLOAD, PKEYS},
+    queue_pair::{MAX_GROUPS, MAX_RECEIVE_SEGMENTS},
+};
+use kernel::prelude::*;
+
+pub(super) unsafe extern "C" fn query_device(
+    device: *mut ib_device,
+    out: *mut bindings::ib_device_attr,
+    _: *mut bindings::ib_udata,
+) -> c_int {
+    // SAFETY: By the verbs' contract. ib_core has zeroed the attributes.
+    let (adapter, out) = unsafe { (adapter(device), &mut *out) };
+    out.sys_image_guid = adapter.identity.guid.to_be();
+    out.kernel_cap_flags = bindings::IBK_LOCAL_DMA_LKEY.into();
+    out.max_qp = MAX_QUEUE_PAIRS as _;
+    out.max_qp_wr = MAX_QUEUE_SIZE as _;
+    out.max_cqe = MAX_QUEUE_SIZE as _;
+    out.max_send_sge = MAX_SEND_SEGMENTS as _;
+    out.max_recv_sge = MAX_RECEIVE_SEGMENTS as _;
+    out.max_mcast_grp = MAX_GROUPS as _;
+    out.max_mcast_qp_attach = MAX_QUEUE_PAIRS as _;
+    out.max_pkeys = PKEYS as _;
+    // Only memory limits these.
+    (out.max_cq, out.max_pd, out.max_ah) = (1 << 24, 1 << 24, 1 << 24);
+    0
+}
+
+pub(super) unsafe extern "C" fn get_port_immutable(
+    device: *mut ib_device,
+    _port: u32,
+    out: *mut bindings::ib_port_immutable,
+) -> c_int {
+    // SAFETY: By the verbs' contract.
+    let (identity, out) = unsafe { (&adapter(device).identity, &mut *out) };
+    out.pkey_tbl_len = PKEYS as c_int;
+    out.gid_tbl_len = identity.gids.into();
+    out.max_mad_size = bindings::IB_MGMT_MAD_SIZE;
+    out.core_cap_flags = bindings::RDMA_CORE_PORT_IBA_IB;
+    if identity.grh_required != 0 {
+        out.core_cap_flags |= bindings::RDMA_CORE_CAP_IB_GRH_REQUIRED;
+    }
+    if identity.opa != 0 {
+        out.core_cap_flags |= bindings::RDMA_CORE_CAP_OPA_AH;
+    }
+    0
+}
+
+pub(super) unsafe extern "C" fn query_port(
+    device: *mut ib_device,
+    port: u32,
+    out: *mut bindings::ib_port_attr,
+) -> c_int {
+    // SAFETY: By the verbs' contract. ib_core has zeroed the attributes.
+    let (adapter, out) = unsafe { (adapter(device), &mut *out) };
+    status(|| {
+        adapter.state.with(|state| {
+            let port = state.ports.get(port)?;
+            out.subnet_prefix = port.subnet_prefix;
+            out.state = port.state.into();
+            out.phys_state = port.physical_state;
+            out.max_mtu = port.max_mtu;
+            out.active_mtu = port.mtu;
+            out.gid_tbl_len = adapter.identity.gids.into();
+            out.pkey_tbl_len = PKEYS as u16;
+            out.port_cap_flags = port.capabilities;
+            out.max_msg_sz = MAX_PAYLOAD as u32;
+            out.lid = port.lid.into();
+            out.lmc = port.lmc;
+            out.sm_lid = port.sm_lid.into();
+            out.sm_sl = port.sm_sl;
+            out.subnet_timeout = port.subnet_timeout;
+            out.max_vl_num = 1;
+            out.active_width = port.width;
+            out.active_speed = port.speed;
+            Ok(())
+        })
+    })
+}
+
+pub(super) unsafe extern "C" fn modify_port(
+    device: *mut ib_device,
+    port: u32,
+    _mask: c_int,
+    change: *mut bindings::ib_port_modify,
+) -> c_int {
+    // SAFETY: By the verbs' contract.
+    let (adapter, change) = unsafe { (adapter(device), *change) };
+    let set = change.set_port_cap_mask & bindings::IB_PORT_SM != 0;
+    let clear = change.clr_port_cap_mask & bindings::IB_PORT_SM != 0;
+    status(|| if set || clear { adapter.link.set_is_sm(port, set) } else { Ok(()) })
+}
+
+pub(super) unsafe extern "C" fn query_gid(
+    device: *mut ib_device,
+    port: u32,
+    slot: c_int,
+    out: *mut bindings::ib_gid,
+) -> c_int {
+    // SAFETY: By the verbs' contract.
+    let (adapter, out) = unsafe { (adapter(device), &mut *out) };
+    status(|| {
+        adapter.state.with(|state| {
+            out.raw = state.ports.get(port)?.gid(slot as usize).to_be_bytes();
+            Ok(())
+        })
+    })
+}
+
+pub(super) unsafe extern "C" fn query_pkey(
+    device: *mut ib_device,
+    port: u32,
+    index: u16,
+    out: *mut u16,
+) -> c_int {
+    // SAFETY: By the verbs' contract.
+    let adapter = unsafe { adapter(device) };
+    status(|| {
+        adapter.state.with(|state| {
+            let pkey = *state.ports.get(port)?.pkeys.get(usize::from(index)).ok_or(EINVAL)?;
+            // SAFETY: By the verbs' contract.
+            unsafe { out.write(pkey) };
+            Ok(())
+        })
+    })
+}

@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The fabric's state, and the switching of QP1 and UD packets.
+
+use crate::{
+    cli::PortName,
+    device::Device,
+    fault::Faults,
+    host::Host,
+    ibsim::Ibsim,
+    layout::{Envelope, MULTICAST_QPN},
+    log::Log,
+    packet::{End, Packet},
+    topology::Topology,
+};
+use anyhow::{Context, Result};
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::Path,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    thread::{self, JoinHandle},
+    time::Instant,
+};
+
+pub struct Fabric {
+    pub ibsim: Ibsim,
+    pub topology: Topology,
+    /// The hosts that have or had an adapter. None is ever removed, so an index stays valid.
+    pub hosts: Vec<Host>,
+    /// Each adapter by its name, with the thread that reads from it.
+    pub readers: BTreeMap<String, (Arc<Device>, JoinHandle<()>)>,
+    pub faults: Faults,
+    pub log: Log,
+}
+
+#[derive(Clone)]
+pub struct Shared(Arc<Mutex<Fabric>>);
+
+impl Shared {
+    pub fn lock(&self) -> MutexGuard<'_, Fabric> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Logs an error that no command waits for.
+pub fn report(result: Result<()>) {
+    if let Err(error) = result {
+        eprintln!("wire: {error:#}");
+    }
+}
+
+impl Fabric {
+    pub fn start(file: &Path) -> Result<Shared> {
+        let text = fs::read(file).with_context(|| file.display().to_string())?;
+        let topology = Topology::parse(&String::from_utf8_lossy(&text));
+        let shared = Shared(Arc::new(Mutex::new(Self {
+            ibsim: Ibsim::start(file, &topology)?,
+            topology,
+            hosts: Vec::new(),
+            readers: BTreeMap::new(),
+            faults: Faults::default(),
+            log: Log::new(),
+        })));
+        let fabric = shared.clone();
+        let timer = thread::spawn(move || loop {
+            let next = fabric.lock().deliver_due();
+            match next {
+                Some(time) => thread::park_timeout(time.saturating_duration_since(Instant::now())),
+                None => thread::park(),
+            }
+        });
+        shared.lock().faults.timer = Some(timer.thread().clone());
+        Ok(shared)
+    }
+
+    pub fn host(&mut self, port: &PortName) -> Result<&mut Host> {
+        let mut plugged = self.hosts.iter_mut().filter(|host| host.plug.is_some());
+        plugged
+            .find(|host| port.covers(&host.name) && host.name.number() == port.number())
+            .with_context(|| format!("no port {port}"))
+    }
+
+    pub fn console(&mut self, line: &str) -> Result<String> {
+        let output = self.ibsim.console(line)?;
+        self.topology.apply(line);
+        self.hosts.iter_mut().try_for_each(Host::refresh)?;
+        Ok(output)
+    }
+
+    fn end(&self, host: usize) -> End {
+        End { host, name: self.hosts[host].name.clone() }
+    }
+
+    /// The port that has a LID. One that is down may still remember the LID of another.
+    pub fn owner(&self, lid: u16) -> Option<End> {
+        let owners = (0..self.hosts.len()).filter(|&host| self.hosts[host].has_lid(lid));
+        owners.min_by_key(|&host| !self.hosts[host].is_active()).map(|host| self.end(host))
+    }
+
+    /// Takes a packet that a host has sent.
+    pub fn switch(&mut self, from: usize, envelope: Envelope, payload: &[u8]) {
+        let mut packet =
+            Packet { from: Some(self.end(from)), to: None, envelope, payload: payload.to_vec(), forged: false };
+        if !packet.is_multicast() {
+            packet.to = self.owner(envelope.dlid);
+        }
+        self.send_through_faults(packet);
+    }
+
+    /// Delivers a packet now, and returns its fate.
+    pub fn deliver(&self, packet: &Packet) -> &'static str {
+        let from = packet.from.as_ref().map(|end| &self.hosts[end.host]);
+        let from = from.filter(|_| !packet.forged);
+        if from.is_some_and(|host| !host.is_active()) {
+            return "sender-down";
+        }
+        let to = |host| self.deliver_to(from, host, packet);
+        let result = match &packet.to {
+            Some(end) => to(&self.hosts[end.host]),
+            None if packet.is_multicast() && packet.envelope.dqpn == MULTICAST_QPN => {
+                let receivers = self.hosts.iter().filter(|host| to(host).is_ok()).count();
+                (receivers > 0).then_some(()).ok_or("no-member")
+            }
+            None => Err("no-port"),
+        };
+        result.err().unwrap_or("delivered")
+    }
+
+    fn deliver_to(&self, from: Option<&Host>, to: &Host, packet: &Packet) -> Result<(), &'static str> {
+        let mut envelope = packet.envelope;
+        if !to.is_active() {
+            return Err("receiver-down");
+        } else if from.is_some_and(|from| !self.topology.connected(&from.node, &to.node)) {
+            return Err("no-route");
+        } else if envelope.has_grh == 0 && to.plug.as_ref().is_some_and(|plug| plug.grh_required) {
+            return Err("no-grh");
+        } else if envelope.has_grh != 0 && !packet.is_multicast() && !to.has_gid(envelope.grh.dgid) {
+            return Err("bad-dgid");
+        }
+        if self.faults.is_redirected(&envelope) {
+            (envelope.dlid, envelope.dqpn) = (to.port.lid, 1);
+        }
+        to.receive(&envelope, &packet.payload)
+    }
+
+    pub fn deliver_and_log(&mut self, packet: Packet) {
+        let fate = self.deliver(&packet);
+        self.log.record(packet, fate);
+    }
+}

@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! QP0: carries SMPs between the adapters and ibsim, and plays the parts of an SMA that it lacks.
+
+use crate::{
+    device::Event,
+    fabric::Fabric,
+    ibsim::Smp,
+    layout::Envelope,
+    packet::{be, put, ATTRIBUTE, CLASS, METHOD, PERMISSIVE_LID, RESPONSE, SET, STATUS, TID},
+};
+use anyhow::Result;
+use std::ops::Range;
+use zerocopy::FromZeros;
+
+const LID_ROUTED: u8 = 0x01;
+pub const DIRECTED_ROUTE: u8 = 0x81;
+const TRAP_REPRESS: u8 = 0x07;
+pub const NODE_INFO: u16 = 0x11;
+const GUID_INFO: u16 = 0x14;
+const PORT_INFO: u16 = 0x15;
+const PKEY_TABLE: u16 = 0x16;
+
+const RETURNING: u8 = 0x80;
+const HOP_POINTER: usize = 6;
+const HOP_COUNT: usize = 7;
+const MODIFIER: Range<usize> = 20..24;
+pub const DATA: Range<usize> = 64..128;
+const FIRST_HOP: usize = 129;
+
+/// Without this capability OpenSM never asks a port's clients to reregister.
+pub const CAN_REREGISTER: u32 = 1 << 25;
+/// The most GUIDs that the SM is told a host has. OpenSM sizes its table when it first sees a port,
+/// so hosts claim this many before they have an adapter.
+pub const GUID_CAP: usize = 128;
+
+/// A request that waits for its response: one that the host sent, or one that its SM is to answer.
+pub struct Pending([u8; 256]);
+
+/// ibsim writes its client's number over the top 16 bits of a TID.
+fn sent_key(mad: &[u8]) -> u64 {
+    be(mad, TID.start + 2..TID.end)
+}
+
+fn received_key(mad: &[u8]) -> u64 {
+    be(mad, TID) | (1 << 63)
+}
+
+impl Fabric {
+    pub fn smp_from_adapter(&mut self, from: usize, envelope: &Envelope, payload: &[u8]) -> Result<()> {
+        let host = &mut self.hosts[from];
+        let mut smp = Smp::new(envelope.dlid, payload.try_into()?);
+        if smp.mad[METHOD] == TRAP_REPRESS {
+            return Ok(());
+        } else if smp.mad[METHOD] & RESPONSE == 0 {
+            host.smps.insert(sent_key(payload), Pending(smp.mad));
+        } else if let Some(Pending(mut directed)) = host.smps.remove(&received_key(payload)) {
+            for field in [METHOD..STATUS.end, DATA] {
+                put(&mut directed, field.start, &payload[field]);
+            }
+            directed[STATUS.start] |= RETURNING;
+            smp = Smp::new(PERMISSIVE_LID, directed);
+        }
+        if smp.mad[CLASS] == DIRECTED_ROUTE {
+            smp.mad[HOP_POINTER] = 0;
+        }
+        host.client.send(&smp)
+    }
+
+    pub fn smp_from_ibsim(&mut self, to: usize, mut smp: Smp) -> Result<()> {
+        let directed = smp.mad[CLASS] == DIRECTED_ROUTE;
+        let smps = &mut self.hosts[to].smps;
+        if smp.lost != 0 {
+            smps.remove(&sent_key(&smp.mad));
+            return Ok(());
+        } else if smp.mad[METHOD] & RESPONSE != 0 {
+            let Some(Pending(request)) = smps.remove(&sent_key(&smp.mad)) else { return Ok(()) };
+            put(&mut smp.mad, TID.start, &request[TID]);
+            smp.mad[HOP_POINTER] = directed.into();
+            self.play_sma(to, &request, &mut smp)?;
+        } else if directed {
+            // ib_mad drops a directed request, such as a standby's SMInfo, if the adapter has no SMA
+            // in its driver. So the SM gets it as a LID-routed one.
+            smps.insert(received_key(&smp.mad), Pending(smp.mad));
+            smp.mad[CLASS] = LID_ROUTED;
+            smp.mad[HOP_COUNT] = 0;
+        }
+        let envelope = Envelope {
+            dlid: smp.dlid.get(),
+            slid: if directed { PERMISSIVE_LID } else { smp.slid.get() },
+            ..Envelope::new_zeroed()
+        };
+        // An SMP that finds no receiver is lost, and its sender tries again.
+        let _ = self.hosts[to].receive(&envelope, &smp.mad);
+        Ok(())
+    }
+
+    /// Completes ibsim's response from a host, and tells the host's adapter what a Set has changed.
+    fn play_sma(&mut self, asker: usize, request: &[u8; 256], response: &mut Smp) -> Result<()> {
+        let target = if request[CLASS] == DIRECTED_ROUTE {
+            let route = request[FIRST_HOP..].get(..request[HOP_COUNT].into()).unwrap_or_default();
+            let Some(end) = self.topology.host_at(&self.hosts[asker].node, route) else {
+                return Ok(());
+            };
+            self.hosts.iter_mut().find(|host| end == (&host.node, 1))
+        } else {
+            let lid = response.slid.get();
+            let Some(host) = self.hosts.iter_mut().find(|host| host.has_lid(lid)) else {
+                return Ok(());
+            };
+            Some(host)
+        };
+        let (is_set, given) = (request[METHOD] == SET, &request[DATA]);
+        let block = be(request, MODIFIER) as u16 as usize;
+        let succeeded = be(&response.mad, STATUS) & 0x7fff == 0;
+        let (header, data) = response.mad[..DATA.end].split_at_mut(DATA.start);
+        match (be(request, ATTRIBUTE) as u16, target) {
+            (PORT_INFO, target) if succeeded => {
+                let capabilities = be(data, 20..24) as u32 | CAN_REREGISTER;
+                put(data, 20, &capabilities.to_be_bytes());
+                data[50] = GUID_CAP as u8;
+                let Some(host) = target else { return Ok(()) };
+                data[50] = host.guids().len().min(GUID_CAP) as u8;
+                if is_set {
+                    host.configured.sm_sl = given[36] & 0xf;
+                    host.configured.subnet_timeout = given[51] & 0x1f;
+                    host.refresh()?;
+                    if given[51] & 0x80 != 0 {
+                        host.dispatch(Event::Reregister)?;
+                    }
+                }
+                data[36] = (data[36] & 0xf0) | host.configured.sm_sl;
+                data[51] = (data[51] & 0xe0) | host.configured.subnet_timeout;
+            }
+            (PKEY_TABLE, Some(host)) if succeeded && is_set => {
+                host.set_pkeys(block, data);
+                host.publish(true)?;
+            }
+            (GUID_INFO, Some(host)) => {
+                for (slot, guid) in host.guids().iter_mut().enumerate().skip(block * 8).take(8) {
+                    let offset = slot % 8 * 8;
+                    if is_set && slot != 0 {
+                        *guid = be(given, offset..offset + 8);
+                    }
+                    put(data, offset, &guid.to_be_bytes());
+                }
+                header[STATUS.start] &= RETURNING;
+ header[STATUS.start + 1] = 0;
+                host.publish(true)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
