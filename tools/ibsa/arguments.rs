@@ -1,0 +1,276 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The command line. Help, man pages and completions are all made from these definitions.
+
+use crate::address::{self, number, Target};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use sa::{Gid, Guid, Mtu, PKey, Rate, Selector};
+use std::path::PathBuf;
+
+const NOTES: &str = "\
+A DEST is a LID (12 or 0xc), a GUID (0x0002c90300a1b2c3 or 0002:c903:00a1:b2c3) or a GID \
+(fe80::2:c903:a1:b2c3).
+
+Anybody may run ports, stats, monitor and the lists of cache, mcast and alias. Whatever reaches \
+the fabric or changes state needs CAP_NET_ADMIN.
+
+The exit status is 0 on success, 1 if anything failed and 2 for a wrong command line.";
+
+/// Show what the kernel knows of an InfiniBand fabric, and ask its SA
+#[derive(Parser)]
+#[command(name = "ibsa", version, after_help = NOTES)]
+pub struct Arguments {
+    #[command(flatten)]
+    pub options: Options,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Global options")]
+pub struct Options {
+    /// The adapter [default: that of the first active port]
+    #[arg(short = 'C', long, visible_alias = "Ca", global = true)]
+    pub device: Option<String>,
+    /// The port's number [default: the first active one]
+    #[arg(short = 'P', long, visible_alias = "Port", global = true)]
+    #[arg(value_parser = number::<u32, 0, 255>)]
+    pub port: Option<u32>,
+    /// How many milliseconds to wait for the SA
+    #[arg(short, long, global = true, value_name = "MS", default_value = "5000")]
+    #[arg(value_parser = number::<u32, 1, 60_000>)]
+    pub timeout: u32,
+    /// Print JSON
+    #[arg(short, long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List the local ports, and what each knows of its SA
+    Ports,
+    /// Show the path that the kernel uses to a port
+    Path {
+        #[command(flatten)]
+        scope: Scope,
+        /// LIDs, GUIDs or GIDs
+        #[arg(required = true)]
+        dest: Vec<Target>,
+    },
+    /// Show the address handle attributes that a sender gets
+    Ah {
+        #[command(flatten)]
+        scope: Scope,
+        /// Have a GRH even where none is needed
+        #[arg(long)]
+        grh: bool,
+        /// LIDs, GUIDs or GIDs
+        #[arg(required = true)]
+        dest: Vec<Target>,
+    },
+    /// Find all paths between several sources and destinations
+    Multipath(Multipath),
+    /// List, join and leave multicast groups
+    Mcast {
+        #[command(subcommand)]
+        action: Option<Mcast>,
+    },
+    /// List, add and delete alias GUIDs
+    Alias {
+        #[command(subcommand)]
+        action: Option<Alias>,
+    },
+    /// Find out who is behind a LID, a GUID or a GID
+    Lookup(Lookup),
+    /// Follow the route to a port, and find its bottleneck
+    Trace {
+        /// LIDs, GUIDs or GIDs
+        #[arg(required = true)]
+        dest: Vec<Target>,
+    },
+    /// List, draw or save the subnet's nodes and links
+    Fabric(Fabric),
+    /// Show, flush or fill the path cache
+    Cache {
+        #[command(subcommand)]
+        action: Option<Cache>,
+    },
+    /// Show each port's counters and the SA's latency
+    Stats {
+        /// Print Prometheus's text format
+        #[arg(long, conflicts_with = "json")]
+        prometheus: bool,
+    },
+    /// Print port events, notices and invalidations as they happen
+    Monitor {
+        /// Exit after this many events
+        #[arg(short = 'n', long, value_name = "N")]
+        count: Option<usize>,
+    },
+    /// Print completions for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Write the man pages into a folder
+    #[command(hide = true)]
+    Man { folder: PathBuf },
+}
+
+// What, besides its destination, decides a path. Doc comments here would become help text.
+#[derive(Args)]
+pub struct Scope {
+    /// Send from this alias of the port, a GUID or a GID
+    #[arg(long, value_name = "ALIAS", value_parser = address::guid)]
+    pub sgid: Option<Guid>,
+    /// The partition
+    #[arg(long, value_parser = address::pkey)]
+    pub pkey: Option<PKey>,
+    /// Ask for the QoS of this service
+    #[arg(long, value_name = "ID", value_parser = number::<u64, 0, { u64::MAX }>)]
+    pub service_id: Option<u64>,
+    /// Ask for the QoS of this class
+    #[arg(long, value_name = "CLASS", value_parser = number::<u16, 0, 0xfff>)]
+    pub qos_class: Option<u16>,
+}
+
+#[derive(Args)]
+pub struct Multipath {
+    /// A source, which need not be this port; can be repeated [default: this port]
+    #[arg(long, value_name = "SOURCE", conflicts_with = "sgid")]
+    pub from: Vec<Target>,
+    /// Find at most this many paths for each pair [default: 127]
+    #[arg(long, value_name = "N", value_parser = number::<u32, 1, 127>)]
+    pub max_paths: Option<u32>,
+    /// Find a primary and an alternate path, between one or two sources and destinations
+    #[arg(long, conflicts_with = "max_paths")]
+    pub failover: bool,
+    /// Have a GRH even where none is needed
+    #[arg(long)]
+    pub grh: bool,
+    #[command(flatten)]
+    pub scope: Scope,
+    /// LIDs, GUIDs or GIDs
+    #[arg(required = true)]
+    pub dest: Vec<Target>,
+}
+
+#[derive(Subcommand)]
+pub enum Mcast {
+    /// List the memberships that ibsa holds (the default)
+    #[command(alias = "show")]
+    List,
+    /// Be a member until "mcast leave", and join again when the SA forgets
+    Join(Join),
+    /// End a membership that "mcast join" made
+    Leave {
+        /// The group
+        #[arg(value_parser = address::mgid)]
+        mgid: Gid,
+    },
+}
+
+#[derive(Args)]
+pub struct Join {
+    /// The group
+    #[arg(value_parser = address::mgid)]
+    pub mgid: Gid,
+    /// Create the group with this Q_Key if there is none
+    #[arg(long, value_parser = number::<u32, 0, 0xffff_ffff>)]
+    pub qkey: Option<u32>,
+    /// The group's partition [default for a new group: 0xffff]
+    #[arg(long, value_parser = address::pkey)]
+    pub pkey: Option<PKey>,
+    /// The group's service level [default for a new group: 0]
+    #[arg(long, value_parser = number::<u8, 0, 15>)]
+    pub sl: Option<u8>,
+    /// The group's rate in Gb/s, as in 100, '>40', '<56' or best
+    #[arg(long, value_parser = address::rate)]
+    pub rate: Option<(Selector, Rate)>,
+    /// The group's MTU in bytes, as in 2048, '>1024', '<4096' or best
+    #[arg(long, value_parser = address::mtu)]
+    pub mtu: Option<(Selector, Mtu)>,
+    /// Join under this alias of the port, a GUID or a GID
+    #[arg(long, value_name = "ALIAS", value_parser = address::guid)]
+    pub sgid: Option<Guid>,
+    /// The kind of membership
+    #[arg(long, default_value = "full")]
+    pub state: Membership,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Membership {
+    Full = 1,
+    NonMember = 2,
+    SendOnly = 4,
+    SendOnlyFull = 8,
+}
+
+#[derive(Subcommand)]
+pub enum Alias {
+    /// List the aliases that ibsa keeps registered (the default)
+    #[command(alias = "show")]
+    List,
+    /// Register an alias, and register it again when the SM forgets
+    Add {
+        /// The alias [default: one that the SM assigns]
+        #[arg(value_parser = address::guid)]
+        guid: Option<Guid>,
+    },
+    /// Take an alias from the port
+    #[command(alias = "del")]
+    Delete {
+        /// The alias, as a GUID or a GID
+        #[arg(value_parser = address::guid)]
+        guid: Guid,
+    },
+}
+
+#[derive(Args)]
+pub struct Lookup {
+    /// First have the kernel learn every port, with two requests
+    #[arg(long)]
+    pub prefetch: bool,
+    /// Answer from a file of "ibnetdiscover --cache", without the module
+    #[arg(long, value_name = "FILE", conflicts_with = "prefetch")]
+    pub load_cache: Option<PathBuf>,
+    /// LIDs, GUIDs or GIDs
+    #[arg(required_unless_present = "prefetch")]
+    pub dest: Vec<Target>,
+}
+
+#[derive(Args)]
+pub struct Fabric {
+    /// Print a Graphviz graph
+    #[arg(long, visible_alias = "graphviz", conflicts_with = "json")]
+    pub dot: bool,
+    /// Highlight the route to this port in the graph
+    #[arg(long, value_name = "DEST", requires = "dot", conflicts_with = "load_cache")]
+    pub path: Option<Target>,
+    /// Save the fabric for "ibnetdiscover --load-cache", and print only its size
+    #[arg(long, value_name = "FILE", conflicts_with = "dot")]
+    pub cache: Option<PathBuf>,
+    /// Read a file of "ibnetdiscover --cache", and not the SA
+    #[arg(long, value_name = "FILE")]
+    pub load_cache: Option<PathBuf>,
+    /// Show progress even if standard error is no terminal
+    #[arg(long)]
+    pub progress: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Cache {
+    /// List the entries, with their ages and approximate hits (the default)
+    #[command(alias = "list")]
+    Show,
+    /// Forget the paths to one port, or all
+    Flush {
+        /// A LID, GUID or GID
+        dest: Option<Target>,
+    },
+    /// Cache a path to every port, with one request
+    Prefetch {
+        #[command(flatten)]
+        scope: Scope,
+    },
+}

@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Requests to the module, on the port that the user chose.
+
+use crate::{
+    address::Target,
+    arguments::{Options, Scope},
+    failure,
+    netlink::{Attributes, Family, Refusal},
+    uapi::{self, Operation},
+};
+use anyhow::{anyhow, bail, Context, Result};
+use sa::{
+    cache::Address,
+    record::{Mask, PortInfo, Record},
+    Gid, Guid,
+};
+use zerocopy::IntoBytes;
+
+/// How often to repeat a request that a signal interrupted without ending us, as Ctrl-Z does.
+const INTERRUPTIONS: usize = 16;
+
+/// A local port.
+#[derive(Clone)]
+pub struct Port {
+    pub device: String,
+    pub number: u32,
+    pub state: u8,
+    pub gid: Gid,
+    /// All that the module said of it.
+    pub attributes: Attributes,
+}
+
+impl Port {
+    fn new(attributes: Attributes) -> Result<Self> {
+        Ok(Self {
+            device: attributes.need(uapi::DEVICE)?,
+            number: attributes.need(uapi::PORT)?,
+            state: attributes.need(uapi::STATE)?,
+            gid: attributes.need(uapi::GID)?,
+            attributes,
+        })
+    }
+
+    pub fn name(&self) -> String {
+        format!("{} port {}", self.device, self.number)
+    }
+}
+
+impl Options {
+    /// Returns whether `-C` and `-P` leave this port in.
+    pub fn allow(&self, device: &str, port: u32) -> bool {
+        self.device.as_ref().is_none_or(|wanted| wanted == device)
+            && self.port.is_none_or(|wanted| wanted == port)
+    }
+}
+
+pub fn connect() -> Result<Family> {
+    Family::open(uapi::FAMILY, uapi::VERSION).map_err(|error| match Refusal::errno_of(&error) {
+        Some(libc::ENOENT) => anyhow!("the ibsa module is not loaded; run \"modprobe ibsa\""),
+        _ => error,
+    })
+}
+
+/// Returns the ports that `-C` and `-P` leave in. If they are given, they must leave one.
+pub fn ports(family: &Family, options: &Options) -> Result<Vec<Port>> {
+    let replies = family.request(Operation::PortGet as u8, true, &Attributes::default())?;
+    let mut ports = replies.into_iter().map(Port::new).collect::<Result<Vec<_>>>()?;
+    ports.sort_by_key(|port| (port.device.len(), port.device.clone(), port.number));
+    let (chosen, others): (Vec<_>, Vec<_>) =
+        ports.into_iter().partition(|port| options.allow(&port.device, port.number));
+    let wanted = match (&options.device, options.port) {
+        _ if !chosen.is_empty() => return Ok(chosen),
+        (None, None) => return Ok(chosen),
+        (Some(device), Some(port)) => format!("{device} port {port}"),
+        (Some(device), None) => format!("adapter {device}"),
+        (None, Some(port)) => format!("port {port}"),
+    };
+    let names: Vec<_> = others.iter().map(Port::name).collect();
+    if names.is_empty() {
+        bail!("there is no {wanted}: {}", failure::NO_PORTS);
+    }
+    bail!("there is no {wanted} with an SA; choose from {}", names.join(", "))
+}
+
+/// A connection to the module, for one port.
+pub struct Client {
+    family: Family,
+    timeout_ms: u32,
+    pub port: Port,
+}
+
+impl Client {
+    /// Chooses the first active port, or else the most promising one to explain.
+    pub fn open(options: &Options) -> Result<Self> {
+        let family = connect()?;
+        let port = ports(&family, options)?
+            .into_iter()
+            .min_by_key(|port| port.state.abs_diff(PortInfo::STATE_ACTIVE))
+            .context(failure::NO_PORTS)?;
+        Ok(Self { family, timeout_ms: options.timeout, port })
+    }
+
+    /// Returns all replies to a request. A refusal becomes a [`failure::Failure`].
+    pub fn request(&self, operation: Operation, with: Attributes) -> Result<Vec<Attributes>> {
+        let with = with
+            .with(uapi::DEVICE, self.port.device.clone())
+            .with(uapi::PORT, self.port.number)
+            .with(uapi::TIMEOUT_MS, (!operation.is_local()).then_some(self.timeout_ms));
+        let mut repeats = if operation.is_repeatable() { 0..INTERRUPTIONS } else { 0..0 };
+        loop {
+            let error = match self.family.request(operation as u8, operation.is_dump(), &with) {
+                Ok(replies) => return Ok(replies),
+                Err(error) => error.downcast::<Refusal>()?,
+            };
+            if error.errno != libc::EINTR || repeats.next().is_none() {
+                bail!(failure::Failure::new(error, operation, &self.port));
+            }
+        }
+    }
+
+    /// Returns the one reply to a request.
+    pub fn ask(&self, operation: Operation, with: Attributes) -> Result<Attributes> {
+        Ok(self.request(operation, with)?.pop().unwrap_or_default())
+    }
+
+    /// Returns the SA's records that equal `like` in the fields of `mask`.
+    pub fn table<R: Record>(&self, like: &R, mask: Mask) -> Result<Vec<R>> {
+        let question = Attributes::default()
+            .with(uapi::ATTRIBUTE, R::ATTRIBUTE.0)
+            .with(uapi::MASK, mask.0)
+            .with(uapi::RECORD, like.emit().as_bytes().to_vec());
+        let replies = match self.request(Operation::TableGet, question) {
+            Err(error) if failure::not_found(&error).is_some() => Vec::new(),
+            replies => replies?,
+        };
+        let read = |reply: &Attributes| {
+            R::read(&reply.need(uapi::RECORD)?).context("the SA sent a truncated record")
+        };
+        replies.iter().map(read).collect()
+    }
+
+    /// Returns the GID that `guid` has in this port's subnet.
+    pub fn gid(&self, guid: Guid) -> Gid {
+        Gid::new(self.port.gid.prefix, guid)
+    }
+
+    /// Adds a destination to a request.
+    pub fn to(&self, target: Target, request: Attributes) -> Attributes {
+        match target.address(self.port.gid.prefix) {
+            Address::Gid(gid) => request.with(uapi::DGID, gid),
+            Address::Lid(lid) => request.with(uapi::DLID, lid),
+        }
+    }
+
+    /// Starts a request with a scope.
+    pub fn within(&self, scope: &Scope) -> Attributes {
+        Attributes::default()
+            .with(uapi::SGID, scope.sgid.map(|guid| self.gid(guid)))
+            .with(uapi::PKEY, scope.pkey)
+            .with(uapi::SERVICE_ID, scope.service_id)
+            .with(uapi::QOS_CLASS, scope.qos_class)
+    }
+}

@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The subcommands.
+
+use crate::{
+    address::Target,
+    arguments::{Arguments, Command},
+    client::Client,
+    failure,
+    output::Output,
+};
+use anyhow::{Context, Result};
+use clap::CommandFactory;
+use std::{fs, path::Path};
+
+mod alias;
+mod cache;
+mod fabric;
+mod lookup;
+mod mcast;
+mod monitor;
+mod multipath;
+mod path;
+mod ports;
+mod trace;
+
+pub fn run(Arguments { options, command }: Arguments, out: &mut Output) -> Result<()> {
+    let client = || Client::open(&options);
+    match command {
+        Command::Ports => ports::list(&options, out),
+        Command::Stats { prometheus } => ports::stats(&options, prometheus, out),
+        Command::Monitor { count } => monitor::run(&options, count, out),
+        Command::Path { scope, dest } => path::path(&client()?, &scope, &dest, out),
+        Command::Ah { scope, grh, dest } => path::ah(&client()?, &scope, grh, &dest, out),
+        Command::Multipath(arguments) => multipath::run(&client()?, &arguments, out),
+        Command::Mcast { action } => mcast::run(&client()?, action, out),
+        Command::Alias { action } => alias::run(&client()?, action, out),
+        Command::Cache { action } => cache::run(&client()?, action, out),
+        Command::Trace { dest } => trace::run(&client()?, &dest, out),
+        Command::Lookup(arguments) => lookup::run(&options, &arguments, out),
+        Command::Fabric(arguments) => fabric::run(&options, &arguments, out),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "ibsa", &mut script);
+            out.write(&String::from_utf8(script)?)
+        }
+        Command::Man { folder } => {
+            let mut command = Arguments::command().disable_help_subcommand(true);
+            command.build();
+            fs::create_dir_all(&folder)
+                .and_then(|()| write_man_pages(&command, &folder))
+                .with_context(|| format!("cannot write to {}", folder.display()))
+        }
+    }
+}
+
+fn write_man_pages(command: &clap::Command, folder: &Path) -> std::io::Result<()> {
+    for subcommand in command.get_subcommands().filter(|command| !command.is_hide_set()) {
+        write_man_pages(subcommand, folder)?;
+    }
+    let source = concat!("ibsa ", env!("CARGO_PKG_VERSION"));
+    let page = clap_mangen::Man::new(command.clone()).section("8").source(source);
+    page.generate_to(folder).map(drop)
+}
+
+/// Serves each destination. An unknown one fails alone, while any other failure would only repeat.
+fn for_each(
+    targets: &[Target],
+    out: &mut Output,
+    mut serve: impl FnMut(Target, &mut Output) -> Result<()>,
+) -> Result<()> {
+    for &target in targets {
+        match serve(target, out) {
+            Err(error) if failure::not_found(&error).is_some() => out.fail(&error.context(target)),
+            outcome => outcome?,
+        }
+    }
+    Ok(())
+}

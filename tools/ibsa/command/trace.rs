@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `ibsa trace`.
+
+use super::{for_each, lookup};
+use crate::{
+    address::Target,
+    client::Client,
+    fabric::description,
+    output::{self, gbps, Output},
+    uapi,
+};
+use anyhow::{anyhow, Result};
+use sa::{
+    cache::Address,
+    record::*,
+    route::{self, End, Fault, Hop, Limits, Link, Subnet},
+    Lid,
+};
+use serde_json::{json, Value};
+
+/// Asks the SA for single records, so that a trace costs the same on a fabric of any size.
+struct Records<'a>(&'a Client);
+
+impl Subnet for Records<'_> {
+    type Error = anyhow::Error;
+
+    fn node(&mut self, lid: Lid) -> Result<Option<NodeRecord>> {
+        let like = NodeRecord { lid, ..Default::default() };
+        Ok(self.0.table(&like, NodeRecord::LID)?.pop())
+    }
+
+    fn port(&mut self, lid: Lid, port: u8) -> Result<Option<PortInfo>> {
+        let options = PortInfoRecord::OPTION_EXTENDED_SPEEDS;
+        let like = PortInfoRecord { lid, port, options, ..Default::default() };
+        let mask = PortInfoRecord::LID | PortInfoRecord::PORT | PortInfoRecord::OPTIONS;
+        Ok(self.0.table(&like, mask)?.pop().map(|record| record.info))
+    }
+
+    fn link(&mut self, from_lid: Lid, from_port: u8) -> Result<Option<LinkRecord>> {
+        let like = LinkRecord { from_lid, from_port, ..Default::default() };
+        Ok(self.0.table(&like, LinkRecord::FROM_LID | LinkRecord::FROM_PORT)?.pop())
+    }
+
+    fn forwarding(&mut self, lid: Lid, dlid: Lid) -> Result<Option<ForwardingRecord>> {
+        let mask = ForwardingRecord::LID | ForwardingRecord::BLOCK;
+        Ok(self.0.table(&ForwardingRecord::covering(lid, dlid), mask)?.pop())
+    }
+}
+
+/// A route, as far as it goes, and what the SA makes of it.
+pub struct Trace {
+    slid: Lid,
+    dlid: Lid,
+    pub hops: Vec<Hop>,
+    outcome: Result<Limits, Fault>,
+    sa_path: Option<PathRecord>,
+}
+
+impl Trace {
+    pub fn new(client: &Client, target: Target) -> Result<Self> {
+        // Past the kernel's cache: the route is today's, so the path to compare it with must be.
+        let address = target.address(client.port.gid.prefix);
+        let like = PathRecord { sgid: client.port.gid, numb_path: 1, ..Default::default() };
+        let (like, mask) = match address {
+            Address::Gid(dgid) => (PathRecord { dgid, ..like }, PathRecord::DGID),
+            Address::Lid(dlid) => (PathRecord { dlid, ..like }, PathRecord::DLID),
+        };
+        let sa_path = client.table(&like, mask | PathRecord::SGID | PathRecord::NUMB_PATH)?.pop();
+        let dlid = match (address, sa_path) {
+            (Address::Lid(lid), _) => lid,
+            (_, Some(path)) => path.dlid,
+            // The SA gives no path along a broken route, which is the one worth tracing.
+            (_, None) => lookup::ask(client, target)?.base_lid,
+        };
+        let slid = Lid(client.port.attributes.need(uapi::LID)?.try_into()?);
+        let mut hops = Vec::new();
+        let outcome = route::walk(&mut Records(client), slid, dlid, |hop| hops.push(hop))?;
+        Ok(Self { slid, dlid, hops, outcome, sa_path })
+    }
+
+    /// Returns whether `hop` sets the route's rate, while another could go faster.
+    pub fn is_bottleneck(&self, hop: &Hop) -> bool {
+        let rate = |limits: Limits| limits.link.map(Link::data_mbps);
+        let least = self.outcome.ok().and_then(rate);
+        least.is_some()
+            && rate(hop.limits()) == least
+            && self.hops.iter().any(|other| rate(other.limits()) > least)
+    }
+
+    /// Returns the kind of fault that ends the route early, and a sentence about it.
+    pub fn fault(&self) -> Option<(&'static str, String)> {
+        const REROUTE: &str = "see the subnet manager's log, and have it sweep";
+        const HIDDEN: &str = "it may share no partition with this port";
+        let name = |lid| {
+            let mut nodes = self.hops.iter().flat_map(|hop| [hop.from.node, hop.to.node]);
+            match nodes.find(|node| node.lid == lid) {
+                Some(node) => format!("\"{}\" (LID {lid})", description(&node.description)),
+                None => format!("LID {lid}"),
+            }
+        };
+        let dead_end = |what, remedy| ("dead_end", format!("dead end: {what}; {remedy}"));
+        let hidden = |what| ("hidden", format!("the SA does not show {what}; {HIDDEN}"));
+        Some(match self.outcome.err()? {
+            Fault::Loop(lid) => ("loop", format!("loop: the route returns to {}; {REROUTE}", name(lid))),
+            Fault::TooLong(lid) => ("too_long", format!("too many hops at {}; {REROUTE}", name(lid))),
+            Fault::NoRoute(lid) => dead_end(
+                format!("{} has no route to LID {}", name(lid), self.dlid),
+                "check that a port has that LID",
+            ),
+            Fault::PortDown(lid, port) => {
+                dead_end(format!("port {port} of {} is down", name(lid)), "check its cable")
+            }
+            Fault::WrongEnd(lid) => dead_end(format!("the route ends at {}", name(lid)), REROUTE),
+            Fault::HiddenNode(lid) => hidden(format!("the node with LID {lid}")),
+            Fault::HiddenPort(lid, port) => hidden(format!("port {port} of {}", name(lid))),
+            Fault::HiddenLink(lid, port) => hidden(format!("the port behind port {port} of {}", name(lid))),
+        })
+    }
+
+    fn describe(&self) -> Value {
+        let end = |end: &End| {
+            json!({
+                "node_guid": end.node.node_guid.to_string(),
+                "description": description(&end.node.description),
+                "lid": end.node.lid.0,
+                "port": end.port,
+            })
+        };
+        let hop = |hop: &Hop| {
+            let Limits { link, mtu } = hop.limits();
+            json!({
+                "from": end(&hop.from),
+                "to": end(&hop.to),
+                "width": link.map(|link| link.width),
+                "speed": link.map(|link| link.speed.name()),
+                "rate_gbps": gbps(link.map(Link::mbps)),
+                "mtu": mtu.and_then(|mtu| mtu.bytes()),
+                "bottleneck": self.is_bottleneck(hop),
+            })
+        };
+        let limits = self.outcome.unwrap_or_default();
+        let (fault, error) = self.fault().unzip();
+        json!({
+            "slid": self.slid.0,
+            "dlid": self.dlid.0,
+            "hops": self.hops.iter().map(hop).collect::<Vec<_>>(),
+            "rate_gbps": gbps(limits.link.map(Link::mbps)),
+            "mtu": limits.mtu.and_then(|mtu| mtu.bytes()),
+            "sa_rate_gbps": gbps(self.sa_path.and_then(|path| path.rate.mbps())),
+            "sa_mtu": self.sa_path.and_then(|path| path.mtu.bytes()),
+            "fault": fault,
+            "error": error,
+        })
+    }
+}
+
+/// Returns `name[port]` for a table of links.
+pub fn place(end: &Value) -> String {
+    let name = end["description"].as_str().unwrap_or_default();
+    format!("{name}[{}] LID {}", end["port"], end["lid"])
+}
+
+fn render(trace: &Value) -> String {
+    let hops = trace["hops"].as_array().map_or(&[][..], Vec::as_slice);
+    let row = |(number, hop): (usize, &Value)| {
+        let places = json!({
+            "hop": number,
+            "from": place(&hop["from"]),
+            "to": place(&hop["to"]),
+            "": if hop["bottleneck"] == true { "<- bottleneck" } else { "" },
+        });
+        output::merge(hop.clone(), places)
+    };
+    let rows: Vec<_> = (1..).zip(hops).map(row).collect();
+    let table = output::table(&rows, &["hop", "from", "to", "width", "speed", "rate_gbps", "mtu", ""]);
+    if !trace["fault"].is_null() {
+        return table;
+    }
+    let summary = |rate: &str, mtu: &str| {
+        format!("{}, MTU {}", output::text(rate, &trace[rate]), output::text(mtu, &trace[mtu]))
+    };
+    let (ours, theirs) = (summary("rate_gbps", "mtu"), summary("sa_rate_gbps", "sa_mtu"));
+    let limited_by = |key| hops.is_empty() || hops.iter().any(|hop| hop[key] == trace[key]);
+    let inside = match limited_by("rate_gbps") && limited_by("mtu") {
+        true => "",
+        false => ", as the switch's port 0 allows",
+    };
+    let remark = match trace["sa_mtu"] {
+        Value::Null => "The SA gives no path.\n".into(),
+        _ if ours != theirs => format!("The SA's path record says {theirs}.\n"),
+        _ => String::new(),
+    };
+    format!("{table}The route to LID {} carries {ours}{inside}.\n{remark}", trace["dlid"])
+}
+
+pub fn run(client: &Client, targets: &[Target], out: &mut Output) -> Result<()> {
+    for_each(targets, out, |target, out| {
+        let trace = Trace::new(client, target)?;
+        out.block(&trace.describe(), render)?;
+        if let Some((_, error)) = trace.fault() {
+            out.fail(&anyhow!(error).context(target));
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The `ibsa` command. It is a library so that tests and fuzzers can reach its parsers.
+
+#![forbid(unsafe_code)]
+
+pub mod address;
+pub mod arguments;
+pub mod command;
+pub mod fabric;
+pub mod netlink;
+pub mod output;
+pub mod prometheus;
+pub mod uapi;
+
+mod client;
+mod failure;

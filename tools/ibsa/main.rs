@@ -1,0 +1,18 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The entry point of the `ibsa` command.
+
+#![forbid(unsafe_code)]
+
+use clap::Parser;
+use ibsa_tool::{arguments::Arguments, command, output::Output};
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let mut output = Output::new(arguments.options.json);
+    if let Err(error) = command::run(arguments, &mut output) {
+        output.fail(&error);
+    }
+    output.status()
+}

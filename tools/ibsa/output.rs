@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Printing. Commands make JSON values, and the text for people is derived from those, so the
+//! two cannot disagree and everything from the fabric passes one escape.
+
+use anyhow::Result;
+use serde_json::{json, Value};
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
+
+/// Returns whether a terminal would obey `c` rather than show it: controls, line separators and
+/// what changes the direction of text.
+fn is_active(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}')
+        || matches!(c, '\u{2066}'..='\u{2069}')
+}
+
+/// Returns `text` fit for a terminal.
+pub fn escape(text: &str) -> String {
+    let escape = |c: char| match c {
+        _ if !is_active(c) => c.to_string(),
+        '\0'..='\u{ff}' => format!("\\x{:02x}", u32::from(c)),
+        _ => c.escape_unicode().to_string(),
+    };
+    text.chars().map(escape).collect()
+}
+
+/// Returns `value` as a line of JSON. `serde_json` leaves what is active above U+001F as it is.
+pub fn to_json(value: &Value) -> String {
+    let mut line = String::new();
+    for c in value.to_string().chars() {
+        match is_active(c) {
+            true => line += &format!("\\u{:04x}", u32::from(c)),
+            false => line.push(c),
+        }
+    }
+    line + "\n"
+}
+
+/// Returns a rate in Gb/s, as an integer where it is one.
+pub fn gbps(mbps: Option<u32>) -> Value {
+    match mbps {
+        Some(mbps) if mbps % 1000 == 0 => json!(mbps / 1000),
+        _ => json!(mbps.map(|mbps| f64::from(mbps) / 1000.0)),
+    }
+}
+
+/// Returns `first` with the keys of `second` after its own.
+pub fn merge(mut first: Value, second: Value) -> Value {
+    if let (Value::Object(first), Value::Object(second)) = (&mut first, second) {
+        first.extend(second);
+    }
+    first
+}
+
+/// Returns the value under `key` as people read it. The key decides its unit and its base.
+pub fn text(key: &str, value: &Value) -> String {
+    match (value, value.as_u64()) {
+        (Value::Null, _) => "-".into(),
+        (Value::Bool(flag), _) => if *flag { "yes" } else { "no" }.into(),
+        (Value::String(text), _) => escape(text),
+        _ if key.ends_with("_gbps") => format!("{value} Gb/s"),
+        (_, Some(ms)) if key.ends_with("_ms") => format!("{:.1} s", ms as f64 / 1000.0),
+        (_, Some(number)) => match key {
+            "pkey" | "mlid" => format!("{number:#06x}"),
+            "qkey" => format!("{number:#010x}"),
+            "width" => format!("{number}x"),
+            _ => number.to_string(),
+        },
+        _ => escape(&value.to_string()),
+    }
+}
+
+/// Returns `key` without the unit that [`text`] puts after its value.
+pub fn label(key: &str) -> &str {
+    key.trim_end_matches("_gbps").trim_end_matches("_ms")
+}
+
+/// Returns rows as lines with aligned columns.
+pub fn align(rows: &[Vec<String>]) -> String {
+    let mut widths = Vec::new();
+    for row in rows {
+        widths.resize(widths.len().max(row.len()), 0);
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = cell.chars().count().max(*width);
+        }
+    }
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}"));
+        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+/// Returns a table of `columns`, less those that are empty or "no" in every row.
+pub fn table(rows: &[Value], columns: &[&str]) -> String {
+    let says_something = |value: &Value| !matches!(value, Value::Null | Value::Bool(false));
+    let mut columns = columns.to_vec();
+    columns.retain(|&key| rows.is_empty() || rows.iter().any(|row| says_something(&row[key])));
+    let mut lines = vec![columns.iter().map(|key| label(key).to_uppercase()).collect()];
+    for row in rows {
+        lines.push(columns.iter().map(|&key| text(key, &row[key])).collect());
+    }
+    align(&lines)
+}
+
+/// Returns a line for each key of `object` that has a value.
+pub fn fields(object: &Value) -> String {
+    let known = object.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    let lines = known.map(|(key, value)| vec![label(key).into(), text(key, value)]);
+    align(&lines.collect::<Vec<_>>())
+}
+
+/// Standard output and standard error, and whether anything has failed.
+pub struct Output {
+    json: bool,
+    printed: bool,
+    failed: bool,
+}
+
+impl Output {
+    pub fn new(json: bool) -> Self {
+        Self { json, printed: false, failed: false }
+    }
+
+    /// Prints text that is already fit for a terminal.
+    pub fn write(&mut self, text: &str) -> Result<()> {
+        self.printed = true;
+        Ok(io::stdout().write_all(text.as_bytes())?)
+    }
+
+    /// Prints `value` as JSON, or as `render` words it.
+    pub fn show(&mut self, value: &Value, render: impl FnOnce(&Value) -> String) -> Result<()> {
+        self.write(&if self.json { to_json(value) } else { render(value) })
+    }
+
+    /// Like [`Self::show`], with an empty line between texts.
+    pub fn block(&mut self, value: &Value, render: impl FnOnce(&Value) -> String) -> Result<()> {
+        let gap = if self.printed { "\n" } else { "" };
+        self.show(value, |value| gap.to_owned() + &render(value))
+    }
+
+    /// Prints an array, or a table of its `columns`.
+    pub fn list(&mut self, rows: Vec<Value>, columns: &[&str]) -> Result<()> {
+        self.write(&if self.json { to_json(&rows.into()) } else { table(&rows, columns) })
+    }
+
+    /// Prints how many things a request affected.
+    pub fn count(&mut self, count: u32, what: &str) -> Result<()> {
+        self.show(&json!({ "count": count }), |_| format!("{what}: {count}\n"))
+    }
+
+    /// Tells the user something that is no result.
+    pub fn note(&self, message: &str) {
+        // If standard error is gone, there is nobody left to tell.
+        let _ = io::stderr().write_all(format!("ibsa: {}\n", escape(message)).as_bytes());
+    }
+
+    /// Reports a failure. A reader that has seen enough, such as `head`, is none.
+    pub fn fail(&mut self, error: &anyhow::Error) {
+        let kind = error.downcast_ref().map(io::Error::kind);
+        if kind != Some(io::ErrorKind::BrokenPipe) {
+            self.failed = true;
+            self.note(&format!("{error:#}"));
+        }
+    }
+
+    pub fn status(&self) -> ExitCode {
+        u8::from(self.failed).into()
+    }
+}
