@@ -147,9 +147,10 @@ impl<'a> AhAttr<'a> {
         &mut self.0
     }
 
-    /// Hands the C struct, and the reference in it, to the caller.
-    pub fn into_raw(self) -> bindings::rdma_ah_attr {
-        core::mem::ManuallyDrop::new(self).0
+    /// Returns the C struct.
+    #[inline]
+    pub fn raw(&self) -> &bindings::rdma_ah_attr {
+        &self.0
     }
 
     #[inline]

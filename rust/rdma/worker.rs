@@ -117,9 +117,9 @@ impl<J: Job> Worker<J> {
 
     /// Waits for the end of the run that is under way, unless that is what calls this.
     pub fn flush(&self) {
+        // `flush_work` can return early if a wake-up takes the item off the queue meanwhile.
         if !self.is_current() {
-            // SAFETY: The work item is initialised.
-            unsafe { bindings::flush_work(self.item()) };
+            drop(self.job.lock());
         }
     }
 
@@ -190,6 +190,17 @@ impl Latch {
     pub fn wait(&self) {
         // SAFETY: The completion is initialised.
         unsafe { bindings::wait_for_completion(self.completion.get()) }
+    }
+
+    /// Waits until the latch is open, or fails with `EINTR` or `ETIMEDOUT`.
+    pub fn wait_at_most(&self, ms: u32) -> Result {
+        let (completion, jiffies) = (self.completion.get(), kernel::time::msecs_to_jiffies(ms));
+        // SAFETY: The completion is initialised.
+        match unsafe { bindings::wait_for_completion_interruptible_timeout(completion, jiffies) } {
+            0 => Err(crate::errno::ETIMEDOUT),
+            1.. => Ok(()),
+            _ => Err(EINTR),
+        }
     }
 
     /// Waits until the latch is open, or fails with `EINTR`.

@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Resolving destinations, and steering the cache.
+
+use super::{
+    argument, count, link, millis,
+    records::{ah_to_c, destination_from_c, pointer_to},
+    sa_of, status,
+    twins::Call,
+    Context,
+};
+use crate::{
+    ah::Ah,
+    port::Local,
+    resolve::{resolve_inline, Resolution, Resolve},
+};
+use kernel::{error::from_result, prelude::*};
+use rdma_bindings as bindings;
+use sa::cache::Destination;
+
+pub(super) type AhCallback = unsafe extern "C" fn(c_int, *const bindings::ibsa_ah, *mut c_void);
+
+/// Lends attributes to a callback.
+///
+/// # Safety
+///
+/// The callback can be called with the context.
+pub(super) unsafe fn lend(ah: Result<&Ah<'_>>, callback: AhCallback, context: Context) {
+    let raw = ah.map(ah_to_c);
+    // SAFETY: By the contract, and `ah` keeps the reference in the struct.
+    unsafe { callback(status(&raw), pointer_to(&raw), context.get()) }
+}
+
+/// Hands attributes, and the reference in them, to a caller.
+///
+/// # Safety
+///
+/// `to` is null or writable.
+#[inline(always)]
+unsafe fn give(ah: Ah<'_>, to: *mut bindings::ibsa_ah) -> Result<c_int> {
+    if to.is_null() {
+        return Err(EINVAL);
+    }
+    // SAFETY: By the contract.
+    unsafe { to.write(ah_to_c(&ah)) };
+    core::mem::forget(ah);
+    Ok(0)
+}
+
+/// # Safety
+///
+/// `dest` is null or valid.
+pub(super) unsafe fn optional(dest: *const bindings::ibsa_dest) -> Result<Option<Destination>> {
+    // SAFETY: By the contract.
+    unsafe { dest.as_ref() }.map(destination_from_c).transpose()
+}
+
+/// # Safety
+///
+/// As `<rdma/ibsa.h>` says.
+#[no_mangle]
+pub(super) unsafe extern "C" fn ibsa_resolve_ah(
+    device: *mut bindings::ib_device,
+    port_num: u32,
+    dest: *const bindings::ibsa_dest,
+    ah: *mut bindings::ibsa_ah,
+) -> c_int {
+    from_result(|| {
+        // SAFETY: By the conventions.
+        let (port, dest) = unsafe { (link(device, port_num)?, argument(dest)?) };
+        let found = resolve_inline(port, &destination_from_c(dest)?)?;
+        // SAFETY: By the conventions.
+        unsafe { give(found, ah) }
+    })
+}
+
+/// # Safety
+///
+/// As `<rdma/ibsa.h>` says.
+#[no_mangle]
+pub(super) unsafe extern "C" fn ibsa_resolve_ah_wait(
+    device: *mut bindings::ib_device,
+    port_num: u32,
+    dest: *const bindings::ibsa_dest,
+    timeout_ms: c_ulong,
+    ah: *mut bindings::ibsa_ah,
+) -> c_int {
+    from_result(|| {
+        // SAFETY: By the conventions.
+        let (sa, dest) = unsafe { (sa_of(device, port_num)?, argument(dest)?) };
+        let found = sa.resolve_ah_wait(&destination_from_c(dest)?, millis(timeout_ms))?;
+        // SAFETY: By the conventions.
+        unsafe { give(found, ah) }
+    })
+}
+
+/// # Safety
+///
+/// As `<rdma/ibsa.h>` says.
+#[no_mangle]
+pub(super) unsafe extern "C" fn ibsa_resolve_ah_async(
+    client: *mut bindings::ib_sa_client,
+    device: *mut bindings::ib_device,
+    port_num: u32,
+    dest: *const bindings::ibsa_dest,
+    timeout_ms: c_ulong,
+    gfp_mask: bindings::gfp_t,
+    callback: Option<AhCallback>,
+    context: *mut c_void,
+    query: *mut *mut bindings::ib_sa_query,
+) -> c_int {
+    from_result(|| {
+        // SAFETY: By the conventions.
+        let (sa, dest) = unsafe { (sa_of(device, port_num)?, argument(dest)?) };
+        let (resolve, context) = (Resolve::new(&destination_from_c(dest)?)?, Context(context));
+        let deliver = move |at: Local<'_, '_>, resolution: Result<Resolution>| {
+            let ah = resolution.and_then(|resolution| resolution.ah(at.link));
+            // SAFETY: By the conventions.
+            callback.inspect(|&callback| unsafe { lend(ah.as_ref().map_err(|error| *error), callback, context) });
+        };
+        // SAFETY: By the conventions.
+        unsafe { Call { client, timeout_ms, gfp_mask, query }.submit(&sa, resolve, deliver) }
+    })
+}
+
+/// # Safety
+///
+/// As `<rdma/ibsa.h>` says.
+#[no_mangle]
+pub(super) unsafe extern "C" fn ibsa_invalidate(device: *mut bindings::ib_device, port_num: u32, dest: *const bindings::ibsa_dest) -> c_int {
+    from_result(|| {
+        // SAFETY: By the conventions.
+        let (sa, dest) = unsafe { (sa_of(device, port_num)?, optional(dest)?) };
+        sa.invalidate(dest.map(|dest| dest.address)).map(count)
+    })
+}
+
+/// # Safety
+///
+/// As `<rdma/ibsa.h>` says.
+#[no_mangle]
+pub(super) unsafe extern "C" fn ibsa_prefetch(
+    device: *mut bindings::ib_device,
+    port_num: u32,
+    scope: *const bindings::ibsa_dest,
+    timeout_ms: c_ulong,
+) -> c_int {
+    from_result(|| {
+        // SAFETY: By the conventions.
+        let (sa, dest) = unsafe { (sa_of(device, port_num)?, optional(scope)?) };
+        sa.prefetch(&dest.map(|dest| dest.scope).unwrap_or_default(), millis(timeout_ms)).map(count)
+    })
+}

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Module parameters that sysfs shows, and tracepoints: Rust can define neither. */
+
+#include <linux/module.h>
+
+#include "glue.h"
+
+#define CREATE_TRACE_POINTS
+#include "trace.h"
+
+struct ibsa_params ibsa_params = {
+	.window = 32,
+	.queue_limit = 65536,
+	.cache_size = 65536,
+	.path_lifetime_ms = 300 * MSEC_PER_SEC,
+	.negative_lifetime_ms = 2 * MSEC_PER_SEC,
+	.stale_lifetime_ms = 120 * MSEC_PER_SEC,
+	.twin_max_age_ms = 5 * MSEC_PER_SEC,
+	.reply_limit_kb = 32768,
+	.notices = true,
+};
+
+#define IBSA_PARAM(name, min, max, description)						\
+	static int set_##name(const char *value, const struct kernel_param *param)	\
+	{										\
+		return param_set_uint_minmax(value, param, min, max);			\
+	}										\
+	static const struct kernel_param_ops name##_ops = {				\
+		.set = set_##name,							\
+		.get = param_get_uint,							\
+	};										\
+	module_param_cb(name, &name##_ops, &ibsa_params.name, 0644);			\
+	__MODULE_PARM_TYPE(name, "uint");						\
+	MODULE_PARM_DESC(name, description)
+
+/* ib_mad would hold back the requests beyond 128, while their time runs. */
+IBSA_PARAM(window, 1, 128, "Requests that a port has outstanding, 1 to 128");
+IBSA_PARAM(queue_limit, 1, UINT_MAX, "Queries that can wait on a port");
+IBSA_PARAM(cache_size, 0, 1 << 22, "Paths that a port caches");
+IBSA_PARAM(path_lifetime_ms, 0, UINT_MAX, "Longest life of a cached path");
+IBSA_PARAM(negative_lifetime_ms, 0, UINT_MAX, "Longest life of a cached 'no path'");
+IBSA_PARAM(stale_lifetime_ms, 0, UINT_MAX, "How much longer a path serves while the SA is silent");
+IBSA_PARAM(twin_max_age_ms, 0, UINT_MAX, "Oldest path that ibsa_path_rec_get() gives");
+IBSA_PARAM(reply_limit_kb, 1, 1 << 20, "Largest reply, in KiB");
+module_param_named(notices, ibsa_params.notices, bool, 0444);
+MODULE_PARM_DESC(notices, "Subscribe to the SA's notices");
+
+void ibsa_trace_request(struct ib_device *device, u32 port, u32 tid, u8 method, u16 attribute,
+			u16 dlid, u32 timeout_ms, u32 attempt)
+{
+	if (attempt)
+		trace_ibsa_retry(device, port, tid, method, attribute, dlid, timeout_ms, attempt);
+	else
+		trace_ibsa_request(device, port, tid, method, attribute, dlid, timeout_ms, attempt);
+}
+
+void ibsa_trace_reply(struct ib_device *device, u32 port, u32 tid, int error, u32 elapsed_us)
+{
+	trace_ibsa_reply(device, port, tid, error, elapsed_us);
+}
+
+void ibsa_trace_hit(struct ib_device *device, u32 port, const u8 *dgid, u16 dlid, bool stale)
+{
+	trace_ibsa_hit(device, port, dgid, dlid, stale);
+}
+
+void ibsa_trace_miss(struct ib_device *device, u32 port, const u8 *dgid, u16 dlid)
+{
+	trace_ibsa_miss(device, port, dgid, dlid, 0);
+}
+
+void ibsa_trace_invalidate(struct ib_device *device, u32 port, const u8 *dgid, u16 dlid, u32 count)
+{
+	trace_ibsa_invalidate(device, port, dgid, dlid, count);
+}

@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The generic netlink family. `<uapi/rdma/ibsa.h>` describes its messages.
+
+mod arguments;
+pub(crate) mod events;
+mod lists;
+mod questions;
+
+use rdma::genl::{
+    self,
+    Handler::{self, Do, Dump},
+    Kind::{self, *},
+    Operation,
+};
+use rdma_bindings::*;
+
+pub(crate) struct Family;
+
+type Group = &'static [(u32, Kind)];
+
+const GID: Kind = Bytes(16);
+const GIDS: Kind = Bytes(i16::MAX as u16);
+const PORT: Group = &[(IBSA_A_DEVICE, Text(IB_DEVICE_NAME_MAX as u16 - 1)), (IBSA_A_PORT, U32)];
+const TIMEOUT: Group = &[(IBSA_A_TIMEOUT_MS, U32)];
+const DEST: Group = &[(IBSA_A_DGID, GID), (IBSA_A_DLID, U16)];
+const SCOPE: Group = &[(IBSA_A_SGID, GID), (IBSA_A_PKEY, U16), (IBSA_A_SERVICE_ID, U64), (IBSA_A_QOS_CLASS, U16)];
+const GRH: Group = &[(IBSA_A_GRH, Flag)];
+const PAIRS: Group = &[(IBSA_A_SOURCES, GIDS), (IBSA_A_DESTINATIONS, GIDS), (IBSA_A_COUNT, U32), (IBSA_A_FAILOVER, Flag)];
+const JOIN: Group = &[(IBSA_A_MEMBER, Bytes(52)), (IBSA_A_MASK, U64)];
+const MGID: Group = &[(IBSA_A_GID, GID)];
+const GUID: Group = &[(IBSA_A_GUID, U64)];
+const TABLE: Group = &[(IBSA_A_ATTRIBUTE, U16), (IBSA_A_MASK, U64), (IBSA_A_RECORD, Bytes(200))];
+
+/// Only reads what the module knows.
+const fn open(command: u32, attributes: &'static [Group], handler: Handler) -> Operation {
+    Operation { command, privileged: false, attributes, handler }
+}
+
+/// Reaches the fabric, or changes state.
+const fn admin(command: u32, attributes: &'static [Group], handler: Handler) -> Operation {
+    Operation { command, privileged: true, attributes, handler }
+}
+
+impl genl::Family for Family {
+    const NAME: &'static core::ffi::CStr = c"ibsa";
+    const VERSION: u32 = IBSA_FAMILY_VERSION;
+    const GROUP: &'static core::ffi::CStr = c"monitor";
+    #[rustfmt::skip]
+    const OPERATIONS: &'static [Operation] = &[
+        open(IBSA_CMD_PORT_GET, &[], Dump(lists::ports)),
+        open(IBSA_CMD_CACHE_GET, &[PORT], Dump(lists::cache)),
+        open(IBSA_CMD_MCAST_GET, &[PORT], Dump(lists::memberships)),
+        open(IBSA_CMD_ALIAS_GET, &[PORT], Dump(lists::aliases)),
+        admin(IBSA_CMD_PATH_GET, &[PORT, TIMEOUT, DEST, SCOPE], Do(questions::path)),
+        admin(IBSA_CMD_AH_GET, &[PORT, TIMEOUT, DEST, SCOPE, GRH], Do(questions::ah)),
+        admin(IBSA_CMD_CACHE_FLUSH, &[PORT, TIMEOUT, DEST], Do(questions::flush)),
+        admin(IBSA_CMD_CACHE_PREFETCH, &[PORT, TIMEOUT, SCOPE], Do(questions::prefetch)),
+        admin(IBSA_CMD_MULTIPATH_GET, &[PORT, TIMEOUT, PAIRS, SCOPE, GRH], Dump(questions::multipath)),
+        admin(IBSA_CMD_MCAST_JOIN, &[PORT, TIMEOUT, JOIN], Do(questions::join)),
+        admin(IBSA_CMD_MCAST_LEAVE, &[PORT, TIMEOUT, MGID], Do(questions::leave)),
+        admin(IBSA_CMD_ALIAS_ADD, &[PORT, TIMEOUT, GUID], Do(questions::alias_add)),
+        admin(IBSA_CMD_ALIAS_DEL, &[PORT, TIMEOUT, GUID], Do(questions::alias_delete)),
+        admin(IBSA_CMD_LOOKUP_GET, &[PORT, TIMEOUT, DEST], Do(questions::lookup)),
+        admin(IBSA_CMD_LOOKUP_PREFETCH, &[PORT, TIMEOUT], Do(questions::lookup_prefetch)),
+        admin(IBSA_CMD_TABLE_GET, &[PORT, TIMEOUT, TABLE], Dump(questions::table)),
+    ];
+}

@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Dumps of what the module knows. None holds up an adapter's removal between two messages.
+
+use super::arguments::{self, put_error, put_gid, put_port};
+use crate::{
+    errno, ffi,
+    paths::Slot,
+    port::Sa,
+    registry,
+    standing::Label,
+};
+use kernel::{prelude::*, sync::atomic::Relaxed};
+use rdma::{
+    genl::{Dump, Message, Refusal, Request},
+    rcu,
+};
+use rdma_bindings as uapi;
+use sa::{
+    cache::{Freshness, View},
+    engine::Contact,
+    notice::CACHE_TRAPS,
+    record::{PathRecord, Record},
+    Gid,
+};
+
+type Started = Result<KBox<dyn Dump>, Refusal>;
+
+struct Ports;
+
+pub(super) fn ports(_: &Request<'_>) -> Started {
+    Ok(KBox::new(Ports, GFP_KERNEL)?)
+}
+
+impl Dump for Ports {
+    fn fill(&self, request: &Request<'_>, position: usize, message: &mut Message<'_>) -> Result<Option<usize>> {
+        let Some((position, listing)) = registry::search(position, |listing| request.may_use(&listing.device)) else {
+            return Ok(None);
+        };
+        describe_port(&listing.sa()?, message)?;
+        Ok(position.checked_add(1))
+    }
+}
+
+fn describe_port(sa: &Sa<'_>, message: &mut Message<'_>) -> Result {
+    let (port, state) = (&sa.port, sa.port.state());
+    let contact = match sa.with(|at| at.contact()) {
+        Contact::Unconfirmed => uapi::IBSA_CONTACT_UNCONFIRMED,
+        Contact::Answering => uapi::IBSA_CONTACT_ANSWERING,
+        Contact::Silent => uapi::IBSA_CONTACT_SILENT,
+    };
+    put_port(message, sa.link)?;
+    message.put(uapi::IBSA_A_STATE, &state.attributes.state.0)?;
+    put_gid(message, uapi::IBSA_A_GID, sa.gid(0))?;
+    message.put(uapi::IBSA_A_LID, &state.attributes.lid)?;
+    message.put(uapi::IBSA_A_LMC, &state.attributes.lmc)?;
+    message.put(uapi::IBSA_A_SM_LID, &state.attributes.sm_lid)?;
+    message.put(uapi::IBSA_A_SM_SL, &state.attributes.sm_sl)?;
+    message.put_flag(uapi::IBSA_A_GRH, sa.link.requires_grh())?;
+    message.put_flag(uapi::IBSA_A_OPA, sa.link.is_opa())?;
+    message.put(uapi::IBSA_A_CONTACT, &(contact as u8))?;
+    if let Some(capabilities) = port.knowledge().capabilities {
+        message.put(uapi::IBSA_A_CLASS_PORT_INFO, &capabilities.emit())?;
+    }
+    message.put(uapi::IBSA_A_NOTICES, &(notices(sa) as u8))?;
+    message.put(uapi::IBSA_A_CACHED, &port.paths.count())?;
+    message.put(uapi::IBSA_A_WAITING, &port.inbox.waiting())?;
+    message.put(uapi::IBSA_A_COUNTERS, &port.stats.counters())?;
+    message.put(uapi::IBSA_A_LATENCY, &port.stats.latency())
+}
+
+fn notices(sa: &Sa<'_>) -> u32 {
+    let chores = sa.port.chores.lock();
+    let statuses = CACHE_TRAPS.map(|trap| chores.subscriptions.status(trap));
+    if !ffi::params::notices() {
+        uapi::IBSA_NOTICES_OFF
+    } else if !chores.listens {
+        uapi::IBSA_NOTICES_UNAVAILABLE
+    } else if statuses.iter().flatten().any(Result::is_err) {
+        uapi::IBSA_NOTICES_FAILED
+    } else if statuses.contains(&None) {
+        uapi::IBSA_NOTICES_PENDING
+    } else {
+        uapi::IBSA_NOTICES_SUBSCRIBED
+    }
+}
+
+/// Writes the item at or after a position, and returns the position that it had.
+type Writer = fn(&Sa<'_>, usize, &mut Message<'_>) -> Result<Option<usize>>;
+
+/// A list of one port, which is looked up again for each message.
+struct OfPort(Writer);
+
+impl OfPort {
+    fn start(self, request: &Request<'_>) -> Started {
+        arguments::port(request)?;
+        Ok(KBox::new(self, GFP_KERNEL)?)
+    }
+}
+
+impl Dump for OfPort {
+    fn fill(&self, request: &Request<'_>, position: usize, message: &mut Message<'_>) -> Result<Option<usize>> {
+        let listing = arguments::port(request).map_err(|refusal| refusal.0)?;
+        Ok(self.0(&listing.sa()?, position, message)?.and_then(|position| position.checked_add(1)))
+    }
+}
+
+pub(super) fn cache(request: &Request<'_>) -> Started {
+    OfPort(|sa, position, message| {
+        let (view, guard) = (sa.with(|at| at.view()), rcu::read_lock());
+        let mut slots = sa.port.paths.table.read(&guard).iter_from(position);
+        let found = slots.find(|(_, slot)| slot.entry.freshness(&view) != Freshness::Dead);
+        found.map(|(position, slot)| describe_entry(slot, &view, message).map(|()| position)).transpose()
+    })
+    .start(request)
+}
+
+fn describe_entry(slot: &Slot, view: &View, message: &mut Message<'_>) -> Result {
+    let entry = &slot.entry;
+    let (asked, mask) = (entry.question().summary(), entry.question().mask());
+    let fields: [(_, _, &[u8]); 6] = [
+        (PathRecord::DGID, uapi::IBSA_A_DGID, &asked.dgid.to_bytes()),
+        (PathRecord::DLID, uapi::IBSA_A_DLID, &asked.dlid.0.to_ne_bytes()),
+        (PathRecord::SGID, uapi::IBSA_A_SGID, &asked.sgid.to_bytes()),
+        (PathRecord::PKEY, uapi::IBSA_A_PKEY, &asked.pkey.0.to_ne_bytes()),
+        (PathRecord::SERVICE_ID, uapi::IBSA_A_SERVICE_ID, &asked.service_id.to_ne_bytes()),
+        (PathRecord::QOS_CLASS, uapi::IBSA_A_QOS_CLASS, &asked.qos_class.to_ne_bytes()),
+    ];
+    for (_, id, value) in fields.into_iter().filter(|(field, ..)| mask.has(*field)) {
+        message.put(id, value)?;
+    }
+    match entry.answer() {
+        Ok(path) => message.put(uapi::IBSA_A_PATH, &path.emit())?,
+        Err(error) => put_error(message, errno::of(error))?,
+    }
+    message.put_flag(uapi::IBSA_A_STALE, entry.freshness(view) == Freshness::Stale)?;
+    message.put(uapi::IBSA_A_AGE_MS, &entry.stamp.age(view.now).0)?;
+    message.put(uapi::IBSA_A_HITS, &slot.hits.load(Relaxed))
+}
+
+pub(super) fn memberships(request: &Request<'_>) -> Started {
+    OfPort(|sa, position, message| {
+        let mut next = position as u64;
+        while let Some((key, label, held)) = sa.port.roster.first_from(next) {
+            if let Label::Membership { mgid, state } = label {
+                put_gid(message, uapi::IBSA_A_GID, mgid)?;
+                message.put_flag(uapi::IBSA_A_HELD, held)?;
+                match state {
+                    Ok(member) => message.put(uapi::IBSA_A_MEMBER, &member.emit())?,
+                    Err(error) => put_error(message, error)?,
+                }
+                return Ok(Some(key as usize));
+            }
+            next = key.saturating_add(1);
+        }
+        Ok(None)
+    })
+    .start(request)
+}
+
+pub(super) fn aliases(request: &Request<'_>) -> Started {
+    OfPort(|sa, position, message| {
+        let Some((alias, restoring)) = sa.aliases().find(|(alias, _)| usize::from(alias.index) >= position) else {
+            return Ok(None);
+        };
+        put_gid(message, uapi::IBSA_A_GID, Gid::new(sa.snapshot().base_gid.prefix, alias.guid))?;
+        message.put(uapi::IBSA_A_SGID_INDEX, &alias.index)?;
+        message.put_flag(uapi::IBSA_A_RESTORING, restoring)?;
+        Ok(Some(alias.index.into()))
+    })
+    .start(request)
+}

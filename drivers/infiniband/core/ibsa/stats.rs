@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A port's counters and its histogram of round trips.
+
+use kernel::prelude::*;
+use rdma::counters::Counters;
+use rdma_bindings as uapi;
+
+/// In the order of the netlink interface.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub(crate) enum Counter {
+    Queries = uapi::IBSA_COUNTER_QUERIES,
+    Shared = uapi::IBSA_COUNTER_SHARED,
+    Rejected = uapi::IBSA_COUNTER_REJECTED,
+    Cancelled = uapi::IBSA_COUNTER_CANCELLED,
+    Expired = uapi::IBSA_COUNTER_EXPIRED,
+    Requests = uapi::IBSA_COUNTER_REQUESTS,
+    Retries = uapi::IBSA_COUNTER_RETRIES,
+    Replies = uapi::IBSA_COUNTER_REPLIES,
+    Timeouts = uapi::IBSA_COUNTER_TIMEOUTS,
+    Busy = uapi::IBSA_COUNTER_BUSY,
+    Redirects = uapi::IBSA_COUNTER_REDIRECTS,
+    SendErrors = uapi::IBSA_COUNTER_SEND_ERRORS,
+    Malformed = uapi::IBSA_COUNTER_MALFORMED,
+    Foreign = uapi::IBSA_COUNTER_FOREIGN,
+    Hits = uapi::IBSA_COUNTER_HITS,
+    StaleHits = uapi::IBSA_COUNTER_STALE_HITS,
+    Misses = uapi::IBSA_COUNTER_MISSES,
+    Invalidated = uapi::IBSA_COUNTER_INVALIDATED,
+    Evicted = uapi::IBSA_COUNTER_EVICTED,
+    Notices = uapi::IBSA_COUNTER_NOTICES,
+    NoticesDropped = uapi::IBSA_COUNTER_NOTICES_DROPPED,
+    PortEvents = uapi::IBSA_COUNTER_PORT_EVENTS,
+    LatencyUs = uapi::IBSA_COUNTER_LATENCY_US,
+}
+
+const COUNTERS: usize = Counter::LatencyUs as usize + 1;
+/// From 16 µs to 8 s, and one for the rest.
+const BUCKETS: usize = 21;
+
+pub(crate) struct Stats {
+    counters: Counters<COUNTERS>,
+    latency: Counters<BUCKETS>,
+}
+
+impl Stats {
+    pub(crate) fn new() -> Result<Self> {
+        Ok(Self { counters: Counters::new()?, latency: Counters::new()? })
+    }
+
+    /// Counts one, and returns this CPU's count so far.
+    #[inline]
+    pub(crate) fn count(&self, counter: Counter) -> u64 {
+        self.counters.add(counter as usize, 1)
+    }
+
+    pub(crate) fn add(&self, counter: Counter, amount: usize) {
+        self.counters.add(counter as usize, amount as u64);
+    }
+
+    pub(crate) fn round_trip(&self, microseconds: u32) {
+        let bits = microseconds.saturating_sub(1).checked_ilog2().unwrap_or(0);
+        self.latency.add((bits.saturating_sub(3) as usize).min(BUCKETS - 1), 1);
+        self.add(Counter::LatencyUs, microseconds as usize);
+    }
+
+    pub(crate) fn counters(&self) -> [u64; COUNTERS] {
+        core::array::from_fn(|index| self.counters.sum(index))
+    }
+
+    pub(crate) fn latency(&self) -> [u64; BUCKETS] {
+        core::array::from_fn(|index| self.latency.sum(index))
+    }
+}
