@@ -10,7 +10,7 @@ prefix = $(DESTDIR)$(PREFIX)
 bash-completion = $(prefix)/share/bash-completion/completions/ibsa
 fish-completion = $(prefix)/share/fish/vendor_completions.d/ibsa.fish
 zsh-completion = $(prefix)/share/zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)/_ibsa
-manual = $(prefix)/share/man/man8/ibsa.8
+manual = $(prefix)/share/man/man8
 updates = $(DESTDIR)/lib/modules/$(1)/updates
 refresh = $(if $(DESTDIR),true,depmod $(1))
 
@@ -29,8 +29,8 @@ install-modules: modules
 install-tool:
 	cargo build --release --locked --package ibsa-tool --target-dir $(CARGO_TARGET_DIR)
 	install -D $(tool) $(prefix)/bin/ibsa
-	install -d $(dir $(manual) $(bash-completion) $(fish-completion) $(zsh-completion))
-	$(tool) man >$(manual)
+	install -d $(manual) $(dir $(bash-completion) $(fish-completion) $(zsh-completion))
+	$(tool) man $(manual)
 	$(tool) completions bash >$(bash-completion)
 	$(tool) completions fish >$(fish-completion)
 	$(tool) completions zsh >$(zsh-completion)
@@ -38,7 +38,7 @@ install-tool:
 # The rebuilt ULPs go too, since they cannot load without ibsa.
 uninstall: ## Remove what install and ulps-install put in place
 	rm -rf $(addprefix $(call updates,$(release))/,ibsa ibsa-ulps) $(prefix)/include/ibsa
-	rm -f $(prefix)/bin/ibsa $(manual) $(bash-completion) $(fish-completion) $(zsh-completion)
+	rm -f $(prefix)/bin/ibsa $(manual)/ibsa.8 $(manual)/ibsa-*.8 $(bash-completion) $(fish-completion) $(zsh-completion)
 	$(call refresh,$(release))
 
 deb: ## Build the DKMS and tool packages into build/

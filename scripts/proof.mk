@@ -5,7 +5,7 @@ SCHEDULES ?= 1000000
 RUNS ?= 10000000
 simulation := scripts/sandbox cargo run --quiet --locked --profile checked -p simulation --
 
-.PHONY: simulate storm storm-sweep fuzz
+.PHONY: simulate storm storm-sweep fuzz soak
 
 simulate: ## Engine and cache under a million random schedules (SCHEDULES=n; SEED=n replays one)
 	@$(simulation) $(if $(SEED),replay $(SEED),schedules $(SCHEDULES))
@@ -18,3 +18,6 @@ storm-sweep: ## The same at a twentieth of the size, over windows, jitters and l
 
 fuzz: ## Fuzz each parser ten million times (RUNS=n, NAME=target)
 	@scripts/sandbox tools/testing/fuzz/run $(RUNS) $(NAME)
+
+soak: ## Use the whole C API for 20 minutes on the debug kernel, while the fabric changes
+	@tools/testing/lab/enter run KERNEL=debug ULPS=ibsa TIMEOUT=2400 SCRIPT=tools/testing/ulps/soak/long.sh

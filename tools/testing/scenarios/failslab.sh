@@ -1,0 +1,70 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# needs: KERNEL=debug TIMEOUT=600
+#
+# Allocations that have ibsa on their stack fail at random, while every call is in use.
+
+. /lab/lib.sh
+. /src/tools/testing/ulps/soak/lib.sh
+
+FAILSLAB=/sys/kernel/debug/failslab
+BUDGET=1000000
+mapfile -t code < <(grep -E ' [tT] .*\[ibsa\]$' /proc/kallsyms | cut -d ' ' -f 1 | sort)
+
+# starve PERCENT
+starve() {
+	echo "0x${code[0]}" >$FAILSLAB/require-start
+	echo "0x${code[-1]}" >$FAILSLAB/require-end
+	echo N >$FAILSLAB/ignore-gfp-wait
+	echo 0 >$FAILSLAB/verbose
+	echo $BUDGET >$FAILSLAB/times
+	echo "$1" >$FAILSLAB/probability
+}
+
+relent() {
+	echo 0 >$FAILSLAB/probability
+	echo "$((BUDGET - $(<$FAILSLAB/times))) allocations failed"
+}
+
+has_failed() { (($(<$FAILSLAB/times) <= BUDGET - $1)); }
+
+# Beside -ENOMEM, only what the same calls give with memory to spare: misses, cancellations,
+# short timeouts, no services, invalidations during a prefetch, port events and lost notices.
+calls_fail_cleanly() {
+	starve "$1"
+	wait_for has_failed 100
+	wire event sim1 reregister
+	wire notice sim2 65 "$(gid sim1)"
+	wait_for has_failed 300
+	relent
+	assert grep -q ENOMEM $OUTCOMES
+	refute grep -vE ' (ok|-E(NOMEM|INPROGRESS|INTR|TIMEDOUT|NODATA|STALE|NETRESET|OVERFLOW)) ' $OUTCOMES
+}
+
+# An adapter that ibsa could not take on is one without an SA, until it is added again.
+adapters_come_and_go() {
+	local percent
+	for percent in 100 20 5; do
+		wire remove sim2
+		starve $percent
+		wire add sim2
+		wait_for has_failed 1
+		relent
+	done
+	wire remove sim2
+	wire add sim2
+}
+
+leaves_nothing() {
+	rmmod ibsa_soak ibsa
+	assert_no_leaks
+}
+
+trap 'echo 0 >$FAILSLAB/probability' EXIT
+modprobe ibsa_soak
+check "with a fifth of allocations failing, calls work or give -ENOMEM" calls_fail_cleanly 20
+check "with all of them failing, likewise" calls_fail_cleanly 100
+check "everything recovers by itself" recovers
+check "an adapter can arrive while allocations fail" adapters_come_and_go
+check "and works once it arrives with memory to spare" recovers
+check "no callback is lost and no memory is left" leaves_nothing

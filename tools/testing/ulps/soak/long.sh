@@ -1,0 +1,9 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# What `make soak` runs.
+
+. /lab/lib.sh
+. /src/tools/testing/ulps/soak/lib.sh
+
+soak $((20 * 60))
