@@ -35,7 +35,8 @@ $(eval $(call rust-library,$(provider)/rdma_provider.o,rdma_bindings))
 $(eval $(call rust-uses,$(simhca),rdma_provider))
 CFLAGS_REMOVE_$(provider)/helpers.o := -Wmissing-prototypes -Wmissing-declarations
 
-obj-m += ibsa_oracle.o ibsa_soak.o
-ibsa_oracle-y := $(addprefix tools/testing/ulps/oracle/,main.o lids.o seeded.o single.o)
+obj-m += ibsa_probe.o ibsa_soak.o
+ibsa_probe-y := $(addprefix tools/testing/ulps/probe/, \
+	main.o options.o batch.o calls.o standing.o timing.o lids.o seeded.o single.o)
 ibsa_soak-y := $(addprefix tools/testing/ulps/soak/,main.o calls.o)
 endif

@@ -5,6 +5,7 @@
 use crate::{bindings, irq_lock::IrqLock, new_irq_lock, ring::Ring};
 use kernel::{container_of, prelude::*, sync::Arc, types::Opaque};
 
+#[allow(improper_ctypes)] // `irq_work` has an empty member in some configurations.
 extern "C" {
     fn provider_helper_init_irq_work(
         work: *mut bindings::irq_work,

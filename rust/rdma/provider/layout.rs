@@ -37,7 +37,7 @@ pub struct Identity {
 /// A port's attributes, in the encodings of `struct ib_port_attr`, and its tables.
 #[repr(C)]
 #[derive(Clone, FromBytes, Immutable, IntoBytes, KnownLayout)]
-#[expect(missing_docs, reason = "the fields are those of `struct ib_port_attr`")]
+#[allow(missing_docs, reason = "the fields are those of `struct ib_port_attr`")]
 pub struct PortState {
     pub subnet_prefix: u64,
     pub capabilities: u32,
@@ -74,7 +74,7 @@ impl PortState {
 /// The headers of a datagram.
 #[repr(C)]
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes, KnownLayout)]
-#[expect(missing_docs, reason = "the fields are those of LRH, BTH and DETH")]
+#[allow(missing_docs, reason = "the fields are those of LRH, BTH and DETH")]
 pub struct Envelope {
     pub dqpn: u32,
     pub sqpn: u32,

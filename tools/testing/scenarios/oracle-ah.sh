@@ -5,21 +5,21 @@
 # ibsa's AH functions against the kernel's, and against faults that SA clients have had.
 
 . /lab/lib.sh
-. /src/tools/testing/ulps/oracle/lib.sh
+. /src/tools/testing/ulps/probe/lib.sh
 
 SOME='[1-9][0-9]*'
 IB=0
 
 # agrees DEVICE SEED KEY=REGEX...
 agrees() {
-	oracle paths "$1" 1 20000 "$2"
+	probe paths "$1" 1 20000 "$2"
 	expect "refused=$SOME" leaked=0 "ib=$SOME" "opa=$SOME" "roce1=$SOME" "roce2=$SOME" "${@:3}"
-	oracle members "$1" 1 20000 "$2"
+	probe members "$1" 1 20000 "$2"
 	expect "refused=$SOME" leaked=0 "ib=$SOME"
 }
 
 # The kernel's client learns of the SM in the background.
-settled() { oracle paths "$1" 1 100 0 && expect "masked_bits=$2"; }
+settled() { probe paths "$1" 1 100 0 && expect "masked_bits=$2"; }
 
 agrees_without_an_sm() {
 	wire port sim1 --sm-lid 0
@@ -29,7 +29,7 @@ agrees_without_an_sm() {
 }
 
 # path DEVICE PORT HOP_LIMIT SGID [DEVICE PORT]
-path() { oracle path "$1" "$2" $IB "$3" 0x0113 "${@:4}"; }
+path() { probe path "$1" "$2" $IB "$3" 0x0113 "${@:4}"; }
 
 hop_limits() {
 	path sim1 1 0 "$(gid sim1)" && expect grh=0 create_ah=0 held=0
@@ -41,7 +41,7 @@ grh_required() {
 	path grh 1 0 "$(gid grh)"
 	expect grh=1 create_ah=0 held=1 leaked=0
 	wire clear
-	oracle lids grh 1 4
+	probe lids grh 1 4
 	assert_eq "$(wire log --from grh --attr path | jq -sr 'map(.dgid) | unique[]')" fe80::200:0:0:2
 }
 
@@ -49,14 +49,14 @@ finds_slot_3() {
 	wire gid dual:1 3 0x77
 	wait_for prints fe80:0000:0000:0000:0000:0000:0000:0077 gid dual:1 3
 	path dual 1 1 fe80::77 && expect sgid_index=3 leaked=0
-	oracle member dual 1 $IB fe80::77 && expect sgid_index=3 held=1 leaked=0
+	probe member dual 1 $IB fe80::77 && expect sgid_index=3 held=1 leaked=0
 }
 
 refuses_foreign_sources() {
 	local source
 	for source in fe80::78 :: "$(gid dual:2)" "$(gid sim1)"; do
 		path dual 1 1 "$source" && expect ret=-ENOENT held=0
-		oracle member dual 1 $IB "$source" && expect ret=-ENOENT held=0
+		probe member dual 1 $IB "$source" && expect ret=-ENOENT held=0
 	done
 	path dual 1 1 "$(gid dual:1)" dual 2 && expect ret=-EINVAL held=0
 	path dual 1 1 "$(gid dual:1)" sim1 1 && expect ret=-EINVAL held=0
@@ -75,10 +75,10 @@ refuses_bad_arguments() {
 	local port
 	for port in 0 2 255 257 4294967295; do
 		path sim1 $port 1 "$(gid sim1)" && expect ret=-EINVAL held=0
-		oracle member sim1 $port $IB "$(gid sim1)" && expect ret=-EINVAL held=0
+		probe member sim1 $port $IB "$(gid sim1)" && expect ret=-EINVAL held=0
 	done
-	oracle path sim1 1 4 1 1 "$(gid sim1)" && expect ret=-EINVAL held=0
-	oracle member sim1 1 9 "$(gid sim1)" && expect 'ret=-E(INVAL|NOENT)' held=0
+	probe path sim1 1 4 1 1 "$(gid sim1)" && expect ret=-EINVAL held=0
+	probe member sim1 1 9 "$(gid sim1)" && expect 'ret=-E(INVAL|NOENT)' held=0
 }
 
 # ib_core warns of a GID reference that is left.

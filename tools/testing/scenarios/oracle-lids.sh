@@ -6,7 +6,7 @@
 # ibsa's path records against those of the kernel's client.
 
 . /lab/lib.sh
-. /src/tools/testing/ulps/oracle/lib.sh
+. /src/tools/testing/ulps/probe/lib.sh
 
 every_lid() {
 	local lids ports last
@@ -16,7 +16,7 @@ every_lid() {
 		/node_type/ { count = $2 == "Switch" ? 1 : each; lids += count; if (lid + count > last) last = lid + count }
 		END { print lids, ports, last }')
 	assert test "$ports" -gt 3
-	oracle lids sim1 1 "$last"
+	probe lids sim1 1 "$last"
 	expect "lids=$lids" "ports=$ports"
 }
 

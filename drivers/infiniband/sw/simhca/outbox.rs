@@ -67,7 +67,7 @@ impl Outbox {
         self.pending.with(|Pending { buffer, .. }| {
             let end = buffer.used + size_of::<Header>() + length;
             let mut room = buffer.bytes.get_mut(buffer.used..end).ok_or(ENOSPC)?;
-            for piece in [header.as_bytes(), first].into_iter().chain(rest.map(|piece| piece as &[u8])) {
+            for piece in Iterator::chain([header.as_bytes(), first].into_iter(), rest.map(|piece| piece as &[u8])) {
                 let (now, later) = room.split_at_mut_checked(piece.len()).ok_or(EINVAL)?;
                 now.copy_from_slice(piece);
                 room = later;

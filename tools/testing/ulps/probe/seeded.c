@@ -3,7 +3,7 @@
 
 #include <linux/prandom.h>
 
-#include "oracle.h"
+#include "probe.h"
 
 /* So that a field which a function leaves alone shows. */
 #define POISON 0xa5
@@ -39,7 +39,7 @@ static const struct ib_gid_attr *any_gid(struct trial *trial)
 static int disagree(const char *what, const void *rec, size_t size, int ours, int theirs,
 		    const struct rdma_ah_attr *our_ah, const struct rdma_ah_attr *their_ah)
 {
-	oracle_say("%s: ibsa returned %d and the kernel %d", what, ours, theirs);
+	probe_say("%s: ibsa returned %d and the kernel %d", what, ours, theirs);
 	print_hex_dump(KERN_INFO, "record ", DUMP_PREFIX_OFFSET, 32, 1, rec, size, false);
 	pr_info("ibsa   %*ph\nkernel %*ph\n", (int)sizeof(*our_ah), our_ah, (int)sizeof(*their_ah),
 		their_ah);
@@ -160,7 +160,7 @@ static int repeat(struct trial *trial, const char *arguments,
 		return ret;
 	trial->lmc_mask = (1 << port.lmc) - 1;
 	prandom_seed_state(&trial->dice, seed);
-	references = oracle_gid_references(trial->device, trial->port);
+	references = probe_gid_references(trial->device, trial->port);
 
 	while (count-- && !ret) {
 		const struct ib_gid_attr *own = any_gid(trial);
@@ -172,20 +172,20 @@ static int repeat(struct trial *trial, const char *arguments,
 		cond_resched();
 	}
 	if (!ret)
-		oracle_say("ib=%u roce1=%u roce2=%u opa=%u refused=%u added_grh=%u masked_bits=%u leaked=%d",
+		probe_say("ib=%u roce1=%u roce2=%u opa=%u refused=%u added_grh=%u masked_bits=%u leaked=%d",
 			   trial->accepted[0], trial->accepted[1], trial->accepted[2],
 			   trial->accepted[3], trial->refused, trial->added_grh, trial->masked_bits,
-			   oracle_gid_references(trial->device, trial->port) - references);
+			   probe_gid_references(trial->device, trial->port) - references);
 	return ret;
 }
 
-int oracle_paths(struct ib_device *device, u32 port, const char *arguments)
+int probe_paths(struct ib_device *device, u32 port, const char *arguments)
 {
 	return repeat(&(struct trial){ .device = device, .port = port }, arguments, compare_path);
 }
 
 /* Counts every success as "ib". */
-int oracle_members(struct ib_device *device, u32 port, const char *arguments)
+int probe_members(struct ib_device *device, u32 port, const char *arguments)
 {
 	return repeat(&(struct trial){ .device = device, .port = port }, arguments, compare_member);
 }

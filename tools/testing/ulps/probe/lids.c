@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The same questions to the SA through both clients. */
 
-#include "oracle.h"
+#include "probe.h"
 
 #define TIMEOUT_MS 30000
 
@@ -47,7 +47,7 @@ static int compare(struct ib_device *device, u32 port, struct sa_path_rec *rec, 
 		*rec = ours.rec;
 		return 1;
 	}
-	oracle_say("LID %u, mask %#llx: ibsa gave %d, %d and the kernel %d, %d",
+	probe_say("LID %u, mask %#llx: ibsa gave %d, %d and the kernel %d, %d",
 		   be16_to_cpu(rec->ib.dlid), be64_to_cpu(mask), our_id, ours.status, their_id,
 		   theirs.status);
 	print_hex_dump(KERN_INFO, "ibsa   ", DUMP_PREFIX_OFFSET, 32, 1, &ours.rec, sizeof(*rec), false);
@@ -59,7 +59,7 @@ static int compare(struct ib_device *device, u32 port, struct sa_path_rec *rec, 
  * Asks for each LID from 1 to the argument. A port is then asked for by its GID, with ever
  * narrower masks that ibsa may serve from its cache.
  */
-int oracle_lids(struct ib_device *device, u32 port, const char *arguments)
+int probe_lids(struct ib_device *device, u32 port, const char *arguments)
 {
 	static const ib_sa_comp_mask masks[] = { BY_GID, IPOIB, SRP, RDMA_CM };
 	unsigned int lid, last, lids = 0, ports = 0;
@@ -86,6 +86,6 @@ int oracle_lids(struct ib_device *device, u32 port, const char *arguments)
 	}
 	if (ret < 0)
 		return ret;
-	oracle_say("lids=%u ports=%u", lids, ports);
+	probe_say("lids=%u ports=%u", lids, ports);
 	return 0;
 }

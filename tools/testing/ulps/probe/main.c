@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Holds ibsa against the kernel's own SA client. Write "COMMAND DEVICE PORT
- * ARGUMENT..." to the parameter "run", then read the outcome from it. A write
- * fails with -EDOM if the two disagree.
+ * Calls ibsa's C API for scenarios, and holds it against the kernel's own SA
+ * client. Write "COMMAND DEVICE PORT ARGUMENT..." to the parameter "run", then
+ * read the outcome from it. A comparison fails with -EDOM if the two disagree.
  */
 
 #include <linux/module.h>
 
-#include "oracle.h"
+#include "probe.h"
 
 struct adapter {
 	struct list_head link;
@@ -17,9 +17,9 @@ struct adapter {
 /* Held for the length of a command, which keeps every adapter registered. */
 static DEFINE_MUTEX(lock);
 static LIST_HEAD(adapters);
-static char outcome[512];
+static char outcome[2048];
 
-void oracle_say(const char *format, ...)
+void probe_say(const char *format, ...)
 {
 	va_list arguments;
 
@@ -28,7 +28,7 @@ void oracle_say(const char *format, ...)
 	va_end(arguments);
 }
 
-struct ib_device *oracle_device(const char *name)
+struct ib_device *probe_device(const char *name)
 {
 	struct adapter *adapter;
 
@@ -45,7 +45,7 @@ struct gid_entry {
 	struct ib_gid_attr attr;
 };
 
-int oracle_gid_references(struct ib_device *device, u32 port)
+int probe_gid_references(struct ib_device *device, u32 port)
 {
 	int slot, sum = 0;
 
@@ -65,34 +65,58 @@ int oracle_gid_references(struct ib_device *device, u32 port)
 	return sum;
 }
 
+/* A command takes the rest of its line, or else the options in it. */
 static const struct {
 	const char *name;
 	int (*run)(struct ib_device *device, u32 port, const char *arguments);
+	int (*call)(const struct probe_options *options);
 } commands[] = {
-	{ "paths", oracle_paths },
-	{ "members", oracle_members },
-	{ "path", oracle_path },
-	{ "member", oracle_member },
-	{ "lids", oracle_lids },
+	{ "paths", probe_paths },
+	{ "members", probe_members },
+	{ "path", probe_path },
+	{ "member", probe_member },
+	{ "lids", probe_lids },
+	{ "query", .call = probe_query },
+	{ "results", .call = probe_results },
+	{ "cancel", .call = probe_cancel },
+	{ "services", .call = probe_services },
+	{ "guids", .call = probe_guids },
+	{ "resolve", .call = probe_resolve },
+	{ "multipath", .call = probe_multipath },
+	{ "lookup", .call = probe_lookup },
+	{ "watch", .call = probe_watch },
+	{ "subscribe", .call = probe_subscribe },
+	{ "join", .call = probe_join },
+	{ "heard", .call = probe_heard },
+	{ "release", .call = probe_release },
+	{ "time_ah", .call = probe_time_ah },
+	{ "time_hits", .call = probe_time_hits },
+	{ "time_queries", .call = probe_time_queries },
+	{ "time_prefetch", .call = probe_time_prefetch },
 };
 
 static int run(const char *line, const struct kernel_param *param)
 {
+	struct probe_options options;
 	char command[16], name[16];
 	struct ib_device *device;
 	int i, length;
 	u32 port;
 
 	guard(mutex)(&lock);
-	oracle_say("bad command");
+	probe_say("bad command");
 	if (sscanf(line, "%15s %15s %u%n", command, name, &port, &length) != 3)
 		return -EINVAL;
-	device = oracle_device(name);
+	device = probe_device(name);
 	if (!device)
 		return -ENODEV;
-	for (i = 0; i < ARRAY_SIZE(commands); i++)
-		if (!strcmp(command, commands[i].name))
+	for (i = 0; i < ARRAY_SIZE(commands); i++) {
+		if (strcmp(command, commands[i].name))
+			continue;
+		if (commands[i].run)
 			return commands[i].run(device, port, line + length);
+		return probe_parse(&options, device, port, line + length) ?: commands[i].call(&options);
+	}
 	return -EINVAL;
 }
 
@@ -128,19 +152,21 @@ static void remove(struct ib_device *device, void *data)
 	kfree(adapter);
 }
 
-static struct ib_client client = { .name = "ibsa_oracle", .add = add, .remove = remove };
+static struct ib_client client = { .name = "ibsa_probe", .add = add, .remove = remove };
 
-static int __init oracle_init(void)
+static int __init probe_init(void)
 {
 	return ib_register_client(&client);
 }
 
-static void __exit oracle_exit(void)
+static void __exit probe_exit(void)
 {
+	probe_release(NULL);
+	probe_end_batch();
 	ib_unregister_client(&client);
 }
 
-module_init(oracle_init);
-module_exit(oracle_exit);
-MODULE_DESCRIPTION("Compares ibsa with the kernel's SA client");
+module_init(probe_init);
+module_exit(probe_exit);
+MODULE_DESCRIPTION("Calls ibsa's C API, for tests");
 MODULE_LICENSE("GPL");

@@ -3,7 +3,7 @@
 
 #include <linux/inet.h>
 
-#include "oracle.h"
+#include "probe.h"
 
 static int all_references(struct ib_device *device)
 {
@@ -11,7 +11,7 @@ static int all_references(struct ib_device *device)
 	u32 port;
 
 	rdma_for_each_port(device, port)
-		sum += oracle_gid_references(device, port);
+		sum += probe_gid_references(device, port);
 	return sum;
 }
 
@@ -36,20 +36,20 @@ static int describe(struct ib_device *device, int ret, struct rdma_ah_attr *attr
 	struct rdma_ah_attr copy;
 
 	if (ret) {
-		oracle_say("ret=%pe held=%d", ERR_PTR(ret), held);
+		probe_say("ret=%pe held=%d", ERR_PTR(ret), held);
 		return 0;
 	}
 	created = try_create(device, attr);
 	copy = *attr;
 	rdma_destroy_ah_attr(attr);
-	oracle_say("ret=0 grh=%d sgid_index=%u path_bits=%u create_ah=%d held=%d leaked=%d",
+	probe_say("ret=0 grh=%d sgid_index=%u path_bits=%u create_ah=%d held=%d leaked=%d",
 		   !!(rdma_ah_get_ah_flags(&copy) & IB_AH_GRH), copy.grh.sgid_index,
 		   rdma_ah_get_path_bits(&copy), created, held, all_references(device) - before);
 	return 0;
 }
 
 /* TYPE HOP_LIMIT SLID SGID, then perhaps the DEVICE and PORT whose slot 0 is to be sgid_attr. */
-int oracle_path(struct ib_device *device, u32 port, const char *arguments)
+int probe_path(struct ib_device *device, u32 port, const char *arguments)
 {
 	struct sa_path_rec rec = { .rate = IB_RATE_10_GBPS };
 	const struct ib_gid_attr *given = NULL;
@@ -63,9 +63,9 @@ int oracle_path(struct ib_device *device, u32 port, const char *arguments)
 	if (count < 4 || !in6_pton(sgid, -1, rec.sgid.raw, -1, NULL))
 		return -EINVAL;
 	if (count == 6) {
-		if (!oracle_device(other))
+		if (!probe_device(other))
 			return -ENODEV;
-		given = rdma_get_gid_attr(oracle_device(other), other_port, 0);
+		given = rdma_get_gid_attr(probe_device(other), other_port, 0);
 		if (IS_ERR(given))
 			return PTR_ERR(given);
 	}
@@ -83,7 +83,7 @@ int oracle_path(struct ib_device *device, u32 port, const char *arguments)
 }
 
 /* GID_TYPE PORT_GID */
-int oracle_member(struct ib_device *device, u32 port, const char *arguments)
+int probe_member(struct ib_device *device, u32 port, const char *arguments)
 {
 	struct ib_sa_mcmember_rec rec = { .mgid.raw = { 0xff, 0x12 }, .mlid = cpu_to_be16(0xc001) };
 	struct rdma_ah_attr attr;

@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+#
+# Drives ibsa_probe from a scenario.
+
+modprobe ibsa_probe
+
+# probe COMMAND DEVICE PORT ARGUMENT...: prints the outcome, and keeps it for `expect`.
+probe() {
+	local run=/sys/module/ibsa_probe/parameters/run
+	echo "$*" >$run || fail "$*: $(<$run)"$'\n'"$(dmesg -t | tail -n 12)"
+	read -r outcome <$run
+	echo "$*: $outcome"
+}
+
+# expect KEY=REGEX...: each is in the last outcome.
+expect() {
+	local field
+	for field; do
+		assert_match " $outcome " " $field "
+	done
+}
+
+# field KEY: prints a value of the last outcome.
+field() { [[ " $outcome " =~ \ $1=([^ ]*) ]] && echo "${BASH_REMATCH[1]}"; }
+
+shows() { probe "$1" sim0 1 >/dev/null && expect "${@:2}"; }
+
+# await results|heard KEY=REGEX...: waits until the batch, or the handle's callback, has got that far.
+await() {
+	wait_for shows "$@"
+	probe "$1" sim0 1
+}
+
+# query KEY=VALUE...: asks for a path from sim1, and waits for every callback.
+query() {
+	probe query sim1 1 "$@" >/dev/null
+	await results pending=0
+}
+
+# resolve KEY=VALUE...: ibsa_resolve_ah_wait() on sim1.
+resolve() { probe resolve sim1 1 like=wait "$@"; }
+
+# cached KEY=VALUE...: ibsa_resolve_ah() on sim1.
+cached() { probe resolve sim1 1 "$@"; }
+
+# Prints how many path requests sim1 has sent since `afresh` or `wire clear`.
+requests() { wire count --from sim1 --attr path; }
+
+# Prints one of sim1's counters.
+counter() { ibsa -C sim1 --json stats | jq ".[0].counters.$1"; }
+
+# tune PARAMETER VALUE
+tune() { echo "$2" >"/sys/module/ibsa/parameters/$1"; }
+
+# Ends every fault, and empties sim1's cache and the log.
+afresh() {
+	wire heal
+	ibsa -C sim1 cache flush >/dev/null
+	wire clear
+}
+
+notices_are() { assert_eq "$(ibsa -C sim1 --json ports | jq -r '.[0] | .notices + " " + .contact')" "$1 answering"; }
+
+# Waits until sim1 has nothing of its own to ask.
+subscribed() { wait_for notices_are subscribed; }
