@@ -23,7 +23,7 @@ CFLAGS_REMOVE_rust/helpers/helpers.o := -Wmissing-prototypes -Wmissing-declarati
 
 # IBSA_LAB=y adds the sample ULP, the virtual adapter and the test modules.
 ifeq ($(IBSA_LAB),y)
-#obj-m += udping.o
+obj-m += udping.o
 udping-y := $(udping)
 $(eval $(call rust-uses,$(udping),ibsa rdma sa))
 

@@ -26,6 +26,7 @@ pub mod genl;
 pub mod gid;
 pub mod irq_lock;
 pub mod mad;
+pub mod module;
 pub mod multicast;
 pub mod rcu;
 pub mod ud;

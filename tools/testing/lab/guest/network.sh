@@ -51,3 +51,10 @@ rxe_up() {
 	wait_for port_is active rxe0
 	wait_for port_is active rxe1
 }
+
+# udping PORT COMMAND...: gives the sample ULP a command, and prints its answer.
+udping() {
+	local number=1
+	[[ $1 != *[:/]* ]] || number=${1#*[:/]}
+	{ echo "${1%[:/]*} $number ${*:2}" >&0 && cat; } <>/dev/udping
+}

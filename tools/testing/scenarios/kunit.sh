@@ -1,0 +1,7 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# needs: KERNEL=debug FABRIC=no
+
+. /lab/lib.sh
+
+kunit ibsa
