@@ -44,7 +44,7 @@ opensm_launch() {
 	mkdir -p "$folder"
 	# A standby notices a dead master within seconds, and a slow guest is not taken for a dead one.
 	printf '%s\n' 'sminfo_polling_timeout 2000' 'polling_retry_number 3' 'transaction_timeout 1000' \
-		'force_log_flush TRUE' 'sm_priority 8' "lmc $LMC" >"$folder/opensm.conf"
+		'long_transaction_timeout 1000' 'force_log_flush TRUE' 'sm_priority 8' "lmc $LMC" >"$folder/opensm.conf"
 	read -ra more <<<"$OPENSM_ARGS"
 	# Not a child of the scenario, whose `wait` would never return.
 	(

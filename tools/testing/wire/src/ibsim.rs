@@ -2,7 +2,7 @@
 
 //! ibsim: its process, its console, and the datagrams of its `include/ibsim.h`.
 
-use crate::topology::Topology;
+use crate::{packet::PERMISSIVE_LID, topology::Topology};
 use anyhow::{ensure, Context, Result};
 use std::{
     io::{BufRead, BufReader, Write},
@@ -92,7 +92,9 @@ pub struct Smp {
 
 impl Smp {
     pub fn new(dlid: u16, mad: [u8; 256]) -> Self {
-        Self { dlid: dlid.into(), length: 256.into(), mad, ..Self::new_zeroed() }
+        // ibsim routes the response by the source LID, and puts in the host's own for 0.
+        let slid = if dlid == PERMISSIVE_LID { dlid } else { 0 };
+        Self { dlid: dlid.into(), slid: slid.into(), length: 256.into(), mad, ..Self::new_zeroed() }
     }
 }
 
