@@ -12,7 +12,9 @@ impl ModuleUse {
     /// Takes a reference, unless the module is on its way out.
     pub fn new(module: &'static ThisModule) -> Result<Self> {
         // SAFETY: The pointer is null, or a module that is loaded.
-        unsafe { bindings::try_module_get(module.as_ptr()) }.then(|| Self(module)).ok_or(ENODEV)
+        unsafe { bindings::try_module_get(module.as_ptr()) }
+            .then(|| Self(module))
+            .ok_or(ENODEV)
     }
 }
 

@@ -86,6 +86,9 @@ pub enum Error {
 impl Error {
     /// Returns whether the SA could not be reached, so that an old answer is better than none.
     pub const fn is_silence(self) -> bool {
-        matches!(self, Self::TimedOut | Self::NoSubnetManager | Self::Refused(Status::BUSY))
+        matches!(
+            self,
+            Self::TimedOut | Self::NoSubnetManager | Self::Refused(Status::BUSY)
+        )
     }
 }

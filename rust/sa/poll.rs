@@ -23,7 +23,12 @@ impl Poll {
 
     /// Starts with the question due.
     pub fn new(jitter: Jitter) -> Self {
-        Self { due: Some(Instant(0)), overtaken: false, failures: 0, jitter }
+        Self {
+            due: Some(Instant(0)),
+            overtaken: false,
+            failures: 0,
+            jitter,
+        }
     }
 
     /// Returns whether to ask now, which must end in [`Self::finish`].

@@ -2,7 +2,11 @@
 
 //! What a port knows of itself, and where that places the SA.
 
-use crate::{ah::{Attributes, Grh, NextHop}, record::ClassPortInfo, Error, Gid, Guid, Lid, Lmc, PKey, Rate};
+use crate::{
+    ah::{Attributes, Grh, NextHop},
+    record::ClassPortInfo,
+    Error, Gid, Guid, Lid, Lmc, PKey, Rate,
+};
 
 /// A port's attributes, as they were after one port event.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -71,14 +75,22 @@ impl SaAddress {
     /// Returns the attributes with which a port whose base GID is `source` sends there.
     pub fn attributes(&self, source: Gid) -> Attributes {
         Attributes {
-            next_hop: NextHop::Lid { dlid: self.lid.0.into(), path_bits: 0, make_grd: false },
+            next_hop: NextHop::Lid {
+                dlid: self.lid.0.into(),
+                path_bits: 0,
+                make_grd: false,
+            },
             sl: self.sl,
             rate: Rate(0),
             grh: self.gid.map(|dgid| Grh {
                 dgid,
                 sgid: source,
                 flow_label: self.flow_label,
-                hop_limit: if dgid.prefix == source.prefix { 0 } else { u8::MAX },
+                hop_limit: if dgid.prefix == source.prefix {
+                    0
+                } else {
+                    u8::MAX
+                },
                 traffic_class: self.traffic_class,
             }),
         }

@@ -193,7 +193,10 @@ impl<S: Subnet> Walk<'_, S> {
     }
 
     fn way_out(&mut self, switch: Lid) -> Result<u8, Stop<S::Error>> {
-        let block = self.subnet.forwarding(switch, self.dlid).map_err(Stop::Error)?;
+        let block = self
+            .subnet
+            .forwarding(switch, self.dlid)
+            .map_err(Stop::Error)?;
         match block.and_then(|block| block.port_for(self.dlid)) {
             None => Err(Fault::NoRoute(switch).into()),
             Some(0) => Err(Fault::WrongEnd(switch).into()),

@@ -67,7 +67,9 @@ fn strip_hex(text: &str) -> Option<&str> {
 }
 
 fn read_digits(digits: &str, radix: u32) -> Option<u64> {
-    u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))
+    u64::from_str_radix(digits, radix)
+        .ok()
+        .filter(|_| !digits.starts_with('+'))
 }
 
 fn read_number(text: &str) -> Option<u64> {
@@ -86,13 +88,19 @@ fn read_guid(text: &str) -> Option<Guid> {
 }
 
 fn nonzero(guid: Guid) -> Result<Guid, String> {
-    (guid.0 != 0).then_some(guid).ok_or_else(|| "no port has the GUID 0".into())
+    (guid.0 != 0)
+        .then_some(guid)
+        .ok_or_else(|| "no port has the GUID 0".into())
 }
 
 /// Parses a GUID, or a GID for its GUID.
 pub fn guid(text: &str) -> Result<Guid, String> {
     let text = text.trim();
-    let of_gid = || text.parse::<Ipv6Addr>().ok().map(|address| Gid::from(address).guid);
+    let of_gid = || {
+        text.parse::<Ipv6Addr>()
+            .ok()
+            .map(|address| Gid::from(address).guid)
+    };
     let guid = read_guid(text).or_else(of_gid);
     nonzero(guid.ok_or("expected a GUID, such as 0x0002c90300a1b2c3 or 0002:c903:00a1:b2c3")?)
 }
@@ -115,7 +123,9 @@ pub fn number<T: TryFrom<u64>, const MIN: u64, const MAX: u64>(text: &str) -> Re
 /// Parses a partition key.
 pub fn pkey(text: &str) -> Result<PKey, String> {
     let pkey = PKey(number::<_, 0, 0xffff>(text)?);
-    (pkey.partition() != 0).then_some(pkey).ok_or_else(|| "there is no partition 0".into())
+    (pkey.partition() != 0)
+        .then_some(pkey)
+        .ok_or_else(|| "there is no partition 0".into())
 }
 
 /// Parses `best`, or a value with an optional `<`, `>` or `=` before it.
@@ -135,16 +145,21 @@ fn bound<T: Default>(text: &str, read: impl Fn(&str) -> Option<T>) -> Option<(Se
 pub fn rate(text: &str) -> Result<(Selector, Rate), String> {
     let read = |text: &str| {
         let units = ["gb/s", "gb/sec", "gbps", "g"];
-        let number = units.iter().find_map(|unit| text.strip_suffix(unit)).unwrap_or(text);
+        let number = units
+            .iter()
+            .find_map(|unit| text.strip_suffix(unit))
+            .unwrap_or(text);
         Rate::from_mbps((number.trim().parse::<f64>().ok()? * 1000.0) as u32)
     };
-    bound(text, read)
-        .ok_or_else(|| "expected an InfiniBand rate in Gb/s, as in 100, '>40', '<56' or best".into())
+    bound(text, read).ok_or_else(|| {
+        "expected an InfiniBand rate in Gb/s, as in 100, '>40', '<56' or best".into()
+    })
 }
 
 /// Parses a bound on an MTU in bytes.
 pub fn mtu(text: &str) -> Result<(Selector, Mtu), String> {
     bound(text, |text| Mtu::from_bytes(text.parse().ok()?)).ok_or_else(|| {
-        "expected 256, 512, 1024, 2048 or 4096, with '<' or '>' before it if need be, or best".into()
+        "expected 256, 512, 1024, 2048 or 4096, with '<' or '>' before it if need be, or best"
+            .into()
     })
 }

@@ -245,7 +245,12 @@ pub struct Fabric {
     #[arg(long, visible_alias = "graphviz", conflicts_with = "json")]
     pub dot: bool,
     /// Highlight the route to this port in the graph
-    #[arg(long, value_name = "DEST", requires = "dot", conflicts_with = "load_cache")]
+    #[arg(
+        long,
+        value_name = "DEST",
+        requires = "dot",
+        conflicts_with = "load_cache"
+    )]
     pub path: Option<Target>,
     /// Save the fabric for "ibnetdiscover --load-cache", and print only its size
     #[arg(long, value_name = "FILE", conflicts_with = "dot")]

@@ -65,10 +65,14 @@ pub fn connect() -> Result<Family> {
 /// Returns the ports that `-C` and `-P` leave in. If they are given, they must leave one.
 pub fn ports(family: &Family, options: &Options) -> Result<Vec<Port>> {
     let replies = family.request(Operation::PortGet as u8, true, &Attributes::default())?;
-    let mut ports = replies.into_iter().map(Port::new).collect::<Result<Vec<_>>>()?;
+    let mut ports = replies
+        .into_iter()
+        .map(Port::new)
+        .collect::<Result<Vec<_>>>()?;
     ports.sort_by_key(|port| (port.device.len(), port.device.clone(), port.number));
-    let (chosen, others): (Vec<_>, Vec<_>) =
-        ports.into_iter().partition(|port| options.allow(&port.device, port.number));
+    let (chosen, others): (Vec<_>, Vec<_>) = ports
+        .into_iter()
+        .partition(|port| options.allow(&port.device, port.number));
     let wanted = match (&options.device, options.port) {
         _ if !chosen.is_empty() => return Ok(chosen),
         (None, None) => return Ok(chosen),
@@ -80,7 +84,10 @@ pub fn ports(family: &Family, options: &Options) -> Result<Vec<Port>> {
     if names.is_empty() {
         bail!("there is no {wanted}: {}", failure::NO_PORTS);
     }
-    bail!("there is no {wanted} with an SA; choose from {}", names.join(", "))
+    bail!(
+        "there is no {wanted} with an SA; choose from {}",
+        names.join(", ")
+    )
 }
 
 /// A connection to the module, for one port.
@@ -98,7 +105,11 @@ impl Client {
             .into_iter()
             .min_by_key(|port| port.state.abs_diff(PortInfo::STATE_ACTIVE))
             .context(failure::NO_PORTS)?;
-        Ok(Self { family, timeout_ms: options.timeout, port })
+        Ok(Self {
+            family,
+            timeout_ms: options.timeout,
+            port,
+        })
     }
 
     /// Returns all replies to a request. A refusal becomes a [`failure::Failure`].
@@ -106,10 +117,20 @@ impl Client {
         let with = with
             .with(uapi::DEVICE, self.port.device.clone())
             .with(uapi::PORT, self.port.number)
-            .with(uapi::TIMEOUT_MS, (!operation.is_local()).then_some(self.timeout_ms));
-        let mut repeats = if operation.is_repeatable() { 0..INTERRUPTIONS } else { 0..0 };
+            .with(
+                uapi::TIMEOUT_MS,
+                (!operation.is_local()).then_some(self.timeout_ms),
+            );
+        let mut repeats = if operation.is_repeatable() {
+            0..INTERRUPTIONS
+        } else {
+            0..0
+        };
         loop {
-            let error = match self.family.request(operation as u8, operation.is_dump(), &with) {
+            let error = match self
+                .family
+                .request(operation as u8, operation.is_dump(), &with)
+            {
                 Ok(replies) => return Ok(replies),
                 Err(error) => error.downcast::<Refusal>()?,
             };

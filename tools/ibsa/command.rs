@@ -55,11 +55,16 @@ pub fn run(Arguments { options, command }: Arguments, out: &mut Output) -> Resul
 }
 
 fn write_man_pages(command: &clap::Command, folder: &Path) -> std::io::Result<()> {
-    for subcommand in command.get_subcommands().filter(|command| !command.is_hide_set()) {
+    for subcommand in command
+        .get_subcommands()
+        .filter(|command| !command.is_hide_set())
+    {
         write_man_pages(subcommand, folder)?;
     }
     let source = concat!("ibsa ", env!("CARGO_PKG_VERSION"));
-    let page = clap_mangen::Man::new(command.clone()).section("8").source(source);
+    let page = clap_mangen::Man::new(command.clone())
+        .section("8")
+        .source(source);
     page.generate_to(folder).map(drop)
 }
 

@@ -72,7 +72,11 @@ impl Node {
     }
 
     pub fn sides(&self) -> impl Iterator<Item = Side<'_>> {
-        self.ports.iter().map(|(&number, port)| Side { node: self, number, port })
+        self.ports.iter().map(|(&number, port)| Side {
+            node: self,
+            number,
+            port,
+        })
     }
 }
 
@@ -94,7 +98,11 @@ impl Cable<'_> {
     }
 
     pub fn mtu(&self) -> Mtu {
-        self.from.port.info.mtu_cap().min(self.to.port.info.mtu_cap())
+        self.from
+            .port
+            .info
+            .mtu_cap()
+            .min(self.to.port.info.mtu_cap())
     }
 }
 
@@ -109,7 +117,10 @@ impl Fabric {
         switches: &[SwitchInfoRecord],
     ) -> Option<Self> {
         let by_lid: BTreeMap<_, _> = nodes.iter().map(|node| (node.lid, node)).collect();
-        let switches: BTreeMap<_, _> = switches.iter().map(|record| (record.lid, record.info)).collect();
+        let switches: BTreeMap<_, _> = switches
+            .iter()
+            .map(|record| (record.lid, record.info))
+            .collect();
         let shown: BTreeSet<_> = ports.iter().map(|port| (port.lid, port.port)).collect();
         let mut peers = BTreeMap::new();
         for link in links {
@@ -122,33 +133,53 @@ impl Fabric {
             let Some(&&info) = by_lid.get(&record.lid) else {
                 continue;
             };
-            let peer = peers.get(&(record.lid, record.port)).filter(|peer| shown.contains(peer));
+            let peer = peers
+                .get(&(record.lid, record.port))
+                .filter(|peer| shown.contains(peer));
             let peer = peer.and_then(|(lid, port)| Some((by_lid.get(lid)?.node_guid, *port)));
             let node = all.entry(info.node_guid).or_insert_with(|| Node {
-                info: NodeRecord { lid: Lid(0), ..info },
+                info: NodeRecord {
+                    lid: Lid(0),
+                    ..info
+                },
                 switch: switches.get(&info.lid).copied().unwrap_or_default(),
                 ports: BTreeMap::new(),
             });
-            node.ports.insert(record.port, Port { guid: info.port_guid, info: record.info, peer });
+            node.ports.insert(
+                record.port,
+                Port {
+                    guid: info.port_guid,
+                    info: record.info,
+                    peer,
+                },
+            );
         }
         let origin = nodes.iter().find(|node| node.port_guid == own)?.node_guid;
-        all.contains_key(&origin).then_some(Self { origin, nodes: all })
+        all.contains_key(&origin)
+            .then_some(Self { origin, nodes: all })
     }
 
     /// Returns the far end of the cable in `port`.
     pub fn peer(&self, port: &Port) -> Option<Side<'_>> {
         let (guid, number) = port.peer?;
         let node = self.nodes.get(&guid)?;
-        Some(Side { node, number, port: node.ports.get(&number)? })
+        Some(Side {
+            node,
+            number,
+            port: node.ports.get(&number)?,
+        })
     }
 
     /// Returns each cable once.
     pub fn cables(&self) -> impl Iterator<Item = Cable<'_>> {
-        self.nodes.values().flat_map(Node::sides).filter_map(|from| {
-            let to = self.peer(from.port)?;
-            let mutual = to.port.peer == Some(from.place());
-            (!mutual || from.place() <= to.place()).then_some(Cable { from, to })
-        })
+        self.nodes
+            .values()
+            .flat_map(Node::sides)
+            .filter_map(|from| {
+                let to = self.peer(from.port)?;
+                let mutual = to.port.peer == Some(from.place());
+                (!mutual || from.place() <= to.place()).then_some(Cable { from, to })
+            })
     }
 
     /// Returns every port that has a LID, filed as [`sa::lookup::find`] expects.
@@ -157,7 +188,14 @@ impl Fabric {
         for node in self.nodes.values() {
             for (_, port) in node.end_ports() {
                 let (lid, port_guid) = (port.info.lid(), port.guid);
-                if let Ok(identity) = Identity::new(&NodeRecord { lid, port_guid, ..node.info }, &port.info) {
+                if let Ok(identity) = Identity::new(
+                    &NodeRecord {
+                        lid,
+                        port_guid,
+                        ..node.info
+                    },
+                    &port.info,
+                ) {
                     directory.extend([(Key::Lid(lid), identity), (Key::Guid(port_guid), identity)]);
                 }
             }
@@ -171,8 +209,13 @@ impl Fabric {
         let (mut ring, mut depth) = (vec![self.origin], 0);
         loop {
             let nodes = ring.iter().filter_map(|guid| self.nodes.get(guid));
-            let peers = nodes.flat_map(|node| node.ports.values()).filter_map(|port| port.peer);
-            ring = peers.map(|(guid, _)| guid).filter(|&guid| seen.insert(guid)).collect();
+            let peers = nodes
+                .flat_map(|node| node.ports.values())
+                .filter_map(|port| port.peer);
+            ring = peers
+                .map(|(guid, _)| guid)
+                .filter(|&guid| seen.insert(guid))
+                .collect();
             if ring.is_empty() {
                 return depth;
             }

@@ -22,45 +22,76 @@ fn explain(errno: i32, operation: Operation) -> Option<(&'static str, &'static s
     Some(match (errno, operation) {
         (EPERM, _) => ("no permission", "run it as root, or with CAP_NET_ADMIN"),
         (ENODEV, _) => ("the adapter is gone", "see \"ibsa ports\""),
-        (ENETDOWN, _) => ("the port is down", "check its cable and its switch with \"ibstat\""),
+        (ENETDOWN, _) => (
+            "the port is down",
+            "check its cable and its switch with \"ibstat\"",
+        ),
         (EAGAIN, _) => ("no subnet manager", START_SM),
         (ETIMEDOUT, _) => (
             "timeout: the SA did not answer",
             "check the subnet manager with \"sminfo\", or wait longer with -t",
         ),
-        (EINTR, _) => ("a signal interrupted the request", "see whether it took effect"),
+        (EINTR, _) => (
+            "a signal interrupted the request",
+            "see whether it took effect",
+        ),
         (ENXIO | EADDRNOTAVAIL, LookupGet) => (
             "the SA shows no such port",
             "check the address, and that the ports share a partition",
         ),
-        (ENXIO, _) => ("no path", "check that the port is up and shares a partition with this one"),
+        (ENXIO, _) => (
+            "no path",
+            "check that the port is up and shares a partition with this one",
+        ),
         (EADDRNOTAVAIL, _) => (
             "no path: the SA does not know the GID",
             "check the address, and that its port is up",
         ),
 
-        (EEXIST, AliasAdd) => ("the GUID is in use", "choose another, or let the SM assign one"),
+        (EEXIST, AliasAdd) => (
+            "the GUID is in use",
+            "choose another, or let the SM assign one",
+        ),
         (ENOSPC, AliasAdd) => ("the port's GUID table is full", "delete an alias first"),
         (ENOENT, AliasDel) => ("ibsa did not register that alias", "see \"ibsa alias\""),
         (EEXIST | EALREADY, McastJoin) => ("the group is joined already", "leave it first"),
-        (ENOENT, McastLeave) => ("\"mcast join\" did not join that group", "see \"ibsa mcast\""),
+        (ENOENT, McastLeave) => (
+            "\"mcast join\" did not join that group",
+            "see \"ibsa mcast\"",
+        ),
         (ECONNREFUSED, _) => (
             "the SA refused the join",
             "give --qkey to create the group, or check that its attributes match",
         ),
-        (ERANGE, McastJoin | McastGet) => {
-            ("the group has another rate or MTU", "relax --rate and --mtu")
-        }
-        (EADDRINUSE, _) => ("the port is in the group under another GID", "join under that one"),
-        (ENETRESET, _) => ("the SA has forgotten the membership", "wait for ibsa to join again"),
+        (ERANGE, McastJoin | McastGet) => (
+            "the group has another rate or MTU",
+            "relax --rate and --mtu",
+        ),
+        (EADDRINUSE, _) => (
+            "the port is in the group under another GID",
+            "join under that one",
+        ),
+        (ENETRESET, _) => (
+            "the SA has forgotten the membership",
+            "wait for ibsa to join again",
+        ),
         (ENOKEY, McastJoin | McastGet) => ("the partition does not match", "check --pkey"),
         (ENOKEY, _) => ("the port is not in that partition", "check --pkey"),
-        (ENOENT, _) => ("the port does not have that source GID", "see \"ibsa alias\""),
+        (ENOENT, _) => (
+            "the port does not have that source GID",
+            "see \"ibsa alias\"",
+        ),
         (ESTALE, _) => ("the fabric kept changing", "try again once it has settled"),
 
-        (ENOBUFS, _) => ("too many queries are waiting", "try again, and see \"ibsa stats\""),
+        (ENOBUFS, _) => (
+            "too many queries are waiting",
+            "try again, and see \"ibsa stats\"",
+        ),
         (EBUSY | ENOSR, _) => ("the SA is overloaded", "try again, or wait longer with -t"),
-        (EACCES, _) => ("the SA denied the request", "check the subnet manager's policy"),
+        (EACCES, _) => (
+            "the SA denied the request",
+            "check the subnet manager's policy",
+        ),
         (E2BIG, _) => ("the SA found too many records", "narrow the question"),
         (EBADR | EDESTADDRREQ | EBADRQC | EDOM, _) => ("the SA rejected the request", SEE_SM_LOG),
         (EPROTONOSUPPORT | ENOPROTOOPT, _) => ("the SA does not support the request", SEE_SM_LOG),
@@ -71,7 +102,10 @@ fn explain(errno: i32, operation: Operation) -> Option<(&'static str, &'static s
         (ELOOP, _) => ("the SA keeps redirecting", SEE_SM_LOG),
         (EREMOTEIO, _) => ("the SA gave an unknown status", SEE_SM_LOG),
         (EBADMSG, _) => ("the SA's reply is malformed", SEE_SM_LOG),
-        (EMSGSIZE, _) => ("the SA's reply is too large", "see the module's limits in the manual"),
+        (EMSGSIZE, _) => (
+            "the SA's reply is too large",
+            "see the module's limits in the manual",
+        ),
         (EIO, _) => ("the adapter could not send", "see \"dmesg\""),
         _ => return None,
     })
@@ -102,7 +136,12 @@ pub struct Failure {
 
 impl Failure {
     pub fn new(refusal: Refusal, operation: Operation, port: &Port) -> Self {
-        Self { refusal, operation, port: port.name(), state: port.state }
+        Self {
+            refusal,
+            operation,
+            port: port.name(),
+            state: port.state,
+        }
     }
 }
 

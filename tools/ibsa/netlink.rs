@@ -62,7 +62,11 @@ pub enum Notification {
 }
 
 enum Message {
-    Data { family: u16, command: u8, attributes: Attributes },
+    Data {
+        family: u16,
+        command: u8,
+        attributes: Attributes,
+    },
     End(Result<(), Refusal>),
 }
 
@@ -85,7 +89,11 @@ impl Message {
                     .split_first_chunk::<GENL_HEADER_LEN>()
                     .context("a netlink message is truncated")?;
                 let attributes = Attributes::parse(attributes)?;
-                return Ok(Self::Data { family, command: header[0], attributes });
+                return Ok(Self::Data {
+                    family,
+                    command: header[0],
+                    attributes,
+                });
             }
         };
         Ok(Self::End(match code {
@@ -113,7 +121,12 @@ impl Family {
         socket.bind_auto()?;
         socket.set_ext_ack(true)?;
         socket.set_cap_ack(true)?;
-        let controller = Self { socket, id: CONTROLLER, version: 1, groups: Attributes::default() };
+        let controller = Self {
+            socket,
+            id: CONTROLLER,
+            version: 1,
+            groups: Attributes::default(),
+        };
         let question = Attributes::default().with(FAMILY_NAME, name.to_owned());
         let mut replies = controller.request(libc::CTRL_CMD_GETFAMILY as u8, false, &question)?;
         let family = replies.pop().unwrap_or_default();
@@ -142,7 +155,10 @@ impl Family {
         loop {
             let datagram = match self.receive(libc::MSG_DONTWAIT) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    bail!(Refusal { errno: libc::EINTR, message: None })
+                    bail!(Refusal {
+                        errno: libc::EINTR,
+                        message: None
+                    })
                 }
                 datagram => datagram?,
             };
@@ -161,10 +177,17 @@ impl Family {
             let group = Attributes::parse(group)?;
             if group.need(GROUP_NAME)? == name {
                 self.socket.add_membership(CONTROLLER.into())?;
-                return self.socket.add_membership(group.need(GROUP_ID)?).map_err(|error| {
-                    let errno = error.raw_os_error().unwrap_or(libc::EIO);
-                    Refusal { errno, message: None }.into()
-                });
+                return self
+                    .socket
+                    .add_membership(group.need(GROUP_ID)?)
+                    .map_err(|error| {
+                        let errno = error.raw_os_error().unwrap_or(libc::EIO);
+                        Refusal {
+                            errno,
+                            message: None,
+                        }
+                        .into()
+                    });
             }
         }
         bail!("the module has no multicast group {name}")
@@ -179,17 +202,24 @@ impl Family {
             datagram => datagram?,
         };
         let notification = |message| match message {
-            Message::Data { family, attributes, .. } if family == self.id => {
-                Some(Notification::Message(attributes))
-            }
-            Message::Data { command, attributes, .. } => {
+            Message::Data {
+                family, attributes, ..
+            } if family == self.id => Some(Notification::Message(attributes)),
+            Message::Data {
+                command,
+                attributes,
+                ..
+            } => {
                 let gone = i32::from(command) == libc::CTRL_CMD_DELFAMILY;
                 (gone && attributes.get(FAMILY_ID) == Some(self.id))
                     .then_some(Notification::Unregistered)
             }
             Message::End(_) => None,
         };
-        Ok(split(&datagram)?.into_iter().filter_map(notification).collect())
+        Ok(split(&datagram)?
+            .into_iter()
+            .filter_map(notification)
+            .collect())
     }
 
     fn receive(&self, flags: libc::c_int) -> io::Result<Vec<u8>> {

@@ -14,7 +14,10 @@ use std::{
 /// what changes the direction of text.
 fn is_active(c: char) -> bool {
     c.is_control()
-        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}')
+        || matches!(
+            c,
+            '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}'
+        )
         || matches!(c, '\u{2066}'..='\u{2069}')
 }
 
@@ -89,7 +92,10 @@ pub fn align(rows: &[Vec<String>]) -> String {
         }
     }
     let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}"));
+        let cells = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| format!("{cell:width$}"));
         cells.collect::<Vec<_>>().join("  ").trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()
@@ -100,7 +106,10 @@ pub fn table(rows: &[Value], columns: &[&str]) -> String {
     let says_something = |value: &Value| !matches!(value, Value::Null | Value::Bool(false));
     let mut columns = columns.to_vec();
     columns.retain(|&key| rows.is_empty() || rows.iter().any(|row| says_something(&row[key])));
-    let mut lines = vec![columns.iter().map(|key| label(key).to_uppercase()).collect()];
+    let mut lines = vec![columns
+        .iter()
+        .map(|key| label(key).to_uppercase())
+        .collect()];
     for row in rows {
         lines.push(columns.iter().map(|&key| text(key, &row[key])).collect());
     }
@@ -109,7 +118,11 @@ pub fn table(rows: &[Value], columns: &[&str]) -> String {
 
 /// Returns a line for each key of `object` that has a value.
 pub fn fields(object: &Value) -> String {
-    let known = object.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    let known = object
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| !value.is_null());
     let lines = known.map(|(key, value)| vec![label(key).into(), text(key, value)]);
     align(&lines.collect::<Vec<_>>())
 }
@@ -123,7 +136,11 @@ pub struct Output {
 
 impl Output {
     pub fn new(json: bool) -> Self {
-        Self { json, printed: false, failed: false }
+        Self {
+            json,
+            printed: false,
+            failed: false,
+        }
     }
 
     /// Prints text that is already fit for a terminal.
@@ -134,7 +151,11 @@ impl Output {
 
     /// Prints `value` as JSON, or as `render` words it.
     pub fn show(&mut self, value: &Value, render: impl FnOnce(&Value) -> String) -> Result<()> {
-        self.write(&if self.json { to_json(value) } else { render(value) })
+        self.write(&if self.json {
+            to_json(value)
+        } else {
+            render(value)
+        })
     }
 
     /// Like [`Self::show`], with an empty line between texts.
@@ -145,7 +166,11 @@ impl Output {
 
     /// Prints an array, or a table of its `columns`.
     pub fn list(&mut self, rows: Vec<Value>, columns: &[&str]) -> Result<()> {
-        self.write(&if self.json { to_json(&rows.into()) } else { table(&rows, columns) })
+        self.write(&if self.json {
+            to_json(&rows.into())
+        } else {
+            table(&rows, columns)
+        })
     }
 
     /// Prints how many things a request affected.

@@ -44,12 +44,34 @@ pub fn render(ports: &[Value]) -> String {
             }
         }
     };
-    metric("ibsa_cached_paths", "gauge", "Entries in the path cache.", "/cached");
-    metric("ibsa_waiting_queries", "gauge", "Calls that wait for the SA.", "/waiting");
-    for (name, help) in COUNTER_NAMES.iter().filter(|(name, _)| *name != "latency_us") {
-        metric(&format!("ibsa_{name}_total"), "counter", help, &format!("/counters/{name}"));
+    metric(
+        "ibsa_cached_paths",
+        "gauge",
+        "Entries in the path cache.",
+        "/cached",
+    );
+    metric(
+        "ibsa_waiting_queries",
+        "gauge",
+        "Calls that wait for the SA.",
+        "/waiting",
+    );
+    for (name, help) in COUNTER_NAMES
+        .iter()
+        .filter(|(name, _)| *name != "latency_us")
+    {
+        metric(
+            &format!("ibsa_{name}_total"),
+            "counter",
+            help,
+            &format!("/counters/{name}"),
+        );
     }
-    text += &header(LATENCY, "histogram", "The time from a request to its reply.");
+    text += &header(
+        LATENCY,
+        "histogram",
+        "The time from a request to its reply.",
+    );
     text.extend(ports.iter().map(histogram));
     text
 }

@@ -101,12 +101,18 @@ impl Operation {
 
     /// Returns whether it only reads the module's state, which needs no privilege and no timeout.
     pub fn is_local(self) -> bool {
-        matches!(self, Self::PortGet | Self::CacheGet | Self::McastGet | Self::AliasGet)
+        matches!(
+            self,
+            Self::PortGet | Self::CacheGet | Self::McastGet | Self::AliasGet
+        )
     }
 
     /// Returns whether doing it twice is the same as doing it once.
     pub fn is_repeatable(self) -> bool {
-        !matches!(self, Self::McastJoin | Self::McastLeave | Self::AliasAdd | Self::AliasDel)
+        !matches!(
+            self,
+            Self::McastJoin | Self::McastLeave | Self::AliasAdd | Self::AliasDel
+        )
     }
 }
 
@@ -159,5 +165,7 @@ pub fn latency_bound(bucket: usize) -> Option<u64> {
 
 /// Returns the name of `value`, or its number if the module is newer than the command.
 pub fn name(names: &[&str], value: u8) -> String {
-    names.get(usize::from(value)).map_or_else(|| value.to_string(), |name| name.to_string())
+    names
+        .get(usize::from(value))
+        .map_or_else(|| value.to_string(), |name| name.to_string())
 }

@@ -40,7 +40,9 @@ pub(crate) struct Ports(KVec<PortState>);
 
 impl Ports {
     pub(crate) fn get(&mut self, number: u32) -> Result<&mut PortState> {
-        self.0.get_mut((number as usize).wrapping_sub(1)).ok_or(EINVAL)
+        self.0
+            .get_mut((number as usize).wrapping_sub(1))
+            .ok_or(EINVAL)
     }
 }
 
@@ -82,7 +84,11 @@ impl Adapter {
     /// Changes a port. ib_core notices at the next event.
     pub fn set_port(&self, port: u32, new: &PortState) -> Result {
         self.state.with(|state| {
-            state.ports.get(port)?.as_mut_bytes().copy_from_slice(new.as_bytes());
+            state
+                .ports
+                .get(port)?
+                .as_mut_bytes()
+                .copy_from_slice(new.as_bytes());
             Ok(())
         })
     }

@@ -53,7 +53,10 @@ impl CompletionQueue {
     /// `raw` and the queue must live until [`Self::stop`] has returned, and the queue must not be
     /// armed after that.
     pub(crate) unsafe fn new(raw: *mut bindings::ib_cq, size: usize) -> Result<Arc<Self>> {
-        let entries = Entries { ring: Ring::new(size)?, armed: false };
+        let entries = Entries {
+            ring: Ring::new(size)?,
+            armed: false,
+        };
         let queue = pin_init!(Self {
             entries <- new_irq_lock!(entries),
             // SAFETY: The slot is writable, and is the field that `notify` expects.
@@ -105,7 +108,8 @@ impl CompletionQueue {
 
     /// Drops the completions of a queue pair, since they point to it.
     pub(crate) fn forget(&self, qp: *mut bindings::ib_qp) {
-        self.entries.with(|entries| entries.ring.retain(|entry| entry.0.qp != qp));
+        self.entries
+            .with(|entries| entries.ring.retain(|entry| entry.0.qp != qp));
     }
 
     /// Disarms the queue and waits for its handler.

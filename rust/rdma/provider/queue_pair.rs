@@ -30,7 +30,12 @@ impl Receive {
     /// `list` must hold kernel addresses of memory that is the request's for as long as it lives.
     pub(crate) unsafe fn new(id: u64, list: &[bindings::ib_sge]) -> Result<Self> {
         let mut segments = [(0, 0); MAX_RECEIVE_SEGMENTS];
-        for (segment, sge) in segments.get_mut(..list.len()).ok_or(EINVAL)?.iter_mut().zip(list) {
+        for (segment, sge) in segments
+            .get_mut(..list.len())
+            .ok_or(EINVAL)?
+            .iter_mut()
+            .zip(list)
+        {
             *segment = (sge.addr, sge.length as usize);
         }
         Ok(Self { id, segments })
@@ -101,9 +106,9 @@ impl QueuePair {
     pub(crate) fn post(&mut self, receive: Receive) -> Result {
         match self.state {
             bindings::IB_QPS_RESET => Err(EINVAL),
-            bindings::IB_QPS_ERR => {
-                self.receive_cq.push(self.completion(receive.id, bindings::IB_WC_RECV))
-            }
+            bindings::IB_QPS_ERR => self
+                .receive_cq
+                .push(self.completion(receive.id, bindings::IB_WC_RECV)),
             _ => self.receives.push(receive),
         }
     }
@@ -133,7 +138,11 @@ impl QueuePair {
             return Err(EACCES);
         }
         let length = size_of::<Grh>() + data.len();
-        if self.receives.front().is_some_and(|receive| receive.room() < length) {
+        if self
+            .receives
+            .front()
+            .is_some_and(|receive| receive.room() < length)
+        {
             return Err(E2BIG);
         }
         let mut receive = self.receives.pop().ok_or(EAGAIN)?;
@@ -143,7 +152,11 @@ impl QueuePair {
             byte_len: length as u32,
             src_qp: envelope.sqpn,
             slid: envelope.slid.into(),
-            wc_flags: if envelope.has_grh != 0 { bindings::IB_WC_GRH as c_int } else { 0 },
+            wc_flags: if envelope.has_grh != 0 {
+                bindings::IB_WC_GRH as c_int
+            } else {
+                0
+            },
             pkey_index,
             sl: envelope.sl,
             dlid_path_bits: (envelope.dlid & port.path_mask()) as u8,

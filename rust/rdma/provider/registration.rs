@@ -8,7 +8,10 @@ use kernel::{device, error::to_result, prelude::*, sync::Arc};
 
 #[allow(improper_ctypes, reason = "C sees the kernel's own structs")]
 extern "C" {
-    fn provider_helper_alloc_device(size: usize, parent: &device::Device) -> *mut bindings::ib_device;
+    fn provider_helper_alloc_device(
+        size: usize,
+        parent: &device::Device,
+    ) -> *mut bindings::ib_device;
     fn provider_helper_module_get();
     fn provider_helper_module_put();
 }
@@ -49,9 +52,15 @@ impl Registration {
             (*ib).num_comp_vectors = 1;
             bindings::ib_set_device_ops(ib, &verbs::operations());
         }
-        let mut this = Self { raw, registered: false, adapter };
+        let mut this = Self {
+            raw,
+            registered: false,
+            adapter,
+        };
         // SAFETY: The device is set up. Without a DMA device, its users pass kernel addresses.
-        to_result(unsafe { bindings::ib_register_device(ib, name.as_char_ptr(), ptr::null_mut()) })?;
+        to_result(unsafe {
+            bindings::ib_register_device(ib, name.as_char_ptr(), ptr::null_mut())
+        })?;
         this.registered = true;
         Ok(this)
     }

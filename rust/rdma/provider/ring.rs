@@ -17,7 +17,11 @@ impl<T> Ring<T> {
         for _ in 0..capacity {
             slots.push(None, GFP_KERNEL)?;
         }
-        Ok(Self { slots, head: 0, len: 0 })
+        Ok(Self {
+            slots,
+            head: 0,
+            len: 0,
+        })
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -7,7 +7,10 @@
 //! Each pointer is valid for the call, and each object has the size that [`operations`] gives. An
 //! object's create verb has succeeded and its destroy verb has not run, but in those two.
 
-#![allow(clippy::missing_safety_doc, reason = "the module states the one contract")]
+#![allow(
+    clippy::missing_safety_doc,
+    reason = "the module states the one contract"
+)]
 
 use crate::{bindings, completion_queue::CompletionQueue, Adapter};
 use kernel::{prelude::*, sync::Arc};

@@ -3,7 +3,10 @@
 //! Which stored answers go when one port is in doubt.
 
 use super::{Address, Entry};
-use crate::{lookup::{Identity, Key}, Guid, Lid, Lmc};
+use crate::{
+    lookup::{Identity, Key},
+    Guid, Lid, Lmc,
+};
 
 /// Selects what is known about one port, under whichever of its names.
 ///
@@ -21,7 +24,12 @@ pub struct Purge {
 impl Purge {
     /// Selects what is certain to be about `address`, in a subnet whose ports have `lmc`.
     pub fn of(address: Address, lmc: Lmc) -> Self {
-        let mut purge = Self { guid: None, bases: [None; 4], lmc, thorough: false };
+        let mut purge = Self {
+            guid: None,
+            bases: [None; 4],
+            lmc,
+            thorough: false,
+        };
         match address {
             Address::Gid(gid) => purge.guid = Some(gid.guid),
             Address::Lid(lid) => purge.add(lid),
@@ -32,7 +40,10 @@ impl Purge {
     /// Also selects what merely may be about it, as befits a port that came or went: every "no
     /// such port", and unless its LID is known, each path to what may be an alias.
     pub fn thorough(self) -> Self {
-        Self { thorough: true, ..self }
+        Self {
+            thorough: true,
+            ..self
+        }
     }
 
     fn base(&self, lid: Lid) -> Option<Lid> {
@@ -40,7 +51,8 @@ impl Purge {
     }
 
     fn has(&self, lid: Lid) -> bool {
-        self.base(lid).is_some_and(|base| self.bases.contains(&Some(base)))
+        self.base(lid)
+            .is_some_and(|base| self.bases.contains(&Some(base)))
     }
 
     fn add(&mut self, lid: Lid) {

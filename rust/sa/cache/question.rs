@@ -141,7 +141,11 @@ impl Question {
     /// Returns the base GUID at the end of `path`, or zero if this answer does not tell. Asked by
     /// LID, the SA names the port by its base GID.
     pub fn owner_in(&self, path: &Path) -> Guid {
-        if self.mask().has(Path::DGID) { Guid(0) } else { path.dgid.guid }
+        if self.mask().has(Path::DGID) {
+            Guid(0)
+        } else {
+            path.dgid.guid
+        }
     }
 
     /// Returns the path in `reply`, unless it is not one that was asked for.

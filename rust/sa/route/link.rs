@@ -65,7 +65,10 @@ impl Link {
         };
         let valid = |field, valid| if valid { field } else { 0 };
         let extended = valid(port.speed_ext_active(), capabilities.has_extended_speeds());
-        let extended2 = valid(port.speed_ext2_active(), capabilities.has_extended_speeds2());
+        let extended2 = valid(
+            port.speed_ext2_active(),
+            capabilities.has_extended_speeds2(),
+        );
         let speed = match (extended2, extended, port.speed_active()) {
             (0, 0, 1) => Speed::Sdr,
             (0, 0, 2) => Speed::Ddr,
@@ -93,6 +96,9 @@ impl Link {
 
     /// Returns the slowest of `links`.
     pub fn slowest(links: impl IntoIterator<Item = Option<Self>>) -> Option<Self> {
-        links.into_iter().flatten().min_by_key(|link| link.data_mbps())
+        links
+            .into_iter()
+            .flatten()
+            .min_by_key(|link| link.data_mbps())
     }
 }

@@ -15,8 +15,19 @@ use anyhow::Result;
 use serde_json::{json, Value};
 
 const COLUMNS: [&str; 13] = [
-    "dgid", "dlid", "source", "pkey", "for_service", "for_class", "sl", "mtu", "rate_gbps",
-    "age_ms", "hits", "stale", "error",
+    "dgid",
+    "dlid",
+    "source",
+    "pkey",
+    "for_service",
+    "for_class",
+    "sl",
+    "mtu",
+    "rate_gbps",
+    "age_ms",
+    "hits",
+    "stale",
+    "error",
 ];
 
 fn describe(client: &Client, entry: &Attributes) -> Result<Value> {
@@ -55,7 +66,9 @@ pub fn run(client: &Client, action: Option<Cache>, out: &mut Output) -> Result<(
             out.list(rows, &COLUMNS)
         }
         Cache::Flush { dest } => {
-            let which = dest.into_iter().fold(all, |request, target| client.to(target, request));
+            let which = dest
+                .into_iter()
+                .fold(all, |request, target| client.to(target, request));
             let reply = client.ask(Operation::CacheFlush, which)?;
             out.count(reply.need(uapi::COUNT)?, "Paths forgotten")
         }

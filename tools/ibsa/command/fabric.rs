@@ -18,13 +18,25 @@ use std::io::{self, IsTerminal};
 fn scan(client: &Client, progress: impl Fn(String)) -> Result<Fabric> {
     progress("[1/4] reading the nodes".into());
     let nodes = client.table(&NodeRecord::default(), Mask::NONE)?;
-    progress(format!("[2/4] {} node records; reading the ports", nodes.len()));
+    progress(format!(
+        "[2/4] {} node records; reading the ports",
+        nodes.len()
+    ));
     let options = PortInfoRecord::OPTION_EXTENDED_SPEEDS;
-    let like = PortInfoRecord { options, ..Default::default() };
+    let like = PortInfoRecord {
+        options,
+        ..Default::default()
+    };
     let ports = client.table(&like, PortInfoRecord::OPTIONS)?;
-    progress(format!("[3/4] {} port records; reading the links", ports.len()));
+    progress(format!(
+        "[3/4] {} port records; reading the links",
+        ports.len()
+    ));
     let links = client.table(&LinkRecord::default(), Mask::NONE)?;
-    progress(format!("[4/4] {} link records; reading the switches", links.len()));
+    progress(format!(
+        "[4/4] {} link records; reading the switches",
+        links.len()
+    ));
     let switches = client.table(&SwitchInfoRecord::default(), Mask::NONE)?;
     Fabric::from_records(client.port.gid.guid, &nodes, &ports, &links, &switches)
         .context("the SA does not show this port; try again once the fabric has settled")
@@ -80,9 +92,14 @@ fn render(nodes: &[Value], links: &[Value]) -> String {
     };
     let nodes: Vec<_> = nodes.iter().map(node).collect();
     let links: Vec<_> = links.iter().map(link).collect();
-    output::table(&nodes, &["node_guid", "node_type", "num_ports", "lid", "description"])
-        + "\n"
-        + &output::table(&links, &["from", "to", "width", "speed", "rate_gbps", "mtu"])
+    output::table(
+        &nodes,
+        &["node_guid", "node_type", "num_ports", "lid", "description"],
+    ) + "\n"
+        + &output::table(
+            &links,
+            &["from", "to", "width", "speed", "rate_gbps", "mtu"],
+        )
 }
 
 pub fn run(options: &Options, want: &arguments::Fabric, out: &mut Output) -> Result<()> {
@@ -90,7 +107,9 @@ pub fn run(options: &Options, want: &arguments::Fabric, out: &mut Output) -> Res
         Some(file) => (cache_file::load(file)?, None),
         None => {
             let client = Client::open(options)?;
-            let trace = want.path.map(|target| Trace::new(&client, target).context(target));
+            let trace = want
+                .path
+                .map(|target| Trace::new(&client, target).context(target));
             let trace = trace.transpose()?;
             let progress = |step: String| {
                 if want.progress || io::stderr().is_terminal() {
@@ -105,15 +124,27 @@ pub fn run(options: &Options, want: &arguments::Fabric, out: &mut Output) -> Res
         cache_file::save(&fabric, file)?;
         let (nodes, links) = (fabric.nodes.len(), fabric.cables().count());
         let size = json!({ "node_count": nodes, "link_count": links });
-        out.show(&size, |_| format!("Saved {nodes} nodes and {links} links.\n"))
+        out.show(&size, |_| {
+            format!("Saved {nodes} nodes and {links} links.\n")
+        })
     } else if want.dot {
-        let hops = trace.iter().flat_map(|trace| trace.hops.iter().map(|hop| (*hop, trace.is_bottleneck(hop))));
+        let hops = trace.iter().flat_map(|trace| {
+            trace
+                .hops
+                .iter()
+                .map(|hop| (*hop, trace.is_bottleneck(hop)))
+        });
         out.write(&graphviz::render(&fabric, &hops.collect::<Vec<_>>()))?;
         let fault = trace.and_then(|trace| trace.fault());
         fault.map_or(Ok(()), |(_, error)| Err(anyhow!(error)))
     } else {
         let nodes: Vec<_> = fabric.nodes.values().map(describe_node).collect();
-        let links: Vec<_> = fabric.cables().map(|cable| describe_cable(&cable)).collect();
-        out.show(&json!({ "nodes": nodes, "links": links }), |_| render(&nodes, &links))
+        let links: Vec<_> = fabric
+            .cables()
+            .map(|cable| describe_cable(&cable))
+            .collect();
+        out.show(&json!({ "nodes": nodes, "links": links }), |_| {
+            render(&nodes, &links)
+        })
     }
 }

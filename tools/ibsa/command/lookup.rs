@@ -34,7 +34,10 @@ fn show(identity: &Identity, out: &mut Output) -> Result<()> {
 }
 
 pub fn ask(client: &Client, target: Target) -> Result<Identity> {
-    let reply = client.ask(Operation::LookupGet, client.to(target, Attributes::default()))?;
+    let reply = client.ask(
+        Operation::LookupGet,
+        client.to(target, Attributes::default()),
+    )?;
     Ok(Identity {
         gid: reply.need(uapi::GID)?,
         base_lid: Lid(reply.need(uapi::LID)?.try_into()?),
@@ -70,5 +73,7 @@ pub fn run(options: &Options, want: &Lookup, out: &mut Output) -> Result<()> {
             return out.count(reply.need(uapi::COUNT)?, "Ports learned");
         }
     }
-    for_each(&want.dest, out, |target, out| show(&ask(&client, target)?, out))
+    for_each(&want.dest, out, |target, out| {
+        show(&ask(&client, target)?, out)
+    })
 }

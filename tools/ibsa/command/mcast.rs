@@ -15,7 +15,16 @@ use sa::{record::McMemberRecord as Member, PKey};
 use serde_json::{json, Value};
 
 const COLUMNS: [&str; 11] = [
-    "mgid", "mlid", "port_gid", "qkey", "pkey", "sl", "mtu", "rate_gbps", "join_state", "held",
+    "mgid",
+    "mlid",
+    "port_gid",
+    "qkey",
+    "pkey",
+    "sl",
+    "mtu",
+    "rate_gbps",
+    "join_state",
+    "held",
     "error",
 ];
 
@@ -70,7 +79,8 @@ fn question(client: &Client, join: &Join) -> Attributes {
         ..Member::default()
     };
     // The SA creates a group only if it is given all of these.
-    let create = Member::QKEY | Member::PKEY | Member::SL | Member::TRAFFIC_CLASS | Member::FLOW_LABEL;
+    let create =
+        Member::QKEY | Member::PKEY | Member::SL | Member::TRAFFIC_CLASS | Member::FLOW_LABEL;
     let mask = Member::MGID
         | Member::JOIN_STATE
         | create.when(join.qkey.is_some())
@@ -79,21 +89,32 @@ fn question(client: &Client, join: &Join) -> Attributes {
         | Member::SL.when(join.sl.is_some())
         | (Member::MTU_SELECTOR | Member::MTU).when(join.mtu.is_some())
         | (Member::RATE_SELECTOR | Member::RATE).when(join.rate.is_some());
-    Attributes::default().with(uapi::MEMBER, member).with(uapi::MASK, mask.0)
+    Attributes::default()
+        .with(uapi::MEMBER, member)
+        .with(uapi::MASK, mask.0)
 }
 
 pub fn run(client: &Client, action: Option<Mcast>, out: &mut Output) -> Result<()> {
     match action.unwrap_or(Mcast::List) {
         Mcast::List => {
             let groups = client.request(Operation::McastGet, Attributes::default())?;
-            out.list(groups.iter().map(describe_membership).collect::<Result<_>>()?, &COLUMNS)
+            out.list(
+                groups
+                    .iter()
+                    .map(describe_membership)
+                    .collect::<Result<_>>()?,
+                &COLUMNS,
+            )
         }
         Mcast::Join(join) => {
             let reply = client.ask(Operation::McastJoin, question(client, &join))?;
             out.show(&describe(&reply.need(uapi::MEMBER)?), output::fields)
         }
         Mcast::Leave { mgid } => {
-            client.ask(Operation::McastLeave, Attributes::default().with(uapi::GID, mgid))?;
+            client.ask(
+                Operation::McastLeave,
+                Attributes::default().with(uapi::GID, mgid),
+            )?;
             out.show(&json!({ "mgid": mgid.to_string() }), |_| String::new())
         }
     }

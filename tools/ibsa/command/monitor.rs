@@ -29,7 +29,9 @@ fn meaning(notice: Notice) -> Option<&'static str> {
 
 fn describe(event: &Attributes) -> Result<Value> {
     let notice = event.get(uapi::NOTICE);
-    let gid = event.get(uapi::DGID).or(notice.and_then(|notice| notice.subject()));
+    let gid = event
+        .get(uapi::DGID)
+        .or(notice.and_then(|notice| notice.subject()));
     Ok(json!({
         "device": event.need(uapi::DEVICE)?,
         "port": event.need(uapi::PORT)?,
@@ -44,7 +46,11 @@ fn describe(event: &Attributes) -> Result<Value> {
 }
 
 fn line(event: &Value) -> String {
-    let known = event.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    let known = event
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| !value.is_null());
     let words = known.map(|(key, value)| format!("{key}={}", output::text(key, value)));
     words.collect::<Vec<_>>().join(" ") + "\n"
 }
@@ -53,7 +59,9 @@ pub fn run(options: &Options, mut left: Option<usize>, out: &mut Output) -> Resu
     let family = client::connect()?;
     // A mistyped -C would otherwise be silence.
     client::ports(&family, options)?;
-    family.subscribe(uapi::MONITOR_GROUP).context("cannot listen for events")?;
+    family
+        .subscribe(uapi::MONITOR_GROUP)
+        .context("cannot listen for events")?;
     out.note("listening");
     while left != Some(0) {
         for notification in family.listen()? {
@@ -68,7 +76,10 @@ pub fn run(options: &Options, mut left: Option<usize>, out: &mut Output) -> Resu
                 }
             };
             let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-            out.show(&merge(json!({ "time": now.as_millis() as f64 / 1e3 }), event), line)?;
+            out.show(
+                &merge(json!({ "time": now.as_millis() as f64 / 1e3 }), event),
+                line,
+            )?;
             left = left.map(|left| left.saturating_sub(1));
         }
     }

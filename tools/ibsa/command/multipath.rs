@@ -16,7 +16,17 @@ use anyhow::{ensure, Context, Result};
 use sa::{cache::Address, Gid};
 use serde_json::{json, Value};
 
-const COLUMNS: [&str; 9] = ["sgid", "dgid", "slid", "dlid", "sl", "pkey", "mtu", "rate_gbps", "error"];
+const COLUMNS: [&str; 9] = [
+    "sgid",
+    "dgid",
+    "slid",
+    "dlid",
+    "sl",
+    "pkey",
+    "mtu",
+    "rate_gbps",
+    "error",
+];
 
 /// Returns the GID of `target`, since a MultiPathRecord names ports by nothing else.
 fn gid(client: &Client, target: Target) -> Result<Gid> {
@@ -27,7 +37,10 @@ fn gid(client: &Client, target: Target) -> Result<Gid> {
 }
 
 fn describe_error(pair: Value, errno: u32) -> Value {
-    merge(pair, json!({ "error": failure::cause(errno, Operation::MultipathGet), "errno": errno }))
+    merge(
+        pair,
+        json!({ "error": failure::cause(errno, Operation::MultipathGet), "errno": errno }),
+    )
 }
 
 fn describe(reply: &Attributes) -> Result<Value> {
@@ -37,7 +50,10 @@ fn describe(reply: &Attributes) -> Result<Value> {
         return Ok(describe_error(pair, errno));
     }
     // A path from another port has no address handle here.
-    let ah = reply.has(uapi::PATH_BITS).then(|| path::describe_ah(reply)).transpose()?;
+    let ah = reply
+        .has(uapi::PATH_BITS)
+        .then(|| path::describe_ah(reply))
+        .transpose()?;
     let rest = json!({ "ah": ah, "error": null, "errno": null });
     Ok(merge(path::describe(&reply.need(uapi::PATH)?), rest))
 }
@@ -47,7 +63,10 @@ pub fn run(client: &Client, want: &Multipath, out: &mut Output) -> Result<()> {
         !want.failover || want.from.len().max(want.dest.len()) <= 2,
         "--failover takes at most two sources and two destinations"
     );
-    let sources = want.from.iter().map(|&source| gid(client, source).context(source));
+    let sources = want
+        .from
+        .iter()
+        .map(|&source| gid(client, source).context(source));
     let sources = sources.collect::<Result<Vec<_>>>()?;
     let (mut destinations, mut unknown) = (Vec::new(), Vec::new());
     for &target in &want.dest {
@@ -65,7 +84,10 @@ pub fn run(client: &Client, want: &Multipath, out: &mut Output) -> Result<()> {
     for destinations in destinations.chunks((2048 / sources.len().max(1)).max(1)) {
         let question = client
             .within(&want.scope)
-            .with(uapi::SOURCES, (!sources.is_empty()).then(|| sources.clone()))
+            .with(
+                uapi::SOURCES,
+                (!sources.is_empty()).then(|| sources.clone()),
+            )
             .with(uapi::DESTINATIONS, destinations.to_vec())
             .with(uapi::COUNT, want.max_paths)
             .with_flag(uapi::FAILOVER, want.failover)
@@ -77,6 +99,9 @@ pub fn run(client: &Client, want: &Multipath, out: &mut Output) -> Result<()> {
     rows.append(&mut unknown);
     let failures = rows.iter().filter(|row| !row["error"].is_null()).count();
     out.list(rows, &COLUMNS)?;
-    ensure!(failures == 0, "no path for {failures} of the pairs; the list says why");
+    ensure!(
+        failures == 0,
+        "no path for {failures} of the pairs; the list says why"
+    );
     Ok(())
 }

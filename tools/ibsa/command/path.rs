@@ -75,9 +75,17 @@ pub fn path(client: &Client, scope: &Scope, to: &[Target], out: &mut Output) -> 
     })
 }
 
-pub fn ah(client: &Client, scope: &Scope, grh: bool, to: &[Target], out: &mut Output) -> Result<()> {
+pub fn ah(
+    client: &Client,
+    scope: &Scope,
+    grh: bool,
+    to: &[Target],
+    out: &mut Output,
+) -> Result<()> {
     for_each(to, out, |target, out| {
-        let question = client.to(target, client.within(scope)).with_flag(uapi::GRH, grh);
+        let question = client
+            .to(target, client.within(scope))
+            .with_flag(uapi::GRH, grh);
         let reply = client.ask(Operation::AhGet, question)?;
         show(client, &reply, describe_ah(&reply)?, out)
     })

@@ -41,7 +41,10 @@ fn describe(port: &Port) -> Result<Value> {
 fn measure(port: &Port) -> Result<Value> {
     let attributes = &port.attributes;
     let names = uapi::COUNTER_NAMES.iter().map(|(name, _)| name.to_string());
-    let values = attributes.need(uapi::COUNTERS)?.into_iter().map(Value::from);
+    let values = attributes
+        .need(uapi::COUNTERS)?
+        .into_iter()
+        .map(Value::from);
     let buckets = attributes.need(uapi::LATENCY)?;
     let latency = buckets.iter().enumerate().map(|(bucket, count)| {
         let bound = uapi::latency_bound(bucket).filter(|_| bucket + 1 < buckets.len());
@@ -67,8 +70,18 @@ fn rows(options: &Options, out: &Output, row: fn(&Port) -> Result<Value>) -> Res
 
 pub fn list(options: &Options, out: &mut Output) -> Result<()> {
     let columns = [
-        "device", "port", "state", "lid", "lmc", "gid", "sm_lid", "contact", "notices", "cached",
-        "grh_required", "opa",
+        "device",
+        "port",
+        "state",
+        "lid",
+        "lmc",
+        "gid",
+        "sm_lid",
+        "contact",
+        "notices",
+        "cached",
+        "grh_required",
+        "opa",
     ];
     out.list(rows(options, out, describe)?, &columns)
 }
@@ -87,8 +100,12 @@ fn side_by_side(ports: &[Value]) -> String {
         return String::new();
     };
     let row = |title: &str, pointer: &str| {
-        let cell = |port: &Value| output::text(title, port.pointer(pointer).unwrap_or(&Value::Null));
-        [title.to_owned()].into_iter().chain(ports.iter().map(cell)).collect::<Vec<_>>()
+        let cell =
+            |port: &Value| output::text(title, port.pointer(pointer).unwrap_or(&Value::Null));
+        [title.to_owned()]
+            .into_iter()
+            .chain(ports.iter().map(cell))
+            .collect::<Vec<_>>()
     };
     let mut rows = Vec::new();
     for key in ["device", "port", "cached", "waiting"] {
@@ -97,12 +114,20 @@ fn side_by_side(ports: &[Value]) -> String {
     for (name, _) in uapi::COUNTER_NAMES {
         rows.push(row(name, &format!("/counters/{name}")));
     }
-    for (index, bucket) in first["latency"].as_array().into_iter().flatten().enumerate() {
+    for (index, bucket) in first["latency"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .enumerate()
+    {
         let title = match bucket["max_us"].as_f64() {
             Some(bound) => format!("replies within {} ms", bound / 1000.0),
             None => "slower replies".into(),
         };
-        if ports.iter().any(|port| port["latency"][index]["count"] != 0) {
+        if ports
+            .iter()
+            .any(|port| port["latency"][index]["count"] != 0)
+        {
             rows.push(row(&title, &format!("/latency/{index}/count")));
         }
     }

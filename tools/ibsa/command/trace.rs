@@ -26,25 +26,43 @@ impl Subnet for Records<'_> {
     type Error = anyhow::Error;
 
     fn node(&mut self, lid: Lid) -> Result<Option<NodeRecord>> {
-        let like = NodeRecord { lid, ..Default::default() };
+        let like = NodeRecord {
+            lid,
+            ..Default::default()
+        };
         Ok(self.0.table(&like, NodeRecord::LID)?.pop())
     }
 
     fn port(&mut self, lid: Lid, port: u8) -> Result<Option<PortInfo>> {
         let options = PortInfoRecord::OPTION_EXTENDED_SPEEDS;
-        let like = PortInfoRecord { lid, port, options, ..Default::default() };
+        let like = PortInfoRecord {
+            lid,
+            port,
+            options,
+            ..Default::default()
+        };
         let mask = PortInfoRecord::LID | PortInfoRecord::PORT | PortInfoRecord::OPTIONS;
         Ok(self.0.table(&like, mask)?.pop().map(|record| record.info))
     }
 
     fn link(&mut self, from_lid: Lid, from_port: u8) -> Result<Option<LinkRecord>> {
-        let like = LinkRecord { from_lid, from_port, ..Default::default() };
-        Ok(self.0.table(&like, LinkRecord::FROM_LID | LinkRecord::FROM_PORT)?.pop())
+        let like = LinkRecord {
+            from_lid,
+            from_port,
+            ..Default::default()
+        };
+        Ok(self
+            .0
+            .table(&like, LinkRecord::FROM_LID | LinkRecord::FROM_PORT)?
+            .pop())
     }
 
     fn forwarding(&mut self, lid: Lid, dlid: Lid) -> Result<Option<ForwardingRecord>> {
         let mask = ForwardingRecord::LID | ForwardingRecord::BLOCK;
-        Ok(self.0.table(&ForwardingRecord::covering(lid, dlid), mask)?.pop())
+        Ok(self
+            .0
+            .table(&ForwardingRecord::covering(lid, dlid), mask)?
+            .pop())
     }
 }
 
@@ -61,12 +79,18 @@ impl Trace {
     pub fn new(client: &Client, target: Target) -> Result<Self> {
         // Past the kernel's cache: the route is today's, so the path to compare it with must be.
         let address = target.address(client.port.gid.prefix);
-        let like = PathRecord { sgid: client.port.gid, numb_path: 1, ..Default::default() };
+        let like = PathRecord {
+            sgid: client.port.gid,
+            numb_path: 1,
+            ..Default::default()
+        };
         let (like, mask) = match address {
             Address::Gid(dgid) => (PathRecord { dgid, ..like }, PathRecord::DGID),
             Address::Lid(dlid) => (PathRecord { dlid, ..like }, PathRecord::DLID),
         };
-        let sa_path = client.table(&like, mask | PathRecord::SGID | PathRecord::NUMB_PATH)?.pop();
+        let sa_path = client
+            .table(&like, mask | PathRecord::SGID | PathRecord::NUMB_PATH)?
+            .pop();
         let dlid = match (address, sa_path) {
             (Address::Lid(lid), _) => lid,
             (_, Some(path)) => path.dlid,
@@ -76,7 +100,13 @@ impl Trace {
         let slid = Lid(client.port.attributes.need(uapi::LID)?.try_into()?);
         let mut hops = Vec::new();
         let outcome = route::walk(&mut Records(client), slid, dlid, |hop| hops.push(hop))?;
-        Ok(Self { slid, dlid, hops, outcome, sa_path })
+        Ok(Self {
+            slid,
+            dlid,
+            hops,
+            outcome,
+            sa_path,
+        })
     }
 
     /// Returns whether `hop` sets the route's rate, while another could go faster.
@@ -93,7 +123,10 @@ impl Trace {
         const REROUTE: &str = "see the subnet manager's log, and have it sweep";
         const HIDDEN: &str = "it may share no partition with this port";
         let name = |lid| {
-            let mut nodes = self.hops.iter().flat_map(|hop| [hop.from.node, hop.to.node]);
+            let mut nodes = self
+                .hops
+                .iter()
+                .flat_map(|hop| [hop.from.node, hop.to.node]);
             match nodes.find(|node| node.lid == lid) {
                 Some(node) => format!("\"{}\" (LID {lid})", description(&node.description)),
                 None => format!("LID {lid}"),
@@ -102,19 +135,28 @@ impl Trace {
         let dead_end = |what, remedy| ("dead_end", format!("dead end: {what}; {remedy}"));
         let hidden = |what| ("hidden", format!("the SA does not show {what}; {HIDDEN}"));
         Some(match self.outcome.err()? {
-            Fault::Loop(lid) => ("loop", format!("loop: the route returns to {}; {REROUTE}", name(lid))),
-            Fault::TooLong(lid) => ("too_long", format!("too many hops at {}; {REROUTE}", name(lid))),
+            Fault::Loop(lid) => (
+                "loop",
+                format!("loop: the route returns to {}; {REROUTE}", name(lid)),
+            ),
+            Fault::TooLong(lid) => (
+                "too_long",
+                format!("too many hops at {}; {REROUTE}", name(lid)),
+            ),
             Fault::NoRoute(lid) => dead_end(
                 format!("{} has no route to LID {}", name(lid), self.dlid),
                 "check that a port has that LID",
             ),
-            Fault::PortDown(lid, port) => {
-                dead_end(format!("port {port} of {} is down", name(lid)), "check its cable")
-            }
+            Fault::PortDown(lid, port) => dead_end(
+                format!("port {port} of {} is down", name(lid)),
+                "check its cable",
+            ),
             Fault::WrongEnd(lid) => dead_end(format!("the route ends at {}", name(lid)), REROUTE),
             Fault::HiddenNode(lid) => hidden(format!("the node with LID {lid}")),
             Fault::HiddenPort(lid, port) => hidden(format!("port {port} of {}", name(lid))),
-            Fault::HiddenLink(lid, port) => hidden(format!("the port behind port {port} of {}", name(lid))),
+            Fault::HiddenLink(lid, port) => {
+                hidden(format!("the port behind port {port} of {}", name(lid)))
+            }
         })
     }
 
@@ -173,14 +215,33 @@ fn render(trace: &Value) -> String {
         output::merge(hop.clone(), places)
     };
     let rows: Vec<_> = (1..).zip(hops).map(row).collect();
-    let table = output::table(&rows, &["hop", "from", "to", "width", "speed", "rate_gbps", "mtu", ""]);
+    let table = output::table(
+        &rows,
+        &[
+            "hop",
+            "from",
+            "to",
+            "width",
+            "speed",
+            "rate_gbps",
+            "mtu",
+            "",
+        ],
+    );
     if !trace["fault"].is_null() {
         return table;
     }
     let summary = |rate: &str, mtu: &str| {
-        format!("{}, MTU {}", output::text(rate, &trace[rate]), output::text(mtu, &trace[mtu]))
+        format!(
+            "{}, MTU {}",
+            output::text(rate, &trace[rate]),
+            output::text(mtu, &trace[mtu])
+        )
     };
-    let (ours, theirs) = (summary("rate_gbps", "mtu"), summary("sa_rate_gbps", "sa_mtu"));
+    let (ours, theirs) = (
+        summary("rate_gbps", "mtu"),
+        summary("sa_rate_gbps", "sa_mtu"),
+    );
     let limited_by = |key| hops.is_empty() || hops.iter().any(|hop| hop[key] == trace[key]);
     let inside = match limited_by("rate_gbps") && limited_by("mtu") {
         true => "",
@@ -191,7 +252,10 @@ fn render(trace: &Value) -> String {
         _ if ours != theirs => format!("The SA's path record says {theirs}.\n"),
         _ => String::new(),
     };
-    format!("{table}The route to LID {} carries {ours}{inside}.\n{remark}", trace["dlid"])
+    format!(
+        "{table}The route to LID {} carries {ours}{inside}.\n{remark}",
+        trace["dlid"]
+    )
 }
 
 pub fn run(client: &Client, targets: &[Target], out: &mut Output) -> Result<()> {

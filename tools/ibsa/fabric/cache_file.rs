@@ -21,7 +21,8 @@ use zerocopy_derive::{FromBytes, Immutable, IntoBytes};
 
 const MAGIC: [u8; 4] = 0x8fe7_832b_u32.to_le_bytes();
 const VERSION: u32 = 1;
-const MAKE_ONE: &str = "make one with \"ibnetdiscover --cache FILE\" or \"ibsa fabric --cache FILE\"";
+const MAKE_ONE: &str =
+    "make one with \"ibnetdiscover --cache FILE\" or \"ibsa fabric --cache FILE\"";
 
 /// The length of the NodeInfo attribute, which a NodeRecord holds after a LID and padding.
 const NODE_INFO_LEN: usize = 40;
@@ -74,7 +75,10 @@ struct PortEntry {
 
 fn take<T: FromBytes>(bytes: &mut &[u8], place: impl Fn() -> String) -> Result<T> {
     let Ok((value, rest)) = T::read_from_prefix(bytes) else {
-        bail!("the file is truncated in {}; copy or make it again", place());
+        bail!(
+            "the file is truncated in {}; copy or make it again",
+            place()
+        );
     };
     *bytes = rest;
     Ok(value)
@@ -87,7 +91,15 @@ fn strip_magic(bytes: &[u8]) -> Result<&[u8]> {
         return Ok(rest);
     }
     let start = String::from_utf8_lossy(bytes.get(..SNIFF_LEN).unwrap_or(bytes));
-    let words = ["# Topology file", "vendid=", "switchguid=", "caguid=", "Switch\t", "Ca\t", "Hca\t"];
+    let words = [
+        "# Topology file",
+        "vendid=",
+        "switchguid=",
+        "caguid=",
+        "Switch\t",
+        "Ca\t",
+        "Hca\t",
+    ];
     if words.iter().any(|word| start.contains(word)) {
         bail!("this is the text output of ibnetdiscover, not its binary cache file; {MAKE_ONE}");
     }
@@ -123,8 +135,15 @@ pub fn parse(bytes: &[u8]) -> Result<Fabric> {
             num_ports: entry.num_ports,
             ..NodeRecord::read(&record).unwrap_or_default()
         };
-        let node = Node { info, switch: SwitchInfo(entry.switch_info), ports: BTreeMap::new() };
-        ensure!(nodes.insert(guid, node).is_none(), "the file is damaged: it has node {guid} twice");
+        let node = Node {
+            info,
+            switch: SwitchInfo(entry.switch_info),
+            ports: BTreeMap::new(),
+        };
+        ensure!(
+            nodes.insert(guid, node).is_none(),
+            "the file is damaged: it has node {guid} twice"
+        );
     }
 
     let mut entries = BTreeMap::new();
@@ -136,7 +155,11 @@ pub fn parse(bytes: &[u8]) -> Result<Fabric> {
             "the file is damaged: it has port {number} of {guid} twice"
         );
     }
-    ensure!(bytes.is_empty(), "the file is damaged: {} bytes follow its last port", bytes.len());
+    ensure!(
+        bytes.is_empty(),
+        "the file is damaged: {} bytes follow its last port",
+        bytes.len()
+    );
 
     for (key, entry) in &entries {
         let (guid, number) = (Guid(entry.node.get()), key.number);
@@ -146,17 +169,28 @@ pub fn parse(bytes: &[u8]) -> Result<Fabric> {
             info: PortInfo(entry.info),
             peer: peer.map(|peer| (Guid(peer.node.get()), peer.key.number)),
         };
-        let node = nodes.get_mut(&guid).filter(|node| number <= node.info.num_ports);
+        let node = nodes
+            .get_mut(&guid)
+            .filter(|node| number <= node.info.num_ports);
         let fits = node.is_some_and(|node| node.ports.insert(number, port).is_none());
-        ensure!(fits, "the file is damaged: node {guid} has no place for port {number}");
+        ensure!(
+            fits,
+            "the file is damaged: node {guid} has no place for port {number}"
+        );
     }
     let origin = Guid(header.origin.get());
-    ensure!(nodes.contains_key(&origin), "the file is damaged: it lacks {origin}, which made it");
+    ensure!(
+        nodes.contains_key(&origin),
+        "the file is damaged: it lacks {origin}, which made it"
+    );
     Ok(Fabric { origin, nodes })
 }
 
 fn key(side: Side<'_>) -> PortKey {
-    PortKey { guid: side.port.guid.0.into(), number: side.number }
+    PortKey {
+        guid: side.port.guid.0.into(),
+        number: side.number,
+    }
 }
 
 fn node_entry(node: &Node, keys: u8) -> NodeEntry {
@@ -209,7 +243,14 @@ pub fn emit(fabric: &Fabric) -> Vec<u8> {
         origin: fabric.origin.0.into(),
         depth: fabric.depth().into(),
     };
-    [&MAGIC, &VERSION.to_le_bytes(), header.as_bytes(), &nodes, ports.as_bytes()].concat()
+    [
+        &MAGIC,
+        &VERSION.to_le_bytes(),
+        header.as_bytes(),
+        &nodes,
+        ports.as_bytes(),
+    ]
+    .concat()
 }
 
 pub fn load(path: &Path) -> Result<Fabric> {
@@ -230,10 +271,15 @@ pub fn save(fabric: &Fabric, path: &Path) -> Result<()> {
         // Replace what a symbolic link leads to, and not the link.
         let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
         let old = fs::metadata(&path).ok();
-        ensure!(old.as_ref().is_none_or(|old| old.is_file()), "it is not a regular file");
+        ensure!(
+            old.as_ref().is_none_or(|old| old.is_file()),
+            "it is not a regular file"
+        );
         let permissions = old.map_or(Permissions::from_mode(0o666), |old| old.permissions());
         let folder = path.parent().unwrap_or(&path);
-        let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
+        let mut file = tempfile::Builder::new()
+            .permissions(permissions)
+            .tempfile_in(folder)?;
         file.write_all(&emit(fabric))?;
         file.as_file().sync_all()?;
         file.persist(&path)?;

@@ -11,19 +11,30 @@ const BOTTLENECK: &str = ", color=red, penwidth=5";
 
 /// Returns `text` for a quoted label, in which Graphviz expands backslashes and HTML entities.
 fn quote(text: &str) -> String {
-    escape(text).replace('\\', r"\\").replace('"', r#"\""#).replace('&', "&amp;")
+    escape(text)
+        .replace('\\', r"\\")
+        .replace('"', r#"\""#)
+        .replace('&', "&amp;")
 }
 
 /// Draws `fabric`. Each hop of `route` comes with whether it is a bottleneck.
 pub fn render(fabric: &Fabric, route: &[(Hop, bool)]) -> String {
-    let mut graph = String::from("graph fabric {\n\trankdir=LR;\n\tranksep=2;\n\tedge [fontsize=9, color=gray50];\n");
+    let mut graph = String::from(
+        "graph fabric {\n\trankdir=LR;\n\tranksep=2;\n\tedge [fontsize=9, color=gray50];\n",
+    );
     let ends = |hop: &Hop| [hop.from, hop.to].map(|end| (end.node.node_guid, end.port));
     for (guid, node) in &fabric.nodes {
         let name = quote(&description(&node.info.description));
-        let lids: Vec<_> = node.end_ports().map(|(_, port)| port.info.lid().to_string()).collect();
+        let lids: Vec<_> = node
+            .end_ports()
+            .map(|(_, port)| port.info.lid().to_string())
+            .collect();
         let lids = lids.join(",");
         let shape = if node.is_switch() { "box" } else { "ellipse" };
-        let visited = route.iter().flat_map(|(hop, _)| ends(hop)).any(|(at, _)| at == *guid);
+        let visited = route
+            .iter()
+            .flat_map(|(hop, _)| ends(hop))
+            .any(|(at, _)| at == *guid);
         let style = if visited { ON_ROUTE } else { "" };
         graph += &format!("\t\"{guid}\" [label=\"{name}\\nLID {lids}\", shape={shape}{style}];\n");
     }
@@ -38,10 +49,16 @@ pub fn render(fabric: &Fabric, route: &[(Hop, bool)]) -> String {
             Some((_, false)) => ON_ROUTE,
             None => "",
         };
-        let link = cable.link().map(|link| format!("{}x {}", link.width, link.speed.name()));
+        let link = cable
+            .link()
+            .map(|link| format!("{}x {}", link.width, link.speed.name()));
         graph += &format!(
             "\t\"{}\" -- \"{}\" [label=\"{}\", taillabel={}, headlabel={}{style}];\n",
-            from.0, to.0, link.unwrap_or_default(), from.1, to.1,
+            from.0,
+            to.0,
+            link.unwrap_or_default(),
+            from.1,
+            to.1,
         );
     }
     graph + "}\n"

@@ -135,7 +135,11 @@ pub struct Attribute<T> {
 
 impl<T> Attribute<T> {
     pub const fn new(number: u16, name: &'static str) -> Self {
-        Self { number, name, holds: PhantomData }
+        Self {
+            number,
+            name,
+            holds: PhantomData,
+        }
     }
 }
 
@@ -157,7 +161,10 @@ impl Attributes {
     pub fn emit(&self) -> Result<Vec<u8>> {
         let mut nlas = Vec::new();
         for (number, value) in &self.0 {
-            ensure!(value.len() <= Self::MAX_VALUE, "the request is too large for netlink");
+            ensure!(
+                value.len() <= Self::MAX_VALUE,
+                "the request is too large for netlink"
+            );
             nlas.push(DefaultNla::new(*number, value.clone()));
         }
         let mut bytes = vec![0; nlas.as_slice().buffer_len()];
@@ -167,7 +174,8 @@ impl Attributes {
 
     /// Adds an attribute, unless `value` is `None`.
     pub fn with<T: Value>(mut self, attribute: Attribute<T>, value: impl Into<Option<T>>) -> Self {
-        self.0.extend(value.into().map(|value| (attribute.number, value.encode())));
+        self.0
+            .extend(value.into().map(|value| (attribute.number, value.encode())));
         self
     }
 
@@ -177,7 +185,10 @@ impl Attributes {
     }
 
     pub fn get<T: Value>(&self, attribute: Attribute<T>) -> Option<T> {
-        let (_, value) = self.0.iter().find(|(number, _)| *number == attribute.number)?;
+        let (_, value) = self
+            .0
+            .iter()
+            .find(|(number, _)| *number == attribute.number)?;
         T::decode(value)
     }
 

@@ -47,7 +47,9 @@ static HINTS: [Atomic<u32>; 1024] = [const { Atomic::new(0) }; 1024];
 pub(crate) fn find_source(port: rdma::Port<'_>, gid: Gid, kind: Kind) -> Result<Entry<'_>> {
     let bytes = gid.to_bytes();
     // A RoCE port has one GID in several slots.
-    let hint = HINTS.get(mix(gid.guid.0) as usize % 1024).filter(|_| kind == Kind::IB && port.is_ib());
+    let hint = HINTS
+        .get(mix(gid.guid.0) as usize % 1024)
+        .filter(|_| kind == Kind::IB && port.is_ib());
     if let Some(Ok(entry)) = hint.map(|hint| Entry::at(port, hint.load(Relaxed) as u16)) {
         if entry.gid() == bytes {
             return Ok(entry);
@@ -68,7 +70,11 @@ pub(crate) fn fill<'a>(
 ) -> Result {
     attr.set_port(port, attributes.sl, attributes.rate.0);
     match attributes.next_hop {
-        NextHop::Lid { dlid, path_bits, make_grd } => attr.set_lid(dlid, path_bits, make_grd),
+        NextHop::Lid {
+            dlid,
+            path_bits,
+            make_grd,
+        } => attr.set_lid(dlid, path_bits, make_grd),
         NextHop::Mac(dmac) => attr.set_mac(dmac),
     }
     if let Some(grh) = &attributes.grh {
@@ -88,7 +94,11 @@ pub(crate) fn fill<'a>(
 }
 
 #[inline(always)]
-pub(crate) fn make<'a>(port: rdma::Port<'a>, attributes: &Attributes, source: Source<'a>) -> Result<AhAttr<'a>> {
+pub(crate) fn make<'a>(
+    port: rdma::Port<'a>,
+    attributes: &Attributes,
+    source: Source<'a>,
+) -> Result<AhAttr<'a>> {
     let mut attr = AhAttr::zeroed();
     fill(&mut attr, port, attributes, source)?;
     Ok(attr)
@@ -96,15 +106,29 @@ pub(crate) fn make<'a>(port: rdma::Port<'a>, attributes: &Attributes, source: So
 
 #[inline(always)]
 pub(crate) fn attributes(port: rdma::Port<'_>, path: &Path) -> Attributes {
-    Attributes::from_path(path, Sender { lmc: Lmc::new(port.lmc()), grh_required: port.requires_grh() })
+    Attributes::from_path(
+        path,
+        Sender {
+            lmc: Lmc::new(port.lmc()),
+            grh_required: port.requires_grh(),
+        },
+    )
 }
 
 /// Turns a path into attributes, in any context. Gives `ENOENT` if the port lacks the source GID.
-pub fn ah_from_path<'a>(port: rdma::Port<'a>, path: &Path, source: Source<'a>) -> Result<AhAttr<'a>> {
+pub fn ah_from_path<'a>(
+    port: rdma::Port<'a>,
+    path: &Path,
+    source: Source<'a>,
+) -> Result<AhAttr<'a>> {
     make(port, &attributes(port, path), source)
 }
 
 /// Turns a membership into the attributes for sending to its group, likewise.
-pub fn ah_from_member<'a>(port: rdma::Port<'a>, member: &McMemberRecord, source: Source<'a>) -> Result<AhAttr<'a>> {
+pub fn ah_from_member<'a>(
+    port: rdma::Port<'a>,
+    member: &McMemberRecord,
+    source: Source<'a>,
+) -> Result<AhAttr<'a>> {
     make(port, &Attributes::from_member(member), source)
 }

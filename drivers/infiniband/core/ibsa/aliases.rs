@@ -28,7 +28,9 @@ impl Sa<'_> {
         let alias = self.reserve(guid)?;
         let outcome = self.converse(Exchange(alias.register(snapshot.lid)), timeout);
         let granted = outcome.and_then(|outcome| {
-            as_reply(&outcome).and_then(|reply| alias.granted(&reply)).map_err(errno::of)
+            as_reply(&outcome)
+                .and_then(|reply| alias.granted(&reply))
+                .map_err(errno::of)
         });
         // The SA answers before the SM has programmed the port.
         let ready = granted.and_then(|guid| {
@@ -38,7 +40,14 @@ impl Sa<'_> {
         match ready {
             Ok(guid) => {
                 let forgotten = self.snapshot().epoch != snapshot.epoch;
-                self.settle(Alias { guid, ..alias }, if forgotten { Standing::Restoring } else { Standing::Registered });
+                self.settle(
+                    Alias { guid, ..alias },
+                    if forgotten {
+                        Standing::Restoring
+                    } else {
+                        Standing::Registered
+                    },
+                );
                 let gid = Gid::new(snapshot.base_gid.prefix, guid);
                 self.with(|at| at.forget(Some(Address::Gid(gid)), false));
                 Ok((alias.index, gid))
@@ -58,12 +67,20 @@ impl Sa<'_> {
     fn reserve(&self, guid: Guid) -> Result<Alias> {
         let slots = self.link.gid_slots().min(u8::MAX.into()) as u16;
         let aliases = &mut self.port.chores.lock().aliases;
-        if guid.0 != 0 && (aliases.find(guid).is_some() || (0..slots).any(|index| self.gid(index).guid == guid)) {
+        if guid.0 != 0
+            && (aliases.find(guid).is_some()
+                || (0..slots).any(|index| self.gid(index).guid == guid))
+        {
             return Err(EEXIST);
         }
         let empty = |index: u16| index < slots && self.gid(index).guid.0 == 0;
-        let free = aliases.slots().find(|(slot, standing)| *standing == Standing::Free && empty(slot.index.into()));
-        let alias = Alias { guid, ..free.ok_or(ENOSPC)?.0 };
+        let free = aliases
+            .slots()
+            .find(|(slot, standing)| *standing == Standing::Free && empty(slot.index.into()));
+        let alias = Alias {
+            guid,
+            ..free.ok_or(ENOSPC)?.0
+        };
         aliases.set(alias, Standing::Reserved);
         Ok(alias)
     }
@@ -75,8 +92,16 @@ impl Sa<'_> {
 
     /// Frees a slot whose registration may have arrived though it was not confirmed.
     fn roll_back(&self, alias: Alias) {
-        let (delete, terms) = (Exchange(alias.delete(self.snapshot().lid)), Terms::new(BACKGROUND_TIMEOUT, NOIO));
-        if self.submit(delete, terms, move |at, _| at.sa().settle(alias, Standing::Free)).is_err() {
+        let (delete, terms) = (
+            Exchange(alias.delete(self.snapshot().lid)),
+            Terms::new(BACKGROUND_TIMEOUT, NOIO),
+        );
+        if self
+            .submit(delete, terms, move |at, _| {
+                at.sa().settle(alias, Standing::Free)
+            })
+            .is_err()
+        {
             self.settle(alias, Standing::Free);
         }
     }
@@ -85,7 +110,9 @@ impl Sa<'_> {
     pub fn alias_delete(&self, guid: Guid, timeout: Millis) -> Result {
         let alias = {
             let aliases = &mut self.port.chores.lock().aliases;
-            let found = aliases.find(guid).filter(|(_, standing)| *standing != Standing::Reserved);
+            let found = aliases
+                .find(guid)
+                .filter(|(_, standing)| *standing != Standing::Reserved);
             let (alias, _) = found.ok_or(ENOENT)?;
             aliases.set(alias, Standing::Reserved);
             alias
@@ -96,8 +123,15 @@ impl Sa<'_> {
             return Err(error);
         }
         self.settle(alias, Standing::Free);
-        self.with(|at| at.forget(Some(Address::Gid(Gid::new(snapshot.base_gid.prefix, guid))), false));
-        self.sleep_until(now().after(timeout), || self.gid(alias.index.into()).guid != guid)
+        self.with(|at| {
+            at.forget(
+                Some(Address::Gid(Gid::new(snapshot.base_gid.prefix, guid))),
+                false,
+            )
+        });
+        self.sleep_until(now().after(timeout), || {
+            self.gid(alias.index.into()).guid != guid
+        })
     }
 
     /// Returns the aliases that ibsa keeps registered, and whether each is being restored.
@@ -105,8 +139,13 @@ impl Sa<'_> {
         let mut last = 0;
         core::iter::from_fn(move || {
             let chores = self.port.chores.lock();
-            let mut kept = chores.aliases.slots().filter(|(alias, _)| alias.index > last);
-            let (alias, standing) = kept.find(|(_, standing)| matches!(standing, Standing::Registered | Standing::Restoring))?;
+            let mut kept = chores
+                .aliases
+                .slots()
+                .filter(|(alias, _)| alias.index > last);
+            let (alias, standing) = kept.find(|(_, standing)| {
+                matches!(standing, Standing::Registered | Standing::Restoring)
+            })?;
             last = alias.index;
             Some((alias, standing == Standing::Restoring))
         })

@@ -53,7 +53,9 @@ impl Chores {
 
     /// Subscribes to the notices that the cache acts on.
     pub(crate) fn listen(&mut self) {
-        self.listens = CACHE_TRAPS.iter().all(|&trap| self.subscriptions.add(trap).is_ok());
+        self.listens = CACHE_TRAPS
+            .iter()
+            .all(|&trap| self.subscriptions.add(trap).is_ok());
     }
 
     /// Notes a port event, after which the SA may be another or may have forgotten the port.
@@ -82,12 +84,17 @@ impl Chores {
             return Some(Chore::Capabilities);
         }
         let alias = self.is_busy().then(|| self.aliases.poll(now)).flatten();
-        alias.map(Chore::Alias).or_else(|| self.subscriptions.poll(now).map(Chore::Subscription))
+        alias
+            .map(Chore::Alias)
+            .or_else(|| self.subscriptions.poll(now).map(Chore::Subscription))
     }
 
     fn deadline(&self) -> Option<Instant> {
         let own = Instant::earliest(self.capabilities.deadline(), self.aliases.deadline());
-        Instant::earliest(own.filter(|_| self.is_busy()), self.subscriptions.deadline())
+        Instant::earliest(
+            own.filter(|_| self.is_busy()),
+            self.subscriptions.deadline(),
+        )
     }
 }
 
@@ -101,7 +108,9 @@ impl Local<'_, '_> {
             };
             drop(chores);
             let request = match chore {
-                Chore::Capabilities => Request::from_wire(Method::GET, Attribute::CLASS_PORT_INFO, &[], Mask::NONE)?,
+                Chore::Capabilities => {
+                    Request::from_wire(Method::GET, Attribute::CLASS_PORT_INFO, &[], Mask::NONE)?
+                }
                 Chore::Subscription(order) => order.request(),
                 Chore::Alias(alias) => alias.register(self.snapshot.lid),
             };
@@ -117,25 +126,43 @@ impl Local<'_, '_> {
         let reply = as_reply(outcome);
         match chore {
             Chore::Capabilities => {
-                let learnt = reply.and_then(|reply| reply.record()).is_ok_and(|info| self.learn(info));
+                let learnt = reply
+                    .and_then(|reply| reply.record())
+                    .is_ok_and(|info| self.learn(info));
                 // An SM can take up a QoS policy without any event.
                 let good_for = learnt.then_some(ffi::params::lifetimes().path.max(Poll::LONGEST));
                 self.port.chores.lock().capabilities.finish(good_for, now());
             }
             Chore::Subscription(order) => {
-                self.port.chores.lock().subscriptions.complete(order, reply.map(drop), now());
+                self.port
+                    .chores
+                    .lock()
+                    .subscriptions
+                    .complete(order, reply.map(drop), now());
             }
             Chore::Alias(alias) => {
                 let restored = reply.and_then(|reply| alias.granted(&reply)).is_ok();
-                self.port.chores.lock().aliases.restored(alias, restored, now());
+                self.port
+                    .chores
+                    .lock()
+                    .aliases
+                    .restored(alias, restored, now());
             }
         }
     }
 
     fn learn(&self, info: ClassPortInfo) -> bool {
         let before = self.port.knowledge();
-        let qos_off_in = if info.has_qos() { 0 } else { self.snapshot.epoch };
-        let published = self.publish(Knowledge { qos_off_in, capabilities: Some(info), ..before });
+        let qos_off_in = if info.has_qos() {
+            0
+        } else {
+            self.snapshot.epoch
+        };
+        let published = self.publish(Knowledge {
+            qos_off_in,
+            capabilities: Some(info),
+            ..before
+        });
         if info.has_qos() && before.qos_off_in == self.snapshot.epoch {
             self.forget(None, false);
         }
@@ -144,6 +171,8 @@ impl Local<'_, '_> {
 
     /// Lets readers see what the worker knows, unless there is no memory for that.
     pub(crate) fn publish(&self, knowledge: Knowledge) -> bool {
-        Prepared::new(knowledge, NOWAIT).map(|new| self.port.knowledge.set(Some(new))).is_ok()
+        Prepared::new(knowledge, NOWAIT)
+            .map(|new| self.port.knowledge.set(Some(new)))
+            .is_ok()
     }
 }

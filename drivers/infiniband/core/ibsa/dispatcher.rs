@@ -67,13 +67,21 @@ impl Dispatcher {
             next_gid_check: now(),
         };
         let desk = KBox::new(desk, GFP_KERNEL)?;
-        Ok(Self { desk, number: link.number(), port: port.clone(), device: device.clone() })
+        Ok(Self {
+            desk,
+            number: link.number(),
+            port: port.clone(),
+            device: device.clone(),
+        })
     }
 }
 
 impl worker::Job for Dispatcher {
     fn run(&mut self) -> Option<u32> {
-        let sa = Sa { link: self.device.port(self.number).ok()?, port: self.port.clone() };
+        let sa = Sa {
+            link: self.device.port(self.number).ok()?,
+            port: self.port.clone(),
+        };
         if sa.port.inbox.is_closed() {
             self.desk.close(&sa);
             return None;
@@ -86,7 +94,15 @@ impl Desk {
     /// Runs `f` on the port as the worker knows it.
     fn at<R>(&mut self, sa: &Sa<'_>, f: impl FnOnce(&mut Self, Local<'_, '_>) -> R) -> R {
         let (snapshot, knowledge) = (&{ self.snapshot }, &sa.port.knowledge());
-        f(self, Local { link: sa.link, port: &sa.port, snapshot, knowledge })
+        f(
+            self,
+            Local {
+                link: sa.link,
+                port: &sa.port,
+                snapshot,
+                knowledge,
+            },
+        )
     }
 
     fn run(&mut self, sa: &Sa<'_>) -> Option<Instant> {
@@ -104,7 +120,9 @@ impl Desk {
             let deadlines = [
                 busy.then(now),
                 desk.engine.deadline(),
-                desk.listener.as_mut().and_then(|listener| listener.run(at, redirected)),
+                desk.listener
+                    .as_mut()
+                    .and_then(|listener| listener.run(at, redirected)),
                 desk.publish_contact(at),
                 at.do_chores(),
                 at.review_roster(),
@@ -136,7 +154,10 @@ impl Desk {
         self.engine.restart(address.ok());
         self.transport.reset();
         self.listener.iter_mut().for_each(Listener::reset);
-        sa.port.chores.lock().reset(address.is_ok() && !sa.link.is_opa());
+        sa.port
+            .chores
+            .lock()
+            .reset(address.is_ok() && !sa.link.is_opa());
         sa.port.stir();
         self.at(sa, |desk, at| {
             desk.publish_contact(at);
@@ -151,7 +172,11 @@ impl Desk {
 
     fn publish_contact(&self, at: Local<'_, '_>) -> Option<Instant> {
         let before = at.port.knowledge();
-        let after = Knowledge { epoch: self.snapshot.epoch, contact: Some(self.engine.contact()), ..before };
+        let after = Knowledge {
+            epoch: self.snapshot.epoch,
+            contact: Some(self.engine.contact()),
+            ..before
+        };
         (after != before && !at.publish(after)).then(|| now().after(Millis(100)))
     }
 
@@ -193,7 +218,10 @@ impl Desk {
         };
         job.ticket = None;
         while let Some(request) = job.errand.advance(at, heard) {
-            let submitted = at.snapshot.sa().and_then(|_| self.engine.submit(request, id, now(), job.deadline));
+            let submitted = at
+                .snapshot
+                .sa()
+                .and_then(|_| self.engine.submit(request, id, now(), job.deadline));
             match submitted {
                 Ok((ticket, shared)) => {
                     at.port.stats.add(Counter::Shared, shared.into());
@@ -209,7 +237,10 @@ impl Desk {
     fn finish(&mut self, at: Local<'_, '_>, id: QueryId, overruled: Option<sa::Error>) {
         let cancelled = at.port.inbox.retire(id);
         at.port.stats.add(Counter::Cancelled, cancelled.into());
-        if let Some(Job { mut errand, over, .. }) = self.jobs.remove(&id) {
+        if let Some(Job {
+            mut errand, over, ..
+        }) = self.jobs.remove(&id)
+        {
             errand.deliver(at, cancelled.then_some(sa::Error::Cancelled).or(overruled));
             // Even its destructor is the caller's code, whose module may go once the latch opens.
             drop(errand);
@@ -225,7 +256,11 @@ impl Desk {
                 self.advance(at, id, Some(Err(error)));
             }
             Action::Post(post) => {
-                at.port.stats.count(if post.attempt == 0 { Counter::Requests } else { Counter::Retries });
+                at.port.stats.count(if post.attempt == 0 {
+                    Counter::Requests
+                } else {
+                    Counter::Retries
+                });
                 ffi::trace::request(at.link, &post);
                 if let Err(error) = self.transport.post(at, &post) {
                     self.complete(at, post.tid, failure(error), 0);
@@ -238,11 +273,19 @@ impl Desk {
         let Some(event) = self.transport.next_event() else {
             return false;
         };
-        if let Event::Ended { tag, reply, elapsed } = event {
+        if let Event::Ended {
+            tag,
+            reply,
+            elapsed,
+        } = event
+        {
             let (mut spare, limit) = (KVVec::new(), self.engine.limits.reply);
             let how = match &reply {
                 Ok(received) => match received.joined(&mut spare, limit) {
-                    Ok(mad) => Completion::Reply { sender: sender(received), mad },
+                    Ok(mad) => Completion::Reply {
+                        sender: sender(received),
+                        mad,
+                    },
                     Err(error) => failure(error),
                 },
                 Err(error) => failure(*error),
@@ -282,7 +325,11 @@ impl Desk {
     }
 
     /// Caches the answer to a question about a path, and refuses one that does not fit it.
-    fn remember<'a>(at: Local<'_, '_>, finished: &Finished, outcome: Result<Reply<'a>, sa::Error>) -> Result<Reply<'a>, sa::Error> {
+    fn remember<'a>(
+        at: Local<'_, '_>,
+        finished: &Finished,
+        outcome: Result<Reply<'a>, sa::Error>,
+    ) -> Result<Reply<'a>, sa::Error> {
         let Some(question) = Question::of(&finished.request) else {
             return outcome;
         };

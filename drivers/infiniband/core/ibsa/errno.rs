@@ -59,7 +59,10 @@ const SETBACKS: [(Setback, Error); 11] = [
 ];
 
 pub(crate) fn of_setback(setback: Setback) -> Error {
-    SETBACKS.iter().find(|(known, _)| *known == setback).map_or(EIO, |(_, error)| *error)
+    SETBACKS
+        .iter()
+        .find(|(known, _)| *known == setback)
+        .map_or(EIO, |(_, error)| *error)
 }
 
 /// Reads an error of the multicast layer, which reports every status of the SA as `EINVAL`.

@@ -46,8 +46,13 @@ impl Conversation for Exchange {
             return Ok(Step::Ask(self.0.clone()));
         };
         let ((stride, bytes), mut data) = (reply.parts(), KVVec::new());
-        data.extend_from_slice(bytes, NOWAIT).map_err(|_| sa::Error::NoMemory)?;
-        Ok(Step::Done(Records { attribute: reply.attribute(), stride, data }))
+        data.extend_from_slice(bytes, NOWAIT)
+            .map_err(|_| sa::Error::NoMemory)?;
+        Ok(Step::Done(Records {
+            attribute: reply.attribute(),
+            stride,
+            data,
+        }))
     }
 }
 
@@ -59,19 +64,29 @@ pub(crate) struct PathGet {
 
 impl PathGet {
     pub(crate) fn new(record: &PathRecord, mask: Mask) -> Self {
-        Self { record: record.masked(mask), mask }
+        Self {
+            record: record.masked(mask),
+            mask,
+        }
     }
 }
 
 impl Conversation for PathGet {
     type Answer = PathRecord;
 
-    fn advance(&mut self, at: Local<'_, '_>, heard: Heard<'_>) -> Result<Step<PathRecord>, sa::Error> {
+    fn advance(
+        &mut self,
+        at: Local<'_, '_>,
+        heard: Heard<'_>,
+    ) -> Result<Step<PathRecord>, sa::Error> {
         match (heard.transpose()?, Question::new(&self.record, self.mask)) {
             (Some(reply), Some(question)) => return question.answer_in(&reply).map(Step::Done),
             (Some(reply), None) => return reply.record().map(Step::Done),
             (None, Some(question)) => {
-                let (guard, young) = (rcu::read_lock(), Tolerance::Younger(ffi::params::twin_max_age()));
+                let (guard, young) = (
+                    rcu::read_lock(),
+                    Tolerance::Younger(ffi::params::twin_max_age()),
+                );
                 if let Some((slot, freshness)) = at.find_path(&guard, &question, young) {
                     at.count_hit(slot, freshness);
                     return slot.entry.answer_to(&question).map(Step::Done);
@@ -80,7 +95,11 @@ impl Conversation for PathGet {
             }
             (None, None) => {}
         }
-        Ok(Step::Ask(Request::new(Method::GET, &self.record, self.mask)))
+        Ok(Step::Ask(Request::new(
+            Method::GET,
+            &self.record,
+            self.mask,
+        )))
     }
 }
 
@@ -97,7 +116,9 @@ impl Sa<'_> {
         flags: Flags,
         callback: impl FnOnce(Result<PathRecord>) + Send + 'static,
     ) -> Result<Query> {
-        self.start(PathGet::new(record, mask), timeout, flags, |_, path| callback(path))
+        self.start(PathGet::new(record, mask), timeout, flags, |_, path| {
+            callback(path)
+        })
     }
 
     /// Sends any request, such as one for service records. Otherwise like [`Self::path`].
@@ -108,7 +129,9 @@ impl Sa<'_> {
         flags: Flags,
         callback: impl FnOnce(Result<Records>) + Send + 'static,
     ) -> Result<Query> {
-        self.start(Exchange(request), timeout, flags, |_, records| callback(records))
+        self.start(Exchange(request), timeout, flags, |_, records| {
+            callback(records)
+        })
     }
 
     /// Sends any request, and sleeps until it is answered.

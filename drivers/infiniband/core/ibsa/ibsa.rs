@@ -80,6 +80,13 @@ impl kernel::Module for Ibsa {
         let _registry_freed = rcu::Barrier;
         let _registry = registry::Publication::new(_queue.clone(), _family.clone())?;
         let _client = client::Registration::new()?;
-        Ok(Self { _client, _registry, _registry_freed, _family, _entries_freed, _queue })
+        Ok(Self {
+            _client,
+            _registry,
+            _registry_freed,
+            _family,
+            _entries_freed,
+            _queue,
+        })
     }
 }

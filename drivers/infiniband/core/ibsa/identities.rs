@@ -33,7 +33,10 @@ struct Slot {
 
 impl Slot {
     fn is_fresh(&self, view: &View) -> bool {
-        matches!(self.stamp.freshness(view, self.answer.is_ok()), Freshness::Fresh | Freshness::Aging)
+        matches!(
+            self.stamp.freshness(view, self.answer.is_ok()),
+            Freshness::Fresh | Freshness::Aging
+        )
     }
 }
 
@@ -70,13 +73,20 @@ impl Local<'_, '_> {
         let (guard, view, table) = (rcu::read_lock(), self.view(), &self.port.identities.table);
         let filed_under = |key: Key| {
             let mut slots = table.read(&guard).candidates(key.hash(table.seed()));
-            slots.find(|slot| slot.key == key && slot.is_fresh(&view)).map(|slot| slot.answer)
+            slots
+                .find(|slot| slot.key == key && slot.is_fresh(&view))
+                .map(|slot| slot.answer)
         };
         let found = lookup::find(address, |key| filed_under(key)?.ok());
         found.map(Ok).or_else(|| filed_under(address.into()))
     }
 
-    fn store_identity(&self, generation: u64, keys: &[Key], answer: Result<Identity, sa::Error>) -> Result {
+    fn store_identity(
+        &self,
+        generation: u64,
+        keys: &[Key],
+        answer: Result<Identity, sa::Error>,
+    ) -> Result {
         let (view, mut writer) = (self.view(), self.port.identities.table.lock());
         // Each port is filed under its LID and under its GUID.
         let limit = ffi::params::cache_size().saturating_mul(2);
@@ -88,7 +98,10 @@ impl Local<'_, '_> {
             while writer.count() >= limit {
                 writer.evict(|slot| (!slot.is_fresh(&view), slot.stamp.age(view.now)));
             }
-            writer.insert(Prepared::new(Slot { key, answer, stamp }, NOWAIT)?, |slot| slot.key == key)?;
+            writer.insert(
+                Prepared::new(Slot { key, answer, stamp }, NOWAIT)?,
+                |slot| slot.key == key,
+            )?;
         }
         Ok(())
     }
@@ -107,7 +120,11 @@ struct Lookup {
 
 impl Lookup {
     fn new(address: Address) -> Result<Self> {
-        let lookup = Self { address, inquiry: Inquiry::Node(address), began: (0, 0) };
+        let lookup = Self {
+            address,
+            inquiry: Inquiry::Node(address),
+            began: (0, 0),
+        };
         address.is_unicast().then_some(lookup).ok_or(EINVAL)
     }
 
@@ -132,7 +149,11 @@ impl Lookup {
 impl Conversation for Lookup {
     type Answer = Identity;
 
-    fn advance(&mut self, at: Local<'_, '_>, heard: Heard<'_>) -> Result<Step<Identity>, sa::Error> {
+    fn advance(
+        &mut self,
+        at: Local<'_, '_>,
+        heard: Heard<'_>,
+    ) -> Result<Step<Identity>, sa::Error> {
         let answer = match heard {
             Some(outcome) => self.inquiry.advance(outcome).transpose().inspect(|answer| {
                 // Without memory, the next caller asks again.
@@ -155,7 +176,11 @@ pub fn cached_identity(port: rdma::Port<'_>, address: Address) -> Result<Identit
     let at = registry::find(port, &guard)?;
     match at.find_identity(address) {
         Some(answer) => answer.map_err(errno::of),
-        None => Err(in_background(at, &lookup.inquiry.request(at.snapshot.base_gid), lookup)),
+        None => Err(in_background(
+            at,
+            &lookup.inquiry.request(at.snapshot.base_gid),
+            lookup,
+        )),
     }
 }
 
@@ -169,13 +194,19 @@ impl Sa<'_> {
     pub fn lookup_prefetch(&self, timeout: Millis) -> Result<usize> {
         self.fill_cache(|at, generation| {
             let [nodes, ports] = lookup::bulk_requests();
-            let tables: [Records; 2] = [self.request_wait(nodes, timeout)?, self.request_wait(ports, timeout)?];
-            let [nodes, ports] = tables.each_ref().map(|table| table.reply().map_err(errno::of));
+            let tables: [Records; 2] = [
+                self.request_wait(nodes, timeout)?,
+                self.request_wait(ports, timeout)?,
+            ];
+            let [nodes, ports] = tables
+                .each_ref()
+                .map(|table| table.reply().map_err(errno::of));
             let mut count = 0usize;
             let joined = lookup::join::<Slab>(&nodes?, &ports?, |found| {
                 count = count.saturating_add(1);
                 yield_now();
-                at.store_identity(generation, &keys(&found), Ok(found)).map_err(|_| sa::Error::NoMemory)
+                at.store_identity(generation, &keys(&found), Ok(found))
+                    .map_err(|_| sa::Error::NoMemory)
             });
             joined.map(|()| count).map_err(errno::of)
         })

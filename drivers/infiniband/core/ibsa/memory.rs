@@ -23,7 +23,8 @@ impl<K, V> Default for Tree<K, V> {
 
 impl<K: Ord + Copy, V> sa::memory::Map<K, V> for Tree<K, V> {
     fn insert(&mut self, key: K, value: V) -> Result<(), sa::Error> {
-        self.0.insert(RBTreeNode::new(key, value, NOWAIT).map_err(|_| sa::Error::NoMemory)?);
+        self.0
+            .insert(RBTreeNode::new(key, value, NOWAIT).map_err(|_| sa::Error::NoMemory)?);
         Ok(())
     }
 
@@ -36,7 +37,9 @@ impl<K: Ord + Copy, V> sa::memory::Map<K, V> for Tree<K, V> {
     }
 
     fn key_from(&mut self, key: &K) -> Option<K> {
-        self.0.cursor_lower_bound(key).map(|cursor| *cursor.current().0)
+        self.0
+            .cursor_lower_bound(key)
+            .map(|cursor| *cursor.current().0)
     }
 }
 

@@ -53,16 +53,31 @@ impl Sa<'_> {
         let snapshot = self.snapshot();
         let own = [scope.source.unwrap_or(snapshot.base_gid)];
         let sources = if sources.is_empty() { &own } else { sources };
-        let multi = self.port.knowledge().capabilities.is_none_or(|sa| sa.has_multipath());
+        let multi = self
+            .port
+            .knowledge()
+            .capabilities
+            .is_none_or(|sa| sa.has_multipath());
         let mut search = Search::new(sources, destinations, scope, choice, multi).ok_or(EINVAL)?;
         let mut all = KVVec::new();
         while let Some(request) = search.request() {
             let outcome = self.converse(Exchange(request), timeout)?;
-            let mut keep = |Found { source, destination, path }| {
-                let found = FoundPath { source, destination, path: path.map_err(errno::of), resolution: None };
+            let mut keep = |Found {
+                                source,
+                                destination,
+                                path,
+                            }| {
+                let found = FoundPath {
+                    source,
+                    destination,
+                    path: path.map_err(errno::of),
+                    resolution: None,
+                };
                 all.push(found, NOIO).map_err(|_| sa::Error::NoMemory)
             };
-            search.advance(as_reply(&outcome), &mut keep).map_err(errno::of)?;
+            search
+                .advance(as_reply(&outcome), &mut keep)
+                .map_err(errno::of)?;
         }
 
         let mut last_owner = (Gid::ZERO, Guid(0));
@@ -70,12 +85,23 @@ impl Sa<'_> {
             let Some(path) = found.path.ok().filter(|path| snapshot.owns(path.slid)) else {
                 continue;
             };
-            let by_lid = Destination { address: Address::Lid(path.dlid), scope, force_grh };
+            let by_lid = Destination {
+                address: Address::Lid(path.dlid),
+                scope,
+                force_grh,
+            };
             if by_lid.attributes(&path, Guid(0), &snapshot).is_none() && last_owner.0 != path.dgid {
-                last_owner = (path.dgid, self.wait(Resolve::new(&by_lid)?, timeout)?.path.dgid.guid);
+                last_owner = (
+                    path.dgid,
+                    self.wait(Resolve::new(&by_lid)?, timeout)?.path.dgid.guid,
+                );
             }
             let attributes = by_lid.attributes(&path, last_owner.1, &snapshot);
-            found.resolution = attributes.map(|attributes| Resolution { path, attributes, stale: false });
+            found.resolution = attributes.map(|attributes| Resolution {
+                path,
+                attributes,
+                stale: false,
+            });
         }
         Ok(all)
     }

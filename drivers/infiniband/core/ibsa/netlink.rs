@@ -21,25 +21,52 @@ type Group = &'static [(u32, Kind)];
 
 const GID: Kind = Bytes(16);
 const GIDS: Kind = Bytes(i16::MAX as u16);
-const PORT: Group = &[(IBSA_A_DEVICE, Text(IB_DEVICE_NAME_MAX as u16 - 1)), (IBSA_A_PORT, U32)];
+const PORT: Group = &[
+    (IBSA_A_DEVICE, Text(IB_DEVICE_NAME_MAX as u16 - 1)),
+    (IBSA_A_PORT, U32),
+];
 const TIMEOUT: Group = &[(IBSA_A_TIMEOUT_MS, U32)];
 const DEST: Group = &[(IBSA_A_DGID, GID), (IBSA_A_DLID, U16)];
-const SCOPE: Group = &[(IBSA_A_SGID, GID), (IBSA_A_PKEY, U16), (IBSA_A_SERVICE_ID, U64), (IBSA_A_QOS_CLASS, U16)];
+const SCOPE: Group = &[
+    (IBSA_A_SGID, GID),
+    (IBSA_A_PKEY, U16),
+    (IBSA_A_SERVICE_ID, U64),
+    (IBSA_A_QOS_CLASS, U16),
+];
 const GRH: Group = &[(IBSA_A_GRH, Flag)];
-const PAIRS: Group = &[(IBSA_A_SOURCES, GIDS), (IBSA_A_DESTINATIONS, GIDS), (IBSA_A_COUNT, U32), (IBSA_A_FAILOVER, Flag)];
+const PAIRS: Group = &[
+    (IBSA_A_SOURCES, GIDS),
+    (IBSA_A_DESTINATIONS, GIDS),
+    (IBSA_A_COUNT, U32),
+    (IBSA_A_FAILOVER, Flag),
+];
 const JOIN: Group = &[(IBSA_A_MEMBER, Bytes(52)), (IBSA_A_MASK, U64)];
 const MGID: Group = &[(IBSA_A_GID, GID)];
 const GUID: Group = &[(IBSA_A_GUID, U64)];
-const TABLE: Group = &[(IBSA_A_ATTRIBUTE, U16), (IBSA_A_MASK, U64), (IBSA_A_RECORD, Bytes(200))];
+const TABLE: Group = &[
+    (IBSA_A_ATTRIBUTE, U16),
+    (IBSA_A_MASK, U64),
+    (IBSA_A_RECORD, Bytes(200)),
+];
 
 /// Only reads what the module knows.
 const fn open(command: u32, attributes: &'static [Group], handler: Handler) -> Operation {
-    Operation { command, privileged: false, attributes, handler }
+    Operation {
+        command,
+        privileged: false,
+        attributes,
+        handler,
+    }
 }
 
 /// Reaches the fabric, or changes state.
 const fn admin(command: u32, attributes: &'static [Group], handler: Handler) -> Operation {
-    Operation { command, privileged: true, attributes, handler }
+    Operation {
+        command,
+        privileged: true,
+        attributes,
+        handler,
+    }
 }
 
 impl genl::Family for Family {

@@ -23,7 +23,9 @@ use rdma::{
     worker::yield_now,
 };
 use sa::{
-    cache::{self, Address, Census, Entry, Freshness, Purge, Question, Scope, Shelf, Tolerance, View},
+    cache::{
+        self, Address, Census, Entry, Freshness, Purge, Question, Scope, Shelf, Tolerance, View,
+    },
     record::PathRecord,
     time::{mix, Millis},
     Guid,
@@ -121,19 +123,36 @@ impl Paths {
 
 impl<'a> Local<'a, '_> {
     #[inline(always)]
-    pub(crate) fn find_path(&self, guard: &'a rcu::Guard, question: &Question, tolerance: Tolerance) -> Option<(&'a Slot, Freshness)> {
-        cache::find(&Slots(self.port.paths.table.read(guard)), question, &self.view(), tolerance)
+    pub(crate) fn find_path(
+        &self,
+        guard: &'a rcu::Guard,
+        question: &Question,
+        tolerance: Tolerance,
+    ) -> Option<(&'a Slot, Freshness)> {
+        cache::find(
+            &Slots(self.port.paths.table.read(guard)),
+            question,
+            &self.view(),
+            tolerance,
+        )
     }
 
     #[inline(always)]
     pub(crate) fn count_hit(&self, slot: &Slot, freshness: Freshness) {
         let stale = freshness == Freshness::Stale;
-        let serial = self.port.stats.count(if stale { Counter::StaleHits } else { Counter::Hits });
+        let serial = self.port.stats.count(if stale {
+            Counter::StaleHits
+        } else {
+            Counter::Hits
+        });
         // The more hits an entry has had, the rarer and the larger its steps.
         let hits = slot.hits.load(Relaxed);
-        let skipped = u32::MAX.checked_shr((hits >> 5).leading_zeros()).unwrap_or(0);
+        let skipped = u32::MAX
+            .checked_shr((hits >> 5).leading_zeros())
+            .unwrap_or(0);
         if mix(serial) as u32 & skipped == 0 {
-            slot.hits.store(hits.saturating_add(skipped).saturating_add(1), Relaxed);
+            slot.hits
+                .store(hits.saturating_add(skipped).saturating_add(1), Relaxed);
         }
         ffi::trace::hit(self.link, &slot.entry, stale);
     }
@@ -145,7 +164,13 @@ impl<'a> Local<'a, '_> {
 
     /// Stores an answer that was asked for in `generation` and in this epoch, and returns whether
     /// it did.
-    pub(crate) fn store_path(&self, generation: u64, question: Question, answer: Result<PathRecord, sa::Error>, owner: Option<Guid>) -> Result<bool> {
+    pub(crate) fn store_path(
+        &self,
+        generation: u64,
+        question: Question,
+        answer: Result<PathRecord, sa::Error>,
+        owner: Option<Guid>,
+    ) -> Result<bool> {
         let (paths, view) = (&self.port.paths, self.view());
         let Some(mut entry) = Entry::new(question, answer, &view, clock::random() as u8) else {
             return Ok(false);
@@ -160,14 +185,23 @@ impl<'a> Local<'a, '_> {
     fn file(&self, writer: &mut Writer<'_, Slot>, mut entry: Entry, view: &View) -> Result<bool> {
         let question = *entry.question();
         let same = |slot: &Slot| slot.entry.question().same(&question);
-        let earlier = writer.read().candidates(entry.hash(view.seed)).find(|slot| same(slot));
-        let hits = earlier.inspect(|slot| entry.inherit(&slot.entry)).map(|slot| slot.hits.load(Relaxed));
+        let earlier = writer
+            .read()
+            .candidates(entry.hash(view.seed))
+            .find(|slot| same(slot));
+        let hits = earlier
+            .inspect(|slot| entry.inherit(&slot.entry))
+            .map(|slot| slot.hits.load(Relaxed));
 
         let limit = ffi::params::cache_size();
         while writer.count() > limit.saturating_sub(hits.is_none().into()) {
             writer.evict(|slot| {
                 let worth = slot.entry.freshness(view);
-                (worth == Freshness::Dead, worth == Freshness::Stale, slot.entry.stamp.age(view.now))
+                (
+                    worth == Freshness::Dead,
+                    worth == Freshness::Stale,
+                    slot.entry.stamp.age(view.now),
+                )
             });
             self.port.stats.count(Counter::Evicted);
         }
@@ -176,7 +210,10 @@ impl<'a> Local<'a, '_> {
         }
         let slot = Slot {
             entry,
-            pkey_index: entry.answer().ok().and_then(|path| self.link.pkey_index(path.pkey.0)),
+            pkey_index: entry
+                .answer()
+                .ok()
+                .and_then(|path| self.link.pkey_index(path.pkey.0)),
             hits: Atomic::new(hits.unwrap_or(0)),
             renewed: Atomic::new(0),
         };
@@ -189,7 +226,10 @@ impl<'a> Local<'a, '_> {
         let view = self.view();
         self.port.paths.change(|writer| {
             let found = cache::find(&Slots(writer.read()), question, &view, Tolerance::Fresh);
-            if let Some(mut entry) = found.map(|(slot, _)| slot.entry).filter(|entry| entry.dlid() == path.dlid) {
+            if let Some(mut entry) = found
+                .map(|(slot, _)| slot.entry)
+                .filter(|entry| entry.dlid() == path.dlid)
+            {
                 entry.owner = owner;
                 // Without memory, the next caller finds it out again.
                 let _ = self.file(writer, entry, &view);
@@ -200,7 +240,9 @@ impl<'a> Local<'a, '_> {
     /// Frees what is too old for any use.
     pub(crate) fn sweep(&self) {
         let view = self.view();
-        self.port.paths.change(|writer| writer.remove_all(|slot| slot.entry.freshness(&view) == Freshness::Dead));
+        self.port.paths.change(|writer| {
+            writer.remove_all(|slot| slot.entry.freshness(&view) == Freshness::Dead)
+        });
         self.port.identities.sweep(&view);
     }
 
@@ -211,7 +253,10 @@ impl<'a> Local<'a, '_> {
         self.port.paths.generation.fetch_add(1, Full);
         let count = self.port.paths.change(|writer| {
             if let Some(purge) = &mut purge {
-                writer.read().iter_from(0).for_each(|(_, slot)| purge.learn(&slot.entry));
+                writer
+                    .read()
+                    .iter_from(0)
+                    .for_each(|(_, slot)| purge.learn(&slot.entry));
             }
             writer.remove_all(|slot| purge.as_ref().is_none_or(|purge| purge.takes(&slot.entry)))
         });
@@ -235,11 +280,15 @@ impl Sa<'_> {
     }
 
     /// Runs `fill` until no invalidation and no port event has come in between.
-    pub(crate) fn fill_cache(&self, mut fill: impl FnMut(Local<'_, '_>, u64) -> Result<usize>) -> Result<usize> {
+    pub(crate) fn fill_cache(
+        &self,
+        mut fill: impl FnMut(Local<'_, '_>, u64) -> Result<usize>,
+    ) -> Result<usize> {
         for _ in 0..3 {
             let (generation, snapshot) = (self.port.paths.generation(), self.snapshot());
             let count = self.with(|at| fill(at, generation))?;
-            if (generation, snapshot.epoch) == (self.port.paths.generation(), self.snapshot().epoch) {
+            if (generation, snapshot.epoch) == (self.port.paths.generation(), self.snapshot().epoch)
+            {
                 return Ok(count);
             }
         }
@@ -254,16 +303,23 @@ impl Sa<'_> {
         self.fill_cache(|at, generation| {
             let base = at.snapshot.base_gid;
             let records = self.request_wait(scope.request(base, None), timeout)?;
-            let paths = records.reply().and_then(|reply| reply.records::<PathRecord>()).map_err(errno::of)?;
+            let paths = records
+                .reply()
+                .and_then(|reply| reply.records::<PathRecord>())
+                .map_err(errno::of)?;
             let mut lids = KVVec::from_elem(0, Census::LEN, NOIO)?;
- let census = Census::new(&mut lids, paths.clone());
+            let census = Census::new(&mut lids, paths.clone());
 
             // The SA's capabilities may have come in meanwhile.
-            let at = Local { knowledge: &self.port.knowledge(), ..at };
+            let at = Local {
+                knowledge: &self.port.knowledge(),
+                ..at
+            };
             let mut count = 0usize;
             for path in paths {
                 if let Some(question) = scope.question_behind(base, &path) {
-                    let stored = at.store_path(generation, question, Ok(path), census.owner(&path))?;
+                    let stored =
+                        at.store_path(generation, question, Ok(path), census.owner(&path))?;
                     count = count.saturating_add(stored.into());
                 }
                 yield_now();

@@ -83,7 +83,11 @@ pub(crate) struct Port {
 
 impl Port {
     /// Makes a port that is down until [`Sa::refresh`], and must be closed.
-    pub(crate) fn start(device: &Attached, link: rdma::Port<'_>, queue: Arc<Queue>) -> Result<Arc<Self>> {
+    pub(crate) fn start(
+        device: &Attached,
+        link: rdma::Port<'_>,
+        queue: Arc<Queue>,
+    ) -> Result<Arc<Self>> {
         let port = try_pin_init!(Self {
             state: rcu::Cell::new(),
             knowledge: rcu::Cell::new(),
@@ -97,18 +101,26 @@ impl Port {
             refreshing <- new_mutex!(()),
         });
         let port = Arc::pin_init(port, GFP_KERNEL)?;
-        port.state.set(Some(Prepared::new(State::default(), GFP_KERNEL)?));
-        port.knowledge.set(Some(Prepared::new(Knowledge::default(), GFP_KERNEL)?));
+        port.state
+            .set(Some(Prepared::new(State::default(), GFP_KERNEL)?));
+        port.knowledge
+            .set(Some(Prepared::new(Knowledge::default(), GFP_KERNEL)?));
         port.worker.start(Dispatcher::new(device, link, &port)?);
         Ok(port)
     }
 
     pub(crate) fn state(&self) -> State {
-        self.state.get(&rcu::read_lock()).copied().unwrap_or_default()
+        self.state
+            .get(&rcu::read_lock())
+            .copied()
+            .unwrap_or_default()
     }
 
     pub(crate) fn knowledge(&self) -> Knowledge {
-        self.knowledge.get(&rcu::read_lock()).copied().unwrap_or_default()
+        self.knowledge
+            .get(&rcu::read_lock())
+            .copied()
+            .unwrap_or_default()
     }
 }
 
@@ -129,9 +141,22 @@ pub(crate) struct Local<'a, 'l> {
 
 impl<'a, 'l> Local<'a, 'l> {
     #[inline(always)]
-    pub(crate) fn read(port: &'a Arc<Port>, link: rdma::Port<'l>, guard: &'a rcu::Guard) -> Result<Self> {
-        let (state, knowledge) = port.state.get(guard).zip(port.knowledge.get(guard)).ok_or(ENODEV)?;
-        Ok(Self { link, port, snapshot: &state.snapshot, knowledge })
+    pub(crate) fn read(
+        port: &'a Arc<Port>,
+        link: rdma::Port<'l>,
+        guard: &'a rcu::Guard,
+    ) -> Result<Self> {
+        let (state, knowledge) = port
+            .state
+            .get(guard)
+            .zip(port.knowledge.get(guard))
+            .ok_or(ENODEV)?;
+        Ok(Self {
+            link,
+            port,
+            snapshot: &state.snapshot,
+            knowledge,
+        })
     }
 
     #[inline(always)]
@@ -148,11 +173,17 @@ impl<'a, 'l> Local<'a, 'l> {
     #[inline]
     pub(crate) fn contact(&self) -> Contact {
         let current = self.knowledge.epoch == self.snapshot.epoch;
-        self.knowledge.contact.filter(|_| current).unwrap_or(Contact::Unconfirmed)
+        self.knowledge
+            .contact
+            .filter(|_| current)
+            .unwrap_or(Contact::Unconfirmed)
     }
 
     pub(crate) fn sa(&self) -> Sa<'l> {
-        Sa { link: self.link, port: self.port.clone() }
+        Sa {
+            link: self.link,
+            port: self.port.clone(),
+        }
     }
 }
 
@@ -180,7 +211,12 @@ impl<'l> Sa<'l> {
     /// Runs `f`, which may sleep, on the port as it is now.
     pub(crate) fn with<R>(&self, f: impl FnOnce(Local<'_, 'l>) -> R) -> R {
         let (snapshot, knowledge) = (&self.snapshot(), &self.port.knowledge());
-        f(Local { link: self.link, port: &self.port, snapshot, knowledge })
+        f(Local {
+            link: self.link,
+            port: &self.port,
+            snapshot,
+            knowledge,
+        })
     }
 
     /// Says why the port cannot ask just now, if so.
@@ -212,7 +248,16 @@ impl<'l> Sa<'l> {
             base_gid: self.gid(0),
             grh_required: self.link.requires_grh(),
         };
-        self.port.state.set(Prepared::new(State { snapshot, attributes }, NOIO_NOFAIL).ok());
+        self.port.state.set(
+            Prepared::new(
+                State {
+                    snapshot,
+                    attributes,
+                },
+                NOIO_NOFAIL,
+            )
+            .ok(),
+        );
         self.port.wake();
     }
 

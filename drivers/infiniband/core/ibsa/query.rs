@@ -42,7 +42,11 @@ pub(crate) trait Conversation: Send + 'static {
     type Answer: Send;
 
     /// Must not ask again and again after failures: each fails at once past the deadline.
-    fn advance(&mut self, at: Local<'_, '_>, heard: Heard<'_>) -> Result<Step<Self::Answer>, sa::Error>;
+    fn advance(
+        &mut self,
+        at: Local<'_, '_>,
+        heard: Heard<'_>,
+    ) -> Result<Step<Self::Answer>, sa::Error>;
 }
 
 /// A conversation with its callback, of any type.
@@ -60,7 +64,9 @@ struct Pairing<C: Conversation, F> {
     callback: Option<F>,
 }
 
-impl<C: Conversation, F: FnOnce(Local<'_, '_>, Result<C::Answer, sa::Error>) + Send> Errand for Pairing<C, F> {
+impl<C: Conversation, F: FnOnce(Local<'_, '_>, Result<C::Answer, sa::Error>) + Send> Errand
+    for Pairing<C, F>
+{
     fn advance(&mut self, at: Local<'_, '_>, heard: Heard<'_>) -> Option<Request> {
         self.answer = Some(match self.conversation.advance(at, heard) {
             Ok(Step::Ask(request)) => return Some(request),
@@ -100,7 +106,9 @@ impl QueryId {
             let port = registry.live.queries.with(|live| {
                 let port = live.ports.get(&self)?.clone();
                 let node = live.ports.remove_node(&self)?;
-                port.inbox.queues.with(|queues| queues.cancelled.insert(node));
+                port.inbox
+                    .queues
+                    .with(|queues| queues.cancelled.insert(node));
                 Some(port)
             });
             port.inspect(|port| port.wake());
@@ -224,12 +232,20 @@ pub(crate) struct Terms<'a> {
 
 impl<'a> Terms<'a> {
     pub(crate) fn new(timeout: Millis, flags: Flags) -> Self {
-        Self { timeout, flags, over: None, announce: None }
+        Self {
+            timeout,
+            flags,
+            over: None,
+            announce: None,
+        }
     }
 
     /// Has the query's name go to `announce`, under a spinlock, before its callback can run.
     pub(crate) fn announcing(self, announce: &'a mut dyn FnMut(QueryId)) -> Self {
-        Self { announce: Some(announce), ..self }
+        Self {
+            announce: Some(announce),
+            ..self
+        }
     }
 }
 
@@ -244,7 +260,10 @@ pub(crate) struct Mailbox<T> {
 
 impl<T: Send> Mailbox<T> {
     pub(crate) fn new(flags: Flags) -> Result<Arc<Self>> {
-        Arc::pin_init(pin_init!(Self { value <- new_irq_lock!(None), filled <- Latch::new() }), flags)
+        Arc::pin_init(
+            pin_init!(Self { value <- new_irq_lock!(None), filled <- Latch::new() }),
+            flags,
+        )
     }
 
     pub(crate) fn put(&self, value: T) {
@@ -265,7 +284,11 @@ impl Sa<'_> {
         terms: Terms<'_>,
         callback: impl FnOnce(Local<'_, '_>, Result<C::Answer, sa::Error>) + Send + 'static,
     ) -> Result<QueryId> {
-        let pairing = Pairing { conversation, answer: None, callback: Some(callback) };
+        let pairing = Pairing {
+            conversation,
+            answer: None,
+            callback: Some(callback),
+        };
         self.enqueue(KBox::new(pairing, terms.flags)?, terms)
     }
 
@@ -278,7 +301,12 @@ impl Sa<'_> {
         // The clock may be a tick behind, and a timeout must not come early.
         let deadline = now().after(terms.timeout).after(Millis(clock::TICK));
         let mut parts = Some((
-            Job { errand, deadline, ticket: None, over: terms.over.take() },
+            Job {
+                errand,
+                deadline,
+                ticket: None,
+                over: terms.over.take(),
+            },
             RBTreeNodeReservation::new(terms.flags)?,
             RBTreeNodeReservation::new(terms.flags)?,
         ));
@@ -301,7 +329,10 @@ impl Sa<'_> {
         };
         let inbox = &self.port.inbox.queues;
         let accepted = registry::with(|registry| {
-            registry.live.queries.with(|live| inbox.with(|queues| accept(live, queues)))
+            registry
+                .live
+                .queries
+                .with(|live| inbox.with(|queues| accept(live, queues)))
         });
         let (id, first) = accepted.ok_or(ENODEV)??;
         self.port.stats.count(Counter::Queries);
@@ -320,25 +351,43 @@ impl Sa<'_> {
         callback: impl FnOnce(Local<'_, '_>, Result<C::Answer>) + Send + 'static,
     ) -> Result<Query> {
         let over = Arc::pin_init(Latch::new(), flags)?;
-        let terms = Terms { over: Some(over.clone()), ..Terms::new(timeout, flags) };
-        let id = self.submit(conversation, terms, |at, answer| callback(at, answer.map_err(errno::of)))?;
+        let terms = Terms {
+            over: Some(over.clone()),
+            ..Terms::new(timeout, flags)
+        };
+        let id = self.submit(conversation, terms, |at, answer| {
+            callback(at, answer.map_err(errno::of))
+        })?;
         Ok(Query { id, over })
     }
 
     /// Sleeps until the conversation is over. The inner error is the conversation's own.
-    pub(crate) fn converse<C: Conversation>(&self, conversation: C, timeout: Millis) -> Result<Result<C::Answer, sa::Error>> {
+    pub(crate) fn converse<C: Conversation>(
+        &self,
+        conversation: C,
+        timeout: Millis,
+    ) -> Result<Result<C::Answer, sa::Error>> {
         if registry::in_callback() {
             return Err(rdma::errno::EDEADLK);
         }
         let mailbox = Mailbox::new(NOIO)?;
         let sender = mailbox.clone();
-        let id = self.submit(conversation, Terms::new(timeout, NOIO), move |_, answer| sender.put(answer))?;
-        mailbox.filled.wait_interruptible().inspect_err(|_| id.cancel())?;
+        let id = self.submit(conversation, Terms::new(timeout, NOIO), move |_, answer| {
+            sender.put(answer)
+        })?;
+        mailbox
+            .filled
+            .wait_interruptible()
+            .inspect_err(|_| id.cancel())?;
         mailbox.take().ok_or(EINTR)
     }
 
     /// Sleeps until the conversation is over.
-    pub(crate) fn wait<C: Conversation>(&self, conversation: C, timeout: Millis) -> Result<C::Answer> {
+    pub(crate) fn wait<C: Conversation>(
+        &self,
+        conversation: C,
+        timeout: Millis,
+    ) -> Result<C::Answer> {
         self.converse(conversation, timeout)?.map_err(errno::of)
     }
 }

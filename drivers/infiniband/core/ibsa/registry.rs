@@ -36,7 +36,10 @@ pub(crate) fn with<R>(f: impl FnOnce(&Registry) -> R) -> Option<R> {
 pub(crate) struct Publication(());
 
 impl Publication {
-    pub(crate) fn new(queue: Arc<Queue>, family: Arc<genl::Registration<netlink::Family>>) -> Result<Self> {
+    pub(crate) fn new(
+        queue: Arc<Queue>,
+        family: Arc<genl::Registration<netlink::Family>>,
+    ) -> Result<Self> {
         let registry = Registry {
             ports: Arc::pin_init(Table::new(), GFP_KERNEL)?,
             live: KBox::pin_init(Live::new(), GFP_KERNEL)?,
@@ -85,7 +88,10 @@ impl Keyed for Listing {
 
 impl Listing {
     pub(crate) fn sa(&self) -> Result<Sa<'_>> {
-        Ok(Sa { link: self.device.port(self.key.1)?, port: self.port.clone() })
+        Ok(Sa {
+            link: self.device.port(self.key.1)?,
+            port: self.port.clone(),
+        })
     }
 }
 
@@ -94,15 +100,22 @@ impl Listing {
 pub(crate) fn find<'a, 'l>(link: rdma::Port<'l>, guard: &'a rcu::Guard) -> Result<Local<'a, 'l>> {
     let key = Key::of(link);
     let ports = REGISTRY.get(guard).ok_or(ENODEV)?.ports.read(guard);
-    let listing = ports.candidates(key.hash()).find(|listing| listing.key == key);
+    let listing = ports
+        .candidates(key.hash())
+        .find(|listing| listing.key == key);
     Local::read(&listing.ok_or(ENODEV)?.port, link, guard)
 }
 
 /// Returns the first port from `position` on that is `wanted`, and its own position.
-pub(crate) fn search(position: usize, wanted: impl Fn(&Listing) -> bool) -> Option<(usize, Listing)> {
+pub(crate) fn search(
+    position: usize,
+    wanted: impl Fn(&Listing) -> bool,
+) -> Option<(usize, Listing)> {
     let guard = rcu::read_lock();
     let mut ports = REGISTRY.get(&guard)?.ports.read(&guard).iter_from(position);
-    ports.find(|(_, listing)| wanted(listing)).map(|(position, listing)| (position, listing.clone()))
+    ports
+        .find(|(_, listing)| wanted(listing))
+        .map(|(position, listing)| (position, listing.clone()))
 }
 
 /// Returns whether a callback is what calls this.
@@ -121,11 +134,18 @@ impl client::Client for Client {
     fn add(device: Attached) -> Result<Self::Data> {
         let shared = with(|registry| (registry.ports.clone(), registry.queue.clone()));
         let (ports, queue) = shared.ok_or(ENODEV)?;
-        let mut adapter = Adapter { listings: KVec::new(), ports };
+        let mut adapter = Adapter {
+            listings: KVec::new(),
+            ports,
+        };
         for link in device.ports().filter(|link| link.has_sa()) {
             adapter.listings.reserve(1, GFP_KERNEL)?;
             let port = Port::start(&device, link, queue.clone())?;
-            let listing = Listing { key: Key::of(link), device: device.clone(), port };
+            let listing = Listing {
+                key: Key::of(link),
+                device: device.clone(),
+                port,
+            };
             adapter.listings.push(listing, GFP_KERNEL)?;
         }
         if adapter.listings.is_empty() {
@@ -151,7 +171,10 @@ pub(crate) struct Adapter {
 
 impl event::Handler for Adapter {
     fn event(&self, link: rdma::Port<'_>, event: Event) {
-        let listing = self.listings.iter().find(|listing| listing.key == Key::of(link));
+        let listing = self
+            .listings
+            .iter()
+            .find(|listing| listing.key == Key::of(link));
         if let Some(Ok(sa)) = listing.map(Listing::sa) {
             sa.take_event(event);
         }
@@ -164,7 +187,9 @@ impl Drop for Adapter {
             if let Ok(sa) = listing.sa() {
                 sa.close();
             }
-            self.ports.lock().remove(listing.key.hash(), |other| other.key == listing.key);
+            self.ports
+                .lock()
+                .remove(listing.key.hash(), |other| other.key == listing.key);
         }
     }
 }

@@ -34,7 +34,9 @@ pub(crate) struct Resolution {
 impl Resolution {
     pub(crate) fn ah<'l>(&self, link: rdma::Port<'l>) -> Result<Ah<'l>> {
         Ok(Ah {
-            pkey_index: link.pkey_index(self.path.pkey.0).ok_or(rdma::errno::ENOKEY)?,
+            pkey_index: link
+                .pkey_index(self.path.pkey.0)
+                .ok_or(rdma::errno::ENOKEY)?,
             attr: ah::make(link, &self.attributes, Source::Find(Kind::IB))?,
             mtu: self.path.mtu,
             packet_lifetime: self.path.packet_lifetime,
@@ -57,27 +59,61 @@ pub(crate) struct Resolve {
 
 impl Resolve {
     pub(crate) fn new(destination: &Destination) -> Result<Self> {
-        let resolve = Self { destination: *destination, path: None, needs_owner: true, renews: false };
+        let resolve = Self {
+            destination: *destination,
+            path: None,
+            needs_owner: true,
+            renews: false,
+        };
         destination.is_valid().then_some(resolve).ok_or(EINVAL)
     }
 
     /// Spares the second request. The attributes then have a GRH that may not be needed.
     pub(crate) fn path_only(self) -> Self {
-        Self { needs_owner: false, ..self }
+        Self {
+            needs_owner: false,
+            ..self
+        }
     }
 
     pub(crate) fn renewing(self) -> Self {
-        Self { renews: true, ..self }
+        Self {
+            renews: true,
+            ..self
+        }
     }
 
-    fn resolution(&self, at: Local<'_, '_>, path: PathRecord, owner: Guid, stale: bool) -> Option<Resolution> {
-        let global = Destination { force_grh: true, ..self.destination };
+    fn resolution(
+        &self,
+        at: Local<'_, '_>,
+        path: PathRecord,
+        owner: Guid,
+        stale: bool,
+    ) -> Option<Resolution> {
+        let global = Destination {
+            force_grh: true,
+            ..self.destination
+        };
         let attributes = self.destination.attributes(&path, owner, at.snapshot);
-        let fallback = || global.attributes(&path, owner, at.snapshot).filter(|_| stale || !self.needs_owner);
-        Some(Resolution { path, attributes: attributes.or_else(fallback)?, stale })
+        let fallback = || {
+            global
+                .attributes(&path, owner, at.snapshot)
+                .filter(|_| stale || !self.needs_owner)
+        };
+        Some(Resolution {
+            path,
+            attributes: attributes.or_else(fallback)?,
+            stale,
+        })
     }
 
-    fn proceed(&mut self, at: Local<'_, '_>, path: PathRecord, owner: Guid, stale: bool) -> Step<Resolution> {
+    fn proceed(
+        &mut self,
+        at: Local<'_, '_>,
+        path: PathRecord,
+        owner: Guid,
+        stale: bool,
+    ) -> Step<Resolution> {
         self.path = Some(path);
         match self.resolution(at, path, owner, stale) {
             Some(resolution) => Step::Done(resolution),
@@ -89,7 +125,12 @@ impl Resolve {
         self.destination.owner_request(path, at.snapshot.base_gid)
     }
 
-    fn cached(&mut self, at: Local<'_, '_>, question: &Question, tolerance: Tolerance) -> Option<Result<Step<Resolution>, sa::Error>> {
+    fn cached(
+        &mut self,
+        at: Local<'_, '_>,
+        question: &Question,
+        tolerance: Tolerance,
+    ) -> Option<Result<Step<Resolution>, sa::Error>> {
         let guard = rcu::read_lock();
         let (slot, freshness) = at.find_path(&guard, question, tolerance)?;
         if !self.renews {
@@ -101,19 +142,31 @@ impl Resolve {
             return None;
         }
         let stale = freshness == Freshness::Stale;
-        Some(slot.entry.answer_to(question).map(|path| self.proceed(at, path, slot.entry.owner, stale)))
+        Some(
+            slot.entry
+                .answer_to(question)
+                .map(|path| self.proceed(at, path, slot.entry.owner, stale)),
+        )
     }
 }
 
 impl Conversation for Resolve {
     type Answer = Resolution;
 
-    fn advance(&mut self, at: Local<'_, '_>, heard: Heard<'_>) -> Result<Step<Resolution>, sa::Error> {
+    fn advance(
+        &mut self,
+        at: Local<'_, '_>,
+        heard: Heard<'_>,
+    ) -> Result<Step<Resolution>, sa::Error> {
         let (Destination { address, scope, .. }, base) = (self.destination, at.snapshot.base_gid);
         let question = scope.question(base, address).ok_or(sa::Error::Malformed)?;
         match (heard, self.path) {
             (None, _) => {
-                let tolerance = if self.renews { Tolerance::Fresh } else { Tolerance::of_resolver(at.contact(), true) };
+                let tolerance = if self.renews {
+                    Tolerance::Fresh
+                } else {
+                    Tolerance::of_resolver(at.contact(), true)
+                };
                 self.cached(at, &question, tolerance).unwrap_or_else(|| {
                     if !self.renews {
                         at.count_miss(&question);
@@ -125,20 +178,33 @@ impl Conversation for Resolve {
                 let path = question.answer_in(&reply)?;
                 // The answer is in the cache by now, with what was known of its owner.
                 let guard = rcu::read_lock();
-                let known = at.find_path(&guard, &question, Tolerance::Fresh).map(|(slot, _)| &slot.entry);
-                let owner = known.filter(|entry| entry.dlid() == path.dlid).map(|entry| entry.owner);
-                Ok(self.proceed(at, path, owner.unwrap_or_else(|| question.owner_in(&path)), false))
+                let known = at
+                    .find_path(&guard, &question, Tolerance::Fresh)
+                    .map(|(slot, _)| &slot.entry);
+                let owner = known
+                    .filter(|entry| entry.dlid() == path.dlid)
+                    .map(|entry| entry.owner);
+                Ok(self.proceed(
+                    at,
+                    path,
+                    owner.unwrap_or_else(|| question.owner_in(&path)),
+                    false,
+                ))
             }
             (Some(Ok(reply)), Some(path)) => {
-                let by_lid = Question::of(&self.owner_request(at, &path)).ok_or(sa::Error::Malformed)?;
+                let by_lid =
+                    Question::of(&self.owner_request(at, &path)).ok_or(sa::Error::Malformed)?;
                 let owner = by_lid.answer_in(&reply)?.dgid.guid;
                 at.store_owner(&question, &path, owner);
-                self.resolution(at, path, owner, false).map(Step::Done).ok_or(sa::Error::Malformed)
+                self.resolution(at, path, owner, false)
+                    .map(Step::Done)
+                    .ok_or(sa::Error::Malformed)
             }
             (Some(Err(error)), None) if error.is_silence() => {
                 // Whatever is left must do, even without its owner.
                 self.needs_owner = false;
-                self.cached(at, &question, Tolerance::Stale).unwrap_or(Err(error))
+                self.cached(at, &question, Tolerance::Stale)
+                    .unwrap_or(Err(error))
             }
             (Some(Err(error)), Some(path)) if error.is_silence() => {
                 self.needs_owner = false;
@@ -151,7 +217,11 @@ impl Conversation for Resolve {
 
 /// Starts a conversation that fills a cache for callers who do not wait, unless one with the same
 /// `request` is under way. Returns the error to give those callers.
-pub(crate) fn in_background<C: Conversation>(at: Local<'_, '_>, request: &Request, conversation: C) -> Error {
+pub(crate) fn in_background<C: Conversation>(
+    at: Local<'_, '_>,
+    request: &Request,
+    conversation: C,
+) -> Error {
     let (sa, errands) = (at.sa(), &at.port.paths.errands);
     let digest = request.digest(at.port.paths.seed());
     let start = || {
@@ -161,9 +231,16 @@ pub(crate) fn in_background<C: Conversation>(at: Local<'_, '_>, request: &Reques
         }
         let mark = RBTreeNode::new(digest, (), NOWAIT)?;
         errands.with(|errands| errands.insert(mark));
-        let submitted = sa.submit(conversation, Terms::new(BACKGROUND_TIMEOUT, NOWAIT), move |at, _| {
-            at.port.paths.errands.with(|errands| errands.remove(&digest));
-        });
+        let submitted = sa.submit(
+            conversation,
+            Terms::new(BACKGROUND_TIMEOUT, NOWAIT),
+            move |at, _| {
+                at.port
+                    .paths
+                    .errands
+                    .with(|errands| errands.remove(&digest));
+            },
+        );
         submitted.map(drop).inspect_err(|_| {
             errands.with(|errands| errands.remove(&digest));
         })
@@ -174,7 +251,9 @@ pub(crate) fn in_background<C: Conversation>(at: Local<'_, '_>, request: &Reques
 #[cold]
 #[inline(never)]
 fn renew(at: Local<'_, '_>, destination: Destination) -> Error {
-    let request = destination.scope.request(at.snapshot.base_gid, Some(destination.address));
+    let request = destination
+        .scope
+        .request(at.snapshot.base_gid, Some(destination.address));
     match Resolve::new(&destination) {
         Ok(resolve) => in_background(at, &request, resolve.renewing()),
         Err(error) => error,
@@ -183,23 +262,39 @@ fn renew(at: Local<'_, '_>, destination: Destination) -> Error {
 
 /// The body of [`resolve_ah`], which the C export inlines too.
 #[inline(always)]
-pub(crate) fn resolve_inline<'l>(link: rdma::Port<'l>, destination: &Destination) -> Result<Ah<'l>> {
+pub(crate) fn resolve_inline<'l>(
+    link: rdma::Port<'l>,
+    destination: &Destination,
+) -> Result<Ah<'l>> {
     let guard = rcu::read_lock();
     let at = registry::find(link, &guard)?;
-    let question = destination.scope.question(at.snapshot.base_gid, destination.address);
+    let question = destination
+        .scope
+        .question(at.snapshot.base_gid, destination.address);
     let question = question.filter(|_| destination.is_valid()).ok_or(EINVAL)?;
-    let found = at.find_path(&guard, &question, Tolerance::of_resolver(at.contact(), false));
+    let found = at.find_path(
+        &guard,
+        &question,
+        Tolerance::of_resolver(at.contact(), false),
+    );
     if let Some((slot, freshness)) = found.filter(|_| at.snapshot.active) {
         let path = slot.entry.answer().map_err(errno::of)?;
         let stale = freshness == Freshness::Stale;
         // The SA cannot say who is at the end of a stale path.
-        let wanted = Destination { force_grh: destination.force_grh || (stale && slot.entry.owner.0 == 0), ..*destination };
+        let wanted = Destination {
+            force_grh: destination.force_grh || (stale && slot.entry.owner.0 == 0),
+            ..*destination
+        };
         if let Some(attributes) = wanted.attributes(path, slot.entry.owner, at.snapshot) {
             at.count_hit(slot, freshness);
             if freshness != Freshness::Fresh && slot.claim_renewal() {
                 renew(at, *destination);
             }
-            let pkey_index = if stale { link.pkey_index(path.pkey.0) } else { slot.pkey_index };
+            let pkey_index = if stale {
+                link.pkey_index(path.pkey.0)
+            } else {
+                slot.pkey_index
+            };
             return Ok(Ah {
                 pkey_index: pkey_index.ok_or(rdma::errno::ENOKEY)?,
                 attr: ah::make(link, &attributes, Source::Find(Kind::IB))?,
@@ -215,7 +310,10 @@ pub(crate) fn resolve_inline<'l>(link: rdma::Port<'l>, destination: &Destination
 #[cold]
 #[inline(never)]
 fn miss(at: Local<'_, '_>, destination: Destination) -> Error {
-    if let Some(question) = destination.scope.question(at.snapshot.base_gid, destination.address) {
+    if let Some(question) = destination
+        .scope
+        .question(at.snapshot.base_gid, destination.address)
+    {
         at.count_miss(&question);
     }
     renew(at, destination)
@@ -230,7 +328,8 @@ pub fn resolve_ah<'l>(port: rdma::Port<'l>, destination: &Destination) -> Result
 impl<'l> Sa<'l> {
     /// Resolves a destination, and sleeps for the SA if need be.
     pub fn resolve_ah_wait(&self, destination: &Destination, timeout: Millis) -> Result<Ah<'l>> {
-        self.wait(Resolve::new(destination)?, timeout)?.ah(self.link)
+        self.wait(Resolve::new(destination)?, timeout)?
+            .ah(self.link)
     }
 
     /// Resolves a destination. Otherwise like [`Self::path`].
@@ -241,8 +340,11 @@ impl<'l> Sa<'l> {
         flags: Flags,
         callback: impl FnOnce(Result<Ah<'_>>) + Send + 'static,
     ) -> Result<Query> {
-        self.start(Resolve::new(destination)?, timeout, flags, |at, resolution| {
-            callback(resolution.and_then(|resolution| resolution.ah(at.link)))
-        })
+        self.start(
+            Resolve::new(destination)?,
+            timeout,
+            flags,
+            |at, resolution| callback(resolution.and_then(|resolution| resolution.ah(at.link))),
+        )
     }
 }

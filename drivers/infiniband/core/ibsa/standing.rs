@@ -45,7 +45,10 @@ trait Standing: Send {
 pub(crate) enum Label {
     Watch,
     Subscription(Trap),
-    Membership { mgid: Gid, state: Result<McMemberRecord> },
+    Membership {
+        mgid: Gid,
+        state: Result<McMemberRecord>,
+    },
 }
 
 struct Entry {
@@ -90,10 +93,18 @@ impl Roster {
     /// Visits each entry that exists now, and returns how many.
     fn visit(&self, mut visit: impl FnMut(&mut dyn Standing, &mut Label)) -> u32 {
         let (mut next, mut count, last) = (0, 0u32, self.entries.lock().last_key);
-        while let Some((key, mut label, _)) = self.first_from(next).filter(|(key, ..)| *key <= last) {
+        while let Some((key, mut label, _)) = self.first_from(next).filter(|(key, ..)| *key <= last)
+        {
             (next, count) = (key.saturating_add(1), count.saturating_add(1));
-            let mut taken = self.entries.lock().by_key.get_mut(&key).and_then(|entry| entry.standing.take());
-            taken.iter_mut().for_each(|standing| visit(&mut **standing, &mut label));
+            let mut taken = self
+                .entries
+                .lock()
+                .by_key
+                .get_mut(&key)
+                .and_then(|entry| entry.standing.take());
+            taken
+                .iter_mut()
+                .for_each(|standing| visit(&mut **standing, &mut label));
             if let Some(entry) = self.entries.lock().by_key.get_mut(&key) {
                 (entry.standing, entry.label) = (taken.take(), label);
             }
@@ -125,7 +136,11 @@ impl Port {
     /// Ends an entry. Its callback does not run after this returns.
     fn release(&self, key: u64) {
         let entry = self.roster.entries.lock().by_key.remove(&key);
-        if let Some(Entry { label: Label::Subscription(trap), .. }) = entry {
+        if let Some(Entry {
+            label: Label::Subscription(trap),
+            ..
+        }) = entry
+        {
             self.chores.lock().subscriptions.remove(trap);
             self.worker.wake();
         }
@@ -139,7 +154,11 @@ impl Local<'_, '_> {
     pub(crate) fn review_roster(&self) -> Option<Instant> {
         let roster = &self.port.roster;
         let wanted = |entries: &Entries| {
-            let due = if roster.stirred.load(Relaxed) { Some(Instant(0)) } else { entries.due };
+            let due = if roster.stirred.load(Relaxed) {
+                Some(Instant(0))
+            } else {
+                entries.due
+            };
             due.map(|due| due.max(entries.not_before))
         };
         let due = wanted(&roster.entries.lock())?;
@@ -148,7 +167,8 @@ impl Local<'_, '_> {
         }
         roster.stirred.xchg(false, Full);
         let mut due = None;
-        let count = roster.visit(|standing, label| due = Instant::earliest(due, standing.review(*self, label)));
+        let count = roster
+            .visit(|standing, label| due = Instant::earliest(due, standing.review(*self, label)));
         let mut entries = roster.entries.lock();
         (entries.due, entries.not_before) = (due, now().after(Millis(count / 16)));
         wanted(&entries)
@@ -180,9 +200,19 @@ impl Sa<'_> {
         }
         let key = entries.last_key.wrapping_add(1);
         entries.last_key = key;
-        entries.by_key.insert(node.into_node(key, Entry { standing: Some(standing), label, held: false }));
+        entries.by_key.insert(node.into_node(
+            key,
+            Entry {
+                standing: Some(standing),
+                label,
+                held: false,
+            },
+        ));
         drop(entries);
         self.port.stir();
-        Ok(Handle { port: self.port.clone(), key: Some(key) })
+        Ok(Handle {
+            port: self.port.clone(),
+            key: Some(key),
+        })
     }
 }

@@ -46,7 +46,10 @@ pub(crate) struct Stats {
 
 impl Stats {
     pub(crate) fn new() -> Result<Self> {
-        Ok(Self { counters: Counters::new()?, latency: Counters::new()? })
+        Ok(Self {
+            counters: Counters::new()?,
+            latency: Counters::new()?,
+        })
     }
 
     /// Counts one, and returns this CPU's count so far.
@@ -61,7 +64,8 @@ impl Stats {
 
     pub(crate) fn round_trip(&self, microseconds: u32) {
         let bits = microseconds.saturating_sub(1).checked_ilog2().unwrap_or(0);
-        self.latency.add((bits.saturating_sub(3) as usize).min(BUCKETS - 1), 1);
+        self.latency
+            .add((bits.saturating_sub(3) as usize).min(BUCKETS - 1), 1);
         self.add(Counter::LatencyUs, microseconds as usize);
     }
 

@@ -44,7 +44,10 @@ pub(crate) struct Outbox {
 
 impl Outbox {
     pub(crate) fn new() -> Result<Arc<Self>> {
-        let pending = Pending { buffer: Buffer::new()?, closed: false };
+        let pending = Pending {
+            buffer: Buffer::new()?,
+            closed: false,
+        };
         let reading = Buffer::new()?;
         let outbox = pin_init!(Self {
             pending <- new_irq_lock!(pending),
@@ -63,11 +66,18 @@ impl Outbox {
         rest: &mut dyn Iterator<Item = &[u8]>,
     ) -> Result {
         let length = first.len() + length;
-        let header = Header { kind, port: port as u16, length: length as u32 };
+        let header = Header {
+            kind,
+            port: port as u16,
+            length: length as u32,
+        };
         self.pending.with(|Pending { buffer, .. }| {
             let end = buffer.used + size_of::<Header>() + length;
             let mut room = buffer.bytes.get_mut(buffer.used..end).ok_or(ENOSPC)?;
-            for piece in Iterator::chain([header.as_bytes(), first].into_iter(), rest.map(|piece| piece as &[u8])) {
+            for piece in Iterator::chain(
+                [header.as_bytes(), first].into_iter(),
+                rest.map(|piece| piece as &[u8]),
+            ) {
                 let (now, later) = room.split_at_mut_checked(piece.len()).ok_or(EINVAL)?;
                 now.copy_from_slice(piece);
                 room = later;
@@ -98,7 +108,11 @@ impl Outbox {
             let used = core::mem::take(&mut reading.used);
             if used > 0 || closed {
                 let copied = destination.copy_to_iter(&reading.bytes[..used]);
-                return if copied == used { Ok(used) } else { Err(EFAULT) };
+                return if copied == used {
+                    Ok(used)
+                } else {
+                    Err(EFAULT)
+                };
             }
             self.doorbell.wait()?;
         }
@@ -118,6 +132,11 @@ impl Link for Outbox {
     }
 
     fn set_is_sm(&self, port: u32, is_sm: bool) -> Result {
-        self.push((message::IS_SM, port), &[is_sm.into()], 0, &mut core::iter::empty())
+        self.push(
+            (message::IS_SM, port),
+            &[is_sm.into()],
+            0,
+            &mut core::iter::empty(),
+        )
     }
 }

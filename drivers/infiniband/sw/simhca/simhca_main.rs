@@ -80,7 +80,11 @@ impl Slot {
     }
 
     fn handle(&self, header: &Header, source: &mut IovIterSource<'_>) -> Result {
-        let Inner { registration, adapter, body } = &mut *self.inner.lock();
+        let Inner {
+            registration,
+            adapter,
+            body,
+        } = &mut *self.inner.lock();
         let body = body.get_mut(..source.len()).ok_or(EINVAL)?;
         if source.copy_from_iter(body) != body.len() {
             return Err(EFAULT);

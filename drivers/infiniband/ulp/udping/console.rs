@@ -55,7 +55,9 @@ struct Answer {
 
 impl fmt::Write for Answer {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        self.text.extend_from_slice(text.as_bytes(), GFP_KERNEL).map_err(|_| fmt::Error)
+        self.text
+            .extend_from_slice(text.as_bytes(), GFP_KERNEL)
+            .map_err(|_| fmt::Error)
     }
 }
 
@@ -64,7 +66,13 @@ fn find(name: &str, number: u32) -> Result<Arc<Endpoint>> {
         let own = endpoint.device.name();
         own.split(|&byte| byte == 0).next() == Some(name.as_bytes()) && endpoint.number == number
     };
-    shared()?.endpoints.lock().iter().find(named).cloned().ok_or(ENODEV)
+    shared()?
+        .endpoints
+        .lock()
+        .iter()
+        .find(named)
+        .cloned()
+        .ok_or(ENODEV)
 }
 
 fn run(mut words: Words<'_>, out: &mut impl fmt::Write) -> Result {
@@ -74,7 +82,8 @@ fn run(mut words: Words<'_>, out: &mut impl fmt::Write) -> Result {
         "ping" => {
             let (peer, qpn) = (words.word()?, words.parse()?);
             let by_lid = peer.parse().map(|lid| Address::Lid(Lid(lid)));
-            let mut destination = Destination::new(by_lid.or_else(|_| gid(peer).map(Address::Gid))?);
+            let mut destination =
+                Destination::new(by_lid.or_else(|_| gid(peer).map(Address::Gid))?);
             for word in words.0 {
                 match word {
                     "grh" => destination.force_grh = true,
@@ -106,7 +115,10 @@ impl MiscDevice for Console {
 
     fn open(_: &File, _: &MiscDeviceRegistration<Self>) -> Result<Self::Ptr> {
         let _module = ModuleUse::new(shared()?.module)?;
-        KBox::pin_init(pin_init!(Self { answer <- new_mutex!(Answer::default()), _module }), GFP_KERNEL)
+        KBox::pin_init(
+            pin_init!(Self { answer <- new_mutex!(Answer::default()), _module }),
+            GFP_KERNEL,
+        )
     }
 
     fn write_iter(kiocb: Kiocb<'_, Self::Ptr>, source: &mut IovIterSource<'_>) -> Result<usize> {
@@ -116,7 +128,10 @@ impl MiscDevice for Console {
             return Err(EFAULT);
         }
         let mut answer = Answer::default();
-        let outcome = run(Words(core::str::from_utf8(line)?.split_ascii_whitespace()), &mut answer);
+        let outcome = run(
+            Words(core::str::from_utf8(line)?.split_ascii_whitespace()),
+            &mut answer,
+        );
         *kiocb.file().answer.lock() = answer;
         outcome.map(|()| line.len())
     }

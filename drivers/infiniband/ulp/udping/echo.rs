@@ -36,7 +36,12 @@ pub(crate) struct Echo(Message, u32);
 
 impl fmt::Display for Echo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "echo from LID {}, which saw LID {} and ", self.1, self.0.slid.get())?;
+        write!(
+            f,
+            "echo from LID {}, which saw LID {} and ",
+            self.1,
+            self.0.slid.get()
+        )?;
         match Gid::from_bytes(self.0.sgid) {
             Gid::ZERO => write!(f, "no GRH"),
             gid => write!(f, "GID {gid}"),
@@ -67,19 +72,32 @@ impl Inbox {
     /// Has `send` send a request, and waits for its echo.
     pub(crate) fn exchange(&self, send: impl FnOnce(&[u8]) -> Result) -> Result<Echo> {
         let mut round = self.round.lock();
-        *round = Round { sequence: round.sequence.wrapping_add(1), first: None };
-        let request = Message { sequence: round.sequence.into(), ..Message::default() };
+        *round = Round {
+            sequence: round.sequence.wrapping_add(1),
+            first: None,
+        };
+        let request = Message {
+            sequence: round.sequence.into(),
+            ..Message::default()
+        };
         drop(round);
         send(request.as_bytes())?;
 
         let mut round = self.round.lock();
         if round.first.is_none() {
-            let _ = self.echoed.wait_interruptible_timeout(&mut round, msecs_to_jiffies(TIMEOUT.0));
+            let _ = self
+                .echoed
+                .wait_interruptible_timeout(&mut round, msecs_to_jiffies(TIMEOUT.0));
         }
         round.first.take().ok_or(rdma::errno::ETIMEDOUT)
     }
 
-    pub(crate) fn receive(&self, port: rdma::Port<'_>, sender: &Sender, datagram: &Datagram<'_>) -> Result {
+    pub(crate) fn receive(
+        &self,
+        port: rdma::Port<'_>,
+        sender: &Sender,
+        datagram: &Datagram<'_>,
+    ) -> Result {
         let mut message = Message::read_from_bytes(datagram.payload).map_err(|_| EINVAL)?;
         if message.slid.get() != 0 {
             let mut round = self.round.lock();
@@ -98,7 +116,10 @@ impl Inbox {
             if sa.snapshot().owns(slid) {
                 return Ok(());
             }
-            sender.create_ah(&sa.resolve_ah_wait(&Destination::new(Address::Lid(slid)), TIMEOUT)?.attr)?
+            sender.create_ah(
+                &sa.resolve_ah_wait(&Destination::new(Address::Lid(slid)), TIMEOUT)?
+                    .attr,
+            )?
         } else {
             sender.ah_back_to(datagram)?
         };

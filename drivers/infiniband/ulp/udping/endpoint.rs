@@ -52,11 +52,25 @@ impl Endpoint {
         let (own_inbox, own_device) = (inbox.clone(), device.clone());
         let receiver = move |sender: &Sender, datagram: &Datagram<'_>| {
             // Datagrams may be lost, so a failure needs no report.
-            let _ = own_device.port(number).and_then(|port| own_inbox.receive(port, sender, datagram));
+            let _ = own_device
+                .port(number)
+                .and_then(|port| own_inbox.receive(port, sender, datagram));
         };
         let pkey_index = port.pkey_index(PKey::DEFAULT.0).unwrap_or(0);
-        let queue_pair = QueuePair::new(device.clone(), number, pkey_index, QKEY, KBox::new(receiver, GFP_KERNEL)?)?;
-        let link = Arc::pin_init(new_mutex!(Link { queue_pair, group: Err(ENOENT) }), GFP_KERNEL)?;
+        let queue_pair = QueuePair::new(
+            device.clone(),
+            number,
+            pkey_index,
+            QKEY,
+            KBox::new(receiver, GFP_KERNEL)?,
+        )?;
+        let link = Arc::pin_init(
+            new_mutex!(Link {
+                queue_pair,
+                group: Err(ENOENT)
+            }),
+            GFP_KERNEL,
+        )?;
         let endpoint = pin_init!(Self {
             membership <- new_mutex!(None),
             link,
@@ -93,11 +107,27 @@ impl Endpoint {
     }
 
     /// Pings over every path, and reports each with its source and destination LID.
-    pub(crate) fn ping_all(&self, gid: Gid, qpn: u32, mut report: impl FnMut(u16, u16, Echo) -> Result) -> Result {
+    pub(crate) fn ping_all(
+        &self,
+        gid: Gid,
+        qpn: u32,
+        mut report: impl FnMut(u16, u16, Echo) -> Result,
+    ) -> Result {
         let sa = self.sa()?;
-        for found in sa.multipath(&[], &[gid], Scope::default(), Choice::Each(0), false, TIMEOUT)? {
+        for found in sa.multipath(
+            &[],
+            &[gid],
+            Scope::default(),
+            Choice::Each(0),
+            false,
+            TIMEOUT,
+        )? {
             let path = found.path?;
-            report(path.slid.0, path.dlid.0, self.ping_with(&found.ah(&sa)?.attr, qpn)?)?;
+            report(
+                path.slid.0,
+                path.dlid.0,
+                self.ping_with(&found.ah(&sa)?.attr, qpn)?,
+            )?;
         }
         Ok(())
     }
@@ -105,7 +135,11 @@ impl Endpoint {
     /// Pings the group that the port is in.
     pub(crate) fn ping_group(&self) -> Result<Echo> {
         let group = self.link.lock().group?;
-        let attr = ibsa::ah_from_member(self.device.port(self.number)?, &group, Source::Find(Kind::IB))?;
+        let attr = ibsa::ah_from_member(
+            self.device.port(self.number)?,
+            &group,
+            Source::Find(Kind::IB),
+        )?;
         self.ping_with(&attr, MULTICAST_QPN)
     }
 
@@ -123,10 +157,17 @@ impl Endpoint {
             return Ok(());
         };
         // It runs again after each rejoin, which can bring another MLID.
-        let handle = self.sa()?.join(&Join::new(mgid).or_create(QKEY, PKey::DEFAULT), move |news| {
-            let mut link = link.lock();
-            link.group = news.and_then(|(group, _)| link.queue_pair.attach(mgid.to_bytes(), group.mlid.0).map(|()| *group));
-        })?;
+        let handle = self.sa()?.join(
+            &Join::new(mgid).or_create(QKEY, PKey::DEFAULT),
+            move |news| {
+                let mut link = link.lock();
+                link.group = news.and_then(|(group, _)| {
+                    link.queue_pair
+                        .attach(mgid.to_bytes(), group.mlid.0)
+                        .map(|()| *group)
+                });
+            },
+        )?;
         *membership = Some((mgid, handle));
         Ok(())
     }

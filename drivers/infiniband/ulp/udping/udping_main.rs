@@ -64,11 +64,18 @@ struct Udping {
 impl kernel::Module for Udping {
     fn init(module: &'static ThisModule) -> Result<Self> {
         let endpoints = Arc::pin_init(new_mutex!(KVec::new()), GFP_KERNEL)?;
-        SHARED.set(Some(Prepared::new(Shared { module, endpoints }, GFP_KERNEL)?));
+        SHARED.set(Some(Prepared::new(
+            Shared { module, endpoints },
+            GFP_KERNEL,
+        )?));
         let _shared = Publication(rcu::Barrier);
         let _client = client::Registration::new()?;
         let console = MiscDeviceRegistration::register(MiscDeviceOptions { name: c"udping" });
-        Ok(Self { _console: KBox::pin_init(console, GFP_KERNEL)?, _client, _shared })
+        Ok(Self {
+            _console: KBox::pin_init(console, GFP_KERNEL)?,
+            _client,
+            _shared,
+        })
     }
 }
 
@@ -85,7 +92,10 @@ impl client::Client for Adapter {
     type Data = Self;
 
     fn add(device: Attached) -> Result<Self> {
-        let adapter = Self { index: device.index(), endpoints: shared()?.endpoints };
+        let adapter = Self {
+            index: device.index(),
+            endpoints: shared()?.endpoints,
+        };
         for port in device.ports().filter(|port| port.has_sa()) {
             let endpoint = Endpoint::new(&device, port)?;
             adapter.endpoints.lock().push(endpoint, GFP_KERNEL)?;
@@ -96,6 +106,8 @@ impl client::Client for Adapter {
 
 impl Drop for Adapter {
     fn drop(&mut self) {
-        self.endpoints.lock().retain(|endpoint| endpoint.device.index() != self.index);
+        self.endpoints
+            .lock()
+            .retain(|endpoint| endpoint.device.index() != self.index);
     }
 }

@@ -95,7 +95,13 @@ pub(super) unsafe extern "C" fn modify_port(
     let (adapter, change) = unsafe { (adapter(device), *change) };
     let set = change.set_port_cap_mask & bindings::IB_PORT_SM != 0;
     let clear = change.clr_port_cap_mask & bindings::IB_PORT_SM != 0;
-    status(|| if set || clear { adapter.link.set_is_sm(port, set) } else { Ok(()) })
+    status(|| {
+        if set || clear {
+            adapter.link.set_is_sm(port, set)
+        } else {
+            Ok(())
+        }
+    })
 }
 
 pub(super) unsafe extern "C" fn query_gid(
@@ -124,7 +130,12 @@ pub(super) unsafe extern "C" fn query_pkey(
     let adapter = unsafe { adapter(device) };
     status(|| {
         adapter.state.with(|state| {
-            let pkey = *state.ports.get(port)?.pkeys.get(usize::from(index)).ok_or(EINVAL)?;
+            let pkey = *state
+                .ports
+                .get(port)?
+                .pkeys
+                .get(usize::from(index))
+                .ok_or(EINVAL)?;
             // SAFETY: By the verbs' contract.
             unsafe { out.write(pkey) };
             Ok(())

@@ -43,16 +43,29 @@ fn envelope(
     let has_grh = ah.ah_flags & bindings::IB_AH_GRH as u8;
     let mut grh = Grh::default();
     if has_grh != 0 {
-        grh = Grh::new(ah.grh.traffic_class, ah.grh.flow_label, ah.grh.hop_limit, length);
+        grh = Grh::new(
+            ah.grh.traffic_class,
+            ah.grh.flow_label,
+            ah.grh.hop_limit,
+            length,
+        );
         grh.sgid = port.gid(ah.grh.sgid_index.into()).to_be_bytes();
         // SAFETY: Any bytes are a valid `raw`.
         grh.dgid = unsafe { ah.grh.dgid.raw };
     }
-    let pkey_index = if qp.number == 1 { request.pkey_index } else { qp.pkey_index };
+    let pkey_index = if qp.number == 1 {
+        request.pkey_index
+    } else {
+        qp.pkey_index
+    };
     Ok(Envelope {
         dqpn: request.remote_qpn,
         sqpn: qp.number,
-        qkey: if request.remote_qkey & USE_OWN_QKEY != 0 { qp.qkey } else { request.remote_qkey },
+        qkey: if request.remote_qkey & USE_OWN_QKEY != 0 {
+            qp.qkey
+        } else {
+            request.remote_qkey
+        },
         dlid,
         slid: port.lid | (u16::from(path_bits) & port.path_mask()),
         pkey: *port.pkeys.get(usize::from(pkey_index)).ok_or(EINVAL)?,
@@ -67,8 +80,13 @@ fn envelope(
 /// As for a verb.
 unsafe fn send(qp: *mut ib_qp, raw: *const ib_send_wr) -> Result {
     // SAFETY: By the verbs' contract. `wr_id` covers the whole union.
-    let (link, request, id) =
-        unsafe { (&adapter((*qp).device).link, *raw, (*raw).__bindgen_anon_1.wr_id) };
+    let (link, request, id) = unsafe {
+        (
+            &adapter((*qp).device).link,
+            *raw,
+            (*raw).__bindgen_anon_1.wr_id,
+        )
+    };
     let post = |own: &mut QueuePair, ports: &mut crate::adapter::Ports| {
         let completion = own.completion(id, bindings::IB_WC_SEND);
         // This comes first: `ib_drain_sq` posts an RDMA write, whatever the queue pair's type.
@@ -85,7 +103,11 @@ unsafe fn send(qp: *mut ib_qp, raw: *const ib_send_wr) -> Result {
             if ah.is_null() {
                 return Err(EINVAL);
             }
-            (datagram, &(*ah).own, segments(request.sg_list, request.num_sge))
+            (
+                datagram,
+                &(*ah).own,
+                segments(request.sg_list, request.num_sge),
+            )
         };
         let length = list.iter().map(|sge| sge.length as usize).sum();
         if length > MAX_PAYLOAD {
@@ -135,7 +157,12 @@ pub(super) unsafe extern "C" fn post_recv(
         // SAFETY: By the verbs' contract. The segments are kernel addresses, and the adapter's until
         // the receive completes or its queue pair is reset, each of which drops the `Receive`.
         unsafe {
-            let ib_recv_wr { next, __bindgen_anon_1: id, sg_list, num_sge } = *request;
+            let ib_recv_wr {
+                next,
+                __bindgen_anon_1: id,
+                sg_list,
+                num_sge,
+            } = *request;
             let posted = Receive::new(id.wr_id, segments(sg_list, num_sge))
                 .and_then(|receive| with_qp(qp, |own, _| own.post(receive)));
             if let Err(error) = posted {

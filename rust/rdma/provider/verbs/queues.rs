@@ -34,7 +34,10 @@ pub(super) unsafe fn with_qp(
 ) -> Result {
     // SAFETY: By the contract of this function.
     unsafe { adapter((*qp).device) }.state.with(|state| {
-        let own = state.queue_pairs.iter_mut().find(|own| own.handle == qp as usize);
+        let own = state
+            .queue_pairs
+            .iter_mut()
+            .find(|own| own.handle == qp as usize);
         f(own.ok_or(EINVAL)?, &mut state.ports)
     })
 }
@@ -76,7 +79,9 @@ pub(super) unsafe extern "C" fn poll_cq(
     // SAFETY: By the verbs' contract.
     let queue = unsafe { queue(cq) };
     for count in 0..room {
-        let Some(completion) = queue.pop() else { return count };
+        let Some(completion) = queue.pop() else {
+            return count;
+        };
         // SAFETY: The caller has `room` entries at `out`.
         unsafe { out.add(count as usize).write(completion.0) };
     }
@@ -136,7 +141,10 @@ pub(super) unsafe extern "C" fn create_qp(
             own.number = special.unwrap_or(state.last_qpn);
             match own.number {
                 MULTICAST_QPN => (0, Err(own)),
-                number => (number, state.queue_pairs.push_within_capacity(own).map_err(|e| e.0)),
+                number => (
+                    number,
+                    state.queue_pairs.push_within_capacity(own).map_err(|e| e.0),
+                ),
             }
         });
         pushed.map_err(|_| ENOMEM)?;
@@ -158,7 +166,11 @@ pub(super) unsafe extern "C" fn modify_qp(
         with_qp(qp, |own, ports| {
             let mask = mask as bindings::ib_qp_attr_mask;
             let has = |field| mask & field != 0;
-            let state = if has(bindings::IB_QP_STATE) { (*new).qp_state } else { own.state };
+            let state = if has(bindings::IB_QP_STATE) {
+                (*new).qp_state
+            } else {
+                own.state
+            };
             if state > bindings::IB_QPS_ERR
                 || !bindings::ib_modify_qp_is_ok(own.state, state, (*qp).qp_type, mask)
             {
@@ -188,7 +200,10 @@ pub(super) unsafe extern "C" fn query_qp(
 ) -> c_int {
     // SAFETY: By the verbs' contract.
     status(|| unsafe {
-        init.write(bindings::ib_qp_init_attr { qp_type: (*qp).qp_type, ..Default::default() });
+        init.write(bindings::ib_qp_init_attr {
+            qp_type: (*qp).qp_type,
+            ..Default::default()
+        });
         with_qp(qp, |own, _| {
             out.write(bindings::ib_qp_attr {
                 qp_state: own.state,
@@ -206,7 +221,10 @@ pub(super) unsafe extern "C" fn query_qp(
 pub(super) unsafe extern "C" fn destroy_qp(qp: *mut ib_qp, _: *mut ib_udata) -> c_int {
     // SAFETY: By the verbs' contract.
     let removed = unsafe { adapter((*qp).device) }.state.with(|state| {
-        let index = state.queue_pairs.iter().position(|own| own.handle == qp as usize)?;
+        let index = state
+            .queue_pairs
+            .iter()
+            .position(|own| own.handle == qp as usize)?;
         state.queue_pairs.remove(index).ok()
     });
     if let Some(mut own) = removed {
@@ -224,7 +242,9 @@ pub(super) unsafe extern "C" fn attach_mcast(
     status(|| unsafe {
         with_qp(qp, |own, _| {
             if !own.groups.contains(&(*mgid).raw) {
-                own.groups.push_within_capacity((*mgid).raw).map_err(|_| ENOMEM)?;
+                own.groups
+                    .push_within_capacity((*mgid).raw)
+                    .map_err(|_| ENOMEM)?;
             }
             Ok(())
         })

@@ -17,30 +17,51 @@ const DEFAULT_GIDS: u16 = 128;
 
 fn padded<const N: usize>(text: &str) -> [u8; N] {
     let mut bytes = [0; N];
-    bytes[..N - 1].iter_mut().zip(text.bytes()).for_each(|(to, from)| *to = from);
+    bytes[..N - 1]
+        .iter_mut()
+        .zip(text.bytes())
+        .for_each(|(to, from)| *to = from);
     bytes
 }
 
 /// The index of the host for a port: the one asked for, or the one it had, or an unused one.
-fn choose_host(shared: &Shared, fabric: &mut Fabric, port: &PortName, node: Option<&String>) -> Result<usize> {
+fn choose_host(
+    shared: &Shared,
+    fabric: &mut Fabric,
+    port: &PortName,
+    node: Option<&String>,
+) -> Result<usize> {
     let known = fabric.hosts.iter().position(|host| match node {
         Some(node) => host.node == *node,
         None => port.covers(&host.name),
     });
     if let Some(index) = known {
-        ensure!(fabric.hosts[index].plug.is_none(), "{} is in use", fabric.hosts[index].node);
+        ensure!(
+            fabric.hosts[index].plug.is_none(),
+            "{} is in use",
+            fabric.hosts[index].node
+        );
         return Ok(index);
     }
     let used: Vec<_> = fabric.hosts.iter().map(|host| &*host.node).collect();
     let node = match node {
         Some(node) => node,
-        None => fabric.topology.unused_host(&used).context("the topology has too few hosts")?,
+        None => fabric
+            .topology
+            .unused_host(&used)
+            .context("the topology has too few hosts")?,
     };
-    ensure!(fabric.topology.is_host(node), "the topology has no host {node}");
+    ensure!(
+        fabric.topology.is_host(node),
+        "the topology has no host {node}"
+    );
     let host = Host::attach(node, port.clone())?;
     let (index, shared, smps) = (fabric.hosts.len(), shared.clone(), host.client.listener()?);
     thread::spawn(move || loop {
-        report(smps.next().and_then(|smp| shared.lock().smp_from_ibsim(index, smp)));
+        report(
+            smps.next()
+                .and_then(|smp| shared.lock().smp_from_ibsim(index, smp)),
+        );
     });
     fabric.hosts.push(host);
     Ok(index)
@@ -50,9 +71,13 @@ fn plug_in(shared: &Shared, options: &Add) -> Result<(Arc<Device>, Vec<usize>)> 
     let mut fabric = shared.lock();
     let name = &options.name;
     let gids = options.gids.unwrap_or(DEFAULT_GIDS);
-    ensure!((1..=MAX_GIDS).contains(&gids.into()), "a port has 1 to {MAX_GIDS} GID slots");
     ensure!(
-        (1..32).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'),
+        (1..=MAX_GIDS).contains(&gids.into()),
+        "a port has 1 to {MAX_GIDS} GID slots"
+    );
+    ensure!(
+        (1..32).contains(&name.len())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'),
         "a name has 1 to 31 letters, digits and underscores"
     );
     ensure!(!fabric.readers.contains_key(name), "{name} exists already");
@@ -60,7 +85,10 @@ fn plug_in(shared: &Shared, options: &Add) -> Result<(Arc<Device>, Vec<usize>)> 
     let ports = usize::from(options.ports.unwrap_or(1)).max(options.nodes.len());
     let mut hosts = Vec::new();
     for index in 0..ports {
-        let port = PortName { adapter: name.as_str().into(), number: Some(index as u16 + 1) };
+        let port = PortName {
+            adapter: name.as_str().into(),
+            number: Some(index as u16 + 1),
+        };
         let host = choose_host(shared, &mut fabric, &port, options.nodes.get(index))?;
         ensure!(!hosts.contains(&host), "two ports cannot share a host");
         fabric.hosts[host].name = port;
@@ -84,7 +112,9 @@ fn plug_in(shared: &Shared, options: &Add) -> Result<(Arc<Device>, Vec<usize>)> 
     let (shared, source, ports) = (shared.clone(), device.clone(), hosts.clone());
     let reader = thread::spawn(move || {
         let listened = source.listen(|port, sent| {
-            let Some(&host) = ports.get(usize::from(port).wrapping_sub(1)) else { return };
+            let Some(&host) = ports.get(usize::from(port).wrapping_sub(1)) else {
+                return;
+            };
             let mut fabric = shared.lock();
             match sent {
                 Sent::IsSm(is_sm) => report(fabric.hosts[host].set_is_sm(is_sm)),
@@ -96,7 +126,9 @@ fn plug_in(shared: &Shared, options: &Add) -> Result<(Arc<Device>, Vec<usize>)> 
         });
         report(listened.context("cannot read from an adapter"));
     });
-    fabric.readers.insert(name.clone(), (device.clone(), reader));
+    fabric
+        .readers
+        .insert(name.clone(), (device.clone(), reader));
     Ok((device, hosts))
 }
 
@@ -107,7 +139,9 @@ pub fn add(shared: &Shared, options: &Add) -> Result<()> {
         return Err(error).context(format!("cannot register {}", options.name));
     }
     let mut fabric = shared.lock();
-    hosts.into_iter().try_for_each(|host| fabric.hosts[host].registered())
+    hosts
+        .into_iter()
+        .try_for_each(|host| fabric.hosts[host].registered())
 }
 
 pub fn remove(shared: &Shared, name: &str) -> Result<()> {
@@ -117,7 +151,9 @@ pub fn remove(shared: &Shared, name: &str) -> Result<()> {
     ensure!(reader.join().is_ok(), "the thread of {name} panicked");
     let mut fabric = shared.lock();
     let mut hosts = fabric.hosts.iter_mut().filter(|host| {
-        host.plug.as_ref().is_some_and(|plug| Arc::ptr_eq(&plug.device, &device))
+        host.plug
+            .as_ref()
+            .is_some_and(|plug| Arc::ptr_eq(&plug.device, &device))
     });
     hosts.try_for_each(Host::unplug)
 }
@@ -127,7 +163,12 @@ pub fn stop(shared: &Shared) -> Result<()> {
     let mut fabric = shared.lock();
     fabric.heal();
     let mut names: Vec<_> = fabric.readers.keys().cloned().collect();
-    names.sort_by_key(|name| fabric.hosts.iter().any(|host| host.is_sm && *host.name.adapter == **name));
+    names.sort_by_key(|name| {
+        fabric
+            .hosts
+            .iter()
+            .any(|host| host.is_sm && *host.name.adapter == **name)
+    });
     drop(fabric);
     names.iter().try_for_each(|name| remove(shared, name))?;
     shared.lock().ibsim.stop()

@@ -15,7 +15,14 @@ impl Capture {
         let mut file = File::create(path).with_context(|| path.display().to_string())?;
         let version = [2u16, 4];
         let rest = [0, 0, 65_535, LINKTYPE_ERF];
-        file.write_all(&[0xa1b2_c3d4_u32.as_bytes(), version.as_bytes(), rest.as_bytes()].concat())?;
+        file.write_all(
+            &[
+                0xa1b2_c3d4_u32.as_bytes(),
+                version.as_bytes(),
+                rest.as_bytes(),
+            ]
+            .concat(),
+        )?;
         Ok(Self(file))
     }
 

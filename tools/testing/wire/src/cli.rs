@@ -221,7 +221,9 @@ pub fn number<T: TryFrom<u64>>(text: &str) -> Result<T> {
 }
 
 fn transfer_size(text: &str) -> Result<usize> {
-    Some(number(text)?).filter(|&size| size <= 256 << 20).context("more than 256 MiB")
+    Some(number(text)?)
+        .filter(|&size| size <= 256 << 20)
+        .context("more than 256 MiB")
 }
 
 fn patch(text: &str) -> Result<(u16, Hex)> {
@@ -263,8 +265,14 @@ impl FromStr for PortName {
 
     fn from_str(text: &str) -> Result<Self> {
         Ok(match text.split_once([':', '/']) {
-            Some((adapter, port)) => Self { adapter: adapter.into(), number: Some(number(port)?) },
-            None => Self { adapter: text.into(), number: None },
+            Some((adapter, port)) => Self {
+                adapter: adapter.into(),
+                number: Some(number(port)?),
+            },
+            None => Self {
+                adapter: text.into(),
+                number: None,
+            },
         })
     }
 }

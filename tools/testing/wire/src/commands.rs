@@ -29,7 +29,10 @@ pub fn run(shared: &Shared, command: Command, folder: &Path) -> Result<String> {
             let events = |fabric: &Fabric| fabric.hosts.iter().map(|host| host.events).sum::<u64>();
             let before = events(&fabric);
             let output = run_locked(&mut fabric, command, folder)?;
-            let device = fabric.hosts.iter().find_map(|host| Some(host.plug.as_ref()?.device.clone()));
+            let device = fabric
+                .hosts
+                .iter()
+                .find_map(|host| Some(host.plug.as_ref()?.device.clone()));
             if let Some(device) = device.filter(|_| events(&fabric) != before) {
                 // What handles an event may wait for packets.
                 drop(fabric);
@@ -45,7 +48,10 @@ fn run_locked(fabric: &mut Fabric, command: Command, folder: &Path) -> Result<St
     match command {
         Command::Show => {
             let ports = fabric.hosts.iter().filter(|host| host.plug.is_some());
-            return Ok(format!("{:#}\n", ports.map(Host::describe).collect::<Value>()));
+            return Ok(format!(
+                "{:#}\n",
+                ports.map(Host::describe).collect::<Value>()
+            ));
         }
         Command::Get { port, key } => {
             return match fabric.host(&port)?.describe().get(&key) {
@@ -54,18 +60,32 @@ fn run_locked(fabric: &mut Fabric, command: Command, folder: &Path) -> Result<St
                 None => bail!("a port has no `{key}`; see `wire show`"),
             }
         }
-        Command::Port { port, change, restore, quiet } => {
+        Command::Port {
+            port,
+            change,
+            restore,
+            quiet,
+        } => {
             let host = fabric.host(&port)?;
-            host.overridden = change.or(if restore { Override::default() } else { host.overridden });
+            host.overridden = change.or(if restore {
+                Override::default()
+            } else {
+                host.overridden
+            });
             host.publish(!quiet)?;
         }
         Command::Event { port, events } => {
             let host = fabric.host(&port)?;
-            events.into_iter().try_for_each(|event| host.dispatch(event))?;
+            events
+                .into_iter()
+                .try_for_each(|event| host.dispatch(event))?;
         }
         Command::Gid { port, slot, guid } => {
             let host = fabric.host(&port)?;
-            *host.guids().get_mut(slot).context("the GID table has no such slot")? = guid;
+            *host
+                .guids()
+                .get_mut(slot)
+                .context("the GID table has no such slot")? = guid;
             host.publish(true)?;
         }
         Command::FillGids { port } => {
@@ -78,28 +98,50 @@ fn run_locked(fabric: &mut Fabric, command: Command, folder: &Path) -> Result<St
         Command::Ibsim { line } => return fabric.console(&line),
         Command::Count(filter) => {
             check(fabric, &filter)?;
-            let sent = fabric.log.select(&filter)?.filter(|entry| !entry.packet.forged);
+            let sent = fabric
+                .log
+                .select(&filter)?
+                .filter(|entry| !entry.packet.forged);
             return Ok(format!("{}\n", sent.count()));
         }
         Command::Log(filter) => {
             check(fabric, &filter)?;
-            let lines = fabric.log.select(&filter)?.map(|entry| entry.describe().to_string() + "\n");
+            let lines = fabric
+                .log
+                .select(&filter)?
+                .map(|entry| entry.describe().to_string() + "\n");
             return Ok(lines.collect());
         }
         Command::Clear => fabric.log.clear(),
         Command::Capture { file, .. } => {
-            fabric.log.capture = file.map(|file| Capture::create(&folder.join(file))).transpose()?;
+            fabric.log.capture = file
+                .map(|file| Capture::create(&folder.join(file)))
+                .transpose()?;
         }
         Command::Drop(scope) => inject(fabric, scope, Action::Drop)?,
         Command::Duplicate(scope) => inject(fabric, scope, Action::Duplicate)?,
-        Command::Delay { milliseconds, scope } => {
-            inject(fabric, scope, Action::Delay(Duration::from_millis(milliseconds.into())))?;
+        Command::Delay {
+            milliseconds,
+            scope,
+        } => {
+            inject(
+                fabric,
+                scope,
+                Action::Delay(Duration::from_millis(milliseconds.into())),
+            )?;
         }
         Command::Hold(scope) => inject(fabric, scope, Action::Hold)?,
         Command::Release { reverse } => fabric.release(reverse),
         Command::Reorder(scope) => inject(fabric, scope, Action::Reorder)?,
         Command::Busy(scope) => {
-            inject(fabric, scope, Action::Answer(Answer { status: STATUS_BUSY, ..Answer::default() }))?;
+            inject(
+                fabric,
+                scope,
+                Action::Answer(Answer {
+                    status: STATUS_BUSY,
+                    ..Answer::default()
+                }),
+            )?;
         }
         Command::Answer { answer, scope } => inject(fabric, scope, Action::Answer(answer))?,
         Command::Redirect { target, scope } => inject(fabric, scope, Action::Redirect(target))?,
@@ -120,14 +162,19 @@ fn run_locked(fabric: &mut Fabric, command: Command, folder: &Path) -> Result<St
 }
 
 fn cables(fabric: &mut Fabric, verb: &str, target: &str) -> Result<String> {
-    let port = target.parse().and_then(|port| Ok(fabric.host(&port)?.node.clone()));
+    let port = target
+        .parse()
+        .and_then(|port| Ok(fabric.host(&port)?.node.clone()));
     fabric.console(&format!("{verb} \"{}\"", port.as_deref().unwrap_or(target)))
 }
 
 /// Refuses a misspelt port, which would match nothing and so let a test pass.
 fn check(fabric: &Fabric, filter: &Filter) -> Result<()> {
     for port in filter.from.iter().chain(&filter.to) {
-        ensure!(fabric.hosts.iter().any(|host| port.covers(&host.name)), "no port {port}");
+        ensure!(
+            fabric.hosts.iter().any(|host| port.covers(&host.name)),
+            "no port {port}"
+        );
     }
     Ok(())
 }

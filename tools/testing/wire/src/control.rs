@@ -31,7 +31,10 @@ const SOCKET: &str = "/run/wire.sock";
 const LOG: &str = "/run/wire.log";
 
 pub fn start() -> Result<()> {
-    ensure!(UnixStream::connect(SOCKET).is_err(), "the daemon runs already");
+    ensure!(
+        UnixStream::connect(SOCKET).is_err(),
+        "the daemon runs already"
+    );
     let mut daemon = process::Command::new(env::current_exe()?)
         .arg("serve")
         .args(env::args_os().skip(2))
@@ -43,16 +46,30 @@ pub fn start() -> Result<()> {
     let ready = daemon.stdout.take().context("no pipe to the daemon")?;
     if BufReader::new(ready).read_line(&mut String::new())? == 0 {
         daemon.wait()?;
-        bail!("the daemon did not start:\n{}", fs::read_to_string(LOG)?.trim_end());
+        bail!(
+            "the daemon did not start:\n{}",
+            fs::read_to_string(LOG)?.trim_end()
+        );
     }
     Ok(())
 }
 
 pub fn serve(options: &Start) -> Result<()> {
     let fabric = Fabric::start(&options.topology)?;
-    for index in 0..if options.nodes.is_empty() { 3 } else { options.nodes.len() } {
+    for index in 0..if options.nodes.is_empty() {
+        3
+    } else {
+        options.nodes.len()
+    } {
         let nodes = options.nodes.get(index).cloned().into_iter().collect();
-        adapters::add(&fabric, &Add { name: format!("sim{index}"), nodes, ..Add::default() })?;
+        adapters::add(
+            &fabric,
+            &Add {
+                name: format!("sim{index}"),
+                nodes,
+                ..Add::default()
+            },
+        )?;
     }
     // A daemon that was killed leaves its socket behind.
     let _ = fs::remove_file(SOCKET);
@@ -72,7 +89,9 @@ pub fn serve(options: &Start) -> Result<()> {
 
 fn answer(fabric: &Shared, mut stream: UnixStream) -> io::Result<()> {
     let request = io::read_to_string(&stream)?;
-    let Some((folder, arguments)) = request.split_once('\0') else { return Ok(()) };
+    let Some((folder, arguments)) = request.split_once('\0') else {
+        return Ok(());
+    };
     let command = Command::try_parse_from(arguments.split('\0'));
     let stop = matches!(command, Ok(Command::Stop));
     let result = command

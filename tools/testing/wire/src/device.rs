@@ -43,7 +43,11 @@ impl Device {
     }
 
     fn write(&self, kind: u16, port: u16, first: &[u8], rest: &[u8]) -> io::Result<()> {
-        let header = Header { kind, port, length: (first.len() + rest.len()) as u32 };
+        let header = Header {
+            kind,
+            port,
+            length: (first.len() + rest.len()) as u32,
+        };
         (&self.0).write_all(&[header.as_bytes(), first, rest].concat())
     }
 
@@ -83,8 +87,9 @@ impl Device {
             };
             while let Ok((header, tail)) = Header::read_from_prefix(rest) {
                 let body;
-                (body, rest) =
-                    tail.split_at_checked(header.length as usize).ok_or(ErrorKind::InvalidData)?;
+                (body, rest) = tail
+                    .split_at_checked(header.length as usize)
+                    .ok_or(ErrorKind::InvalidData)?;
                 match (header.kind, Envelope::read_from_prefix(body)) {
                     (message::PACKET, Ok((envelope, payload))) => {
                         handle(header.port, Sent::Packet(envelope, payload));

@@ -89,19 +89,29 @@ impl Fabric {
     }
 
     fn end(&self, host: usize) -> End {
-        End { host, name: self.hosts[host].name.clone() }
+        End {
+            host,
+            name: self.hosts[host].name.clone(),
+        }
     }
 
     /// The port that has a LID. One that is down may still remember the LID of another.
     pub fn owner(&self, lid: u16) -> Option<End> {
         let owners = (0..self.hosts.len()).filter(|&host| self.hosts[host].has_lid(lid));
-        owners.min_by_key(|&host| !self.hosts[host].is_active()).map(|host| self.end(host))
+        owners
+            .min_by_key(|&host| !self.hosts[host].is_active())
+            .map(|host| self.end(host))
     }
 
     /// Takes a packet that a host has sent.
     pub fn switch(&mut self, from: usize, envelope: Envelope, payload: &[u8]) {
-        let mut packet =
-            Packet { from: Some(self.end(from)), to: None, envelope, payload: payload.to_vec(), forged: false };
+        let mut packet = Packet {
+            from: Some(self.end(from)),
+            to: None,
+            envelope,
+            payload: payload.to_vec(),
+            forged: false,
+        };
         if !packet.is_multicast() {
             packet.to = self.owner(envelope.dlid);
         }
@@ -127,7 +137,12 @@ impl Fabric {
         result.err().unwrap_or("delivered")
     }
 
-    fn deliver_to(&self, from: Option<&Host>, to: &Host, packet: &Packet) -> Result<(), &'static str> {
+    fn deliver_to(
+        &self,
+        from: Option<&Host>,
+        to: &Host,
+        packet: &Packet,
+    ) -> Result<(), &'static str> {
         let mut envelope = packet.envelope;
         if !to.is_active() {
             return Err("receiver-down");
@@ -135,7 +150,8 @@ impl Fabric {
             return Err("no-route");
         } else if envelope.has_grh == 0 && to.plug.as_ref().is_some_and(|plug| plug.grh_required) {
             return Err("no-grh");
-        } else if envelope.has_grh != 0 && !packet.is_multicast() && !to.has_gid(envelope.grh.dgid) {
+        } else if envelope.has_grh != 0 && !packet.is_multicast() && !to.has_gid(envelope.grh.dgid)
+        {
             return Err("bad-dgid");
         }
         if self.faults.is_redirected(&envelope) {

@@ -95,7 +95,10 @@ impl Faults {
     }
 
     pub fn is_redirected(&self, envelope: &Envelope) -> bool {
-        self.redirections.contains(&Redirection { lid: envelope.dlid, qpn: envelope.dqpn })
+        self.redirections.contains(&Redirection {
+            lid: envelope.dlid,
+            qpn: envelope.dqpn,
+        })
     }
 
     /// The oldest fault that hits a packet.
@@ -105,20 +108,28 @@ impl Faults {
         let (scope, action) = self.active.iter_mut().find(|(scope, action)| {
             let applies = match action {
                 Action::Answer(_) => is_request,
-                Action::Redirect(target) => is_request && !(redirected && target.lid == packet.envelope.dlid),
+                Action::Redirect(target) => {
+                    is_request && !(redirected && target.lid == packet.envelope.dlid)
+                }
                 _ => true,
             };
             applies
                 && scope.remaining != Some(0)
                 && scope.filter.matches(packet)
-                && scope.percent.is_none_or(|percent| self.random.u8(..100) < percent)
+                && scope
+                    .percent
+                    .is_none_or(|percent| self.random.u8(..100) < percent)
         })?;
         scope.remaining = scope.remaining.map(|count| count - 1);
         Some((action.clone(), scope.filter.clone()))
     }
 
     fn postpone(&mut self, packet: Packet, by: Duration, behind: Option<Filter>) {
-        self.late.push(Late { packet, due: Instant::now() + by, behind });
+        self.late.push(Late {
+            packet,
+            due: Instant::now() + by,
+            behind,
+        });
         if let Some(timer) = &self.timer {
             timer.unpark();
         }
@@ -128,7 +139,11 @@ impl Faults {
 impl Fabric {
     pub fn send_through_faults(&mut self, mut packet: Packet) {
         self.follow_redirection(&mut packet);
-        let waits = |late: &Late| late.behind.as_ref().is_some_and(|next| next.matches(&packet));
+        let waits = |late: &Late| {
+            late.behind
+                .as_ref()
+                .is_some_and(|next| next.matches(&packet))
+        };
         if let Some(index) = self.faults.late.iter().position(waits) {
             self.deliver_and_log(packet);
             let earlier = self.faults.late.remove(index);
@@ -173,11 +188,16 @@ impl Fabric {
     }
 
     fn mangle(&mut self, original: &Packet, mangle: &Mangle) {
-        let mut packet = Packet { forged: true, ..original.clone() };
+        let mut packet = Packet {
+            forged: true,
+            ..original.clone()
+        };
         for (offset, bytes) in &mangle.patch {
             put(&mut packet.payload, (*offset).into(), &bytes.0);
         }
-        packet.payload.truncate(mangle.truncate.map_or(usize::MAX, usize::from));
+        packet
+            .payload
+            .truncate(mangle.truncate.map_or(usize::MAX, usize::from));
         packet.envelope.slid = mangle.slid.unwrap_or(packet.envelope.slid);
         match mangle.resize {
             Some(size) => self.start_transfer(Transfer::resized(packet, size)),
@@ -191,9 +211,16 @@ impl Fabric {
     /// Sends what is addressed to a redirection's target to the SM, and its replies from there.
     fn follow_redirection(&mut self, packet: &mut Packet) {
         let (tid, envelope) = (packet.field(TID), packet.envelope);
-        if let Some(from) = packet.from.as_ref().filter(|_| self.faults.is_redirected(&envelope)) {
+        if let Some(from) = packet
+            .from
+            .as_ref()
+            .filter(|_| self.faults.is_redirected(&envelope))
+        {
             packet.to = self.owner(self.hosts[from.host].configured.sm_lid);
-            let target = Redirection { lid: envelope.dlid, qpn: envelope.dqpn };
+            let target = Redirection {
+                lid: envelope.dlid,
+                qpn: envelope.dqpn,
+            };
             self.faults.redirected.insert((from.host, tid), target);
         } else if let Some(to) = packet.to.as_ref().filter(|_| packet.is_sa()) {
             if let Some(target) = self.faults.redirected.get(&(to.host, tid)) {
@@ -203,18 +230,29 @@ impl Fabric {
     }
 
     fn start_transfer(&mut self, mut transfer: Transfer) {
-        let Some(first) = transfer.advance(1).pop() else { return };
+        let Some(first) = transfer.advance(1).pop() else {
+            return;
+        };
         if let Some(to) = &first.to {
-            self.faults.transfers.insert((to.host, first.field(TID)), transfer);
+            self.faults
+                .transfers
+                .insert((to.host, first.field(TID)), transfer);
         }
         self.deliver_and_log(first);
     }
 
     /// Takes the acknowledgements of forged transfers, which the real SA knows nothing of.
     fn continue_transfer(&mut self, ack: &Packet) -> bool {
-        let from = ack.from.as_ref().filter(|_| ack.rmpp_type() == Some(RMPP_ACK));
-        let Some(key) = from.map(|from| (from.host, ack.field(TID))) else { return false };
-        let Some(mut transfer) = self.faults.transfers.remove(&key) else { return false };
+        let from = ack
+            .from
+            .as_ref()
+            .filter(|_| ack.rmpp_type() == Some(RMPP_ACK));
+        let Some(key) = from.map(|from| (from.host, ack.field(TID))) else {
+            return false;
+        };
+        let Some(mut transfer) = self.faults.transfers.remove(&key) else {
+            return false;
+        };
         self.log.record(ack.clone(), "answer");
         for segment in transfer.advance(ack.field(WINDOW) as usize) {
             self.deliver_and_log(segment);
@@ -229,8 +267,9 @@ impl Fabric {
     pub fn deliver_due(&mut self) -> Option<Instant> {
         let now = Instant::now();
         let due: Vec<_>;
-        (due, self.faults.late) =
-            mem::take(&mut self.faults.late).into_iter().partition(|late| late.due <= now);
+        (due, self.faults.late) = mem::take(&mut self.faults.late)
+            .into_iter()
+            .partition(|late| late.due <= now);
         for late in due {
             self.deliver(&late.packet);
         }
@@ -238,7 +277,9 @@ impl Fabric {
     }
 
     pub fn release(&mut self, reverse: bool) {
-        self.faults.active.retain(|(_, action)| !matches!(action, Action::Hold));
+        self.faults
+            .active
+            .retain(|(_, action)| !matches!(action, Action::Hold));
         let mut held = mem::take(&mut self.faults.held);
         if reverse {
             held.reverse();

@@ -4,7 +4,9 @@
 
 use crate::{
     cli::{number, PortName},
-    packet::{End, Packet, ATTRIBUTE, DELETE, GET, GET_MULTI, GET_TABLE, METHOD, REPORT, RESPONSE, SET},
+    packet::{
+        End, Packet, ATTRIBUTE, DELETE, GET, GET_MULTI, GET_TABLE, METHOD, REPORT, RESPONSE, SET,
+    },
 };
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
@@ -55,11 +57,16 @@ pub struct Filter {
 
 fn attribute(text: &str) -> Result<u16> {
     let named = ATTRIBUTES.iter().find(|attribute| attribute.0 == text);
-    named.map(|attribute| attribute.1).or(number(text).ok()).context("no such attribute")
+    named
+        .map(|attribute| attribute.1)
+        .or(number(text).ok())
+        .context("no such attribute")
 }
 
 fn method(text: &str) -> Result<u8> {
-    let (name, response) = text.strip_suffix("-resp").map_or((text, 0), |name| (name, RESPONSE));
+    let (name, response) = text
+        .strip_suffix("-resp")
+        .map_or((text, 0), |name| (name, RESPONSE));
     let method = match name {
         "get" => GET,
         "set" if response == 0 => SET,
@@ -75,7 +82,8 @@ fn method(text: &str) -> Result<u8> {
 impl Filter {
     pub fn matches(&self, packet: &Packet) -> bool {
         let at = |port: &Option<PortName>, end: &Option<End>| {
-            port.as_ref().is_none_or(|port| end.as_ref().is_some_and(|end| port.covers(&end.name)))
+            port.as_ref()
+                .is_none_or(|port| end.as_ref().is_some_and(|end| port.covers(&end.name)))
         };
         let mad = packet.is_mad();
         let kind = match self.kind {
@@ -86,9 +94,17 @@ impl Filter {
         };
         kind && at(&self.from, &packet.from)
             && at(&self.to, &packet.to)
-            && self.attr.is_none_or(|attr| mad && packet.field(ATTRIBUTE) == u64::from(attr))
-            && self.method.is_none_or(|method| mad && packet.byte(METHOD) == method)
-            && self.segment.is_none_or(|segment| packet.segment() == segment)
-            && self.gid.is_none_or(|gid| packet.payload.windows(16).any(|part| part == gid.octets()))
+            && self
+                .attr
+                .is_none_or(|attr| mad && packet.field(ATTRIBUTE) == u64::from(attr))
+            && self
+                .method
+                .is_none_or(|method| mad && packet.byte(METHOD) == method)
+            && self
+                .segment
+                .is_none_or(|segment| packet.segment() == segment)
+            && self
+                .gid
+                .is_none_or(|gid| packet.payload.windows(16).any(|part| part == gid.octets()))
     }
 }

@@ -18,24 +18,48 @@ const PATH_RECORD: u16 = 0x35;
 /// A packet back to the sender of `request`, with its MAD header and nothing else.
 fn reply(request: &Packet) -> Packet {
     let asked = request.envelope;
-    let mut envelope =
-        Envelope { dlid: asked.slid, slid: asked.dlid, dqpn: asked.sqpn, sqpn: asked.dqpn, ..asked };
+    let mut envelope = Envelope {
+        dlid: asked.slid,
+        slid: asked.dlid,
+        dqpn: asked.sqpn,
+        sqpn: asked.dqpn,
+        ..asked
+    };
     (envelope.grh.sgid, envelope.grh.dgid) = (asked.grh.dgid, asked.grh.sgid);
     let mut payload = request.payload.clone();
     payload.truncate(RECORDS);
     payload.resize(MAD_SIZE, 0);
     payload[RMPP].fill(0);
-    payload[METHOD] = RESPONSE | if payload[METHOD] == SET { GET } else { payload[METHOD] };
-    Packet { from: request.to.clone(), to: request.from.clone(), envelope, payload, forged: true }
+    payload[METHOD] = RESPONSE
+        | if payload[METHOD] == SET {
+            GET
+        } else {
+            payload[METHOD]
+        };
+    Packet {
+        from: request.to.clone(),
+        to: request.from.clone(),
+        envelope,
+        payload,
+        forged: true,
+    }
 }
 
 /// The reply to a request. For a table, its header and the records.
 pub fn answer(request: &Packet, answer: &Answer) -> (Packet, Option<Vec<u8>>) {
     let mut packet = reply(request);
     packet.envelope.slid = answer.slid.unwrap_or(packet.envelope.slid);
-    put(&mut packet.payload, STATUS.start, &answer.status.to_be_bytes());
+    put(
+        &mut packet.payload,
+        STATUS.start,
+        &answer.status.to_be_bytes(),
+    );
     if request.byte(METHOD) == GET_MULTI {
-        put(&mut packet.payload, ATTRIBUTE.start, &PATH_RECORD.to_be_bytes());
+        put(
+            &mut packet.payload,
+            ATTRIBUTE.start,
+            &PATH_RECORD.to_be_bytes(),
+        );
     }
     let record = match &answer.data {
         Some(data) => {
@@ -44,16 +68,31 @@ pub fn answer(request: &Packet, answer: &Answer) -> (Packet, Option<Vec<u8>>) {
             record
         }
         None => {
-            let known = ATTRIBUTES.iter().find(|known| u64::from(known.1) == request.field(ATTRIBUTE));
+            let known = ATTRIBUTES
+                .iter()
+                .find(|known| u64::from(known.1) == request.field(ATTRIBUTE));
             let size = known.map_or(SEGMENT_SIZE, |known| known.2);
-            (RECORDS..RECORDS + size).map(|offset| request.byte(offset)).collect()
+            (RECORDS..RECORDS + size)
+                .map(|offset| request.byte(offset))
+                .collect()
         }
     };
     let is_table = matches!(request.byte(METHOD), GET_TABLE | GET_MULTI) && answer.status == 0;
-    let words = if is_table && answer.records == 0 { 0 } else { record.len() as u16 / 8 };
-    put(&mut packet.payload, RECORD_WORDS.start, &words.to_be_bytes());
+    let words = if is_table && answer.records == 0 {
+        0
+    } else {
+        record.len() as u16 / 8
+    };
+    put(
+        &mut packet.payload,
+        RECORD_WORDS.start,
+        &words.to_be_bytes(),
+    );
     put(&mut packet.payload, RECORDS, &record);
-    (packet, is_table.then(|| record.repeat(answer.records.into())))
+    (
+        packet,
+        is_table.then(|| record.repeat(answer.records.into())),
+    )
 }
 
 pub fn redirection(request: &Packet, target: Redirection) -> Packet {
@@ -120,9 +159,19 @@ pub fn report(host: &Host, notice: &Notice, tid: u64) -> Result<Packet> {
         envelope.grh = Grh::new(0, 0, 0, MAD_SIZE);
         envelope.grh.dgid = port.gid(0).to_be_bytes();
         put(&mut envelope.grh.sgid, 0, &port.subnet_prefix.to_be_bytes());
-        put(&mut envelope.grh.sgid, 8, &crate::host::SA_GUID.to_be_bytes());
+        put(
+            &mut envelope.grh.sgid,
+            8,
+            &crate::host::SA_GUID.to_be_bytes(),
+        );
     }
-    Ok(Packet { from: None, to: None, envelope, payload: mad, forged: true })
+    Ok(Packet {
+        from: None,
+        to: None,
+        envelope,
+        payload: mad,
+        forged: true,
+    })
 }
 
 /// The sending side of an RMPP transfer. It sends no segment twice.
@@ -135,7 +184,11 @@ pub struct Transfer {
 impl Transfer {
     pub fn new(mut header: Packet, records: Vec<u8>) -> Self {
         header.payload.resize(RECORDS, 0);
-        Self { header, records, sent: 0 }
+        Self {
+            header,
+            records,
+            sent: 0,
+        }
     }
 
     /// A transfer of the packet's first record, repeated and cut to `size` bytes.
@@ -144,7 +197,9 @@ impl Transfer {
             0 => SEGMENT_SIZE,
             size => size,
         };
-        let records = (0..size).map(|offset| packet.byte(RECORDS + offset % record)).collect();
+        let records = (0..size)
+            .map(|offset| packet.byte(RECORDS + offset % record))
+            .collect();
         Self::new(packet, records)
     }
 
@@ -156,7 +211,9 @@ impl Transfer {
     pub fn advance(&mut self, window: usize) -> Vec<Packet> {
         let first = self.sent + 1;
         self.sent = window.min(self.segments()).max(self.sent);
-        (first..=self.sent).map(|number| self.segment(number)).collect()
+        (first..=self.sent)
+            .map(|number| self.segment(number))
+            .collect()
     }
 
     fn segment(&self, number: usize) -> Packet {
@@ -164,7 +221,11 @@ impl Transfer {
         const LAST: u8 = 4;
         // PayloadLength counts the SA header of each segment.
         const SA_HEADER: usize = RECORDS - RMPP.end;
-        let data = self.records.chunks(SEGMENT_SIZE).nth(number - 1).unwrap_or_default();
+        let data = self
+            .records
+            .chunks(SEGMENT_SIZE)
+            .nth(number - 1)
+            .unwrap_or_default();
         let whole = self.records.len() + SA_HEADER * self.segments();
         let (flags, length) = match (number == 1, number == self.segments()) {
             (true, true) => (FIRST | LAST, whole),

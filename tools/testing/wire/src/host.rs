@@ -63,7 +63,12 @@ pub struct Plug {
 
 impl Plug {
     pub fn new(device: Arc<Device>, gids: usize, grh_required: bool) -> Self {
-        Self { device, gids, grh_required, early_events: Some(Vec::new()) }
+        Self {
+            device,
+            gids,
+            grh_required,
+            early_events: Some(Vec::new()),
+        }
     }
 }
 
@@ -126,7 +131,10 @@ impl Host {
 
     pub fn registered(&mut self) -> Result<()> {
         let events = self.plug.as_mut().and_then(|plug| plug.early_events.take());
-        events.into_iter().flatten().try_for_each(|event| self.dispatch(event))
+        events
+            .into_iter()
+            .flatten()
+            .try_for_each(|event| self.dispatch(event))
     }
 
     pub fn unplug(&mut self) -> Result<()> {
@@ -145,7 +153,8 @@ impl Host {
         let mut info = self.client.ask(Request::PortInfo, &[])?;
         // ibsim also forgets the bit when a link comes back.
         if (be(&info, 20..24) as u32 & IS_SM != 0) != self.is_sm {
-            self.client.ask(Request::SetIsSm, u32::from(self.is_sm).as_bytes())?;
+            self.client
+                .ask(Request::SetIsSm, u32::from(self.is_sm).as_bytes())?;
             info = self.client.ask(Request::PortInfo, &[])?;
         }
         let port = &mut self.configured;
@@ -169,7 +178,13 @@ impl Host {
     }
 
     pub fn set_pkeys(&mut self, block: usize, data: &[u8]) {
-        for (pkey, bytes) in self.configured.pkeys.iter_mut().skip(block * 32).zip(data.chunks(2)) {
+        for (pkey, bytes) in self
+            .configured
+            .pkeys
+            .iter_mut()
+            .skip(block * 32)
+            .zip(data.chunks(2))
+        {
             *pkey = be(bytes, 0..2) as u16;
         }
     }
@@ -196,14 +211,22 @@ impl Host {
         new.sm_sl = change.sm_sl.unwrap_or(new.sm_sl);
         let was_active = self.is_active();
         let old = std::mem::replace(&mut self.port, new);
-        let (Some(plug), new) = (&self.plug, &self.port) else { return Ok(()) };
+        let (Some(plug), new) = (&self.plug, &self.port) else {
+            return Ok(());
+        };
         plug.device.set_port(self.name.number(), new)?;
         let changes = [
             (was_active && !self.is_active(), Event::PortError),
-            ((old.subnet_prefix, &old.guids) != (new.subnet_prefix, &new.guids), Event::GidChange),
+            (
+                (old.subnet_prefix, &old.guids) != (new.subnet_prefix, &new.guids),
+                Event::GidChange,
+            ),
             (old.pkeys != new.pkeys, Event::PkeyChange),
             ((old.lid, old.lmc) != (new.lid, new.lmc), Event::LidChange),
-            ((old.sm_lid, old.sm_sl) != (new.sm_lid, new.sm_sl), Event::SmChange),
+            (
+                (old.sm_lid, old.sm_sl) != (new.sm_lid, new.sm_sl),
+                Event::SmChange,
+            ),
             (!was_active && self.is_active(), Event::PortActive),
         ];
         let mut changes = changes.into_iter().filter(|change| events && change.0);
@@ -212,7 +235,10 @@ impl Host {
 
     pub fn dispatch(&mut self, event: Event) -> Result<()> {
         match &mut self.plug {
-            Some(Plug { early_events: Some(events), .. }) => events.push(event),
+            Some(Plug {
+                early_events: Some(events),
+                ..
+            }) => events.push(event),
             Some(plug) => plug.device.dispatch(self.name.number(), event)?,
             None => {}
         }
@@ -245,9 +271,13 @@ impl Host {
                 return Ok(());
             };
             match error.kind() {
-                ErrorKind::WouldBlock if envelope.dqpn <= 1 => thread::sleep(Duration::from_millis(1)),
+                ErrorKind::WouldBlock if envelope.dqpn <= 1 => {
+                    thread::sleep(Duration::from_millis(1))
+                }
                 ErrorKind::NotFound => return Err("no-qp"),
-                ErrorKind::PermissionDenied if error.raw_os_error() == Some(EPERM) => return Err("bad-pkey"),
+                ErrorKind::PermissionDenied if error.raw_os_error() == Some(EPERM) => {
+                    return Err("bad-pkey")
+                }
                 ErrorKind::PermissionDenied => return Err("bad-qkey"),
                 _ => break,
             }

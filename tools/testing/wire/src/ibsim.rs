@@ -33,14 +33,26 @@ impl Ibsim {
         // Left without its console, ibsim would spin for ever.
         let mut process = Command::new("setpriv")
             .args(["--pdeathsig", "KILL", "ibsim", "-s"])
-            .args([format!("-N{nodes}"), format!("-S{switches}"), format!("-P{ports}")])
+            .args([
+                format!("-N{nodes}"),
+                format!("-S{switches}"),
+                format!("-P{ports}"),
+            ])
             .arg(file)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
             .context("cannot run setpriv")?;
-        let (input, output) = process.stdin.take().zip(process.stdout.take()).context("no pipes")?;
-        let mut ibsim = Self { process, input, output: BufReader::new(output) };
+        let (input, output) = process
+            .stdin
+            .take()
+            .zip(process.stdout.take())
+            .context("no pipes")?;
+        let mut ibsim = Self {
+            process,
+            input,
+            output: BufReader::new(output),
+        };
         ibsim.read_to_prompt()?;
         // The first prompt comes before the sockets exist.
         ibsim.console("")?;
@@ -50,7 +62,10 @@ impl Ibsim {
     fn read_to_prompt(&mut self) -> Result<String> {
         let mut text = Vec::new();
         loop {
-            ensure!(self.output.read_until(b' ', &mut text)? > 0, "ibsim has ended");
+            ensure!(
+                self.output.read_until(b' ', &mut text)? > 0,
+                "ibsim has ended"
+            );
             if let Some(output) = text.strip_suffix(b"sim> ") {
                 return Ok(String::from_utf8_lossy(output).into_owned());
             }
@@ -58,12 +73,19 @@ impl Ibsim {
     }
 
     pub fn console(&mut self, line: &str) -> Result<String> {
-        ensure!(line.len() < 126 && !line.contains('\n'), "ibsim takes one line of 125 bytes");
+        ensure!(
+            line.len() < 126 && !line.contains('\n'),
+            "ibsim takes one line of 125 bytes"
+        );
         self.input.write_all(format!("{line}\n").as_bytes())?;
         let output = self.read_to_prompt()?;
         // Complaints are single lines, and have no other mark.
         let complains = output.starts_with("# ") && output.lines().count() == 1;
-        ensure!(!complains && !output.ends_with("unknown - skipped\n"), "ibsim: {}", output.trim());
+        ensure!(
+            !complains && !output.ends_with("unknown - skipped\n"),
+            "ibsim: {}",
+            output.trim()
+        );
         Ok(output)
     }
 
@@ -94,7 +116,13 @@ impl Smp {
     pub fn new(dlid: u16, mad: [u8; 256]) -> Self {
         // ibsim routes the response by the source LID, and puts in the host's own for 0.
         let slid = if dlid == PERMISSIVE_LID { dlid } else { 0 };
-        Self { dlid: dlid.into(), slid: slid.into(), length: 256.into(), mad, ..Self::new_zeroed() }
+        Self {
+            dlid: dlid.into(),
+            slid: slid.into(),
+            length: 256.into(),
+            mad,
+            ..Self::new_zeroed()
+        }
     }
 }
 
@@ -143,16 +171,28 @@ impl Client {
     pub fn connect(node: &str) -> Result<Self> {
         static NEXT: AtomicU32 = AtomicU32::new(1);
         let name = NEXT.fetch_add(1, Ordering::Relaxed);
-        ensure!(node.len() < 32, "ibsim cannot attach to a host with so long a name: {node}");
+        ensure!(
+            node.len() < 32,
+            "ibsim cannot attach to a host with so long a name: {node}"
+        );
         let control = UnixDatagram::bind_addr(&address(&format!("ctl{name}"))?)?;
         control.connect_addr(&address("ctl")?)?;
         control.set_read_timeout(Some(Duration::from_secs(60)))?;
         let packets = Listener(UnixDatagram::bind_addr(&address(&format!("in{name}"))?)?);
-        let mut client = Self { id: 0, control, packets };
+        let mut client = Self {
+            id: 0,
+            control,
+            packets,
+        };
         let info = [[name, 0, 0].as_bytes(), node.as_bytes()].concat();
-        let reply = client.ask(Request::Connect, &info).context("there can be 10 ports in all")?;
+        let reply = client
+            .ask(Request::Connect, &info)
+            .context("there can be 10 ports in all")?;
         client.id.as_mut_bytes().copy_from_slice(&reply[..4]);
-        client.packets.0.connect_addr(&address(&format!("out{}", client.id))?)?;
+        client
+            .packets
+            .0
+            .connect_addr(&address(&format!("out{}", client.id))?)?;
         Ok(client)
     }
 

@@ -31,7 +31,12 @@ pub struct Log {
 
 impl Log {
     pub fn new() -> Self {
-        Self { entries: Vec::new(), overflowed: false, start: Instant::now(), capture: None }
+        Self {
+            entries: Vec::new(),
+            overflowed: false,
+            start: Instant::now(),
+            capture: None,
+        }
     }
 
     pub fn record(&mut self, mut packet: Packet, fate: &'static str) {
@@ -40,10 +45,18 @@ impl Log {
         }
         self.overflowed |= self.entries.len() == CAPACITY;
         if !self.overflowed {
-            let (length, microseconds) = (packet.payload.len(), self.start.elapsed().as_micros() as u64);
+            let (length, microseconds) = (
+                packet.payload.len(),
+                self.start.elapsed().as_micros() as u64,
+            );
             packet.payload.truncate(MAD_SIZE);
             packet.payload.shrink_to_fit();
-            self.entries.push(Entry { packet, length, microseconds, fate });
+            self.entries.push(Entry {
+                packet,
+                length,
+                microseconds,
+                fate,
+            });
         }
     }
 
@@ -53,8 +66,14 @@ impl Log {
     }
 
     pub fn select<'a>(&'a self, filter: &'a Filter) -> Result<impl Iterator<Item = &'a Entry>> {
-        ensure!(!self.overflowed, "more than {CAPACITY} packets were sent since `wire clear`");
-        Ok(self.entries.iter().filter(|entry| filter.matches(&entry.packet)))
+        ensure!(
+            !self.overflowed,
+            "more than {CAPACITY} packets were sent since `wire clear`"
+        );
+        Ok(self
+            .entries
+            .iter()
+            .filter(|entry| filter.matches(&entry.packet)))
     }
 }
 

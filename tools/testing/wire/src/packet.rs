@@ -38,12 +38,20 @@ pub const RMPP_ACK: u8 = 2;
 
 /// A big-endian field, or 0 if it is cut off.
 pub fn be(bytes: &[u8], field: Range<usize>) -> u64 {
-    bytes.get(field).unwrap_or_default().iter().fold(0, |value, &byte| (value << 8) | u64::from(byte))
+    bytes
+        .get(field)
+        .unwrap_or_default()
+        .iter()
+        .fold(0, |value, &byte| (value << 8) | u64::from(byte))
 }
 
 /// Writes as much of `value` as fits.
 pub fn put(bytes: &mut [u8], offset: usize, value: &[u8]) {
-    bytes.iter_mut().skip(offset).zip(value).for_each(|(to, from)| *to = *from);
+    bytes
+        .iter_mut()
+        .skip(offset)
+        .zip(value)
+        .for_each(|(to, from)| *to = *from);
 }
 
 /// One end of a packet's way: the index of a host, and the port that was there at the time.

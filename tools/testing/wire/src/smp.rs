@@ -47,7 +47,12 @@ fn received_key(mad: &[u8]) -> u64 {
 }
 
 impl Fabric {
-    pub fn smp_from_adapter(&mut self, from: usize, envelope: &Envelope, payload: &[u8]) -> Result<()> {
+    pub fn smp_from_adapter(
+        &mut self,
+        from: usize,
+        envelope: &Envelope,
+        payload: &[u8],
+    ) -> Result<()> {
         let host = &mut self.hosts[from];
         let mut smp = Smp::new(envelope.dlid, payload.try_into()?);
         if smp.mad[METHOD] == TRAP_REPRESS {
@@ -74,7 +79,9 @@ impl Fabric {
             smps.remove(&sent_key(&smp.mad));
             return Ok(());
         } else if smp.mad[METHOD] & RESPONSE != 0 {
-            let Some(Pending(request)) = smps.remove(&sent_key(&smp.mad)) else { return Ok(()) };
+            let Some(Pending(request)) = smps.remove(&sent_key(&smp.mad)) else {
+                return Ok(());
+            };
             put(&mut smp.mad, TID.start, &request[TID]);
             smp.mad[HOP_POINTER] = directed.into();
             self.play_sma(to, &request, &mut smp)?;
@@ -87,7 +94,11 @@ impl Fabric {
         }
         let envelope = Envelope {
             dlid: smp.dlid.get(),
-            slid: if directed { PERMISSIVE_LID } else { smp.slid.get() },
+            slid: if directed {
+                PERMISSIVE_LID
+            } else {
+                smp.slid.get()
+            },
             ..Envelope::new_zeroed()
         };
         // An SMP that finds no receiver is lost, and its sender tries again.
@@ -98,7 +109,9 @@ impl Fabric {
     /// Completes ibsim's response from a host, and tells the host's adapter what a Set has changed.
     fn play_sma(&mut self, asker: usize, request: &[u8; 256], response: &mut Smp) -> Result<()> {
         let target = if request[CLASS] == DIRECTED_ROUTE {
-            let route = request[FIRST_HOP..].get(..request[HOP_COUNT].into()).unwrap_or_default();
+            let route = request[FIRST_HOP..]
+                .get(..request[HOP_COUNT].into())
+                .unwrap_or_default();
             let Some(end) = self.topology.host_at(&self.hosts[asker].node, route) else {
                 return Ok(());
             };
@@ -145,7 +158,7 @@ impl Fabric {
                     put(data, offset, &guid.to_be_bytes());
                 }
                 header[STATUS.start] &= RETURNING;
- header[STATUS.start + 1] = 0;
+                header[STATUS.start + 1] = 0;
                 host.publish(true)?;
             }
             _ => {}

@@ -27,7 +27,12 @@ pub struct Topology {
 
 /// The number in `[3]...`.
 fn bracketed(text: &str) -> Option<u8> {
-    text.trim_start().strip_prefix('[')?.split_once(']')?.0.parse().ok()
+    text.trim_start()
+        .strip_prefix('[')?
+        .split_once(']')?
+        .0
+        .parse()
+        .ok()
 }
 
 /// Splits at the first quoted name.
@@ -49,12 +54,22 @@ impl Topology {
         for (before, name, after) in text.lines().filter_map(quoted) {
             let mut words = before.split_whitespace();
             if let Some(kind @ ("Switch" | "Hca" | "Ca" | "Rt")) = words.next() {
-                let ports = words.next().and_then(|count| count.parse::<u8>().ok()).unwrap_or(0).into();
+                let ports = words
+                    .next()
+                    .and_then(|count| count.parse::<u8>().ok())
+                    .unwrap_or(0)
+                    .into();
                 this.indices.insert(name.to_owned(), this.nodes.len());
-                this.nodes.push(Node { name: name.to_owned(), is_switch: kind == "Switch", ports });
-            } else if let (Some(node), Some(port), Some(far_port)) =
-                (this.nodes.len().checked_sub(1), bracketed(before), bracketed(after))
-            {
+                this.nodes.push(Node {
+                    name: name.to_owned(),
+                    is_switch: kind == "Switch",
+                    ports,
+                });
+            } else if let (Some(node), Some(port), Some(far_port)) = (
+                this.nodes.len().checked_sub(1),
+                bracketed(before),
+                bracketed(after),
+            ) {
                 cables.push(((node, port), name, far_port));
             }
         }
@@ -85,7 +100,10 @@ impl Topology {
                     self.islands[node] = first;
                     // A host passes nothing on, and adapters use its port 1.
                     let uses = |end: &End| self.nodes[end.0].is_switch || end.1 == 1;
-                    let cables = self.cables.range(at(node)).filter(|(a, b)| uses(a) && uses(b));
+                    let cables = self
+                        .cables
+                        .range(at(node))
+                        .filter(|(a, b)| uses(a) && uses(b));
                     open.extend(cables.map(|(_, far)| far.0));
                 }
             }
@@ -98,19 +116,25 @@ impl Topology {
         let (node, port) = (*self.indices.get(name)?, bracketed(rest));
         let chosen = |cables: &BTreeMap<End, End>| -> Vec<(End, End)> {
             let all = cables.range(at(node)).map(|(near, far)| (*near, *far));
-            all.filter(|(near, _)| port.is_none_or(|port| port == near.1)).collect()
+            all.filter(|(near, _)| port.is_none_or(|port| port == near.1))
+                .collect()
         };
         let verb = verb.trim().to_lowercase();
         if "link".starts_with(&verb) {
             let (_, far, rest) = quoted(rest)?;
             self.connect((node, port?), (*self.indices.get(far)?, bracketed(rest)?));
         } else if "unlink".starts_with(&verb) || "clear".starts_with(&verb) {
-            for (from, to) in chosen(&self.cables).into_iter().flat_map(|(a, b)| [(a, b), (b, a)]) {
+            for (from, to) in chosen(&self.cables)
+                .into_iter()
+                .flat_map(|(a, b)| [(a, b), (b, a)])
+            {
                 self.cables.remove(&from);
                 self.pulled.insert(from, to);
             }
         } else if "relink".starts_with(&verb) {
-            chosen(&self.pulled).into_iter().for_each(|(near, far)| self.connect(near, far));
+            chosen(&self.pulled)
+                .into_iter()
+                .for_each(|(near, far)| self.connect(near, far));
         }
         self.find_islands();
         Some(())
@@ -124,7 +148,9 @@ impl Topology {
     }
 
     pub fn is_host(&self, name: &str) -> bool {
-        self.indices.get(name).is_some_and(|&node| !self.nodes[node].is_switch)
+        self.indices
+            .get(name)
+            .is_some_and(|&node| !self.nodes[node].is_switch)
     }
 
     pub fn connected(&self, a: &str, b: &str) -> bool {
@@ -136,7 +162,11 @@ impl Topology {
     pub fn unused_host(&self, used: &[&str]) -> Option<&String> {
         let switch = |name: &str| Some(self.cables.get(&(*self.indices.get(name)?, 1))?.0);
         let taken: HashSet<_> = used.iter().map(|name| switch(name)).collect();
-        let hosts = self.nodes.iter().filter(|node| !node.is_switch).map(|node| &node.name);
+        let hosts = self
+            .nodes
+            .iter()
+            .filter(|node| !node.is_switch)
+            .map(|node| &node.name);
         hosts
             .filter(|name| switch(name).is_some() && !used.contains(&name.as_str()))
             .min_by_key(|name| taken.contains(&switch(name)))
@@ -145,8 +175,9 @@ impl Topology {
     /// The host at the end of a directed route, and the port that the route enters it by.
     pub fn host_at(&self, from: &str, route: &[u8]) -> Option<(&str, u8)> {
         let start = (*self.indices.get(from)?, 1);
-        let (node, port) =
-            route.iter().try_fold(start, |end, &port| self.cables.get(&(end.0, port)).copied())?;
+        let (node, port) = route
+            .iter()
+            .try_fold(start, |end, &port| self.cables.get(&(end.0, port)).copied())?;
         (!self.nodes[node].is_switch).then_some((&self.nodes[node].name, port))
     }
 }

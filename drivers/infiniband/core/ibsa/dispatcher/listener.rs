@@ -33,12 +33,21 @@ pub(super) struct Listener {
 
 impl Listener {
     /// Returns none if the port is to do without notices.
-    pub(super) fn new(device: &Attached, link: rdma::Port<'_>, port: &Arc<Port>) -> Result<Option<Self>> {
+    pub(super) fn new(
+        device: &Attached,
+        link: rdma::Port<'_>,
+        port: &Arc<Port>,
+    ) -> Result<Option<Self>> {
         if !ffi::params::notices() || link.is_opa() {
             return Ok(None);
         }
         let gate = KBox::new(Gate::new(), GFP_KERNEL)?;
-        match Agent::new(device.clone(), link.number(), Some(Method::REPORT.0), port.clone()) {
+        match Agent::new(
+            device.clone(),
+            link.number(),
+            Some(Method::REPORT.0),
+            port.clone(),
+        ) {
             Ok(agent) => {
                 port.chores.lock().listen();
                 Ok(Some(Self { agent, gate }))
@@ -46,7 +55,10 @@ impl Listener {
             Err(EINVAL) => {
                 let name = link.device().name();
                 let name = CStr::from_bytes_until_nul(&name).unwrap_or_default();
-                pr_notice!("{name} port {}: another agent takes the SA's notices, so paths only expire\n", link.number());
+                pr_notice!(
+                    "{name} port {}: another agent takes the SA's notices, so paths only expire\n",
+                    link.number()
+                );
                 Ok(None)
             }
             Err(error) => Err(error),
@@ -98,7 +110,15 @@ impl Listener {
     fn acknowledge(&mut self, received: &Received, report: &Report) -> Result {
         let (peer, notice) = (self.agent.sender_of(received)?, report.notice.emit());
         let header = &report.acknowledgement().to_bytes();
-        self.agent.post(&peer, &Outgoing { header, data: notice.as_bytes(), timeout_ms: 0, tag: 0 })
+        self.agent.post(
+            &peer,
+            &Outgoing {
+                header,
+                data: notice.as_bytes(),
+                timeout_ms: 0,
+                tag: 0,
+            },
+        )
     }
 }
 

@@ -22,7 +22,10 @@ pub(super) struct Transport {
 
 impl Transport {
     pub(super) fn new(device: &Attached, link: rdma::Port<'_>, port: &Arc<Port>) -> Result<Self> {
-        Ok(Self { peer: None, agent: Agent::new(device.clone(), link.number(), None, port.clone())? })
+        Ok(Self {
+            peer: None,
+            agent: Agent::new(device.clone(), link.number(), None, port.clone())?,
+        })
     }
 
     /// Forgets what a port event has outdated.
@@ -35,8 +38,15 @@ impl Transport {
         let peer = match self.peer.take().filter(|(address, _)| *address == post.to) {
             Some((_, peer)) => peer,
             None => {
-                let attr = ah::make(at.link, &post.to.attributes(at.snapshot.base_gid), Source::Find(Kind::IB))?;
-                let pkey_index = at.link.pkey_index(post.to.pkey.0).ok_or(rdma::errno::ENOKEY)?;
+                let attr = ah::make(
+                    at.link,
+                    &post.to.attributes(at.snapshot.base_gid),
+                    Source::Find(Kind::IB),
+                )?;
+                let pkey_index = at
+                    .link
+                    .pkey_index(post.to.pkey.0)
+                    .ok_or(rdma::errno::ENOKEY)?;
                 self.agent.peer(&attr, post.to.qpn, pkey_index)?
             }
         };

@@ -32,7 +32,13 @@ fn path_of(record: &bindings::sa_path_rec) -> Result<Option<(Path, Kind)>> {
         match record.rec_type {
             bindings::SA_PATH_REC_TYPE_IB => {
                 let (dlid, slid) = (u16::from_be(ends.ib.dlid), u16::from_be(ends.ib.slid));
-                (Link::Ib { dlid: Lid(dlid), slid: Lid(slid) }, Kind::IB)
+                (
+                    Link::Ib {
+                        dlid: Lid(dlid),
+                        slid: Lid(slid),
+                    },
+                    Kind::IB,
+                )
             }
             bindings::SA_PATH_REC_TYPE_OPA => {
                 let (dlid, slid) = (u32::from_be(ends.opa.dlid), u32::from_be(ends.opa.slid));
@@ -43,7 +49,12 @@ fn path_of(record: &bindings::sa_path_rec) -> Result<Option<(Path, Kind)>> {
                     return Ok(None);
                 }
                 let v1 = record.rec_type == bindings::SA_PATH_REC_TYPE_ROCE_V1;
-                (Link::Ethernet { dmac: ends.roce.dmac }, if v1 { Kind::ROCE_V1 } else { Kind::ROCE_V2 })
+                (
+                    Link::Ethernet {
+                        dmac: ends.roce.dmac,
+                    },
+                    if v1 { Kind::ROCE_V1 } else { Kind::ROCE_V2 },
+                )
             }
             _ => return Err(EINVAL),
         }
@@ -55,7 +66,15 @@ fn path_of(record: &bindings::sa_path_rec) -> Result<Option<(Path, Kind)>> {
         hop_limit: record.hop_limit,
         traffic_class: record.traffic_class,
     };
-    Ok(Some((Path { link, sl: record.sl, rate: Rate(record.rate), grh }, kind)))
+    Ok(Some((
+        Path {
+            link,
+            sl: record.sl,
+            rate: Rate(record.rate),
+            grh,
+        },
+        kind,
+    )))
 }
 
 /// # Safety
@@ -71,17 +90,27 @@ pub(super) unsafe extern "C" fn ibsa_init_ah_attr_from_path(
 ) -> c_int {
     from_result(|| {
         // SAFETY: By the conventions. The caller owns the reference that the attributes get.
-        let (attr, port, record) = unsafe { (AhAttr::zero_at(ah_attr), link(device, port_num)?, argument(rec)?) };
+        let (attr, port, record) = unsafe {
+            (
+                AhAttr::zero_at(ah_attr),
+                link(device, port_num)?,
+                argument(rec)?,
+            )
+        };
         let given = NonNull::new(sgid_attr.cast_mut());
         // SAFETY: The caller holds a reference to the entry that it gives.
-        let given = given.map(|entry| unsafe { Entry::hold(port, entry) }).transpose()?;
+        let given = given
+            .map(|entry| unsafe { Entry::hold(port, entry) })
+            .transpose()?;
         match path_of(record)? {
             Some((path, kind)) => {
                 let source = given.map_or(Source::Find(kind), Source::Entry);
                 ah::fill(attr, port, &ah::attributes(port, &path), source)
             }
             // SAFETY: The arguments are those of the caller, whose contract is this function's.
-            None => to_result(unsafe { bindings::ib_init_ah_attr_from_path(device, port_num, rec, ah_attr, sgid_attr) }),
+            None => to_result(unsafe {
+                bindings::ib_init_ah_attr_from_path(device, port_num, rec, ah_attr, sgid_attr)
+            }),
         }
         .map(|()| 0)
     })
@@ -104,11 +133,22 @@ pub(super) unsafe extern "C" fn ibsa_init_ah_from_mcmember(
         let (port, member) = unsafe { (link(device, port_num)?, member_from_c(argument(rec)?)) };
         let source = match (port.is_ib(), port.is_roce()) {
             (true, _) => ah::find_source(port, member.port_gid, Kind(gid_type)),
-            (_, true) => Entry::find(port, member.port_gid.to_bytes(), Kind(gid_type), NetDevice::from_raw(ndev)),
+            (_, true) => Entry::find(
+                port,
+                member.port_gid.to_bytes(),
+                Kind(gid_type),
+                NetDevice::from_raw(ndev),
+            ),
             _ => Err(EINVAL),
         }?;
         // SAFETY: By the conventions. The caller owns the reference that the attributes get.
         let attr = unsafe { AhAttr::zero_at(ah_attr) };
-        ah::fill(attr, port, &Attributes::from_member(&member), Source::Entry(source)).map(|()| 0)
+        ah::fill(
+            attr,
+            port,
+            &Attributes::from_member(&member),
+            Source::Entry(source),
+        )
+        .map(|()| 0)
     })
 }

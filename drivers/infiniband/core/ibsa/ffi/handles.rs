@@ -19,7 +19,9 @@ use sa::{
 
 /// Allocates first, so that a call which fails has run no callback.
 fn boxed(start: impl FnOnce() -> Result<Handle>) -> *mut bindings::ibsa_handle {
-    let handle = KBox::new_uninit(NOIO).map_err(Error::from).and_then(|room| Ok(KBox::write(room, start()?)));
+    let handle = KBox::new_uninit(NOIO)
+        .map_err(Error::from)
+        .and_then(|room| Ok(KBox::write(room, start()?)));
     handle.map_or_else(Error::to_ptr, |handle| KBox::into_raw(handle).cast())
 }
 
@@ -50,7 +52,9 @@ pub(super) unsafe extern "C" fn ibsa_watch_path(
         let (sa, dest) = unsafe { (sa_of(device, port_num)?, argument(dest)?) };
         let (callback, context) = (callback.ok_or(EINVAL)?, Context(context));
         // SAFETY: By the conventions, until the handle is released.
-        sa.watch_path(&destination_from_c(dest)?, move |ah| unsafe { lend(ah, callback, context) })
+        sa.watch_path(&destination_from_c(dest)?, move |ah| unsafe {
+            lend(ah, callback, context)
+        })
     })
 }
 
@@ -91,7 +95,14 @@ pub(super) unsafe extern "C" fn ibsa_join(
     port_num: u32,
     rec: *const bindings::ib_sa_mcmember_rec,
     comp_mask: bindings::ib_sa_comp_mask,
-    callback: Option<unsafe extern "C" fn(c_int, *const bindings::ib_sa_mcmember_rec, *const bindings::ibsa_ah, *mut c_void)>,
+    callback: Option<
+        unsafe extern "C" fn(
+            c_int,
+            *const bindings::ib_sa_mcmember_rec,
+            *const bindings::ibsa_ah,
+            *mut c_void,
+        ),
+    >,
     context: *mut c_void,
 ) -> *mut bindings::ibsa_handle {
     boxed(|| {
@@ -100,9 +111,19 @@ pub(super) unsafe extern "C" fn ibsa_join(
         let (callback, context) = (callback.ok_or(EINVAL)?, Context(context));
         let join = Join::from_record(&member_from_c(record), Mask(u64::from_be(comp_mask)));
         sa.join(&join, move |news| {
-            let (group, ah) = (news.map(|news| member_to_c(news.0)), news.map(|news| ah_to_c(news.1)));
+            let (group, ah) = (
+                news.map(|news| member_to_c(news.0)),
+                news.map(|news| ah_to_c(news.1)),
+            );
             // SAFETY: By the conventions, until the handle is released.
-            unsafe { callback(status(&news), pointer_to(&group), pointer_to(&ah), context.get()) }
+            unsafe {
+                callback(
+                    status(&news),
+                    pointer_to(&group),
+                    pointer_to(&ah),
+                    context.get(),
+                )
+            }
         })
     })
 }

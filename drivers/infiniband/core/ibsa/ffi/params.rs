@@ -14,7 +14,11 @@ macro_rules! read {
 
 pub(crate) fn limits() -> Limits {
     let reply = (read!(reply_limit_kb) as usize).saturating_mul(1024);
-    Limits { window: read!(window), reply, ..Limits::DEFAULT }
+    Limits {
+        window: read!(window),
+        reply,
+        ..Limits::DEFAULT
+    }
 }
 
 #[inline(always)]

@@ -28,7 +28,9 @@ pub(super) fn path_from_c(record: &bindings::sa_path_rec) -> Result<PathRecord> 
     match record.rec_type {
         bindings::SA_PATH_REC_TYPE_IB => {}
         // SAFETY: Both records are ours, and of the types that the function takes.
-        bindings::SA_PATH_REC_TYPE_OPA => unsafe { bindings::rdma_helper_sa_convert_path_opa_to_ib(&mut ib, &mut { *record }) },
+        bindings::SA_PATH_REC_TYPE_OPA => unsafe {
+            bindings::rdma_helper_sa_convert_path_opa_to_ib(&mut ib, &mut { *record })
+        },
         _ => return Err(EINVAL),
     }
     // SAFETY: The function reads an IB record, and writes a PathRecord on the wire.

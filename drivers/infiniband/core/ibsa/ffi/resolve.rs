@@ -116,10 +116,20 @@ pub(super) unsafe extern "C" fn ibsa_resolve_ah_async(
         let deliver = move |at: Local<'_, '_>, resolution: Result<Resolution>| {
             let ah = resolution.and_then(|resolution| resolution.ah(at.link));
             // SAFETY: By the conventions.
-            callback.inspect(|&callback| unsafe { lend(ah.as_ref().map_err(|error| *error), callback, context) });
+            callback.inspect(|&callback| unsafe {
+                lend(ah.as_ref().map_err(|error| *error), callback, context)
+            });
         };
         // SAFETY: By the conventions.
-        unsafe { Call { client, timeout_ms, gfp_mask, query }.submit(&sa, resolve, deliver) }
+        unsafe {
+            Call {
+                client,
+                timeout_ms,
+                gfp_mask,
+                query,
+            }
+            .submit(&sa, resolve, deliver)
+        }
     })
 }
 
@@ -127,7 +137,11 @@ pub(super) unsafe extern "C" fn ibsa_resolve_ah_async(
 ///
 /// As `<rdma/ibsa.h>` says.
 #[no_mangle]
-pub(super) unsafe extern "C" fn ibsa_invalidate(device: *mut bindings::ib_device, port_num: u32, dest: *const bindings::ibsa_dest) -> c_int {
+pub(super) unsafe extern "C" fn ibsa_invalidate(
+    device: *mut bindings::ib_device,
+    port_num: u32,
+    dest: *const bindings::ibsa_dest,
+) -> c_int {
     from_result(|| {
         // SAFETY: By the conventions.
         let (sa, dest) = unsafe { (sa_of(device, port_num)?, optional(dest)?) };
@@ -148,6 +162,10 @@ pub(super) unsafe extern "C" fn ibsa_prefetch(
     from_result(|| {
         // SAFETY: By the conventions.
         let (sa, dest) = unsafe { (sa_of(device, port_num)?, optional(scope)?) };
-        sa.prefetch(&dest.map(|dest| dest.scope).unwrap_or_default(), millis(timeout_ms)).map(count)
+        sa.prefetch(
+            &dest.map(|dest| dest.scope).unwrap_or_default(),
+            millis(timeout_ms),
+        )
+        .map(count)
     })
 }

@@ -50,20 +50,45 @@ pub(super) unsafe extern "C" fn ibsa_multipath(
         // SAFETY: By the conventions, which cover the pointers in `want`.
         let (sa, want, sources, destinations, dest) = unsafe {
             let want = argument(want)?;
-            let ends = (gids(want.sgids, want.num_sgids)?, gids(want.dgids, want.num_dgids)?);
-            (sa_of(device, port_num)?, want, ends.0, ends.1, optional(want.scope)?)
+            let ends = (
+                gids(want.sgids, want.num_sgids)?,
+                gids(want.dgids, want.num_dgids)?,
+            );
+            (
+                sa_of(device, port_num)?,
+                want,
+                ends.0,
+                ends.1,
+                optional(want.scope)?,
+            )
         };
         let each = each.ok_or(EINVAL)?;
-        let (scope, force_grh) = dest.map(|dest| (dest.scope, dest.force_grh)).unwrap_or_default();
-        let choice = if want.failover { Choice::Failover } else { Choice::Each(want.max_paths) };
-        for found in sa.multipath(&sources, &destinations, scope, choice, force_grh, millis(timeout_ms))? {
+        let (scope, force_grh) = dest
+            .map(|dest| (dest.scope, dest.force_grh))
+            .unwrap_or_default();
+        let choice = if want.failover {
+            Choice::Failover
+        } else {
+            Choice::Each(want.max_paths)
+        };
+        for found in sa.multipath(
+            &sources,
+            &destinations,
+            scope,
+            choice,
+            force_grh,
+            millis(timeout_ms),
+        )? {
             let ah = found.ah(&sa).ok();
             let raw_ah = ah.as_ref().map(ah_to_c);
             let path = bindings::ibsa_path {
                 sgid_pos: found.source as c_uint,
                 dgid_pos: found.destination as c_uint,
                 status: status(&found.path),
-                rec: found.path.map(|path| path_to_c(&path, false)).unwrap_or_default(),
+                rec: found
+                    .path
+                    .map(|path| path_to_c(&path, false))
+                    .unwrap_or_default(),
                 ah: raw_ah.as_ref().map_or(ptr::null(), ptr::from_ref),
             };
             // SAFETY: By the conventions, and `ah` keeps the reference in the attributes.
@@ -86,7 +111,10 @@ pub(super) unsafe extern "C" fn ibsa_alias_add(
 ) -> c_int {
     from_result(|| {
         // SAFETY: By the conventions.
-        let (sa, gid) = (unsafe { sa_of(device, port_num) }?, NonNull::new(gid).ok_or(EINVAL)?);
+        let (sa, gid) = (
+            unsafe { sa_of(device, port_num) }?,
+            NonNull::new(gid).ok_or(EINVAL)?,
+        );
         let (index, alias) = sa.alias_add(Guid(u64::from_be(guid)), millis(timeout_ms))?;
         // SAFETY: By the conventions.
         unsafe { gid.write(gid_to_c(alias)) };
@@ -98,11 +126,17 @@ pub(super) unsafe extern "C" fn ibsa_alias_add(
 ///
 /// As `<rdma/ibsa.h>` says.
 #[no_mangle]
-pub(super) unsafe extern "C" fn ibsa_alias_del(device: *mut bindings::ib_device, port_num: u32, guid: u64, timeout_ms: c_ulong) -> c_int {
+pub(super) unsafe extern "C" fn ibsa_alias_del(
+    device: *mut bindings::ib_device,
+    port_num: u32,
+    guid: u64,
+    timeout_ms: c_ulong,
+) -> c_int {
     from_result(|| {
         // SAFETY: By the conventions.
         let sa = unsafe { sa_of(device, port_num) }?;
-        sa.alias_delete(Guid(u64::from_be(guid)), millis(timeout_ms)).map(|()| 0)
+        sa.alias_delete(Guid(u64::from_be(guid)), millis(timeout_ms))
+            .map(|()| 0)
     })
 }
 
@@ -110,15 +144,26 @@ pub(super) unsafe extern "C" fn ibsa_alias_del(device: *mut bindings::ib_device,
 ///
 /// As `<rdma/ibsa.h>` says.
 #[no_mangle]
-pub(super) unsafe extern "C" fn ibsa_alias_list(device: *mut bindings::ib_device, port_num: u32, gids: *mut bindings::ib_gid, max: c_uint) -> c_int {
+pub(super) unsafe extern "C" fn ibsa_alias_list(
+    device: *mut bindings::ib_device,
+    port_num: u32,
+    gids: *mut bindings::ib_gid,
+    max: c_uint,
+) -> c_int {
     from_result(|| {
         // SAFETY: By the conventions.
         let sa = unsafe { sa_of(device, port_num) }?;
-        let (prefix, room) = (sa.snapshot().base_gid.prefix, if gids.is_null() { 0 } else { max as usize });
+        let (prefix, room) = (
+            sa.snapshot().base_gid.prefix,
+            if gids.is_null() { 0 } else { max as usize },
+        );
         let copied = sa.aliases().enumerate().inspect(|&(index, (alias, _))| {
             if index < room {
                 // SAFETY: By the conventions, there is room for `max` of them.
-                unsafe { gids.add(index).write(gid_to_c(Gid::new(prefix, alias.guid))) };
+                unsafe {
+                    gids.add(index)
+                        .write(gid_to_c(Gid::new(prefix, alias.guid)))
+                };
             }
         });
         Ok(count(copied.count()))
@@ -139,7 +184,10 @@ pub(super) unsafe extern "C" fn ibsa_lookup(
     from_result(|| {
         // SAFETY: By the conventions.
         let (port, dest) = unsafe { (link(device, port_num)?, argument(dest)?) };
-        let (address, identity) = (destination_from_c(dest)?.address, NonNull::new(identity).ok_or(EINVAL)?);
+        let (address, identity) = (
+            destination_from_c(dest)?.address,
+            NonNull::new(identity).ok_or(EINVAL)?,
+        );
         let found = match timeout_ms {
             0 => cached_identity(port, address),
             _ => Sa::of(port)?.lookup(address, millis(timeout_ms)),
@@ -162,7 +210,15 @@ pub(super) unsafe extern "C" fn ibsa_lookup(
 ///
 /// As `<rdma/ibsa.h>` says.
 #[no_mangle]
-pub(super) unsafe extern "C" fn ibsa_lookup_prefetch(device: *mut bindings::ib_device, port_num: u32, timeout_ms: c_ulong) -> c_int {
+pub(super) unsafe extern "C" fn ibsa_lookup_prefetch(
+    device: *mut bindings::ib_device,
+    port_num: u32,
+    timeout_ms: c_ulong,
+) -> c_int {
     // SAFETY: By the conventions.
-    from_result(|| unsafe { sa_of(device, port_num) }?.lookup_prefetch(millis(timeout_ms)).map(count))
+    from_result(|| {
+        unsafe { sa_of(device, port_num) }?
+            .lookup_prefetch(millis(timeout_ms))
+            .map(count)
+    })
 }

@@ -11,16 +11,45 @@ use sa::{
 };
 
 pub(crate) fn request(link: rdma::Port<'_>, post: &Post) {
-    let Post { tid, to, request, timeout, attempt } = post;
-    let (device, method, attribute) = (link.device().as_raw(), request.method(), request.attribute());
+    let Post {
+        tid,
+        to,
+        request,
+        timeout,
+        attempt,
+    } = post;
+    let (device, method, attribute) = (
+        link.device().as_raw(),
+        request.method(),
+        request.attribute(),
+    );
     // SAFETY: The device is there.
-    unsafe { bindings::ibsa_trace_request(device, link.number(), *tid, method.0, attribute.0, to.lid.0, timeout.0, *attempt) }
+    unsafe {
+        bindings::ibsa_trace_request(
+            device,
+            link.number(),
+            *tid,
+            method.0,
+            attribute.0,
+            to.lid.0,
+            timeout.0,
+            *attempt,
+        )
+    }
 }
 
 pub(crate) fn reply(link: rdma::Port<'_>, tid: u32, error: Option<sa::Error>, elapsed_us: u32) {
     let error = error.map_or(0, |error| errno::of(error).to_errno());
     // SAFETY: The device is there.
-    unsafe { bindings::ibsa_trace_reply(link.device().as_raw(), link.number(), tid, error, elapsed_us) }
+    unsafe {
+        bindings::ibsa_trace_reply(
+            link.device().as_raw(),
+            link.number(),
+            tid,
+            error,
+            elapsed_us,
+        )
+    }
 }
 
 /// Costs a hit nothing while it is off.
@@ -29,14 +58,31 @@ pub(crate) fn hit(link: rdma::Port<'_>, entry: &Entry, stale: bool) {
     #[cold]
     #[inline(never)]
     fn record(link: rdma::Port<'_>, entry: &Entry, stale: bool) {
-        let dgid = entry.answer().map_or(entry.question().summary().dgid, |path| path.dgid).to_bytes();
+        let dgid = entry
+            .answer()
+            .map_or(entry.question().summary().dgid, |path| path.dgid)
+            .to_bytes();
         // SAFETY: The device is there, and the GID has 16 bytes.
-        unsafe { bindings::ibsa_trace_hit(link.device().as_raw(), link.number(), dgid.as_ptr(), entry.dlid().0, stale) }
+        unsafe {
+            bindings::ibsa_trace_hit(
+                link.device().as_raw(),
+                link.number(),
+                dgid.as_ptr(),
+                entry.dlid().0,
+                stale,
+            )
+        }
     }
 
     #[cfg(CONFIG_TRACEPOINTS)]
     // SAFETY: The path names a tracepoint, whose `key` is a static key that starts out false.
-    let on = unsafe { kernel::jump_label::static_branch_unlikely!(bindings::__tracepoint_ibsa_hit, bindings::tracepoint, key) };
+    let on = unsafe {
+        kernel::jump_label::static_branch_unlikely!(
+            bindings::__tracepoint_ibsa_hit,
+            bindings::tracepoint,
+            key
+        )
+    };
     #[cfg(not(CONFIG_TRACEPOINTS))]
     let on = false;
     if on {
@@ -48,7 +94,14 @@ pub(crate) fn miss(link: rdma::Port<'_>, question: &Question) {
     let asked = question.summary();
     let dgid = asked.dgid.to_bytes();
     // SAFETY: The device is there, and the GID has 16 bytes.
-    unsafe { bindings::ibsa_trace_miss(link.device().as_raw(), link.number(), dgid.as_ptr(), asked.dlid.0) }
+    unsafe {
+        bindings::ibsa_trace_miss(
+            link.device().as_raw(),
+            link.number(),
+            dgid.as_ptr(),
+            asked.dlid.0,
+        )
+    }
 }
 
 pub(crate) fn invalidate(link: rdma::Port<'_>, address: Option<Address>, count: usize) {
@@ -59,5 +112,7 @@ pub(crate) fn invalidate(link: rdma::Port<'_>, address: Option<Address>, count: 
     };
     let (device, dgid) = (link.device().as_raw(), dgid.to_bytes());
     // SAFETY: The device is there, and the GID has 16 bytes.
-    unsafe { bindings::ibsa_trace_invalidate(device, link.number(), dgid.as_ptr(), dlid.0, count as u32) }
+    unsafe {
+        bindings::ibsa_trace_invalidate(device, link.number(), dgid.as_ptr(), dlid.0, count as u32)
+    }
 }

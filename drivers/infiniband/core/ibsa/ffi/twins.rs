@@ -63,13 +63,17 @@ impl Call {
         conversation: C,
         callback: impl FnOnce(Local<'_, '_>, Result<C::Answer>) + Send + 'static,
     ) -> Result<c_int> {
-        let (client, query) = NonNull::new(self.client).zip(NonNull::new(self.query)).ok_or(EINVAL)?;
+        let (client, query) = NonNull::new(self.client)
+            .zip(NonNull::new(self.query))
+            .ok_or(EINVAL)?;
         // SAFETY: By the contract, the client has a use already.
         unsafe { bindings::rdma_helper_sa_client_get(client.as_ptr()) };
         let client = ClientUse(client);
         // SAFETY: By the contract. What is stored is a name, and never followed as a pointer.
-        let mut store = |id: QueryId| unsafe { query.write(ptr::without_provenance_mut(id.0 as usize)) };
-        let terms = Terms::new(millis(self.timeout_ms), from_gfp(self.gfp_mask)).announcing(&mut store);
+        let mut store =
+            |id: QueryId| unsafe { query.write(ptr::without_provenance_mut(id.0 as usize)) };
+        let terms =
+            Terms::new(millis(self.timeout_ms), from_gfp(self.gfp_mask)).announcing(&mut store);
         let submitted = sa.submit(conversation, terms, move |at, answer| {
             callback(at, answer.map_err(errno::of));
             drop(client);
@@ -100,11 +104,17 @@ pub(super) unsafe extern "C" fn ibsa_path_rec_get(
         if sa.link.is_opa() {
             // SAFETY: The port has an SA, and the caller's contract is this function's.
             return Ok(unsafe {
-                bindings::ib_sa_path_rec_get(client, device, port_num, rec, comp_mask, timeout_ms, gfp_mask, callback, context, query)
+                bindings::ib_sa_path_rec_get(
+                    client, device, port_num, rec, comp_mask, timeout_ms, gfp_mask, callback,
+                    context, query,
+                )
             });
         }
         let question = PathGet::new(&path_from_c(record)?, Mask(u64::from_be(comp_mask)));
-        let (opa, context) = (record.rec_type == bindings::SA_PATH_REC_TYPE_OPA, Context(context));
+        let (opa, context) = (
+            record.rec_type == bindings::SA_PATH_REC_TYPE_OPA,
+            Context(context),
+        );
         let deliver = move |_: Local<'_, '_>, path: Result<_>| {
             let mut own = path.map(|path| path_to_c(&path, opa));
             let (status, paths) = (status(&own), own.is_ok().into());
@@ -113,7 +123,15 @@ pub(super) unsafe extern "C" fn ibsa_path_rec_get(
             callback.inspect(|callback| unsafe { callback(status, own, paths, context.get()) });
         };
         // SAFETY: By the conventions.
-        unsafe { Call { client, timeout_ms, gfp_mask, query }.submit(&sa, question, deliver) }
+        unsafe {
+            Call {
+                client,
+                timeout_ms,
+                gfp_mask,
+                query,
+            }
+            .submit(&sa, question, deliver)
+        }
     })
 }
 
@@ -126,7 +144,9 @@ fn services(records: Records) -> Result<KVVec<bindings::sa_service_rec>> {
         unsafe { bindings::ib_sa_unpack_service(wire.as_mut_ptr().cast(), &mut service) };
         services.push(service, NOWAIT)?;
     }
-    (!services.is_empty()).then_some(services).ok_or(rdma::errno::ENODATA)
+    (!services.is_empty())
+        .then_some(services)
+        .ok_or(rdma::errno::ENODATA)
 }
 
 /// # Safety
@@ -141,7 +161,9 @@ pub(super) unsafe extern "C" fn ibsa_service_rec_get(
     comp_mask: bindings::ib_sa_comp_mask,
     timeout_ms: c_ulong,
     gfp_mask: bindings::gfp_t,
-    callback: Option<unsafe extern "C" fn(c_int, *mut bindings::sa_service_rec, c_uint, *mut c_void)>,
+    callback: Option<
+        unsafe extern "C" fn(c_int, *mut bindings::sa_service_rec, c_uint, *mut c_void),
+    >,
     context: *mut c_void,
     query: *mut *mut bindings::ib_sa_query,
 ) -> c_int {
@@ -151,7 +173,10 @@ pub(super) unsafe extern "C" fn ibsa_service_rec_get(
         if sa.link.is_opa() {
             // SAFETY: The port has an SA, and the caller's contract is this function's.
             return Ok(unsafe {
-                bindings::ib_sa_service_rec_get(client, device, port_num, rec, comp_mask, timeout_ms, gfp_mask, callback, context, query)
+                bindings::ib_sa_service_rec_get(
+                    client, device, port_num, rec, comp_mask, timeout_ms, gfp_mask, callback,
+                    context, query,
+                )
             });
         }
         let (mut wire, mask) = ([0u8; SERVICE_RECORD_LEN], Mask(u64::from_be(comp_mask)));
@@ -162,12 +187,24 @@ pub(super) unsafe extern "C" fn ibsa_service_rec_get(
         let deliver = move |_: Local<'_, '_>, records: Result<Records>| {
             let mut own = records.and_then(services);
             let status = status(&own);
-            let (first, len) = own.as_mut().map_or((ptr::null_mut(), 0), |all| (all.as_mut_ptr(), all.len()));
+            let (first, len) = own
+                .as_mut()
+                .map_or((ptr::null_mut(), 0), |all| (all.as_mut_ptr(), all.len()));
             // SAFETY: By the conventions, and the records outlast the call.
-            callback.inspect(|callback| unsafe { callback(status, first, count(len) as c_uint, context.get()) });
+            callback.inspect(|callback| unsafe {
+                callback(status, first, count(len) as c_uint, context.get())
+            });
         };
         // SAFETY: By the conventions.
-        unsafe { Call { client, timeout_ms, gfp_mask, query }.submit(&sa, Exchange(request.ok_or(EINVAL)?), deliver) }
+        unsafe {
+            Call {
+                client,
+                timeout_ms,
+                gfp_mask,
+                query,
+            }
+            .submit(&sa, Exchange(request.ok_or(EINVAL)?), deliver)
+        }
     })
 }
 
@@ -179,7 +216,11 @@ fn guid_info(records: Records) -> Result<bindings::ib_sa_guidinfo_rec> {
     let reply = records.reply().map_err(errno::of)?;
     let wire = reply.wire_records().next().and_then(<[u8]>::first_chunk);
     // SAFETY: The struct is integers, for which any bytes are valid.
-    Ok(unsafe { core::mem::transmute::<GuidInfoWire, bindings::ib_sa_guidinfo_rec>(*wire.ok_or(rdma::errno::EBADMSG)?) })
+    Ok(unsafe {
+        core::mem::transmute::<GuidInfoWire, bindings::ib_sa_guidinfo_rec>(
+            *wire.ok_or(rdma::errno::EBADMSG)?,
+        )
+    })
 }
 
 /// # Safety
@@ -201,14 +242,27 @@ pub(super) unsafe extern "C" fn ibsa_guid_info_rec_query(
 ) -> c_int {
     from_result(|| {
         // SAFETY: By the conventions.
-        let (sa, wire) = unsafe { (Sa::of(link(device, port_num)?)?, argument(rec.cast::<GuidInfoWire>())?) };
+        let (sa, wire) = unsafe {
+            (
+                Sa::of(link(device, port_num)?)?,
+                argument(rec.cast::<GuidInfoWire>())?,
+            )
+        };
         if sa.link.is_opa() {
             // SAFETY: The port has an SA, and the caller's contract is this function's.
             return Ok(unsafe {
-                bindings::ib_sa_guid_info_rec_query(client, device, port_num, rec, comp_mask, method, timeout_ms, gfp_mask, callback, context, query)
+                bindings::ib_sa_guid_info_rec_query(
+                    client, device, port_num, rec, comp_mask, method, timeout_ms, gfp_mask,
+                    callback, context, query,
+                )
             });
         }
-        let request = Request::from_wire(Method(method), Attribute::GUID_INFO_RECORD, wire, Mask(u64::from_be(comp_mask)));
+        let request = Request::from_wire(
+            Method(method),
+            Attribute::GUID_INFO_RECORD,
+            wire,
+            Mask(u64::from_be(comp_mask)),
+        );
         let known = [Method::GET, Method::SET, Method::DELETE].contains(&Method(method));
         let (request, context) = (request.filter(|_| known).ok_or(EINVAL)?, Context(context));
         let deliver = move |_: Local<'_, '_>, records: Result<Records>| {
@@ -219,7 +273,15 @@ pub(super) unsafe extern "C" fn ibsa_guid_info_rec_query(
             callback.inspect(|callback| unsafe { callback(status, own, context.get()) });
         };
         // SAFETY: By the conventions.
-        unsafe { Call { client, timeout_ms, gfp_mask, query }.submit(&sa, Exchange(request), deliver) }
+        unsafe {
+            Call {
+                client,
+                timeout_ms,
+                gfp_mask,
+                query,
+            }
+            .submit(&sa, Exchange(request), deliver)
+        }
     })
 }
 

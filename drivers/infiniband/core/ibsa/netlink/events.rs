@@ -15,11 +15,13 @@ use sa::{
 fn send(link: rdma::Port<'_>, event: u32, details: impl FnOnce(&mut Message<'_>) -> Result) {
     // It fails when nobody listens, and a listener learns of an overrun from its socket.
     let _ = registry::with(|registry| {
-        registry.family.notify(link.device(), uapi::IBSA_CMD_EVENT_NTF, |message| {
-            put_port(message, link)?;
-            message.put(uapi::IBSA_A_EVENT, &(event as u8))?;
-            details(message)
-        })
+        registry
+            .family
+            .notify(link.device(), uapi::IBSA_CMD_EVENT_NTF, |message| {
+                put_port(message, link)?;
+                message.put(uapi::IBSA_A_EVENT, &(event as u8))?;
+                details(message)
+            })
     });
 }
 
@@ -36,7 +38,9 @@ pub(crate) fn port_event(link: rdma::Port<'_>, event: Event) {
 }
 
 pub(crate) fn notice(link: rdma::Port<'_>, notice: &Notice) {
-    send(link, uapi::IBSA_EVENT_NOTICE, |message| message.put(uapi::IBSA_A_NOTICE, &notice.emit()));
+    send(link, uapi::IBSA_EVENT_NOTICE, |message| {
+        message.put(uapi::IBSA_A_NOTICE, &notice.emit())
+    });
 }
 
 pub(crate) fn invalidation(link: rdma::Port<'_>, address: Option<Address>, count: usize) {

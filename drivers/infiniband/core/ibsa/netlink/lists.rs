@@ -3,13 +3,7 @@
 //! Dumps of what the module knows. None holds up an adapter's removal between two messages.
 
 use super::arguments::{self, put_error, put_gid, put_port};
-use crate::{
-    errno, ffi,
-    paths::Slot,
-    port::Sa,
-    registry,
-    standing::Label,
-};
+use crate::{errno, ffi, paths::Slot, port::Sa, registry, standing::Label};
 use kernel::{prelude::*, sync::atomic::Relaxed};
 use rdma::{
     genl::{Dump, Message, Refusal, Request},
@@ -33,8 +27,15 @@ pub(super) fn ports(_: &Request<'_>) -> Started {
 }
 
 impl Dump for Ports {
-    fn fill(&self, request: &Request<'_>, position: usize, message: &mut Message<'_>) -> Result<Option<usize>> {
-        let Some((position, listing)) = registry::search(position, |listing| request.may_use(&listing.device)) else {
+    fn fill(
+        &self,
+        request: &Request<'_>,
+        position: usize,
+        message: &mut Message<'_>,
+    ) -> Result<Option<usize>> {
+        let Some((position, listing)) =
+            registry::search(position, |listing| request.may_use(&listing.device))
+        else {
             return Ok(None);
         };
         describe_port(&listing.sa()?, message)?;
@@ -99,7 +100,12 @@ impl OfPort {
 }
 
 impl Dump for OfPort {
-    fn fill(&self, request: &Request<'_>, position: usize, message: &mut Message<'_>) -> Result<Option<usize>> {
+    fn fill(
+        &self,
+        request: &Request<'_>,
+        position: usize,
+        message: &mut Message<'_>,
+    ) -> Result<Option<usize>> {
         let listing = arguments::port(request).map_err(|refusal| refusal.0)?;
         Ok(self.0(&listing.sa()?, position, message)?.and_then(|position| position.checked_add(1)))
     }
@@ -110,7 +116,9 @@ pub(super) fn cache(request: &Request<'_>) -> Started {
         let (view, guard) = (sa.with(|at| at.view()), rcu::read_lock());
         let mut slots = sa.port.paths.table.read(&guard).iter_from(position);
         let found = slots.find(|(_, slot)| slot.entry.freshness(&view) != Freshness::Dead);
-        found.map(|(position, slot)| describe_entry(slot, &view, message).map(|()| position)).transpose()
+        found
+            .map(|(position, slot)| describe_entry(slot, &view, message).map(|()| position))
+            .transpose()
     })
     .start(request)
 }
@@ -120,11 +128,27 @@ fn describe_entry(slot: &Slot, view: &View, message: &mut Message<'_>) -> Result
     let (asked, mask) = (entry.question().summary(), entry.question().mask());
     let fields: [(_, _, &[u8]); 6] = [
         (PathRecord::DGID, uapi::IBSA_A_DGID, &asked.dgid.to_bytes()),
-        (PathRecord::DLID, uapi::IBSA_A_DLID, &asked.dlid.0.to_ne_bytes()),
+        (
+            PathRecord::DLID,
+            uapi::IBSA_A_DLID,
+            &asked.dlid.0.to_ne_bytes(),
+        ),
         (PathRecord::SGID, uapi::IBSA_A_SGID, &asked.sgid.to_bytes()),
-        (PathRecord::PKEY, uapi::IBSA_A_PKEY, &asked.pkey.0.to_ne_bytes()),
-        (PathRecord::SERVICE_ID, uapi::IBSA_A_SERVICE_ID, &asked.service_id.to_ne_bytes()),
-        (PathRecord::QOS_CLASS, uapi::IBSA_A_QOS_CLASS, &asked.qos_class.to_ne_bytes()),
+        (
+            PathRecord::PKEY,
+            uapi::IBSA_A_PKEY,
+            &asked.pkey.0.to_ne_bytes(),
+        ),
+        (
+            PathRecord::SERVICE_ID,
+            uapi::IBSA_A_SERVICE_ID,
+            &asked.service_id.to_ne_bytes(),
+        ),
+        (
+            PathRecord::QOS_CLASS,
+            uapi::IBSA_A_QOS_CLASS,
+            &asked.qos_class.to_ne_bytes(),
+        ),
     ];
     for (_, id, value) in fields.into_iter().filter(|(field, ..)| mask.has(*field)) {
         message.put(id, value)?;
@@ -133,7 +157,10 @@ fn describe_entry(slot: &Slot, view: &View, message: &mut Message<'_>) -> Result
         Ok(path) => message.put(uapi::IBSA_A_PATH, &path.emit())?,
         Err(error) => put_error(message, errno::of(error))?,
     }
-    message.put_flag(uapi::IBSA_A_STALE, entry.freshness(view) == Freshness::Stale)?;
+    message.put_flag(
+        uapi::IBSA_A_STALE,
+        entry.freshness(view) == Freshness::Stale,
+    )?;
     message.put(uapi::IBSA_A_AGE_MS, &entry.stamp.age(view.now).0)?;
     message.put(uapi::IBSA_A_HITS, &slot.hits.load(Relaxed))
 }
@@ -160,10 +187,17 @@ pub(super) fn memberships(request: &Request<'_>) -> Started {
 
 pub(super) fn aliases(request: &Request<'_>) -> Started {
     OfPort(|sa, position, message| {
-        let Some((alias, restoring)) = sa.aliases().find(|(alias, _)| usize::from(alias.index) >= position) else {
+        let Some((alias, restoring)) = sa
+            .aliases()
+            .find(|(alias, _)| usize::from(alias.index) >= position)
+        else {
             return Ok(None);
         };
-        put_gid(message, uapi::IBSA_A_GID, Gid::new(sa.snapshot().base_gid.prefix, alias.guid))?;
+        put_gid(
+            message,
+            uapi::IBSA_A_GID,
+            Gid::new(sa.snapshot().base_gid.prefix, alias.guid),
+        )?;
         message.put(uapi::IBSA_A_SGID_INDEX, &alias.index)?;
         message.put_flag(uapi::IBSA_A_RESTORING, restoring)?;
         Ok(Some(alias.index.into()))

@@ -2,14 +2,10 @@
 
 //! The requests that reach the fabric or change state. A signal interrupts their wait.
 
-use super::arguments::{self, destination, flag, invalid, put_count, put_error, put_gid, scope, timeout};
-use crate::{
-    ah::Ah,
-    errno,
-    exchange::Records,
-    multipath::FoundPath,
-    resolve::Resolve,
+use super::arguments::{
+    self, destination, flag, invalid, put_count, put_error, put_gid, scope, timeout,
 };
+use crate::{ah::Ah, errno, exchange::Records, multipath::FoundPath, resolve::Resolve};
 use kernel::prelude::*;
 use rdma::genl::{Dump, Message, Refusal, Request};
 use rdma_bindings as uapi;
@@ -25,7 +21,9 @@ type Served = Result<(), Refusal>;
 
 pub(super) fn path(request: &Request<'_>, reply: &mut Message<'_>) -> Served {
     let resolve = Resolve::new(&destination(request)?)?.path_only();
-    let resolution = arguments::port(request)?.sa()?.wait(resolve, timeout(request)?)?;
+    let resolution = arguments::port(request)?
+        .sa()?
+        .wait(resolve, timeout(request)?)?;
     reply.put(uapi::IBSA_A_PATH, &resolution.path.emit())?;
     Ok(reply.put_flag(uapi::IBSA_A_STALE, resolution.stale)?)
 }
@@ -41,9 +39,26 @@ struct AhSummary {
 }
 
 impl AhSummary {
-    fn new(Ah { attr, pkey_index, stale, .. }: Ah<'_>) -> Self {
-        let (lid, sgid_index) = (attr.lid().unwrap_or_default(), attr.grh().map(|(index, _)| index));
-        Self { lid, sl: attr.sl(), rate: attr.rate(), pkey_index, sgid_index, stale }
+    fn new(
+        Ah {
+            attr,
+            pkey_index,
+            stale,
+            ..
+        }: Ah<'_>,
+    ) -> Self {
+        let (lid, sgid_index) = (
+            attr.lid().unwrap_or_default(),
+            attr.grh().map(|(index, _)| index),
+        );
+        Self {
+            lid,
+            sl: attr.sl(),
+            rate: attr.rate(),
+            pkey_index,
+            sgid_index,
+            stale,
+        }
     }
 
     fn put(&self, message: &mut Message<'_>) -> Result {
@@ -54,7 +69,8 @@ impl AhSummary {
         message.put(uapi::IBSA_A_RATE, &self.rate)?;
         message.put(uapi::IBSA_A_PKEY_INDEX, &self.pkey_index)?;
         message.put_flag(uapi::IBSA_A_GRH, self.sgid_index.is_some())?;
-        self.sgid_index.map_or(Ok(()), |index| message.put(uapi::IBSA_A_SGID_INDEX, &index))
+        self.sgid_index
+            .map_or(Ok(()), |index| message.put(uapi::IBSA_A_SGID_INDEX, &index))
     }
 }
 
@@ -68,12 +84,16 @@ pub(super) fn ah(request: &Request<'_>, reply: &mut Message<'_>) -> Served {
 }
 
 pub(super) fn flush(request: &Request<'_>, reply: &mut Message<'_>) -> Served {
-    let count = arguments::port(request)?.sa()?.invalidate(arguments::address(request)?)?;
+    let count = arguments::port(request)?
+        .sa()?
+        .invalidate(arguments::address(request)?)?;
     Ok(put_count(reply, count)?)
 }
 
 pub(super) fn prefetch(request: &Request<'_>, reply: &mut Message<'_>) -> Served {
-    let count = arguments::port(request)?.sa()?.prefetch(&scope(request)?, timeout(request)?)?;
+    let count = arguments::port(request)?
+        .sa()?
+        .prefetch(&scope(request)?, timeout(request)?)?;
     Ok(put_count(reply, count)?)
 }
 
@@ -83,7 +103,9 @@ fn gids(request: &Request<'_>, id: u32) -> Result<KVVec<Gid>, Refusal> {
         gids.push(Gid::from_bytes(*gid), GFP_KERNEL)?;
         rest = more;
     }
-    rest.is_empty().then_some(gids).ok_or(invalid(c"a list of GIDs ends within one"))
+    rest.is_empty()
+        .then_some(gids)
+        .ok_or(invalid(c"a list of GIDs ends within one"))
 }
 
 struct Paths {
@@ -95,14 +117,36 @@ struct Paths {
 pub(super) fn multipath(request: &Request<'_>) -> Result<KBox<dyn Dump>, Refusal> {
     let (listing, scope) = (arguments::port(request)?, scope(request)?);
     let sa = listing.sa()?;
-    let (mut sources, destinations) = (gids(request, uapi::IBSA_A_SOURCES)?, gids(request, uapi::IBSA_A_DESTINATIONS)?);
+    let (mut sources, destinations) = (
+        gids(request, uapi::IBSA_A_SOURCES)?,
+        gids(request, uapi::IBSA_A_DESTINATIONS)?,
+    );
     if sources.is_empty() {
         sources.push(scope.source.unwrap_or(sa.snapshot().base_gid), GFP_KERNEL)?;
     }
-    let most = request.get::<u32>(uapi::IBSA_A_COUNT)?.unwrap_or(0).try_into().unwrap_or(u8::MAX);
-    let choice = if flag(request, uapi::IBSA_A_FAILOVER) { Choice::Failover } else { Choice::Each(most) };
-    let paths = match sa.multipath(&sources, &destinations, scope, choice, flag(request, uapi::IBSA_A_GRH), timeout(request)?) {
-        Err(EINVAL) => return Err(invalid(c"there are no destinations, or too many pairs or paths")),
+    let most = request
+        .get::<u32>(uapi::IBSA_A_COUNT)?
+        .unwrap_or(0)
+        .try_into()
+        .unwrap_or(u8::MAX);
+    let choice = if flag(request, uapi::IBSA_A_FAILOVER) {
+        Choice::Failover
+    } else {
+        Choice::Each(most)
+    };
+    let paths = match sa.multipath(
+        &sources,
+        &destinations,
+        scope,
+        choice,
+        flag(request, uapi::IBSA_A_GRH),
+        timeout(request)?,
+    ) {
+        Err(EINVAL) => {
+            return Err(invalid(
+                c"there are no destinations, or too many pairs or paths",
+            ))
+        }
         paths => paths?,
     };
     let mut found = KVVec::with_capacity(paths.len(), GFP_KERNEL)?;
@@ -110,27 +154,51 @@ pub(super) fn multipath(request: &Request<'_>) -> Result<KBox<dyn Dump>, Refusal
         let summary = path.ah(&sa).ok().map(AhSummary::new);
         found.push((path, summary), GFP_KERNEL)?;
     }
-    Ok(KBox::new(Paths { sources, destinations, found }, GFP_KERNEL)?)
+    Ok(KBox::new(
+        Paths {
+            sources,
+            destinations,
+            found,
+        },
+        GFP_KERNEL,
+    )?)
 }
 
 impl Dump for Paths {
-    fn fill(&self, _: &Request<'_>, position: usize, message: &mut Message<'_>) -> Result<Option<usize>> {
+    fn fill(
+        &self,
+        _: &Request<'_>,
+        position: usize,
+        message: &mut Message<'_>,
+    ) -> Result<Option<usize>> {
         let Some((found, summary)) = self.found.get(position) else {
             return Ok(None);
         };
-        put_gid(message, uapi::IBSA_A_SGID, *self.sources.get(found.source).ok_or(EINVAL)?)?;
-        put_gid(message, uapi::IBSA_A_DGID, *self.destinations.get(found.destination).ok_or(EINVAL)?)?;
+        put_gid(
+            message,
+            uapi::IBSA_A_SGID,
+            *self.sources.get(found.source).ok_or(EINVAL)?,
+        )?;
+        put_gid(
+            message,
+            uapi::IBSA_A_DGID,
+            *self.destinations.get(found.destination).ok_or(EINVAL)?,
+        )?;
         match found.path {
             Ok(path) => message.put(uapi::IBSA_A_PATH, &path.emit())?,
             Err(error) => put_error(message, error)?,
         }
-        summary.iter().try_for_each(|summary| summary.put(message))?;
+        summary
+            .iter()
+            .try_for_each(|summary| summary.put(message))?;
         Ok(position.checked_add(1))
     }
 }
 
 pub(super) fn join(request: &Request<'_>, reply: &mut Message<'_>) -> Served {
-    let record = request.bytes(uapi::IBSA_A_MEMBER).and_then(McMemberRecord::read);
+    let record = request
+        .bytes(uapi::IBSA_A_MEMBER)
+        .and_then(McMemberRecord::read);
     let record = record.ok_or(invalid(c"the request needs a whole MCMemberRecord"))?;
     let join = Join::from_record(&record, Mask(request.get(uapi::IBSA_A_MASK)?.unwrap_or(0)));
     join.validate().map_err(|fault| {
@@ -143,29 +211,40 @@ pub(super) fn join(request: &Request<'_>, reply: &mut Message<'_>) -> Served {
             InvalidJoin::Mask => c"the mask asks for a proxy join, or has unknown bits",
         })
     })?;
-    let group = arguments::port(request)?.sa()?.join_and_hold(&join, timeout(request)?)?;
+    let group = arguments::port(request)?
+        .sa()?
+        .join_and_hold(&join, timeout(request)?)?;
     Ok(reply.put(uapi::IBSA_A_MEMBER, &group.emit())?)
 }
 
 pub(super) fn leave(request: &Request<'_>, _: &mut Message<'_>) -> Served {
-    let mgid = arguments::gid(request, uapi::IBSA_A_GID)?.ok_or(invalid(c"the request needs an MGID"))?;
+    let mgid =
+        arguments::gid(request, uapi::IBSA_A_GID)?.ok_or(invalid(c"the request needs an MGID"))?;
     Ok(arguments::port(request)?.sa()?.leave(mgid)?)
 }
 
 pub(super) fn alias_add(request: &Request<'_>, reply: &mut Message<'_>) -> Served {
     let guid = Guid(request.get(uapi::IBSA_A_GUID)?.unwrap_or(0));
-    let (index, gid) = arguments::port(request)?.sa()?.alias_add(guid, timeout(request)?)?;
+    let (index, gid) = arguments::port(request)?
+        .sa()?
+        .alias_add(guid, timeout(request)?)?;
     put_gid(reply, uapi::IBSA_A_GID, gid)?;
     Ok(reply.put(uapi::IBSA_A_SGID_INDEX, &index)?)
 }
 
 pub(super) fn alias_delete(request: &Request<'_>, _: &mut Message<'_>) -> Served {
-    let guid = request.get(uapi::IBSA_A_GUID)?.ok_or(invalid(c"the request needs a GUID"))?;
-    Ok(arguments::port(request)?.sa()?.alias_delete(Guid(guid), timeout(request)?)?)
+    let guid = request
+        .get(uapi::IBSA_A_GUID)?
+        .ok_or(invalid(c"the request needs a GUID"))?;
+    Ok(arguments::port(request)?
+        .sa()?
+        .alias_delete(Guid(guid), timeout(request)?)?)
 }
 
 pub(super) fn lookup(request: &Request<'_>, reply: &mut Message<'_>) -> Served {
-    let found = arguments::port(request)?.sa()?.lookup(destination(request)?.address, timeout(request)?)?;
+    let found = arguments::port(request)?
+        .sa()?
+        .lookup(destination(request)?.address, timeout(request)?)?;
     put_gid(reply, uapi::IBSA_A_GID, found.gid)?;
     reply.put(uapi::IBSA_A_LID, &u32::from(found.base_lid.0))?;
     reply.put(uapi::IBSA_A_LMC, &found.lmc.get())?;
@@ -174,21 +253,45 @@ pub(super) fn lookup(request: &Request<'_>, reply: &mut Message<'_>) -> Served {
 }
 
 pub(super) fn lookup_prefetch(request: &Request<'_>, reply: &mut Message<'_>) -> Served {
-    let count = arguments::port(request)?.sa()?.lookup_prefetch(timeout(request)?)?;
+    let count = arguments::port(request)?
+        .sa()?
+        .lookup_prefetch(timeout(request)?)?;
     Ok(put_count(reply, count)?)
 }
 
 pub(super) fn table(request: &Request<'_>) -> Result<KBox<dyn Dump>, Refusal> {
-    let attribute = request.get(uapi::IBSA_A_ATTRIBUTE)?.ok_or(invalid(c"the request needs an attribute ID"))?;
-    let (like, mask) = (request.bytes(uapi::IBSA_A_RECORD).unwrap_or_default(), request.get(uapi::IBSA_A_MASK)?);
-    let question = mad::Request::from_wire(Method::GET_TABLE, Attribute(attribute), like, Mask(mask.unwrap_or(0)));
-    let records = arguments::port(request)?.sa()?.request_wait(question.ok_or(EINVAL)?, timeout(request)?)?;
+    let attribute = request
+        .get(uapi::IBSA_A_ATTRIBUTE)?
+        .ok_or(invalid(c"the request needs an attribute ID"))?;
+    let (like, mask) = (
+        request.bytes(uapi::IBSA_A_RECORD).unwrap_or_default(),
+        request.get(uapi::IBSA_A_MASK)?,
+    );
+    let question = mad::Request::from_wire(
+        Method::GET_TABLE,
+        Attribute(attribute),
+        like,
+        Mask(mask.unwrap_or(0)),
+    );
+    let records = arguments::port(request)?
+        .sa()?
+        .request_wait(question.ok_or(EINVAL)?, timeout(request)?)?;
     Ok(KBox::new(records, GFP_KERNEL)?)
 }
 
 impl Dump for Records {
-    fn fill(&self, _: &Request<'_>, position: usize, message: &mut Message<'_>) -> Result<Option<usize>> {
-        let Some(record) = self.reply().map_err(errno::of)?.wire_records().nth(position) else {
+    fn fill(
+        &self,
+        _: &Request<'_>,
+        position: usize,
+        message: &mut Message<'_>,
+    ) -> Result<Option<usize>> {
+        let Some(record) = self
+            .reply()
+            .map_err(errno::of)?
+            .wire_records()
+            .nth(position)
+        else {
             return Ok(None);
         };
         message.put(uapi::IBSA_A_RECORD, record)?;

@@ -45,21 +45,38 @@ impl Membership {
     fn start(&self, at: Local<'_, '_>) -> Result<multicast::Join, Setback> {
         at.snapshot.sa().map_err(|_| Setback::PortDown)?;
         let known = multicast::known_group(at.link, self.join.mgid().to_bytes());
-        let (record, mask) = self.join.request(at.snapshot.base_gid, known.as_ref().map(member_from_c).as_ref())?;
+        let (record, mask) = self.join.request(
+            at.snapshot.base_gid,
+            known.as_ref().map(member_from_c).as_ref(),
+        )?;
         find_source(at.link, record.port_gid, Kind::IB).map_err(|_| Setback::UnknownSource)?;
-        multicast::Join::new(&self.device, at.link.number(), member_to_c(&record), mask.0, self.stirrer.clone())
-            .map_err(errno::to_setback)
+        multicast::Join::new(
+            &self.device,
+            at.link.number(),
+            member_to_c(&record),
+            mask.0,
+            self.stirrer.clone(),
+        )
+        .map_err(errno::to_setback)
     }
 
     /// Tells the owner of the group, if it will do.
-    fn enter(&mut self, at: Local<'_, '_>, group: McMemberRecord) -> Result<McMemberRecord, Setback> {
+    fn enter(
+        &mut self,
+        at: Local<'_, '_>,
+        group: McMemberRecord,
+    ) -> Result<McMemberRecord, Setback> {
         self.join.accepts(&group)?;
         if group.port_gid.guid != self.join.source_or(at.snapshot.base_gid).guid {
             return Err(Setback::SourceInUse);
         }
         let ah = Ah {
-            pkey_index: at.link.pkey_index(group.pkey.0).ok_or(Setback::WrongPartition)?,
-            attr: ah_from_member(at.link, &group, Source::Find(Kind::IB)).map_err(|_| Setback::UnknownSource)?,
+            pkey_index: at
+                .link
+                .pkey_index(group.pkey.0)
+                .ok_or(Setback::WrongPartition)?,
+            attr: ah_from_member(at.link, &group, Source::Find(Kind::IB))
+                .map_err(|_| Setback::UnknownSource)?,
             mtu: group.mtu,
             packet_lifetime: group.packet_lifetime,
             stale: false,
@@ -86,13 +103,23 @@ impl Standing for Membership {
             self.rejoin.port_changed(now());
         }
         if let Some(news) = self.attempt.as_ref().and_then(multicast::Join::take_news) {
-            let entered = news.map_err(errno::to_setback).and_then(|group| self.enter(at, member_from_c(&group)));
-            *label = Label::Membership { mgid, state: entered.map_err(|setback| self.fail(setback)) };
+            let entered = news
+                .map_err(errno::to_setback)
+                .and_then(|group| self.enter(at, member_from_c(&group)));
+            *label = Label::Membership {
+                mgid,
+                state: entered.map_err(|setback| self.fail(setback)),
+            };
         }
         if self.rejoin.begin(now()) {
             match self.start(at) {
                 Ok(attempt) => self.attempt = Some(attempt),
-                Err(setback) => *label = Label::Membership { mgid, state: Err(self.fail(setback)) },
+                Err(setback) => {
+                    *label = Label::Membership {
+                        mgid,
+                        state: Err(self.fail(setback)),
+                    }
+                }
             }
         }
         self.rejoin.deadline()
@@ -108,7 +135,11 @@ impl Sa<'_> {
     ///
     /// `callback` gets the group and its attributes after each join, and otherwise why the port is
     /// no member for now. Joining is tried again, with backoff, after all but `ENODEV`.
-    pub fn join(&self, join: &Join, callback: impl FnMut(Result<(&McMemberRecord, &Ah<'_>)>) + Send + 'static) -> Result<Handle> {
+    pub fn join(
+        &self,
+        join: &Join,
+        callback: impl FnMut(Result<(&McMemberRecord, &Ah<'_>)>) + Send + 'static,
+    ) -> Result<Handle> {
         self.join_boxed(join, KBox::new(callback, NOIO)?)
     }
 
@@ -125,7 +156,10 @@ impl Sa<'_> {
             device: listed.ok_or(ENODEV)?.1.device,
             callback,
         };
-        let label = Label::Membership { mgid: join.mgid(), state: Err(rdma::errno::EINPROGRESS) };
+        let label = Label::Membership {
+            mgid: join.mgid(),
+            state: Err(rdma::errno::EINPROGRESS),
+        };
         self.enrol(KBox::new(membership, NOIO)?, label)
     }
 
@@ -142,7 +176,11 @@ impl Sa<'_> {
             drop(entries);
             return Err(EEXIST);
         }
-        if let Some(entry) = handle.key.take().and_then(|key| entries.by_key.get_mut(&key)) {
+        if let Some(entry) = handle
+            .key
+            .take()
+            .and_then(|key| entries.by_key.get_mut(&key))
+        {
             entry.held = true;
         }
         Ok(group)
@@ -158,6 +196,9 @@ impl Sa<'_> {
 impl super::Entries {
     fn held(&self, group: Gid) -> Option<u64> {
         let mut held = self.by_key.iter().filter(|(_, entry)| entry.held);
-        held.find(|(_, entry)| matches!(entry.label, Label::Membership { mgid, .. } if mgid == group)).map(|(key, _)| *key)
+        held.find(
+            |(_, entry)| matches!(entry.label, Label::Membership { mgid, .. } if mgid == group),
+        )
+        .map(|(key, _)| *key)
     }
 }

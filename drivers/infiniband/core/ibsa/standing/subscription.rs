@@ -15,7 +15,8 @@ struct Subscription<F> {
 
 impl<F: FnMut(Result<&Notice>) + Send> Standing for Subscription<F> {
     fn hear(&mut self, notice: Result<&Notice>) {
-        let wanted = |notice: &Notice| notice.is_generic && [notice.trap, Trap::ANY].contains(&self.trap);
+        let wanted =
+            |notice: &Notice| notice.is_generic && [notice.trap, Trap::ANY].contains(&self.trap);
         if notice.map_or(true, wanted) {
             (self.callback)(notice);
         }
@@ -31,7 +32,11 @@ impl Sa<'_> {
     /// again after the SA has forgotten. May sleep.
     ///
     /// `callback` gets `EOVERFLOW` if notices were dropped, and `ENODEV` last.
-    pub fn subscribe(&self, trap: Trap, callback: impl FnMut(Result<&Notice>) + Send + 'static) -> Result<Handle> {
+    pub fn subscribe(
+        &self,
+        trap: Trap,
+        callback: impl FnMut(Result<&Notice>) + Send + 'static,
+    ) -> Result<Handle> {
         let subscription = KBox::new(Subscription { trap, callback }, NOIO)?;
         let mut chores = self.port.chores.lock();
         if !chores.listens {

@@ -32,10 +32,14 @@ struct Watch {
 impl Watch {
     fn ask(&self, at: Local<'_, '_>) -> Result<QueryId> {
         let mailbox = self.mailbox.clone();
-        at.sa().submit(self.resolve.clone(), Terms::new(BACKGROUND_TIMEOUT, NOWAIT), move |at, answer| {
-            mailbox.put(answer.map_err(errno::of));
-            at.port.stir();
-        })
+        at.sa().submit(
+            self.resolve.clone(),
+            Terms::new(BACKGROUND_TIMEOUT, NOWAIT),
+            move |at, answer| {
+                mailbox.put(answer.map_err(errno::of));
+                at.port.stir();
+            },
+        )
     }
 
     fn take(&mut self, at: Local<'_, '_>, answer: Result<Resolution>) {
@@ -43,7 +47,9 @@ impl Watch {
         let ah = ah.as_ref().map_err(|error| *error);
         // Often enough to find the entry aging, and to see a change that another caller brought in.
         let view = at.view();
-        let good_for = ah.is_ok_and(|ah| !ah.stale).then(|| view.lifetimes.path.percent(6));
+        let good_for = ah
+            .is_ok_and(|ah| !ah.stale)
+            .then(|| view.lifetimes.path.percent(6));
         self.poll.finish(good_for, view.now);
 
         let news = ah.and_then(|ah| Ok((answer?, ah.pkey_index)));
@@ -87,7 +93,11 @@ impl Sa<'_> {
     /// Keeps a destination resolved. May sleep.
     ///
     /// `callback` gets the first result, each that differs from the one before, and `ENODEV` last.
-    pub fn watch_path(&self, destination: &Destination, callback: impl FnMut(Result<&Ah<'_>>) + Send + 'static) -> Result<Handle> {
+    pub fn watch_path(
+        &self,
+        destination: &Destination,
+        callback: impl FnMut(Result<&Ah<'_>>) + Send + 'static,
+    ) -> Result<Handle> {
         self.watch_boxed(destination, KBox::new(callback, NOIO)?)
     }
 
