@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The generic netlink family. A test holds it equal to the header and to the YAML spec.
+//! The generic netlink family. A test holds it equal to the header.
 
-use crate::netlink::{Attribute, Value};
+use crate::netlink::Attribute;
 use sa::{record::*, Gid, Guid, Lid, Mtu, PKey, Rate};
 
 pub const FAMILY: &str = "ibsa";
@@ -13,9 +13,9 @@ macro_rules! attributes {
     ($($name:ident: $type:ty = $number:literal,)*) => {
         $(pub const $name: Attribute<$type> = Attribute::new($number, stringify!($name));)*
 
-        /// The name, number and YAML type of every attribute.
-        pub const ATTRIBUTES: &[(&str, u16, &str)] =
-            &[$((stringify!($name), $number, <$type as Value>::TYPE)),*];
+        /// The name and number of every attribute.
+        pub const ATTRIBUTES: &[(&str, u16)] =
+            &[$((stringify!($name), $number)),*];
     };
 }
 

@@ -5,6 +5,7 @@
 mod ah;
 mod alias;
 mod cache;
+mod damage;
 mod engine;
 mod fabric;
 mod heap;
@@ -16,3 +17,5 @@ mod parsers;
 mod port_records;
 mod properties;
 mod records;
+mod route;
+mod upkeep;

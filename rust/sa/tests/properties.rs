@@ -2,21 +2,10 @@
 
 //! Each parser on noise, and on valid input that is damaged in a few places.
 
-use crate::{fabric::path_to, lookup::node, parsers};
-use proptest::{collection::vec, prelude::*, sample::Index, test_runner::RngSeed};
+use crate::{damage::damaged, fabric::path_to, lookup::node, parsers};
+use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use sa::record::Record;
 use zerocopy::IntoBytes;
-
-fn damaged(valid: Vec<u8>) -> impl Strategy<Value = Vec<u8>> {
-    (vec(any::<(Index, u8)>(), 0..6), any::<Option<Index>>()).prop_map(move |(patches, cut)| {
-        let mut bytes = valid.clone();
-        for (index, byte) in patches {
-            *index.get_mut(&mut bytes) = byte;
-        }
-        bytes.truncate(cut.map_or(valid.len(), |cut| cut.index(valid.len())));
-        bytes
-    })
-}
 
 proptest! {
     #![proptest_config(ProptestConfig { cases: 2_000, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Default::default() })]

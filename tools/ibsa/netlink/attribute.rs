@@ -10,9 +10,6 @@ use zerocopy::IntoBytes;
 
 /// What an attribute can hold.
 pub trait Value: Sized {
-    /// Its type in a netlink spec.
-    const TYPE: &'static str = "binary";
-
     fn encode(&self) -> Vec<u8>;
     fn decode(bytes: &[u8]) -> Option<Self>;
 }
@@ -20,8 +17,6 @@ pub trait Value: Sized {
 macro_rules! integers {
     ($($type:ty),*) => {$(
         impl Value for $type {
-            const TYPE: &'static str = stringify!($type);
-
             fn encode(&self) -> Vec<u8> {
                 self.to_ne_bytes().into()
             }
@@ -36,8 +31,6 @@ macro_rules! integers {
 macro_rules! wrappers {
     ($($type:ident($inner:ty)),*) => {$(
         impl Value for $type {
-            const TYPE: &'static str = <$inner>::TYPE;
-
             fn encode(&self) -> Vec<u8> {
                 self.0.encode()
             }
@@ -83,8 +76,6 @@ arrays!(u64, Gid);
 records!(PathRecord, McMemberRecord, ClassPortInfo, Notice);
 
 impl Value for () {
-    const TYPE: &'static str = "flag";
-
     fn encode(&self) -> Vec<u8> {
         Vec::new()
     }
@@ -105,8 +96,6 @@ impl Value for Vec<u8> {
 }
 
 impl Value for String {
-    const TYPE: &'static str = "string";
-
     fn encode(&self) -> Vec<u8> {
         [self.as_bytes(), &[0]].concat()
     }

@@ -8,3 +8,5 @@ pub mod fabric;
 pub mod heap;
 #[path = "../../../rust/sa/tests/parsers.rs"]
 pub mod parsers;
+#[path = "../../ibsa/tests/parsers.rs"]
+pub mod tool;

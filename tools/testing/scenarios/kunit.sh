@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# needs: KERNEL=debug FABRIC=no
+# needs: KERNEL=debug
 
 . /lab/lib.sh
 

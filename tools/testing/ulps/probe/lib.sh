@@ -8,7 +8,7 @@ modprobe ibsa_probe
 # probe COMMAND DEVICE PORT ARGUMENT...: prints the outcome, and keeps it for `expect`.
 probe() {
 	local run=/sys/module/ibsa_probe/parameters/run
-	echo "$*" >$run || fail "$*: $(<$run)"$'\n'"$(dmesg -t | tail -n 12)"
+	echo "$*" >$run || fail "$*: $(<$run)"$'\n'"$(dmesg -t | grep -v simhca | tail -n 6)"
 	read -r outcome <$run
 	echo "$*: $outcome"
 }

@@ -66,7 +66,7 @@ int probe_parse(struct probe_options *options, struct ib_device *device, u32 por
 	int length, err;
 
 	*options = (struct probe_options){ .device = device, .port = port, .n = 1, .timeout = 20000 };
-	for (; sscanf(words, " %15[a-z]=%47s%n", key, value, &length) == 2; words += length) {
+	for (; sscanf(words, " %15[^=]=%47s%n", key, value, &length) == 2; words += length) {
 		err = parse_word(options, key, value);
 		if (err)
 			return err;

@@ -1,0 +1,402 @@
+# SPDX-License-Identifier: ((GPL-2.0 WITH Linux-syscall-note) OR BSD-3-Clause)
+---
+name: ibsa
+protocol: genetlink
+uapi-header: rdma/ibsa.h
+doc: >-
+  What the InfiniBand SA client knows, and questions to the SA. A caller sees
+  the adapters that its network namespace may use. A signal interrupts a wait.
+
+definitions:
+  -
+    name: contact
+    type: enum
+    entries: [unconfirmed, answering, silent]
+  -
+    name: notices
+    type: enum
+    entries: ["off", unavailable, pending, subscribed, failed]
+  -
+    name: event
+    type: enum
+    entries: [port-active, port-error, lid-change, pkey-change, sm-change,
+      reregister, notice, invalidate]
+  -
+    name: counter
+    type: enum
+    entries: [queries, shared, rejected, cancelled, expired, requests, retries,
+      replies, timeouts, busy, redirects, send-errors, malformed, foreign, hits,
+      stale-hits, misses, invalidated, evicted, notices, notices-dropped,
+      port-events, latency-us]
+
+attribute-sets:
+  -
+    name: ibsa
+    attributes:
+      -
+        name: device
+        type: string
+      -
+        name: port
+        type: u32
+      -
+        name: timeout-ms
+        type: u32
+        doc: How long to wait for the SA, 1 to 60000. The default is 5000.
+      -
+        name: dgid
+        type: binary
+        display-hint: ipv6
+        checks:
+          exact-len: 16
+      -
+        name: dlid
+        type: u16
+      -
+        name: sgid
+        type: binary
+        display-hint: ipv6
+        checks:
+          exact-len: 16
+        doc: The source. In a request, an alias of the port.
+      -
+        name: pkey
+        type: u16
+      -
+        name: service-id
+        type: u64
+      -
+        name: qos-class
+        type: u16
+      -
+        name: grh
+        type: flag
+        doc: A GRH is forced, present, or required by the port.
+      -
+        name: state
+        type: u8
+        doc: PortState, as in PortInfo.
+      -
+        name: gid
+        type: binary
+        display-hint: ipv6
+        checks:
+          exact-len: 16
+      -
+        name: lid
+        type: u32
+      -
+        name: lmc
+        type: u8
+      -
+        name: sm-lid
+        type: u32
+      -
+        name: sm-sl
+        type: u8
+      -
+        name: opa
+        type: flag
+        doc: The port is an OPA one.
+      -
+        name: contact
+        type: u8
+        enum: contact
+      -
+        name: class-port-info
+        type: binary
+        doc: The SA's ClassPortInfo, in wire format.
+      -
+        name: notices
+        type: u8
+        enum: notices
+      -
+        name: cached
+        type: u32
+        doc: Entries in the path cache.
+      -
+        name: waiting
+        type: u32
+        doc: Calls that wait for the SA.
+      -
+        name: counters
+        type: binary
+        sub-type: u64
+        doc: A value for each entry of the enum counter. Later versions append.
+      -
+        name: latency
+        type: binary
+        sub-type: u64
+        doc: >-
+          Bucket i counts the round trips of at most 2^(i + 4) us that no
+          earlier one does. The last counts all others.
+      -
+        name: path
+        type: binary
+        doc: A PathRecord, in wire format.
+      -
+        name: error
+        type: u32
+        doc: A positive errno in place of a result.
+      -
+        name: stale
+        type: flag
+        doc: The path is past its lifetime, or older than a port event.
+      -
+        name: age-ms
+        type: u32
+      -
+        name: hits
+        type: u32
+        doc: Approximate.
+      -
+        name: count
+        type: u32
+      -
+        name: sl
+        type: u8
+      -
+        name: rate
+        type: u8
+        doc: A rate code.
+      -
+        name: mtu
+        type: u8
+        doc: An MTU code.
+      -
+        name: path-bits
+        type: u8
+      -
+        name: pkey-index
+        type: u16
+      -
+        name: sgid-index
+        type: u8
+      -
+        name: sources
+        type: binary
+        doc: GIDs, back to back.
+      -
+        name: destinations
+        type: binary
+        doc: GIDs, back to back.
+      -
+        name: failover
+        type: flag
+        doc: Find a primary and an alternate path.
+      -
+        name: member
+        type: binary
+        doc: An MCMemberRecord, in wire format.
+      -
+        name: mask
+        type: u64
+        doc: A component mask.
+      -
+        name: held
+        type: flag
+        doc: The membership was made through this family.
+      -
+        name: guid
+        type: u64
+      -
+        name: restoring
+        type: flag
+        doc: The alias is being registered again.
+      -
+        name: node-type
+        type: u8
+      -
+        name: description
+        type: binary
+        doc: Up to 64 bytes from the fabric, which need not be text.
+      -
+        name: attribute
+        type: u16
+        doc: An SA attribute ID.
+      -
+        name: record
+        type: binary
+        doc: A record in wire format, of up to 200 bytes in a request.
+      -
+        name: event
+        type: u8
+        enum: event
+      -
+        name: notice
+        type: binary
+        doc: A Notice, in wire format.
+
+operations:
+  list:
+    -
+      name: port-get
+      doc: List the ports that have an SA.
+      attribute-set: ibsa
+      dump:
+        reply:
+          attributes: [device, port, state, gid, lid, lmc, sm-lid, sm-sl, grh,
+            opa, contact, class-port-info, notices, cached, waiting, counters,
+            latency]
+    -
+      name: path-get
+      doc: Get the path to dgid or dlid.
+      attribute-set: ibsa
+      flags: [admin-perm]
+      do:
+        request:
+          attributes: [device, port, timeout-ms, dgid, dlid, sgid, pkey,
+            service-id, qos-class]
+        reply:
+          attributes: [path, stale]
+    -
+      name: ah-get
+      doc: Get the address handle attributes for dgid or dlid.
+      attribute-set: ibsa
+      flags: [admin-perm]
+      do:
+        request:
+          attributes: [device, port, timeout-ms, dgid, dlid, sgid, pkey,
+            service-id, qos-class, grh]
+        reply:
+          attributes: [path, stale, dlid, sl, rate, path-bits, pkey-index, grh,
+            sgid-index]
+    -
+      name: cache-get
+      doc: List the cached questions, each with its path or its error.
+      attribute-set: ibsa
+      dump:
+        request:
+          attributes: [device, port]
+        reply:
+          attributes: [dgid, dlid, sgid, pkey, service-id, qos-class, path,
+            error, stale, age-ms, hits]
+    -
+      name: cache-flush
+      doc: Forget the paths to one port, or all.
+      attribute-set: ibsa
+      flags: [admin-perm]
+      do:
+        request:
+          attributes: [device, port, timeout-ms, dgid, dlid]
+        reply:
+          attributes: [count]
+    -
+      name: cache-prefetch
+      doc: Cache a path to every port.
+      attribute-set: ibsa
+      flags: [admin-perm]
+      do:
+        request:
+          attributes: [device, port, timeout-ms, sgid, pkey, service-id,
+            qos-class]
+        reply:
+          attributes: [count]
+    -
+      name: multipath-get
+      doc: Find at most count paths for each source and destination.
+      attribute-set: ibsa
+      flags: [admin-perm]
+      dump:
+        request:
+          attributes: [device, port, timeout-ms, sources, destinations, count,
+            failover, sgid, pkey, service-id, qos-class, grh]
+        reply:
+          attributes: [sgid, dgid, error, path, stale, dlid, sl, rate,
+            path-bits, pkey-index, grh, sgid-index]
+    -
+      name: mcast-get
+      doc: List the memberships.
+      attribute-set: ibsa
+      dump:
+        request:
+          attributes: [device, port]
+        reply:
+          attributes: [gid, held, member, error]
+    -
+      name: mcast-join
+      doc: Be a member until mcast-leave.
+      attribute-set: ibsa
+      flags: [admin-perm]
+      do:
+        request:
+          attributes: [device, port, timeout-ms, member, mask]
+        reply:
+          attributes: [member]
+    -
+      name: mcast-leave
+      doc: End a membership that mcast-join made.
+      attribute-set: ibsa
+      flags: [admin-perm]
+      do:
+        request:
+          attributes: [device, port, timeout-ms, gid]
+    -
+      name: alias-get
+      doc: List the aliases that are kept registered.
+      attribute-set: ibsa
+      dump:
+        request:
+          attributes: [device, port]
+        reply:
+          attributes: [gid, sgid-index, restoring]
+    -
+      name: alias-add
+      doc: Register an alias, which the SM assigns if guid is absent.
+      attribute-set: ibsa
+      flags: [admin-perm]
+      do:
+        request:
+          attributes: [device, port, timeout-ms, guid]
+        reply:
+          attributes: [gid, sgid-index]
+    -
+      name: alias-del
+      doc: Delete an alias.
+      attribute-set: ibsa
+      flags: [admin-perm]
+      do:
+        request:
+          attributes: [device, port, timeout-ms, guid]
+    -
+      name: lookup-get
+      doc: Find out who is behind dgid or dlid.
+      attribute-set: ibsa
+      flags: [admin-perm]
+      do:
+        request:
+          attributes: [device, port, timeout-ms, dgid, dlid]
+        reply:
+          attributes: [gid, lid, lmc, node-type, description]
+    -
+      name: lookup-prefetch
+      doc: Find out who is behind every LID.
+      attribute-set: ibsa
+      flags: [admin-perm]
+      do:
+        request:
+          attributes: [device, port, timeout-ms]
+        reply:
+          attributes: [count]
+    -
+      name: table-get
+      doc: Send a GetTable, whose reply is never cached.
+      attribute-set: ibsa
+      flags: [admin-perm]
+      dump:
+        request:
+          attributes: [device, port, timeout-ms, attribute, mask, record]
+        reply:
+          attributes: [record]
+    -
+      name: event-ntf
+      doc: A port event, a notice or an invalidation.
+      attribute-set: ibsa
+      mcgrp: monitor
+      event:
+        attributes: [device, port, event, notice, dgid, dlid, count]
+
+mcast-groups:
+  list:
+    -
+      name: monitor

@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What must hold for any input. The fuzzer compiles this file too.
+
+use ibsa_tool::{
+    address::{self, Target},
+    fabric::{cache_file, graphviz},
+    netlink::Attributes,
+    uapi,
+};
+
+/// What is read can be listed, drawn and written, and no control character gets into the drawing.
+pub fn fabric(bytes: &[u8]) {
+    if let Ok(fabric) = cache_file::parse(bytes) {
+        assert!(!graphviz::render(&fabric, &[]).contains('\u{1b}'));
+        assert!(fabric.directory().values().all(|port| port.base_lid.is_unicast()));
+        assert!(cache_file::emit(&fabric).starts_with(&bytes[..8]));
+    }
+}
+
+/// An address reads back from the way it is printed.
+pub fn text(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    if let Ok(target) = text.parse::<Target>() {
+        let again = target.to_string().trim_start_matches("LID ").parse::<Target>();
+        assert!(again == Ok(target) || matches!((again, target), (Ok(Target::Guid(_)), Target::Gid(_))));
+    }
+    assert!(address::guid(&text).ok().is_none_or(|guid| guid.0 != 0));
+    assert!(address::rate(&text).is_err() || !text.is_empty());
+    assert!(address::mtu(&text).is_err() || !text.is_empty());
+}
+
+/// Attributes that are read keep their values through being written.
+pub fn attributes(bytes: &[u8]) {
+    if let Ok(read) = Attributes::parse(bytes) {
+        let again = Attributes::parse(&read.emit().unwrap()).unwrap();
+        assert!(read.values().eq(again.values()));
+        assert_eq!((read.get(uapi::DEVICE), read.get(uapi::PATH)), (again.get(uapi::DEVICE), again.get(uapi::PATH)));
+    }
+}
