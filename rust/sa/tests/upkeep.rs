@@ -10,15 +10,31 @@ const VIEW: View = View {
     epoch: 1,
     qos_off_in: 0,
     seed: 7,
-    lifetimes: Lifetimes { path: Millis(8_000), negative: Millis(500), stale: Millis(0) },
+    lifetimes: Lifetimes {
+        path: Millis(8_000),
+        negative: Millis(500),
+        stale: Millis(0),
+    },
 };
 
 fn entry(address: Address, answer: Result<PathRecord, Error>) -> Entry {
-    Entry::new(Scope::default().question(OWN, address).unwrap(), answer, &VIEW, 0).unwrap()
+    Entry::new(
+        Scope::default().question(OWN, address).unwrap(),
+        answer,
+        &VIEW,
+        0,
+    )
+    .unwrap()
 }
 
 fn by_gid(host: u16, dlid: u16) -> Entry {
-    entry(Address::Gid(gid(host)), Ok(PathRecord { dlid: Lid(dlid), ..path_to(host) }))
+    entry(
+        Address::Gid(gid(host)),
+        Ok(PathRecord {
+            dlid: Lid(dlid),
+            ..path_to(host)
+        }),
+    )
 }
 
 fn taken<const N: usize>(mut purge: Purge, entries: [Entry; N]) -> [bool; N] {
@@ -29,24 +45,43 @@ fn taken<const N: usize>(mut purge: Purge, entries: [Entry; N]) -> [bool; N] {
 #[test]
 fn a_purge_by_gid_takes_the_aliases_on_the_ports_lids() {
     let purge = Purge::of(Address::Gid(gid(3)), Lmc::new(2));
-    assert_eq!(taken(purge, [by_gid(99, 11), by_gid(3, 8), by_gid(4, 12)]), [true, true, false]);
+    assert_eq!(
+        taken(purge, [by_gid(99, 11), by_gid(3, 8), by_gid(4, 12)]),
+        [true, true, false]
+    );
 }
 
 #[test]
 fn a_thorough_purge_takes_what_it_cannot_rule_out() {
-    let nobody = entry(Address::Lid(Lid(40)), Err(Error::Refused(Status::NO_RECORDS)));
+    let nobody = entry(
+        Address::Lid(Lid(40)),
+        Err(Error::Refused(Status::NO_RECORDS)),
+    );
     let owned = entry(Address::Lid(path_to(5).dlid), Ok(path_to(5)));
-    let (purge, entries) = (Purge::of(Address::Gid(gid(3)), Lmc::new(0)), [nobody, by_gid(99, 11), owned]);
+    let (purge, entries) = (
+        Purge::of(Address::Gid(gid(3)), Lmc::new(0)),
+        [nobody, by_gid(99, 11), owned],
+    );
     assert_eq!(taken(purge, entries), [false; 3]);
     assert_eq!(taken(purge.thorough(), entries), [true, true, false]);
 }
 
 #[test]
 fn only_a_path_with_a_lid_to_itself_leads_to_a_base_guid() {
-    let paths = [path_to(3), path_to(4), PathRecord { dgid: gid(99), ..path_to(4) }];
+    let paths = [
+        path_to(3),
+        path_to(4),
+        PathRecord {
+            dgid: gid(99),
+            ..path_to(4)
+        },
+    ];
     let mut counts = vec![0; Census::LEN];
     let census = Census::new(&mut counts, paths.into_iter());
-    assert_eq!(paths.map(|path| census.owner(&path)), [Some(gid(3).guid), None, None]);
+    assert_eq!(
+        paths.map(|path| census.owner(&path)),
+        [Some(gid(3).guid), None, None]
+    );
 }
 
 #[test]

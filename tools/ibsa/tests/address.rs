@@ -11,8 +11,23 @@ const GUID: Guid = Guid(0x0002_c903_00a1_b2c3);
 fn each_spelling_of_an_address_is_read() {
     let spellings = [
         (Target::Lid(Lid(12)), &["12", "0xc", "0X000C", " 12\n"][..]),
-        (Target::Guid(GUID), &["0x0002c90300a1b2c3", "0x2C90300A1B2C3", "0002:c903:00a1:b2c3", "00:02:c9:03:00:a1:b2:c3", "0002c90300a1b2c3"]),
-        (Target::Gid(Gid::new(0xfe80 << 48, GUID)), &["fe80::2:c903:a1:b2c3", "FE80:0000:0000:0000:0002:C903:00A1:B2C3"]),
+        (
+            Target::Guid(GUID),
+            &[
+                "0x0002c90300a1b2c3",
+                "0x2C90300A1B2C3",
+                "0002:c903:00a1:b2c3",
+                "00:02:c9:03:00:a1:b2:c3",
+                "0002c90300a1b2c3",
+            ],
+        ),
+        (
+            Target::Gid(Gid::new(0xfe80 << 48, GUID)),
+            &[
+                "fe80::2:c903:a1:b2c3",
+                "FE80:0000:0000:0000:0002:C903:00A1:B2C3",
+            ],
+        ),
     ];
     for (target, texts) in spellings {
         for text in texts {
@@ -23,9 +38,20 @@ fn each_spelling_of_an_address_is_read() {
 
 #[test]
 fn what_no_port_can_have_is_refused_with_a_reason() {
-    let cases = [("0", "1 to 49151"), ("0xc000", "1 to 49151"), ("ff12::1", "multicast"), ("fe80::", "GUID 0"), ("", "expected"), ("+3", "expected"), ("host1", "expected")];
+    let cases = [
+        ("0", "1 to 49151"),
+        ("0xc000", "1 to 49151"),
+        ("ff12::1", "multicast"),
+        ("fe80::", "GUID 0"),
+        ("", "expected"),
+        ("+3", "expected"),
+        ("host1", "expected"),
+    ];
     for (text, reason) in cases {
-        assert!(text.parse::<Target>().unwrap_err().contains(reason), "{text}");
+        assert!(
+            text.parse::<Target>().unwrap_err().contains(reason),
+            "{text}"
+        );
     }
 }
 

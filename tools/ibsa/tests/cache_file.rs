@@ -9,11 +9,31 @@ use std::fs;
 /// Two adapters, back to back.
 pub fn pair() -> Fabric {
     let node = |own: u64| {
-        let info = NodeRecord { node_guid: Guid(own), node_type: NodeType::ADAPTER, num_ports: 1, description: Description::new(b"host"), ..Default::default() };
-        let port = Port { guid: Guid(own + 16), info: PortInfo([own as u8; 64]), peer: Some((Guid(3 - own), 1)) };
-        (Guid(own), Node { info, switch: SwitchInfo::default(), ports: [(1, port)].into() })
+        let info = NodeRecord {
+            node_guid: Guid(own),
+            node_type: NodeType::ADAPTER,
+            num_ports: 1,
+            description: Description::new(b"host"),
+            ..Default::default()
+        };
+        let port = Port {
+            guid: Guid(own + 16),
+            info: PortInfo([own as u8; 64]),
+            peer: Some((Guid(3 - own), 1)),
+        };
+        (
+            Guid(own),
+            Node {
+                info,
+                switch: SwitchInfo::default(),
+                ports: [(1, port)].into(),
+            },
+        )
     };
-    Fabric { origin: Guid(1), nodes: [node(1), node(2)].into() }
+    Fabric {
+        origin: Guid(1),
+        nodes: [node(1), node(2)].into(),
+    }
 }
 
 fn complaint(bytes: &[u8]) -> String {
@@ -24,7 +44,10 @@ fn complaint(bytes: &[u8]) -> String {
 fn a_file_cut_anywhere_is_called_truncated() {
     let bytes = cache_file::emit(&pair());
     for length in 1..bytes.len() {
-        assert!(complaint(&bytes[..length]).contains("truncated"), "{length}");
+        assert!(
+            complaint(&bytes[..length]).contains("truncated"),
+            "{length}"
+        );
     }
 }
 

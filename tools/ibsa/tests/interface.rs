@@ -7,15 +7,29 @@ use ibsa_tool::uapi::{self, Operation};
 /// Returns the header's enumerators with this prefix, in order and in lower case.
 fn names(prefix: &str) -> Vec<String> {
     let lines = include_str!("../../../include/uapi/rdma/ibsa.h").lines();
-    let names = lines.filter_map(|line| line.strip_prefix('\t')?.strip_prefix(prefix)?.split([',', ' ']).next());
-    names.filter(|&name| name != "MAX").map(str::to_lowercase).collect()
+    let names = lines.filter_map(|line| {
+        line.strip_prefix('\t')?
+            .strip_prefix(prefix)?
+            .split([',', ' '])
+            .next()
+    });
+    names
+        .filter(|&name| name != "MAX")
+        .map(str::to_lowercase)
+        .collect()
 }
 
 #[test]
 fn attributes_and_enumerations_have_the_headers_numbers() {
-    let own: Vec<_> = uapi::ATTRIBUTES.iter().map(|(name, number)| (*number, name.to_lowercase())).collect();
+    let own: Vec<_> = uapi::ATTRIBUTES
+        .iter()
+        .map(|(name, number)| (*number, name.to_lowercase()))
+        .collect();
     assert_eq!(own, (1..).zip(names("IBSA_A_")).collect::<Vec<_>>());
-    assert_eq!(names("IBSA_COUNTER_"), uapi::COUNTER_NAMES.map(|(name, _)| name));
+    assert_eq!(
+        names("IBSA_COUNTER_"),
+        uapi::COUNTER_NAMES.map(|(name, _)| name)
+    );
     assert_eq!(names("IBSA_CONTACT_"), uapi::CONTACTS);
     assert_eq!(names("IBSA_NOTICES_"), uapi::NOTICE_STATES);
     assert_eq!(names("IBSA_EVENT_"), uapi::EVENTS);
@@ -23,5 +37,8 @@ fn attributes_and_enumerations_have_the_headers_numbers() {
 
 #[test]
 fn the_last_operation_has_the_headers_number() {
-    assert_eq!(names("IBSA_CMD_")[Operation::TableGet as usize - 1], "table_get");
+    assert_eq!(
+        names("IBSA_CMD_")[Operation::TableGet as usize - 1],
+        "table_get"
+    );
 }

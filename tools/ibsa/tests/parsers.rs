@@ -13,7 +13,10 @@ use ibsa_tool::{
 pub fn fabric(bytes: &[u8]) {
     if let Ok(fabric) = cache_file::parse(bytes) {
         assert!(!graphviz::render(&fabric, &[]).contains('\u{1b}'));
-        assert!(fabric.directory().values().all(|port| port.base_lid.is_unicast()));
+        assert!(fabric
+            .directory()
+            .values()
+            .all(|port| port.base_lid.is_unicast()));
         assert!(cache_file::emit(&fabric).starts_with(&bytes[..8]));
     }
 }
@@ -22,8 +25,13 @@ pub fn fabric(bytes: &[u8]) {
 pub fn text(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     if let Ok(target) = text.parse::<Target>() {
-        let again = target.to_string().trim_start_matches("LID ").parse::<Target>();
-        assert!(again == Ok(target) || matches!((again, target), (Ok(Target::Guid(_)), Target::Gid(_))));
+        let again = target
+            .to_string()
+            .trim_start_matches("LID ")
+            .parse::<Target>();
+        assert!(
+            again == Ok(target) || matches!((again, target), (Ok(Target::Guid(_)), Target::Gid(_)))
+        );
     }
     assert!(address::guid(&text).ok().is_none_or(|guid| guid.0 != 0));
     assert!(address::rate(&text).is_err() || !text.is_empty());
@@ -35,6 +43,9 @@ pub fn attributes(bytes: &[u8]) {
     if let Ok(read) = Attributes::parse(bytes) {
         let again = Attributes::parse(&read.emit().unwrap()).unwrap();
         assert!(read.values().eq(again.values()));
-        assert_eq!((read.get(uapi::DEVICE), read.get(uapi::PATH)), (again.get(uapi::DEVICE), again.get(uapi::PATH)));
+        assert_eq!(
+            (read.get(uapi::DEVICE), read.get(uapi::PATH)),
+            (again.get(uapi::DEVICE), again.get(uapi::PATH))
+        );
     }
 }

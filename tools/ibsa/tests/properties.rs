@@ -7,7 +7,11 @@ use ibsa_tool::{fabric::cache_file, netlink::Attributes, uapi};
 use proptest::{prelude::*, test_runner::RngSeed};
 
 fn message() -> Vec<u8> {
-    Attributes::default().with(uapi::DEVICE, "sim0".to_owned()).with(uapi::PORT, 1).emit().unwrap()
+    Attributes::default()
+        .with(uapi::DEVICE, "sim0".to_owned())
+        .with(uapi::PORT, 1)
+        .emit()
+        .unwrap()
 }
 
 proptest! {

@@ -16,31 +16,78 @@ fn raw(number: u16) -> Attribute<Vec<u8>> {
 fn main() -> Result<()> {
     let device = std::env::args().nth(1).context("usage: garble DEVICE")?;
     let family = Family::open(uapi::FAMILY, uapi::VERSION)?;
-    let port = || Attributes::default().with(uapi::DEVICE, device.clone()).with(uapi::PORT, 1);
+    let port = || {
+        Attributes::default()
+            .with(uapi::DEVICE, device.clone())
+            .with(uapi::PORT, 1)
+    };
     let lid = || port().with(uapi::DLID, Lid(1));
     let nameless = Attributes::default().with(raw(1), b"no NUL".to_vec());
 
     let cases = [
-        (Operation::PathGet, Attributes::default().with(uapi::DLID, Lid(1)), "needs a device"),
+        (
+            Operation::PathGet,
+            Attributes::default().with(uapi::DLID, Lid(1)),
+            "needs a device",
+        ),
         (Operation::PathGet, port(), "needs a destination"),
         (Operation::PathGet, nameless, "policy"),
-        (Operation::PathGet, port().with(uapi::DLID, Lid(0xc000)), "no port can have"),
-        (Operation::PathGet, lid().with(uapi::DGID, Gid::new(1, Guid(1))), "not both"),
-        (Operation::PathGet, lid().with(uapi::TIMEOUT_MS, 0), "timeout"),
-        (Operation::PathGet, lid().with(uapi::QOS_CLASS, 0x1000), "out of range"),
-        (Operation::PathGet, lid().with(raw(999), vec![0]), "Unknown attribute"),
-        (Operation::PathGet, port().with(raw(4), vec![1; 15]), "length"),
-        (Operation::PathGet, port().with(raw(5), vec![1; 3]), "length"),
-        (Operation::MultipathGet, port().with(raw(38), vec![1; 17]), "ends within"),
+        (
+            Operation::PathGet,
+            port().with(uapi::DLID, Lid(0xc000)),
+            "no port can have",
+        ),
+        (
+            Operation::PathGet,
+            lid().with(uapi::DGID, Gid::new(1, Guid(1))),
+            "not both",
+        ),
+        (
+            Operation::PathGet,
+            lid().with(uapi::TIMEOUT_MS, 0),
+            "timeout",
+        ),
+        (
+            Operation::PathGet,
+            lid().with(uapi::QOS_CLASS, 0x1000),
+            "out of range",
+        ),
+        (
+            Operation::PathGet,
+            lid().with(raw(999), vec![0]),
+            "Unknown attribute",
+        ),
+        (
+            Operation::PathGet,
+            port().with(raw(4), vec![1; 15]),
+            "length",
+        ),
+        (
+            Operation::PathGet,
+            port().with(raw(5), vec![1; 3]),
+            "length",
+        ),
+        (
+            Operation::MultipathGet,
+            port().with(raw(38), vec![1; 17]),
+            "ends within",
+        ),
         (Operation::MultipathGet, port(), "no destinations"),
-        (Operation::McastJoin, port().with(raw(40), vec![0xff; 51]), "whole MCMemberRecord"),
+        (
+            Operation::McastJoin,
+            port().with(raw(40), vec![0xff; 51]),
+            "whole MCMemberRecord",
+        ),
         (Operation::TableGet, port(), "attribute ID"),
     ];
     for (operation, request, words) in cases {
         let Err(error) = family.request(operation as u8, operation.is_dump(), &request) else {
             bail!("{operation:?} took a request that should fail with '{words}'");
         };
-        ensure!(error.to_string().contains(words), "{operation:?}: '{error}' lacks '{words}'");
+        ensure!(
+            error.to_string().contains(words),
+            "{operation:?}: '{error}' lacks '{words}'"
+        );
     }
 
     // Any command, with noise in any attribute, must get an answer or a refusal.

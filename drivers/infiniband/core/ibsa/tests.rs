@@ -30,13 +30,18 @@ impl Keyed for Number {
 fn numbers(count: u64) -> Result<Pin<KBox<Table<Number>>>> {
     let table = KBox::pin_init(Table::new(), GFP_KERNEL)?;
     for number in 0..count {
-        table.lock().insert(Prepared::new(Number(number), GFP_KERNEL)?, |_| false)?;
+        table
+            .lock()
+            .insert(Prepared::new(Number(number), GFP_KERNEL)?, |_| false)?;
     }
     Ok(table)
 }
 
 fn has(table: &Table<Number>, number: u64) -> bool {
-    table.read(&rcu::read_lock()).candidates(Number(number).hash(0)).any(|found| found.0 == number)
+    table
+        .read(&rcu::read_lock())
+        .candidates(Number(number).hash(0))
+        .any(|found| found.0 == number)
 }
 
 #[kunit_tests(ibsa_parts)]
@@ -55,7 +60,9 @@ mod parts {
     #[test]
     fn an_insertion_replaces_only_its_equal() -> Result {
         let table = numbers(8)?;
-        table.lock().insert(Prepared::new(Number(5), GFP_KERNEL)?, |old| old.0 == 5)?;
+        table
+            .lock()
+            .insert(Prepared::new(Number(5), GFP_KERNEL)?, |old| old.0 == 5)?;
         let count = table.lock().count();
         assert_eq!(count, 8);
         assert!((0..8).all(|number| has(&table, number)));
@@ -72,14 +79,20 @@ mod parts {
 
     #[test]
     fn no_two_statuses_of_the_sa_share_an_errno() {
-        let errors: [_; 8] = core::array::from_fn(|code| errno::of(sa::Error::Refused(Status((code as u16 + 1) << 8))));
-        assert!(errors.iter().all(|error| errors.iter().filter(|other| *other == error).count() == 1));
+        let errors: [_; 8] = core::array::from_fn(|code| {
+            errno::of(sa::Error::Refused(Status((code as u16 + 1) << 8)))
+        });
+        assert!(errors
+            .iter()
+            .all(|error| errors.iter().filter(|other| *other == error).count() == 1));
     }
 
     #[test]
     fn a_latency_bucket_includes_its_bound() -> Result {
         let stats = Stats::new()?;
-        [0, 16, 17, 32, 33, u32::MAX].into_iter().for_each(|microseconds| stats.round_trip(microseconds));
+        [0, 16, 17, 32, 33, u32::MAX]
+            .into_iter()
+            .for_each(|microseconds| stats.round_trip(microseconds));
         let buckets = stats.latency();
         assert!(buckets.starts_with(&[2, 2, 1, 0]) && buckets.ends_with(&[0, 1]));
         Ok(())
@@ -109,7 +122,8 @@ mod parts {
 
 /// Runs `test` on an active port, with the query for the path to itself.
 fn on_a_port(test: impl FnOnce(&Sa<'_>, &PathRecord, Mask) -> Result) -> Result {
-    let (_, listing) = registry::search(0, |listing| listing.port.state().snapshot.active).ok_or(ENODEV)?;
+    let (_, listing) =
+        registry::search(0, |listing| listing.port.state().snapshot.active).ok_or(ENODEV)?;
     let sa = listing.sa()?;
     let own = sa.snapshot().base_gid;
     let (record, mask) = Scope::default().query(own, Some(Address::Gid(own)));
@@ -125,12 +139,20 @@ mod api {
         on_a_port(|sa, record, mask| {
             let mailbox = Mailbox::new(GFP_KERNEL)?;
             let sender = mailbox.clone();
-            let _query = sa.path(record, mask, TIMEOUT, GFP_KERNEL, move |path| sender.put(path))?;
+            let _query = sa.path(record, mask, TIMEOUT, GFP_KERNEL, move |path| {
+                sender.put(path)
+            })?;
             mailbox.filled.wait();
-            let path = PathRecord { hop_limit: 1, ..mailbox.take().ok_or(ENOENT)?? };
+            let path = PathRecord {
+                hop_limit: 1,
+                ..mailbox.take().ok_or(ENOENT)??
+            };
             let attr = crate::ah_from_path(sa.link, &(&path).into(), Source::Find(Kind::IB))?;
             assert_eq!(attr.lid(), Some((sa.snapshot().lid.0.into(), 0)));
-            assert_eq!(attr.grh().map(|(index, route)| (index, route.dgid)), Some((0, record.dgid.to_bytes())));
+            assert_eq!(
+                attr.grh().map(|(index, route)| (index, route.dgid)),
+                Some((0, record.dgid.to_bytes()))
+            );
             Ok(())
         })
     }
@@ -141,7 +163,9 @@ mod api {
             for _ in 0..200 {
                 let mailbox = Mailbox::new(GFP_KERNEL)?;
                 let sender = mailbox.clone();
-                drop(sa.path(record, mask, TIMEOUT, GFP_KERNEL, move |path| sender.put(path.map(drop)))?);
+                drop(sa.path(record, mask, TIMEOUT, GFP_KERNEL, move |path| {
+                    sender.put(path.map(drop))
+                })?);
                 assert!(matches!(mailbox.take(), Some(Ok(()) | Err(EINTR))));
             }
             Ok(())
@@ -154,9 +178,15 @@ mod api {
             let (_, listing) = registry::search(0, |_| true).ok_or(ENODEV)?;
             let (mailbox, address) = (Mailbox::new(GFP_KERNEL)?, Address::Gid(record.dgid));
             let sender = mailbox.clone();
-            let _query = sa.resolve_ah_async(&Destination::new(address), TIMEOUT, GFP_KERNEL, move |_| {
-                sender.put(listing.sa().and_then(|sa| sa.lookup(address, TIMEOUT)).err());
-            })?;
+            let _query =
+                sa.resolve_ah_async(&Destination::new(address), TIMEOUT, GFP_KERNEL, move |_| {
+                    sender.put(
+                        listing
+                            .sa()
+                            .and_then(|sa| sa.lookup(address, TIMEOUT))
+                            .err(),
+                    );
+                })?;
             mailbox.filled.wait();
             assert_eq!(mailbox.take(), Some(Some(rdma::errno::EDEADLK)));
             Ok(())
@@ -173,7 +203,10 @@ mod api {
             drop(guard);
             assert_eq!(hit, Ok(waited));
             assert!(sa.invalidate(Some(destination.address))? >= 1);
-            assert_eq!(crate::resolve_ah(sa.link, &destination).err(), Some(rdma::errno::EINPROGRESS));
+            assert_eq!(
+                crate::resolve_ah(sa.link, &destination).err(),
+                Some(rdma::errno::EINPROGRESS)
+            );
             Ok(())
         })
     }
@@ -184,9 +217,14 @@ mod api {
             let mailbox = Mailbox::new(GFP_KERNEL)?;
             let sender = mailbox.clone();
             let destination = Destination::new(Address::Gid(record.dgid));
-            let _watch = sa.watch_path(&destination, move |ah| sender.put(ah.map(|ah| ah.attr.lid())))?;
+            let _watch = sa.watch_path(&destination, move |ah| {
+                sender.put(ah.map(|ah| ah.attr.lid()))
+            })?;
             mailbox.filled.wait();
-            assert_eq!(mailbox.take(), Some(Ok(Some((sa.snapshot().lid.0.into(), 0)))));
+            assert_eq!(
+                mailbox.take(),
+                Some(Ok(Some((sa.snapshot().lid.0.into(), 0))))
+            );
             Ok(())
         })
     }
@@ -194,8 +232,15 @@ mod api {
     #[test]
     fn a_source_that_the_port_lacks_is_refused() -> Result {
         on_a_port(|sa, record, _| {
-            let path = PathRecord { hop_limit: 1, sgid: Gid::new(1, Guid(1)), ..*record };
-            assert_eq!(crate::ah_from_path(sa.link, &(&path).into(), Source::Find(Kind::IB)).err(), Some(ENOENT));
+            let path = PathRecord {
+                hop_limit: 1,
+                sgid: Gid::new(1, Guid(1)),
+                ..*record
+            };
+            assert_eq!(
+                crate::ah_from_path(sa.link, &(&path).into(), Source::Find(Kind::IB)).err(),
+                Some(ENOENT)
+            );
             Ok(())
         })
     }
