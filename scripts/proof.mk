@@ -5,7 +5,10 @@ SCHEDULES ?= 1000000
 RUNS ?= 10000000
 simulation := scripts/sandbox cargo run --quiet --locked --profile checked -p simulation --
 
-.PHONY: simulate storm storm-sweep fuzz soak
+.PHONY: bench simulate storm storm-sweep fuzz soak
+
+bench: ## Measure ibsa against the kernel's client, in one boot
+	@scripts/sandbox tools/testing/bench/run
 
 simulate: ## Engine and cache under a million random schedules (SCHEDULES=n; SEED=n replays one)
 	@$(simulation) $(if $(SEED),replay $(SEED),schedules $(SCHEDULES))

@@ -1,0 +1,65 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# What `make bench` runs on a fabric of 2,048 hosts.
+
+SAMPLES=/out/times.jsonl ROUNDS=15 CALLS=300000
+. /src/tools/testing/bench/lib.sh
+
+fact() { echo "$*" >>/out/facts; }
+
+# The probe looks up its destinations' GIDs before it starts the clock.
+flush() { ibsa -C "$1" cache flush >/dev/null && ibsa -C "$1" -t 60000 lookup --prefetch >/dev/null; }
+
+cached_paths() { ibsa -C "$1" --json ports | jq '.[0].cached'; }
+
+kernel_kib() { sleep 3 && awk '/^(Slab|VmallocUsed):/ { sum += $2 } END { print sum }' /proc/meminfo; }
+
+query_and_ah() { jq -n "$(cost time_queries sim1 160 hosts=16 every=1 kernel=1) + $(cost time_ah sim1 1000 kernel=1)"; }
+
+queries() {
+	compare "resolve_ah hit / C's query and AH step" "cost time_hits sim1 $CALLS hosts=16" query_and_ah
+	tune twin_max_age_ms 36000000
+	twins "path_rec_get hit, to its callback" cost time_queries sim1 320 hosts=16 every=1
+	tune twin_max_age_ms 0
+	twins "a miss, one at a time" cost time_queries sim1 300 hosts=2000 every=1
+	twins "a miss, 2,000 at once" cost time_queries sim1 2000 hosts=2000 every=2000
+}
+
+prefetch() {
+	wire clear
+	probe time_prefetch sim1 1 timeout=120000 >/dev/null
+	fact "A prefetch sends $(requests) request."
+	compare "a path by prefetch / C's 2,048 queries" "cost time_prefetch sim1 2048" \
+		"cost time_queries sim1 2048 hosts=2048 every=2048 kernel=1"
+}
+
+# Each CPU makes as many calls as the one did.
+two_cpus() { compare "a hit on two CPUs / on one" "cost time_hits sim1 $CALLS hosts=16 spread=1" "cost time_hits sim1 $CALLS hosts=16"; }
+
+# sim1 gets a large cache and sim2 a small one.
+scaling() {
+	local service large before
+	flush sim1
+	flush sim2
+	cost time_hits sim2 500 hosts=500 services=1 like=wait >/dev/null
+	for service in {1..24}; do cost time_prefetch sim1 1 "service=$service" >/dev/null; done
+	large=$(cached_paths sim1)
+	fact "The large cache has $large paths and the small one $(cached_paths sim2)."
+	compare "a hit among 500, large cache / small" "cost time_hits sim1 $CALLS hosts=500 services=1" \
+		"cost time_hits sim2 $CALLS hosts=500 services=1"
+	compare "a hit among 49,152, large cache / small" "cost time_hits sim1 $CALLS hosts=2048 services=24" \
+		"cost time_hits sim2 $CALLS hosts=500 services=1"
+	ibsa -C sim1 cache flush >/dev/null
+	before=$(kernel_kib)
+	for service in {1..24}; do cost time_prefetch sim1 1 "service=$service" >/dev/null; done
+	fact "A path takes $((($(kernel_kib) - before) * 1024 / $(cached_paths sim1))) bytes."
+}
+
+flush sim1
+address_handles
+hits
+queries
+prefetch
+two_cpus
+scaling
