@@ -1,5 +1,5 @@
-# shellcheck shell=bash
 # SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
 #
 # Takes interleaved samples through ibsa_probe. The caller sets SAMPLES, ROUNDS and CALLS.
 

@@ -1,0 +1,134 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The twins of the functions in <rdma/ib_sa.h>. <rdma/ibsa.h> includes them, and has their conventions. */
+#ifndef _RDMA_IBSA_TWINS_H
+#define _RDMA_IBSA_TWINS_H
+
+#include <rdma/ib_sa.h>
+
+/**
+ * ibsa_init_ah_attr_from_path - Turn a path record into address handle attributes
+ * @device: The adapter.
+ * @port_num: The port to send from.
+ * @rec: An IB, OPA or RoCE path. ib_core resolves the route of a RoCE one.
+ * @ah_attr: The result. After success, release it with rdma_destroy_ah_attr().
+ * @sgid_attr: The port's entry for the source GID, or NULL to look it up.
+ *
+ * The twin of ib_init_ah_attr_from_path(). Unlike that, it gives a GRH to a
+ * port that requires one, and masks path bits by the LMC at all times.
+ *
+ * Context: Any, but for a RoCE record whose route is unresolved, which sleeps.
+ * Return: 0; -ENOENT if the port lacks the source GID; -EINVAL for an unknown
+ * port or record type, or an @sgid_attr of another port.
+ */
+int ibsa_init_ah_attr_from_path(struct ib_device *device, u32 port_num, struct sa_path_rec *rec,
+				struct rdma_ah_attr *ah_attr,
+				const struct ib_gid_attr *sgid_attr);
+
+/**
+ * ibsa_init_ah_from_mcmember - Turn a multicast record into address handle attributes
+ * @device: The adapter.
+ * @port_num: The port to send from.
+ * @rec: The membership.
+ * @ndev: On RoCE, the network device of the source GID, or NULL.
+ * @gid_type: The type of the source GID.
+ * @ah_attr: The result. After success, release it with rdma_destroy_ah_attr().
+ *
+ * The twin of ib_init_ah_from_mcmember().
+ *
+ * Context: Any.
+ * Return: 0; -ENOENT if the port lacks the source GID; -EINVAL.
+ */
+int ibsa_init_ah_from_mcmember(struct ib_device *device, u32 port_num,
+			       struct ib_sa_mcmember_rec *rec, struct net_device *ndev,
+			       enum ib_gid_type gid_type, struct rdma_ah_attr *ah_attr);
+
+/**
+ * ibsa_path_rec_get - Ask for a path
+ * @client: ib_sa_unregister_client() on it waits for @callback.
+ * @device: The adapter.
+ * @port_num: The port.
+ * @rec: The question.
+ * @comp_mask: Which fields of @rec count.
+ * @timeout_ms: The time for all attempts together.
+ * @gfp_mask: For the allocations of this call.
+ * @callback: Runs exactly once if the call succeeds, and never inside it. @resp
+ *	is the callback's to change, and is NULL unless @status is 0.
+ * @context: For @callback.
+ * @query: Set before @callback can run, for ibsa_cancel_query().
+ *
+ * The twin of ib_sa_path_rec_get(). A cached answer is younger than the last
+ * port event and than the parameter ``twin_max_age_ms``.
+ *
+ * Context: Any that @gfp_mask allows.
+ * Return: An id for ibsa_cancel_query(), or a negative errno.
+ */
+int ibsa_path_rec_get(struct ib_sa_client *client, struct ib_device *device, u32 port_num,
+		      struct sa_path_rec *rec, ib_sa_comp_mask comp_mask,
+		      unsigned long timeout_ms, gfp_t gfp_mask,
+		      void (*callback)(int status, struct sa_path_rec *resp,
+				       unsigned int num_prs, void *context),
+		      void *context, struct ib_sa_query **query);
+
+/**
+ * ibsa_service_rec_get - Ask for service records
+ * @client: ib_sa_unregister_client() on it waits for @callback.
+ * @device: The adapter.
+ * @port_num: The port.
+ * @rec: The question.
+ * @comp_mask: Which fields of @rec count.
+ * @timeout_ms: The time for all attempts together.
+ * @gfp_mask: For the allocations of this call.
+ * @callback: As for ibsa_path_rec_get(). No record at all gives -ENODATA.
+ * @context: For @callback.
+ * @sa_query: Set before @callback can run, for ibsa_cancel_query().
+ *
+ * The twin of ib_sa_service_rec_get(). Answers are shared, but not cached.
+ *
+ * Context: Any that @gfp_mask allows.
+ * Return: An id for ibsa_cancel_query(), or a negative errno.
+ */
+int ibsa_service_rec_get(struct ib_sa_client *client, struct ib_device *device, u32 port_num,
+			 struct sa_service_rec *rec, ib_sa_comp_mask comp_mask,
+			 unsigned long timeout_ms, gfp_t gfp_mask,
+			 void (*callback)(int status, struct sa_service_rec *resp,
+					  unsigned int num_services, void *context),
+			 void *context, struct ib_sa_query **sa_query);
+
+/**
+ * ibsa_guid_info_rec_query - Get, set or delete a block of GUIDs
+ * @client: ib_sa_unregister_client() on it waits for @callback.
+ * @device: The adapter.
+ * @port_num: The port.
+ * @rec: The record.
+ * @comp_mask: Which fields of @rec count.
+ * @method: IB_MGMT_METHOD_GET, IB_MGMT_METHOD_SET or IB_SA_METHOD_DELETE.
+ * @timeout_ms: The time for all attempts together.
+ * @gfp_mask: For the allocations of this call.
+ * @callback: As for ibsa_path_rec_get().
+ * @context: For @callback.
+ * @sa_query: Set before @callback can run, for ibsa_cancel_query().
+ *
+ * The twin of ib_sa_guid_info_rec_query().
+ *
+ * Context: Any that @gfp_mask allows.
+ * Return: An id for ibsa_cancel_query(), or a negative errno.
+ */
+int ibsa_guid_info_rec_query(struct ib_sa_client *client, struct ib_device *device, u32 port_num,
+			     struct ib_sa_guidinfo_rec *rec, ib_sa_comp_mask comp_mask, u8 method,
+			     unsigned long timeout_ms, gfp_t gfp_mask,
+			     void (*callback)(int status, struct ib_sa_guidinfo_rec *resp,
+					      void *context),
+			     void *context, struct ib_sa_query **sa_query);
+
+/**
+ * ibsa_cancel_query - End a query early, with -EINTR
+ * @id: What the query's call returned.
+ * @query: What it stored. It is only compared, so the query may be over.
+ *
+ * The twin of ib_sa_cancel_query(). The callback never runs inside this call.
+ *
+ * Context: Any.
+ */
+void ibsa_cancel_query(int id, struct ib_sa_query *query);
+
+#endif /* _RDMA_IBSA_TWINS_H */
