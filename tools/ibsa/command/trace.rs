@@ -19,7 +19,7 @@ use sa::{
 };
 use serde_json::{json, Value};
 
-/// Asks the SA for single records, so that a trace costs the same on a fabric of any size.
+/// Asks the SA for single records, so that a trace need not read the whole fabric.
 struct Records<'a>(&'a Client);
 
 impl Subnet for Records<'_> {
@@ -51,10 +51,13 @@ impl Subnet for Records<'_> {
             from_port,
             ..Default::default()
         };
-        Ok(self
-            .0
-            .table(&like, LinkRecord::FROM_LID | LinkRecord::FROM_PORT)?
-            .pop())
+        let exact = LinkRecord::FROM_LID | LinkRecord::FROM_PORT;
+        if let Some(link) = self.0.table(&like, exact)?.pop() {
+            return Ok(Some(link));
+        }
+        // OpenSM rounds `from_lid` down by the subnet's LMC, which a switch's LID need not follow.
+        let links = self.0.table(&like, LinkRecord::FROM_PORT)?;
+        Ok(links.into_iter().find(|link| link.from_lid == from_lid))
     }
 
     fn forwarding(&mut self, lid: Lid, dlid: Lid) -> Result<Option<ForwardingRecord>> {

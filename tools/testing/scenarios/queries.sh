@@ -51,7 +51,7 @@ duplicates() {
 	afresh
 	wire duplicate --to sim1 --attr path
 	wire reorder --to sim1 --attr path
-	query dlid=1 n=3 spread=1
+	query "dlid=$(lid sim2)" n=3 spread=1
 	expect ok=3
 }
 

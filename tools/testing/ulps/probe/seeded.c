@@ -92,9 +92,12 @@ static int compare_path(struct trial *trial, const struct ib_gid_attr *own)
 	theirs.grh.hop_limit -= needs_grh && !their_ret;
 	trial->added_grh += needs_grh;
 
-	/* The second: without an AH to the SM, the kernel leaves bits above the LMC. */
+	/*
+	 * The second: without an AH to the SM, the kernel leaves bits above the LMC.
+	 * A RoCE record's MAC address lies over that byte.
+	 */
 	bits = rdma_ah_get_path_bits(&theirs);
-	if (bits & ~trial->lmc_mask) {
+	if (!sa_path_is_roce(&rec) && (bits & ~trial->lmc_mask)) {
 		rdma_ah_set_path_bits(&theirs, bits & trial->lmc_mask);
 		trial->masked_bits++;
 	}
