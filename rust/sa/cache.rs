@@ -6,16 +6,16 @@
 //! that holds the entries belongs to the environment, which offers it as a [`Shelf`].
 
 mod age;
-mod census;
 mod destination;
 mod entry;
+mod owner;
 mod purge;
 mod question;
 
 pub use age::{Freshness, Lifetimes, Stamp, View};
-pub use census::Census;
 pub use destination::{Address, Destination, Scope};
 pub use entry::Entry;
+pub use owner::{Census, Owner};
 pub use purge::Purge;
 pub use question::Question;
 

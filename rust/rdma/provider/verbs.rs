@@ -71,6 +71,8 @@ pub(crate) fn operations() -> bindings::ib_device_ops {
         get_dma_mr: Some(get_dma_mr),
         reg_user_mr: Some(reg_user_mr),
         dereg_mr: Some(dereg_mr),
+        // Without this, it refuses to move the device to another network namespace.
+        disassociate_ucontext: Some(disassociate_ucontext),
         size_ib_ah: size_of::<Ah>(),
         size_ib_cq: size_of::<Cq>(),
         size_ib_pd: size_of::<bindings::ib_pd>(),
@@ -82,6 +84,8 @@ pub(crate) fn operations() -> bindings::ib_device_ops {
 extern "C" fn stateless_pd(_: *mut bindings::ib_pd, _: *mut bindings::ib_udata) -> c_int {
     0
 }
+
+extern "C" fn disassociate_ucontext(_: *mut bindings::ib_ucontext) {}
 
 unsafe extern "C" fn create_ah(
     ah: *mut bindings::ib_ah,

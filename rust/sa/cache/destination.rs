@@ -2,13 +2,13 @@
 
 //! Whom a sender wants to reach, and the requests that follow from that.
 
-use super::Question;
+use super::{Owner, Question};
 use crate::{
     ah::{Attributes, Sender},
     mad::{Method, Request},
     port::Snapshot,
     record::{Mask, PathRecord as Path},
-    Gid, Guid, Lid, PKey,
+    Gid, Lid, PKey,
 };
 
 /// Names a port.
@@ -138,26 +138,25 @@ impl Destination {
         self.address.is_unicast() && self.scope.is_valid()
     }
 
-    /// Returns the attributes for `path`, whose far end has the base GUID `owner`.
+    /// Returns the attributes for `path`, whose far end is `owner`.
     ///
     /// Without a GRH a packet is from and to the base GUIDs, so an alias at either end needs one.
     /// The SA gives an alias hop limit 0 like any other GUID, so only the owner tells. If that is
     /// needed and not known, there are no attributes yet.
     #[inline(always)]
-    pub fn attributes(&self, path: &Path, owner: Guid, port: &Snapshot) -> Option<Attributes> {
+    pub fn attributes(&self, path: &Path, owner: Owner, port: &Snapshot) -> Option<Attributes> {
         let global = self.force_grh
             || port.grh_required
             || path.hop_limit > 0
             || path.sgid.guid != port.base_gid.guid;
+        let owner = match self.address {
+            Address::Gid(_) => owner,
+            Address::Lid(_) => Owner(path.dgid.guid),
+        };
         let sender = Sender {
             lmc: port.lmc,
-            grh_required: global || owner != path.dgid.guid,
+            grh_required: global || owner.0 != path.dgid.guid,
         };
-        (global || owner.0 != 0).then(|| Attributes::from_path(&path.into(), sender))
-    }
-
-    /// Returns the request whose answer names the owner of the far end of `path`.
-    pub fn owner_request(&self, path: &Path, base: Gid) -> Request {
-        self.scope.request(base, Some(Address::Lid(path.dlid)))
+        (global || owner != Owner::UNASKED).then(|| Attributes::from_path(&path.into(), sender))
     }
 }

@@ -2,7 +2,7 @@
 
 //! One stored answer.
 
-use super::{Freshness, Question, Stamp, View};
+use super::{Freshness, Owner, Question, Stamp, View};
 use crate::{record::PathRecord as Path, Error, Guid, Lid, Status};
 
 /// A question and what the SA said to it.
@@ -12,8 +12,8 @@ pub struct Entry {
     answer: Result<Path, Status>,
     /// When the SA said so.
     pub stamp: Stamp,
-    /// The base GUID of the port at the far end, or zero until someone has found out.
-    pub owner: Guid,
+    /// Who is at the far end.
+    pub owner: Owner,
 }
 
 impl Entry {
@@ -38,7 +38,7 @@ impl Entry {
             },
             answer,
             stamp: Stamp::new(view, chance),
-            owner: answer.map_or(Guid(0), |path| question.owner_in(&path)),
+            owner: Owner::UNASKED,
         })
     }
 
@@ -118,7 +118,7 @@ impl Entry {
 
     /// Keeps what was found out about the far end of an `earlier` answer, if this one leads there too.
     pub fn inherit(&mut self, earlier: &Self) {
-        if self.owner.0 == 0 && self.answer.is_ok() && self.dlid() == earlier.dlid() {
+        if self.owner == Owner::UNASKED && self.answer.is_ok() && self.dlid() == earlier.dlid() {
             self.owner = earlier.owner;
         }
     }
@@ -129,7 +129,7 @@ impl Entry {
         asked
             || self
                 .answer
-                .is_ok_and(|path| path.dgid.guid == guid || self.owner == guid)
+                .is_ok_and(|path| path.dgid.guid == guid || self.owner.0 == guid)
     }
 
     /// Returns the LID that the entry leads to, or that there is no path to.

@@ -74,7 +74,7 @@ impl Purge {
         let lost = self.bases.iter().all(Option::is_none);
         self.guid.is_some_and(|guid| entry.names(guid))
             || self.has(entry.dlid())
-            || (self.thorough && (entry.answer().is_err() || (lost && entry.owner.0 == 0)))
+            || (self.thorough && (entry.answer().is_err() || (lost && !entry.owner.is_known())))
     }
 
     /// Returns whether the answer to a lookup of `asked` goes. None stands for "nobody".

@@ -6,7 +6,7 @@ use crate::{
     mad::{Method, Reply, Request},
     record::{Mask, PathRecord as Path},
     time::mix,
-    Error, Gid, Guid, Lid, PKey,
+    Error, Gid, Lid, PKey,
 };
 
 /// The fields of a path query that bear on the answer. Those outside the mask are zero.
@@ -136,16 +136,6 @@ impl Question {
                     pkey: self.pkey,
                     ..*other
                 }
-    }
-
-    /// Returns the base GUID at the end of `path`, or zero if this answer does not tell. Asked by
-    /// LID, the SA names the port by its base GID.
-    pub fn owner_in(&self, path: &Path) -> Guid {
-        if self.mask().has(Path::DGID) {
-            Guid(0)
-        } else {
-            path.dgid.guid
-        }
     }
 
     /// Returns the path in `reply`, unless it is not one that was asked for.

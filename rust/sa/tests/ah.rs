@@ -5,7 +5,7 @@
 use crate::fabric::{gid, path_to, port, OWN, SM};
 use sa::{
     ah::*,
-    cache::{Address, Destination},
+    cache::{Address, Destination, Owner},
     port::Snapshot,
     record::*,
     *,
@@ -138,12 +138,15 @@ fn a_member_sends_to_the_mlid_and_the_mgid() {
 fn an_alias_at_either_end_implies_a_grh() {
     let plain = Destination::new(Address::Gid(gid(3)));
     let global = |to: Destination, path, owner| {
-        to.attributes(&path, owner, &port(SM))
+        to.attributes(&path, Owner(owner), &port(SM))
             .map(|ah| ah.grh.is_some())
     };
     assert_eq!(global(plain, path_to(3), gid(3).guid), Some(false));
     assert_eq!(global(plain, path_to(3), gid(4).guid), Some(true));
     assert_eq!(global(plain, path_to(3), Guid(0)), None);
+    assert_eq!(global(plain, path_to(3), Owner::UNTOLD.0), Some(true));
+    let by_lid = Destination::new(Address::Lid(path_to(3).dlid));
+    assert_eq!(global(by_lid, path_to(3), Guid(0)), Some(false));
     assert_eq!(
         global(
             plain,

@@ -2,8 +2,8 @@
 
 //! What keeps cached answers current: purges, the census of a table, and polling.
 
-use crate::fabric::{gid, path_to, OWN};
-use sa::{cache::*, poll::Poll, record::PathRecord, time::*, *};
+use crate::fabric::{gid, path_to, reply, OWN};
+use sa::{cache::*, mad::Reply, poll::Poll, record::*, time::*, *};
 
 const VIEW: View = View {
     now: Instant(0),
@@ -57,7 +57,8 @@ fn a_thorough_purge_takes_what_it_cannot_rule_out() {
         Address::Lid(Lid(40)),
         Err(Error::Refused(Status::NO_RECORDS)),
     );
-    let owned = entry(Address::Lid(path_to(5).dlid), Ok(path_to(5)));
+    let mut owned = by_gid(5, 20);
+    owned.owner = Owner(gid(5).guid);
     let (purge, entries) = (
         Purge::of(Address::Gid(gid(3)), Lmc::new(0)),
         [nobody, by_gid(99, 11), owned],
@@ -80,8 +81,26 @@ fn only_a_path_with_a_lid_to_itself_leads_to_a_base_guid() {
     let census = Census::new(&mut counts, paths.into_iter());
     assert_eq!(
         paths.map(|path| census.owner(&path)),
-        [Some(gid(3).guid), None, None]
+        [Owner(gid(3).guid), Owner::UNASKED, Owner::UNASKED]
     );
+}
+
+#[test]
+fn the_node_record_at_a_lid_names_its_owner() {
+    let told = |lid, status, port_guid| {
+        let node = NodeRecord {
+            lid: Lid(8),
+            port_guid,
+            ..Default::default()
+        };
+        let request = Owner::request(lid);
+        let mad = reply(&request, status, &[node]);
+        Owner::told(lid, Reply::parse(&request, &mad))
+    };
+    assert_eq!(told(Lid(9), Status(0), Guid(7)), Owner(Guid(7)));
+    assert_eq!(told(Lid(9), Status(0), Guid(0)), Owner::UNTOLD);
+    assert_eq!(told(Lid(4), Status(0), Guid(7)), Owner::UNTOLD);
+    assert_eq!(told(Lid(9), Status::NO_RECORDS, Guid(7)), Owner::UNTOLD);
 }
 
 #[test]

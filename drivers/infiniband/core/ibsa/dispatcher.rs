@@ -20,7 +20,7 @@ use rdma::{
     worker::{self, yield_now},
 };
 use sa::{
-    cache::Question,
+    cache::{Owner, Question},
     engine::{Action, Completion, Engine, Finished, Setback, Verdict},
     mad::Reply,
     port::Snapshot,
@@ -335,7 +335,7 @@ impl Desk {
         };
         let answer = outcome.and_then(|reply| question.answer_in(&reply));
         // Without memory, the next caller asks again.
-        let _ = at.store_path(finished.generation, question, answer, None);
+        let _ = at.store_path(finished.generation, question, answer, Owner::UNASKED);
         answer.and(outcome)
     }
 

@@ -7,16 +7,16 @@ use crate::{
     errno,
     exchange::{as_reply, Exchange},
     port::Sa,
-    resolve::{Resolution, Resolve},
+    resolve::Resolution,
 };
 use kernel::prelude::*;
 use rdma::alloc::NOIO;
 use sa::{
-    cache::{Address, Destination, Scope},
+    cache::{Address, Destination, Owner, Scope},
     multipath::{Choice, Found, Search},
     record::PathRecord,
     time::Millis,
-    Gid, Guid,
+    Gid,
 };
 
 /// A path, or why a source has none to a destination.
@@ -80,23 +80,26 @@ impl Sa<'_> {
                 .map_err(errno::of)?;
         }
 
-        let mut last_owner = (Gid::ZERO, Guid(0));
+        let mut owner = Owner::UNASKED;
         for found in &mut all {
             let Some(path) = found.path.ok().filter(|path| snapshot.owns(path.slid)) else {
                 continue;
             };
-            let by_lid = Destination {
-                address: Address::Lid(path.dlid),
+            let destination = Destination {
+                address: Address::Gid(path.dgid),
                 scope,
                 force_grh,
             };
-            if by_lid.attributes(&path, Guid(0), &snapshot).is_none() && last_owner.0 != path.dgid {
-                last_owner = (
-                    path.dgid,
-                    self.wait(Resolve::new(&by_lid)?, timeout)?.path.dgid.guid,
-                );
-            }
-            let attributes = by_lid.attributes(&path, last_owner.1, &snapshot);
+            let attributes = destination
+                .attributes(&path, Owner::UNASKED, &snapshot)
+                .or_else(|| {
+                    // After one failure, the rest do not wait for theirs.
+                    if owner != Owner::UNTOLD {
+                        let found = self.lookup(Address::Lid(path.dlid), timeout);
+                        owner = found.map_or(Owner::UNTOLD, |port| Owner(port.gid.guid));
+                    }
+                    destination.attributes(&path, owner, &snapshot)
+                });
             found.resolution = attributes.map(|attributes| Resolution {
                 path,
                 attributes,

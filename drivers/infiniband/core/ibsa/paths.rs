@@ -24,11 +24,11 @@ use rdma::{
 };
 use sa::{
     cache::{
-        self, Address, Census, Entry, Freshness, Purge, Question, Scope, Shelf, Tolerance, View,
+        self, Address, Census, Entry, Freshness, Owner, Purge, Question, Scope, Shelf, Tolerance,
+        View,
     },
     record::PathRecord,
     time::{mix, Millis},
-    Guid,
 };
 
 /// An entry, with what the module keeps beside it.
@@ -169,13 +169,13 @@ impl<'a> Local<'a, '_> {
         generation: u64,
         question: Question,
         answer: Result<PathRecord, sa::Error>,
-        owner: Option<Guid>,
+        owner: Owner,
     ) -> Result<bool> {
         let (paths, view) = (&self.port.paths, self.view());
         let Some(mut entry) = Entry::new(question, answer, &view, clock::random() as u8) else {
             return Ok(false);
         };
-        entry.owner = owner.unwrap_or(entry.owner);
+        entry.owner = owner;
         paths.change(|writer| match paths.generation() == generation {
             true => self.file(writer, entry, &view),
             false => Ok(false),
@@ -222,7 +222,7 @@ impl<'a> Local<'a, '_> {
     }
 
     /// Notes the base GUID of the port that `path`, the answer to `question`, leads to.
-    pub(crate) fn store_owner(&self, question: &Question, path: &PathRecord, owner: Guid) {
+    pub(crate) fn store_owner(&self, question: &Question, path: &PathRecord, owner: Owner) {
         let view = self.view();
         self.port.paths.change(|writer| {
             let found = cache::find(&Slots(writer.read()), question, &view, Tolerance::Fresh);

@@ -13,11 +13,10 @@ use kernel::{alloc::Flags, prelude::*, rbtree::RBTreeNode};
 use rdma::{alloc::NOWAIT, gid::Kind, rcu};
 use sa::{
     ah::Attributes,
-    cache::{Destination, Freshness, Question, Tolerance},
+    cache::{Destination, Freshness, Owner, Question, Tolerance},
     mad::Request,
     record::PathRecord,
     time::Millis,
-    Guid,
 };
 
 /// The time for a question that nobody waits for.
@@ -87,22 +86,16 @@ impl Resolve {
         &self,
         at: Local<'_, '_>,
         path: PathRecord,
-        owner: Guid,
+        owner: Owner,
         stale: bool,
     ) -> Option<Resolution> {
-        let global = Destination {
-            force_grh: true,
-            ..self.destination
-        };
-        let attributes = self.destination.attributes(&path, owner, at.snapshot);
-        let fallback = || {
-            global
-                .attributes(&path, owner, at.snapshot)
-                .filter(|_| stale || !self.needs_owner)
+        let owner = match owner {
+            Owner::UNASKED if stale || !self.needs_owner => Owner::UNTOLD,
+            owner => owner,
         };
         Some(Resolution {
             path,
-            attributes: attributes.or_else(fallback)?,
+            attributes: self.destination.attributes(&path, owner, at.snapshot)?,
             stale,
         })
     }
@@ -111,18 +104,14 @@ impl Resolve {
         &mut self,
         at: Local<'_, '_>,
         path: PathRecord,
-        owner: Guid,
+        owner: Owner,
         stale: bool,
     ) -> Step<Resolution> {
         self.path = Some(path);
         match self.resolution(at, path, owner, stale) {
             Some(resolution) => Step::Done(resolution),
-            None => Step::Ask(self.owner_request(at, &path)),
+            None => Step::Ask(Owner::request(path.dlid)),
         }
-    }
-
-    fn owner_request(&self, at: Local<'_, '_>, path: &PathRecord) -> Request {
-        self.destination.owner_request(path, at.snapshot.base_gid)
     }
 
     fn cached(
@@ -183,22 +172,14 @@ impl Conversation for Resolve {
                     .map(|(slot, _)| &slot.entry);
                 let owner = known
                     .filter(|entry| entry.dlid() == path.dlid)
-                    .map(|entry| entry.owner);
-                Ok(self.proceed(
-                    at,
-                    path,
-                    owner.unwrap_or_else(|| question.owner_in(&path)),
-                    false,
-                ))
+                    .map_or(Owner::UNASKED, |entry| entry.owner);
+                Ok(self.proceed(at, path, owner, false))
             }
-            (Some(Ok(reply)), Some(path)) => {
-                let by_lid =
-                    Question::of(&self.owner_request(at, &path)).ok_or(sa::Error::Malformed)?;
-                let owner = by_lid.answer_in(&reply)?.dgid.guid;
+            (Some(Err(error @ sa::Error::PortDown)), _) => Err(error),
+            (Some(outcome), Some(path)) => {
+                let owner = Owner::told(path.dlid, outcome);
                 at.store_owner(&question, &path, owner);
-                self.resolution(at, path, owner, false)
-                    .map(Step::Done)
-                    .ok_or(sa::Error::Malformed)
+                Ok(self.proceed(at, path, owner, false))
             }
             (Some(Err(error)), None) if error.is_silence() => {
                 // Whatever is left must do, even without its owner.
@@ -206,11 +187,7 @@ impl Conversation for Resolve {
                 self.cached(at, &question, Tolerance::Stale)
                     .unwrap_or(Err(error))
             }
-            (Some(Err(error)), Some(path)) if error.is_silence() => {
-                self.needs_owner = false;
-                Ok(self.proceed(at, path, Guid(0), false))
-            }
-            (Some(Err(error)), _) => Err(error),
+            (Some(Err(error)), None) => Err(error),
         }
     }
 }
@@ -281,11 +258,11 @@ pub(crate) fn resolve_inline<'l>(
         let path = slot.entry.answer().map_err(errno::of)?;
         let stale = freshness == Freshness::Stale;
         // The SA cannot say who is at the end of a stale path.
-        let wanted = Destination {
-            force_grh: destination.force_grh || (stale && slot.entry.owner.0 == 0),
-            ..*destination
+        let owner = match slot.entry.owner {
+            Owner::UNASKED if stale => Owner::UNTOLD,
+            owner => owner,
         };
-        if let Some(attributes) = wanted.attributes(path, slot.entry.owner, at.snapshot) {
+        if let Some(attributes) = destination.attributes(path, owner, at.snapshot) {
             at.count_hit(slot, freshness);
             if freshness != Freshness::Fresh && slot.claim_renewal() {
                 renew(at, *destination);

@@ -51,7 +51,9 @@ fn describe_port(sa: &Sa<'_>, message: &mut Message<'_>) -> Result {
         Contact::Silent => uapi::IBSA_CONTACT_SILENT,
     };
     put_port(message, sa.link)?;
-    message.put(uapi::IBSA_A_STATE, &state.attributes.state.0)?;
+    // No event tells of a link that comes up and then waits for a subnet manager.
+    let live = sa.link.query().unwrap_or(state.attributes);
+    message.put(uapi::IBSA_A_STATE, &live.state.0)?;
     put_gid(message, uapi::IBSA_A_GID, sa.gid(0))?;
     message.put(uapi::IBSA_A_LID, &state.attributes.lid)?;
     message.put(uapi::IBSA_A_LMC, &state.attributes.lmc)?;
