@@ -97,8 +97,6 @@ in_flight_across_invalidation() {
 	assert_eq "$(ibsa -C sim1 --json cache)" '[]'
 }
 
-sent() { (($(wire count "$@"))); }
-
 # The wire makes the SA say 245 first, which it stops saying with no event at all.
 moved() {
 	afresh
@@ -123,7 +121,7 @@ unlinked_host() {
 	wire unlink sim2
 	opensm_signal HUP
 	await heard 'ret=-E(NXIO|ADDRNOTAVAIL)'
-	refute hits
+	cached "$peer" && expect 'ret=-E(NXIO|ADDRNOTAVAIL|INPROGRESS)'
 	assert sent --to sim1 --method report
 	wire relink sim2
 	opensm_signal HUP

@@ -212,7 +212,13 @@ unloads_in_flight() {
 	wire drop --from sim2
 	probe query sim2 1 dlid=1 spread=1 n=500 timeout=600000
 	probe resolve sim2 1 dlid=1 && expect ret=-EINPROGRESS
-	rmmod ibsa_probe ibsa
+	rmmod ibsa_probe
+	# The adapter goes while ibsa waits for the SA to confirm that it has unsubscribed.
+	wire clear
+	rmmod ibsa &
+	wait_for sent --from sim2 --attr inform-info
+	wire remove sim2
+	wait $!
 	assert_no_leaks
 }
 
@@ -241,4 +247,4 @@ check "service records equal the kernel client's" services
 check "GUID records equal the kernel client's" guids
 check "an OPA port's queries go to the kernel's client" opa_goes_to_the_kernel
 check "removing the adapter ends each query once" removal_in_flight
-check "unloading with queries in flight leaks nothing" unloads_in_flight
+check "unloading with queries in flight, while the adapter goes too, leaks nothing" unloads_in_flight

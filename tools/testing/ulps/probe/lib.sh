@@ -47,6 +47,9 @@ cached() { probe resolve sim1 1 "$@"; }
 # Prints how many path requests sim1 has sent since `afresh` or `wire clear`.
 requests() { wire count --from sim1 --attr path; }
 
+# sent FILTER...: the wire has seen such a packet.
+sent() { (($(wire count "$@"))); }
+
 # Prints one of sim1's counters.
 counter() { ibsa -C sim1 --json stats | jq ".[0].counters.$1"; }
 
