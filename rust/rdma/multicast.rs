@@ -39,12 +39,24 @@ pub fn known_group(port: Port<'_>, mgid: gid::Bytes) -> Option<Record> {
     found.then_some(record)
 }
 
+/// What came of a join.
+pub enum News {
+    /// The port is a member of this group.
+    Joined(Record),
+    /// The SA lets the port into this group, but the layer finds that it is not what was asked for.
+    Mismatch(Record),
+    /// The port is no member. `ENETRESET` says that a port event ended the membership.
+    Failed(Error),
+}
+
 #[pin_data]
 struct Shared {
     #[pin]
     client: Opaque<bindings::ib_sa_client>,
     #[pin]
-    news: SpinLock<Option<Result<Record>>>,
+    news: SpinLock<Option<News>>,
+    device: Attached,
+    port: u32,
     owner: Arc<dyn Wake>,
 }
 
@@ -56,7 +68,6 @@ struct Shared {
 pub struct Join {
     raw: NonNull<bindings::ib_sa_multicast>,
     shared: Pin<KBox<Shared>>,
-    _device: Attached,
 }
 
 // SAFETY: A membership is not tied to a thread.
@@ -78,6 +89,8 @@ impl Join {
             // SAFETY: The slot is writable and pinned.
             client <- Opaque::ffi_init(|slot| unsafe { bindings::ib_sa_register_client(slot) }),
             news <- new_spinlock!(None),
+            device: device.clone(),
+            port,
             owner,
         });
         let shared: Pin<KBox<Shared>> = KBox::pin_init(shared, NOWAIT)?;
@@ -98,13 +111,11 @@ impl Join {
         Ok(Self {
             raw: NonNull::new(raw).ok_or(ENOMEM)?,
             shared,
-            _device: device.clone(),
         })
     }
 
-    /// Takes the latest news: the group once the port is a member, or why it is not. An error is
-    /// final; `ENETRESET` says that a port event ended the membership.
-    pub fn take_news(&self) -> Option<Result<Record>> {
+    /// Takes the latest news. All but [`News::Joined`] is final.
+    pub fn take_news(&self) -> Option<News> {
         self.shared.news.lock().take()
     }
 
@@ -114,7 +125,18 @@ impl Join {
     unsafe extern "C" fn on_news(status: c_int, raw: *mut bindings::ib_sa_multicast) -> c_int {
         // SAFETY: By the contract. Freeing the membership waits for this call.
         let (shared, record) = unsafe { (&*(*raw).context.cast::<Shared>(), (*raw).rec) };
-        *shared.news.lock() = Some(to_result(status).map(|()| record));
+        // After a mismatch the layer leaves the group, so only now does it have the record.
+        let granted = || {
+            let port = shared.device.port(shared.port).ok()?;
+            known_group(port, gid::from_raw(&record.mgid))
+                .filter(|group| group.join_state & record.join_state == record.join_state)
+        };
+        let news = match to_result(status) {
+            Ok(()) => News::Joined(record),
+            Err(EINVAL) => granted().map_or(News::Failed(EINVAL), News::Mismatch),
+            Err(error) => News::Failed(error),
+        };
+        *shared.news.lock() = Some(news);
         shared.owner.wake();
         // Anything else would have the layer free the membership behind its owner's back.
         0

@@ -76,8 +76,9 @@ fails_at_once() {
 	probe join sim1 1 dgid=fe80::1 && expect ret=-EINVAL
 }
 
+# OpenSM picks 14 Gb/s, whose code is above that of 20 Gb/s.
 command_line() {
-	assert_eq "$(ibsa -C sim1 --json mcast join ff12::9 --qkey 7 --mtu 1024 --rate '<20' | jq -c '[.qkey, .mtu, .rate_gbps < 20]')" '[7,1024,true]'
+	assert_eq "$(ibsa -C sim1 --json mcast join ff12::9 --qkey 7 --mtu 1024 --rate '<20' | jq -c '[.qkey, .mtu, .rate_gbps]')" '[7,1024,14]'
 	assert_eq "$(ibsa -C sim1 --json mcast | jq -r '.[] | select(.held).mgid')" ff12::9
 	ibsa -C sim1 mcast leave ff12::9
 	wait_for is_no_member ff12::9

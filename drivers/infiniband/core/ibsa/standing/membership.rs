@@ -13,7 +13,13 @@ use crate::{
     registry,
 };
 use kernel::{prelude::*, sync::Arc};
-use rdma::{alloc::NOIO, client::Attached, gid::Kind, multicast, worker::Wake};
+use rdma::{
+    alloc::NOIO,
+    client::Attached,
+    gid::Kind,
+    multicast::{self, News},
+    worker::Wake,
+};
 use sa::{
     multicast::{Join, Rejoin, Setback},
     record::McMemberRecord,
@@ -33,6 +39,8 @@ impl Wake for Stirrer {
 
 struct Membership {
     attempt: Option<multicast::Join>,
+    /// Whether the attempt is the second, after the layer misjudged the first.
+    corrected: bool,
     join: Join,
     rejoin: Rejoin,
     epoch: u32,
@@ -42,22 +50,41 @@ struct Membership {
 }
 
 impl Membership {
-    fn start(&self, at: Local<'_, '_>) -> Result<multicast::Join, Setback> {
+    /// Starts an attempt. `granted` is the group as an attempt just before found it.
+    fn start(
+        &mut self,
+        at: Local<'_, '_>,
+        granted: Option<multicast::Record>,
+    ) -> Result<(), Setback> {
+        (self.attempt, self.corrected) = (None, granted.is_some());
         at.snapshot.sa().map_err(|_| Setback::PortDown)?;
-        let known = multicast::known_group(at.link, self.join.mgid().to_bytes());
+        let known =
+            granted.or_else(|| multicast::known_group(at.link, self.join.mgid().to_bytes()));
         let (record, mask) = self.join.request(
             at.snapshot.base_gid,
             known.as_ref().map(member_from_c).as_ref(),
         )?;
         find_source(at.link, record.port_gid, Kind::IB).map_err(|_| Setback::UnknownSource)?;
-        multicast::Join::new(
+        let attempt = multicast::Join::new(
             &self.device,
             at.link.number(),
             member_to_c(&record),
             mask.0,
             self.stirrer.clone(),
-        )
-        .map_err(errno::to_setback)
+        );
+        self.attempt = Some(attempt.map_err(errno::to_setback)?);
+        Ok(())
+    }
+
+    /// Returns the group once the port is a member, and nothing while it is still joining.
+    fn take(&mut self, at: Local<'_, '_>, news: News) -> Result<Option<McMemberRecord>, Setback> {
+        match news {
+            News::Joined(group) => self.enter(at, member_from_c(&group)).map(Some),
+            News::Mismatch(_) if self.corrected => Err(Setback::Refused),
+            // The layer compares rate codes as numbers, even those that the SA has just chosen.
+            News::Mismatch(group) => self.start(at, Some(group)).map(|()| None),
+            News::Failed(error) => Err(errno::to_setback(error)),
+        }
     }
 
     /// Tells the owner of the group, if it will do.
@@ -102,24 +129,15 @@ impl Standing for Membership {
         if core::mem::replace(&mut self.epoch, at.snapshot.epoch) != at.snapshot.epoch {
             self.rejoin.port_changed(now());
         }
-        if let Some(news) = self.attempt.as_ref().and_then(multicast::Join::take_news) {
-            let entered = news
-                .map_err(errno::to_setback)
-                .and_then(|group| self.enter(at, member_from_c(&group)));
-            *label = Label::Membership {
-                mgid,
-                state: entered.map_err(|setback| self.fail(setback)),
-            };
+        let news = self.attempt.as_ref().and_then(multicast::Join::take_news);
+        if let Some(state) = news.and_then(|news| self.take(at, news).transpose()) {
+            let state = state.map_err(|setback| self.fail(setback));
+            *label = Label::Membership { mgid, state };
         }
         if self.rejoin.begin(now()) {
-            match self.start(at) {
-                Ok(attempt) => self.attempt = Some(attempt),
-                Err(setback) => {
-                    *label = Label::Membership {
-                        mgid,
-                        state: Err(self.fail(setback)),
-                    }
-                }
+            if let Err(setback) = self.start(at, None) {
+                let state = Err(self.fail(setback));
+                *label = Label::Membership { mgid, state };
             }
         }
         self.rejoin.deadline()
@@ -149,6 +167,7 @@ impl Sa<'_> {
         let listed = registry::search(0, |listing| Arc::ptr_eq(&listing.port, &self.port));
         let membership = Membership {
             attempt: None,
+            corrected: false,
             join: *join,
             rejoin: Rejoin::new(jitter()),
             epoch: self.snapshot().epoch,
