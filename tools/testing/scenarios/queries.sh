@@ -210,7 +210,8 @@ removal_in_flight() {
 
 unloads_in_flight() {
 	wire drop --from sim2
-	probe query sim2 1 dlid=1 spread=1 n=500 timeout=600000
+	# Few enough to leave room in the window for unsubscribing.
+	probe query sim2 1 dlid=1 spread=1 n=20 timeout=600000
 	probe resolve sim2 1 dlid=1 && expect ret=-EINPROGRESS
 	rmmod ibsa_probe
 	# The adapter goes while ibsa waits for the SA to confirm that it has unsubscribed.
