@@ -243,7 +243,7 @@ struct ibsa_handle *ibsa_join(struct ib_device *device, u32 port_num,
 			      void *context);
 
 /**
- * struct ibsa_multipath - Which paths to find
+ * struct ibsa_path_search - Which paths to find
  * @sgids: The sources, or NULL for the base GID.
  * @dgids: The destinations.
  * @num_sgids: How many sources.
@@ -253,7 +253,7 @@ struct ibsa_handle *ibsa_join(struct ib_device *device, u32 port_num,
  * @failover: Find a primary and an alternate path in place of that, between
  *	one or two sources and one or two destinations.
  */
-struct ibsa_multipath {
+struct ibsa_path_search {
 	const union ib_gid *sgids;
 	const union ib_gid *dgids;
 	unsigned int num_sgids;
@@ -265,8 +265,8 @@ struct ibsa_multipath {
 
 /**
  * struct ibsa_path - A path, or why a source has none to a destination
- * @sgid_pos: The position of the source in &ibsa_multipath.sgids.
- * @dgid_pos: The position of the destination in &ibsa_multipath.dgids.
+ * @sgid_pos: The position of the source in &ibsa_path_search.sgids.
+ * @dgid_pos: The position of the destination in &ibsa_path_search.dgids.
  * @status: 0, or a negative errno.
  * @rec: The path, if @status is 0.
  * @ah: Its attributes, or NULL if there is no path or its source is not this port.
@@ -292,7 +292,8 @@ struct ibsa_path {
  * Context: Process context. Sleeps.
  * Return: 0 or a negative errno.
  */
-int ibsa_multipath(struct ib_device *device, u32 port_num, const struct ibsa_multipath *want,
+int ibsa_multipath(struct ib_device *device, u32 port_num,
+		   const struct ibsa_path_search *want,
 		   unsigned long timeout_ms,
 		   void (*each)(const struct ibsa_path *path, void *context), void *context);
 

@@ -196,10 +196,9 @@ impl RawAh {
     ) -> Result<Self> {
         // The function writes to its argument for a while, and takes a reference of its own.
         let mut copy = attr.0;
+        let source = copy.grh.sgid_attr;
         // SAFETY: A source that is not null is valid by the invariant of `attr`.
-        if !copy.grh.sgid_attr.is_null()
-            && unsafe { (*copy.grh.sgid_attr).device } != device.as_raw()
-        {
+        if !source.is_null() && unsafe { (*source).device } != device.as_raw() {
             return Err(EINVAL);
         }
         // The driver picks the member of the union by its port, not by the type.

@@ -26,8 +26,8 @@ pub type Record = bindings::ib_sa_mcmember_rec;
 /// Returns what the layer knows of a group on this port.
 pub fn known_group(port: Port<'_>, mgid: gid::Bytes) -> Option<Record> {
     let (mut mgid, mut record) = (gid::to_raw(mgid), Record::default());
-    // SAFETY: The port exists and has an SA, so the layer has set it up. Both structs are ours.
     let found = port.has_sa()
+        // SAFETY: The port exists and has an SA, so the layer has set it up. Both structs are ours.
         && unsafe {
             bindings::ib_sa_get_mcmember_rec(
                 port.device().as_raw(),

@@ -94,10 +94,8 @@ impl Sender {
     /// Makes an address handle.
     pub fn create_ah(&self, attr: &AhAttr<'_>) -> Result<Ah<'_>> {
         // SAFETY: The domain is the device's, and the result borrows its owner.
-        Ok(Ah(
-            unsafe { RawAh::new(&self.resources.device, self.resources.pd, attr)? },
-            self,
-        ))
+        let raw = unsafe { RawAh::new(&self.resources.device, self.resources.pd, attr) }?;
+        Ok(Ah(raw, self))
     }
 
     /// Makes the address handle that leads back to whoever sent `datagram` to this port alone.
@@ -248,10 +246,10 @@ impl QueuePair {
             groups: KVec::new(),
             endpoint,
         };
-        // SAFETY: No slot is posted yet, and `this` drains the queue before it frees them.
-        this.slots
-            .iter()
-            .try_for_each(|slot| unsafe { Self::post(slot.get()) })?;
+        for slot in this.slots.iter() {
+            // SAFETY: The slot is not posted yet, and `this` drains the queue before it frees it.
+            unsafe { Self::post(slot.get()) }?;
+        }
         Ok(this)
     }
 

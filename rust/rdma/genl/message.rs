@@ -35,8 +35,8 @@ impl<'a> Request<'a> {
         info: *const bindings::genl_info,
         operations: &[Operation],
     ) -> Self {
-        // SAFETY: By the contract.
         let mut this = Self {
+            // SAFETY: By the contract.
             info: unsafe { &*info },
             attributes: 0,
         };

@@ -44,10 +44,10 @@ impl Buffer {
             )
         })?;
         self.address = Some(addr);
-        // SAFETY: The domain is there, and its key never changes.
         Ok(bindings::ib_sge {
             addr,
             length: len as u32,
+            // SAFETY: The domain is there, and its key never changes.
             lkey: unsafe { (*on.pd).local_dma_lkey },
         })
     }

@@ -65,8 +65,8 @@ impl Resources {
         (init.cap.max_send_wr, init.cap.max_recv_wr) = (1, receives);
         (init.cap.max_send_sge, init.cap.max_recv_sge) = (1, 1);
         // SAFETY: The domain and the queues are ours, and are destroyed after the queue pair.
-        this.qp =
-            from_err_ptr(unsafe { bindings::ib_create_qp_kernel(this.pd, &mut init, owner) })?;
+        let qp = unsafe { bindings::ib_create_qp_kernel(this.pd, &mut init, owner) };
+        this.qp = from_err_ptr(qp)?;
 
         for (qp_state, fields) in [
             (

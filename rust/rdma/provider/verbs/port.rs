@@ -11,6 +11,7 @@ use crate::{
 };
 use kernel::prelude::*;
 
+#[expect(clippy::as_underscore)] // The limits are signed before Linux 7.3.
 pub(super) unsafe extern "C" fn query_device(
     device: *mut ib_device,
     out: *mut bindings::ib_device_attr,

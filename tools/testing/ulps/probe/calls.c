@@ -113,7 +113,7 @@ static void count_path(const struct ibsa_path *path, void *context)
 int probe_multipath(const struct probe_options *options)
 {
 	union ib_gid dgids[] = { options->dest.dgid, options->dest.dgid };
-	struct ibsa_multipath want = { .dgids = dgids, .num_dgids = 2, .max_paths = options->n };
+	struct ibsa_path_search want = { .dgids = dgids, .num_dgids = 2, .max_paths = options->n };
 	struct tally tally = {};
 	int ret;
 

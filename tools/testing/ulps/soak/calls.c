@@ -164,7 +164,7 @@ static void found(const struct ibsa_path *path, void *context)
 static int find_paths(const struct ends *ends)
 {
 	union ib_gid dgids[] = { ends->dest.dgid, ends->own };
-	struct ibsa_multipath want = {
+	struct ibsa_path_search want = {
 		.dgids = dgids,
 		.num_dgids = ARRAY_SIZE(dgids),
 		.scope = &(struct ibsa_dest){ .flags = IBSA_DEST_GRH },

@@ -100,8 +100,8 @@ unloads() {
 
 # soak SECONDS
 soak() {
-	modprobe ibsa_soak
 	start_traffic
+	modprobe ibsa_soak
 	check "calls go on while the fabric and the modules change and a fifth of MADs is lost" upheave "$1"
 	check "every call, watch and membership works afterwards" recovers
 	check "IPoIB works afterwards" pings

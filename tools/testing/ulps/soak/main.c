@@ -100,8 +100,8 @@ static int work(void *caller)
 		};
 		struct ib_port_attr port;
 
-		/* Leaves the SM and the wire daemon some of the CPU. */
-		msleep(get_random_u32_below(20));
+		/* Under KASAN and emulation, OpenSM answers only tens of requests a second. */
+		msleep(get_random_u32_below(200));
 		guard(rwsem_read)(&from->lock);
 		if (!from->device || !ends.dest.dlid)
 			continue;

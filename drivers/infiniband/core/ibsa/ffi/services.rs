@@ -41,7 +41,7 @@ unsafe fn gids(first: *const bindings::ib_gid, len: c_uint) -> Result<KVVec<Gid>
 pub(super) unsafe extern "C" fn ibsa_multipath(
     device: *mut bindings::ib_device,
     port_num: u32,
-    want: *const bindings::ibsa_multipath,
+    want: *const bindings::ibsa_path_search,
     timeout_ms: c_ulong,
     each: Option<unsafe extern "C" fn(*const bindings::ibsa_path, *mut c_void)>,
     context: *mut c_void,
