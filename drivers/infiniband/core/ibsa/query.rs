@@ -32,6 +32,7 @@ use sa::{
 pub(crate) type Heard<'a> = Option<Result<Reply<'a>, sa::Error>>;
 
 /// What a conversation does next.
+#[expect(clippy::large_enum_variant)] // Boxing would allocate, and the value is short-lived.
 pub(crate) enum Step<T> {
     Ask(Request),
     Done(T),

@@ -23,7 +23,7 @@ struct Number(u64);
 impl Keyed for Number {
     // Runs of eight collide.
     fn hash(&self, _: u64) -> u64 {
-        self.0 / 8 * 0x9e37
+        (self.0 / 8).wrapping_mul(0x9e37)
     }
 }
 
@@ -80,7 +80,7 @@ mod parts {
     #[test]
     fn no_two_statuses_of_the_sa_share_an_errno() {
         let errors: [_; 8] = core::array::from_fn(|code| {
-            errno::of(sa::Error::Refused(Status((code as u16 + 1) << 8)))
+            errno::of(sa::Error::Refused(Status((code as u16).wrapping_add(1) << 8)))
         });
         assert!(errors
             .iter()

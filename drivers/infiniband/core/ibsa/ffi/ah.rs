@@ -97,9 +97,8 @@ pub(super) unsafe extern "C" fn ibsa_init_ah_attr_from_path(
                 argument(rec)?,
             )
         };
-        let given = NonNull::new(sgid_attr.cast_mut());
-        // SAFETY: The caller holds a reference to the entry that it gives.
-        let given = given
+        let given = NonNull::new(sgid_attr.cast_mut())
+            // SAFETY: The caller holds a reference to the entry that it gives.
             .map(|entry| unsafe { Entry::hold(port, entry) })
             .transpose()?;
         match path_of(record)? {

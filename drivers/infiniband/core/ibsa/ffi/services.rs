@@ -111,10 +111,8 @@ pub(super) unsafe extern "C" fn ibsa_alias_add(
 ) -> c_int {
     from_result(|| {
         // SAFETY: By the conventions.
-        let (sa, gid) = (
-            unsafe { sa_of(device, port_num) }?,
-            NonNull::new(gid).ok_or(EINVAL)?,
-        );
+        let sa = unsafe { sa_of(device, port_num) }?;
+        let gid = NonNull::new(gid).ok_or(EINVAL)?;
         let (index, alias) = sa.alias_add(Guid(u64::from_be(guid)), millis(timeout_ms))?;
         // SAFETY: By the conventions.
         unsafe { gid.write(gid_to_c(alias)) };
@@ -215,10 +213,9 @@ pub(super) unsafe extern "C" fn ibsa_lookup_prefetch(
     port_num: u32,
     timeout_ms: c_ulong,
 ) -> c_int {
-    // SAFETY: By the conventions.
     from_result(|| {
-        unsafe { sa_of(device, port_num) }?
-            .lookup_prefetch(millis(timeout_ms))
-            .map(count)
+        // SAFETY: By the conventions.
+        let sa = unsafe { sa_of(device, port_num) }?;
+        sa.lookup_prefetch(millis(timeout_ms)).map(count)
     })
 }

@@ -69,9 +69,10 @@ impl Call {
         // SAFETY: By the contract, the client has a use already.
         unsafe { bindings::rdma_helper_sa_client_get(client.as_ptr()) };
         let client = ClientUse(client);
-        // SAFETY: By the contract. What is stored is a name, and never followed as a pointer.
-        let mut store =
-            |id: QueryId| unsafe { query.write(ptr::without_provenance_mut(id.0 as usize)) };
+        let mut store = |id: QueryId| {
+            // SAFETY: By the contract. What is stored is a name, and never followed as a pointer.
+            unsafe { query.write(ptr::without_provenance_mut(id.0 as usize)) }
+        };
         let terms =
             Terms::new(millis(self.timeout_ms), from_gfp(self.gfp_mask)).announcing(&mut store);
         let submitted = sa.submit(conversation, terms, move |at, answer| {
