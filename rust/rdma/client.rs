@@ -2,11 +2,10 @@
 
 //! Clients of ib_core, which follow adapters as they come and go.
 
-use crate::{bindings, worker::Latch, Device};
+use crate::{bindings, lock_class::new_generic_mutex, worker::Latch, Device};
 use core::{ops::Deref, ptr::NonNull};
 use kernel::{
     error::{from_result, to_result},
-    new_mutex,
     prelude::*,
     sync::{Arc, Mutex},
     types::Opaque,
@@ -135,7 +134,7 @@ impl<T: HasSlot> Registration<T> {
         if client.taken.xchg(true, kernel::sync::atomic::Full) {
             return Err(EBUSY);
         }
-        let leases = KBox::pin_init(new_mutex!(Some(KVec::new())), GFP_KERNEL)?;
+        let leases = KBox::pin_init(new_generic_mutex!(Some(KVec::new())), GFP_KERNEL)?;
         let raw = client.raw.get();
         // SAFETY: The slot is zeroed, static, and ours alone.
         to_result(unsafe {

@@ -25,6 +25,7 @@ pub mod event;
 pub mod genl;
 pub mod gid;
 pub mod irq_lock;
+mod lock_class;
 pub mod mad;
 pub mod module;
 pub mod multicast;

@@ -3,9 +3,10 @@
 //! A job that runs on a workqueue whenever it is woken, or when it asked to.
 
 use crate::bindings;
+use crate::lock_class::new_generic_mutex;
 use core::ptr::NonNull;
 use kernel::{
-    container_of, new_mutex,
+    container_of,
     prelude::*,
     sync::{
         atomic::{Atomic, Relaxed},
@@ -86,7 +87,7 @@ impl<J: Job> Worker<J> {
             work <- Opaque::ffi_init(|slot| unsafe {
                 bindings::rdma_helper_init_delayed_work(slot, Some(Self::run))
             }),
-            job <- new_mutex!(None),
+            job <- new_generic_mutex!(None),
             queue,
             stopped: Atomic::new(false),
         })

@@ -3,9 +3,8 @@
 //! A hash table with open addressing.
 
 use super::{Guard, Link, Node, Prepared};
-use crate::{alloc::NOWAIT, clock};
+use crate::{alloc::NOWAIT, clock, lock_class::new_generic_mutex};
 use kernel::{
-    new_mutex,
     prelude::*,
     sync::{atomic::Relaxed, Mutex, MutexGuard},
 };
@@ -81,7 +80,7 @@ impl<T: Keyed> Table<T> {
         pin_init!(Self {
             slots: Link::new(),
             seed: clock::random(),
-            census <- new_mutex!(Census::default()),
+            census <- new_generic_mutex!(Census::default()),
         })
     }
 

@@ -261,8 +261,9 @@ pub(crate) struct Mailbox<T> {
 
 impl<T: Send> Mailbox<T> {
     pub(crate) fn new(flags: Flags) -> Result<Arc<Self>> {
+        let (name, key) = rdma::lock_class!();
         Arc::pin_init(
-            pin_init!(Self { value <- new_irq_lock!(None), filled <- Latch::new() }),
+            pin_init!(Self { value <- IrqLock::new(None, name, key), filled <- Latch::new() }),
             flags,
         )
     }

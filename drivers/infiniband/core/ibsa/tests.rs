@@ -80,7 +80,9 @@ mod parts {
     #[test]
     fn no_two_statuses_of_the_sa_share_an_errno() {
         let errors: [_; 8] = core::array::from_fn(|code| {
-            errno::of(sa::Error::Refused(Status((code as u16).wrapping_add(1) << 8)))
+            errno::of(sa::Error::Refused(Status(
+                (code as u16).wrapping_add(1) << 8,
+            )))
         });
         assert!(errors
             .iter()

@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Lock classes for generic code.
+
+/// Gives the name and the key of a lock class of its own.
+///
+/// A generic function has one key for all its instances, but each module that instantiates it would
+/// have a copy of the name. Lockdep warns if a key's name has two addresses.
+#[macro_export]
+macro_rules! lock_class {
+    () => {{
+        #[inline(never)]
+        fn class() -> (
+            &'static core::ffi::CStr,
+            core::pin::Pin<&'static kernel::sync::LockClassKey>,
+        ) {
+            (kernel::optional_name!(), kernel::static_lock_class!())
+        }
+        class()
+    }};
+}
+
+/// Like [`kernel::new_mutex`], for code that other modules may instantiate.
+macro_rules! new_generic_mutex {
+    ($value:expr) => {{
+        let (name, key) = $crate::lock_class!();
+        kernel::sync::Mutex::new($value, name, key)
+    }};
+}
+pub(crate) use new_generic_mutex;
