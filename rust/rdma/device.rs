@@ -175,7 +175,7 @@ impl<'a> Port<'a> {
         self.has(bindings::RDMA_CORE_CAP_IB_SA)
     }
 
-    /// Returns whether each address handle of the port needs a GRH.
+    /// Returns whether this is an InfiniBand port on which each address handle needs a GRH.
     #[inline]
     pub fn requires_grh(self) -> bool {
         self.has(bindings::RDMA_CORE_CAP_IB_GRH_REQUIRED)

@@ -94,6 +94,13 @@ unsafe extern "C" fn create_ah(
 ) -> c_int {
     // SAFETY: By the verbs' contract. Nobody else has the new object yet.
     let (own, given) = unsafe { (&mut (*ah.cast::<Ah>()).own, *(*init).ah_attr) };
+    // SAFETY: The type says which member is in use.
+    if given.type_ == bindings::RDMA_AH_ATTR_TYPE_IB
+        && unsafe { given.__bindgen_anon_1.ib.dlid } == 0
+    {
+        // LID 0 is reserved. So the kernel's SA client has no handle until there is an SM.
+        return EINVAL.to_errno();
+    }
     *own = given;
     // The reference is ib_core's, and `query_ah` must not hand it out.
     own.grh.sgid_attr = core::ptr::null();

@@ -54,7 +54,8 @@ namespaces() {
 	assert_fails sim2 ibsa -C sim2 path 4
 	assert_fails sim1 ip netns exec tenant ibsa -C sim1 path 4
 	ip netns exec tenant ibsa path 4 >/dev/null
-	ip netns exec tenant rdma dev set sim2 netns /proc/1/ns/net
+	ip netns delete tenant
+	wait_for ibsa -C sim2 path 4 >/dev/null
 }
 
 share_devices_again() { ip -all netns delete && wait_for rdma system set netns shared; }

@@ -99,7 +99,7 @@ check "equal to the kernel on an InfiniBand port" agrees sim1 1 added_grh=0 mask
 check "equal to the kernel with a full GID table" agrees sim2 2 added_grh=0 masked_bits=0
 check "equal to the kernel on an OPA port" agrees opa 3 added_grh=0 masked_bits=0
 check "equal but for the GRH on a port that requires one" agrees grh 4 "added_grh=$SOME" masked_bits=0
-check "equal but for the GRH on a RoCE port" agrees rxe0 5 masked_bits=0
+check "equal to the kernel on a RoCE port" agrees rxe0 5 added_grh=0 masked_bits=0
 check "equal but for the path bits on a port without an SM" agrees_without_an_sm
 check "hop limit 0 gives no GRH, and 1 and 255 give one" hop_limits
 check "a port that requires a GRH can create its AH and reach the SA" grh_required

@@ -85,6 +85,7 @@ static int compare_path(struct trial *trial, const struct ib_gid_attr *own)
 
 	/* The first difference: the kernel's result is the one for hop limit 1, but for that. */
 	needs_grh = !rec.hop_limit && !sa_path_is_roce(&rec) &&
+		    !rdma_protocol_roce(trial->device, trial->port) &&
 		    rdma_is_grh_required(trial->device, trial->port);
 	their_rec.hop_limit += needs_grh;
 	their_ret = ib_init_ah_attr_from_path(trial->device, trial->port, &their_rec, &theirs, given);
