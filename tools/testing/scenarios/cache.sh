@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# needs: KERNEL=debug TIMEOUT=600
+# needs: TIMEOUT=600
 #
 # The path cache while the fabric changes.
 

@@ -1,6 +1,5 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# needs: KERNEL=debug
 #
 # Who may ask what, and requests that are malformed or never answered.
 

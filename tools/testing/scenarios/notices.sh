@@ -1,6 +1,5 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# needs: KERNEL=debug
 #
 # Subscriptions at the SA, and the Reports that come of them.
 

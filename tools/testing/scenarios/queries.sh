@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# needs: KERNEL=debug TIMEOUT=600
+# needs: TIMEOUT=600
 #
 # The twins' calling contract, and the engine under a lossy, busy or lying SA.
 
@@ -200,29 +200,6 @@ opa_answers() {
 	answered
 }
 
-removal_in_flight() {
-	afresh
-	wire drop --from sim1 --attr path
-	probe query sim1 1 dlid=1 spread=1 n=500 timeout=600000
-	wire remove sim1
-	await results pending=0 failed=500 error=-ENODEV
-}
-
-unloads_in_flight() {
-	wire drop --from sim2
-	# Few enough to leave room in the window for unsubscribing.
-	probe query sim2 1 dlid=1 spread=1 n=20 timeout=600000
-	probe resolve sim2 1 dlid=1 && expect ret=-EINPROGRESS
-	rmmod ibsa_probe
-	# The adapter goes while ibsa waits for the SA to confirm that it has unsubscribed.
-	wire clear
-	rmmod ibsa &
-	wait_for sent --from sim2 --attr inform-info
-	wire remove sim2
-	wait $!
-	assert_no_leaks
-}
-
 subscribed
 check "10,000 queries for one destination cost one request and give 10,000 callbacks" ten_thousand_callbacks
 check "cancelling some of 10,000 leaves the others alone" shares_one_request
@@ -247,5 +224,3 @@ check "an unknown port, a port that is down and bad destinations give an errno" 
 check "service records equal the kernel client's" services
 check "GUID records equal the kernel client's" guids
 check "an OPA port's queries go to the kernel's client" opa_goes_to_the_kernel
-check "removing the adapter ends each query once" removal_in_flight
-check "unloading with queries in flight, while the adapter goes too, leaks nothing" unloads_in_flight

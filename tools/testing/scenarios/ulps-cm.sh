@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# needs: KERNEL=debug ULPS=ibsa MODULES=tools/testing/cm_route
+# needs: ULPS=ibsa MODULES=tools/testing/cm_route
 #
 # The kernel's rdma_cm, rebuilt on ibsa, resolves a route to an IPoIB address.
 

@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# needs: KERNEL=debug ULPS=ibsa
+# needs: ULPS=ibsa
 #
 # The kernel's IPoIB, rebuilt on ibsa, while the fabric changes under it.
 

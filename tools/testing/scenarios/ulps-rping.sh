@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# needs: KERNEL=debug ULPS=ibsa FABRIC=no
+# needs: ULPS=ibsa FABRIC=no
 #
 # A RoCE connection through ib_cm and rdma_cm, rebuilt on ibsa.
 

@@ -73,7 +73,7 @@ send_events() {
 
 # upheave SECONDS: goes through every upheaval, again and again until the time is up.
 upheave() {
-	local end=$((SECONDS + $1)) rounds=0 upheaval
+	local end=$((SECONDS + $1)) upheaval
 	RANDOM=1
 	wire drop --percent 20
 	while :; do
@@ -81,8 +81,8 @@ upheave() {
 			$upheaval $((1 + RANDOM % 2))
 			((!$1)) || sleep $((RANDOM % 4))
 			wire clear
+			echo "$upheaval ended after $SECONDS s"
 		done
-		echo "round $((++rounds)) ended after $SECONDS s"
 		((SECONDS < end)) || break
 	done
 	wire heal

@@ -1,0 +1,35 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# needs: KERNEL=debug
+#
+# Adapters and modules go while queries are in flight.
+
+. /lab/lib.sh
+. /src/tools/testing/ulps/probe/lib.sh
+
+removal_in_flight() {
+	afresh
+	wire drop --from sim1 --attr path
+	probe query sim1 1 dlid=1 spread=1 n=500 timeout=600000
+	wire remove sim1
+	await results pending=0 failed=500 error=-ENODEV
+}
+
+unloads_in_flight() {
+	wire drop --from sim2
+	# Few enough to leave room in the window for unsubscribing.
+	probe query sim2 1 dlid=1 spread=1 n=20 timeout=600000
+	probe resolve sim2 1 dlid=1 && expect ret=-EINPROGRESS
+	rmmod ibsa_probe
+	# The adapter goes while ibsa waits for the SA to confirm that it has unsubscribed.
+	wire clear
+	rmmod ibsa &
+	wait_for sent --from sim2 --attr inform-info
+	wire remove sim2
+	wait $!
+	assert_no_leaks
+}
+
+subscribed
+check "removing the adapter ends each query once" removal_in_flight
+check "unloading with queries in flight, while the adapter goes too, leaks nothing" unloads_in_flight
