@@ -94,10 +94,9 @@ unsafe extern "C" fn create_ah(
 ) -> c_int {
     // SAFETY: By the verbs' contract. Nobody else has the new object yet.
     let (own, given) = unsafe { (&mut (*ah.cast::<Ah>()).own, *(*init).ah_attr) };
+    let is_ib = given.type_ == bindings::RDMA_AH_ATTR_TYPE_IB;
     // SAFETY: The type says which member is in use.
-    if given.type_ == bindings::RDMA_AH_ATTR_TYPE_IB
-        && unsafe { given.__bindgen_anon_1.ib.dlid } == 0
-    {
+    if is_ib && unsafe { given.__bindgen_anon_1.ib.dlid } == 0 {
         // LID 0 is reserved. So the kernel's SA client has no handle until there is an SM.
         return EINVAL.to_errno();
     }
