@@ -1,6 +1,5 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# needs: TIMEOUT=600
 #
 # The path cache while the fabric changes.
 

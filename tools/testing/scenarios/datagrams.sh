@@ -1,6 +1,5 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# needs: KERNEL=debug
 #
 # The sample ULP sends over what ibsa resolves: plain paths, multipath and aliases.
 

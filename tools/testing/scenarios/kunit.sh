@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# needs: KERNEL=debug
+# needs: KERNEL=debug CPUS=1 HOSTS=3
 
 . /lab/lib.sh
 

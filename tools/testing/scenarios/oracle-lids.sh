@@ -1,6 +1,5 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# needs: TIMEOUT=900
 # topologies: any
 #
 # ibsa's path records against those of the kernel's client.

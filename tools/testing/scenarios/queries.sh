@@ -1,6 +1,5 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# needs: TIMEOUT=600
 #
 # The twins' calling contract, and the engine under a lossy, busy or lying SA.
 

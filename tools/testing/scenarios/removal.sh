@@ -1,8 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# needs: KERNEL=debug
+# needs: KERNEL=debug CPUS=1 HOSTS=3
 #
-# Adapters and modules go while queries are in flight.
+# Adapters and modules go while queries are in flight. The scan that ends the boot finds leaks.
 
 . /lab/lib.sh
 . /src/tools/testing/ulps/probe/lib.sh
@@ -27,9 +27,8 @@ unloads_in_flight() {
 	wait_for sent --from sim2 --attr inform-info
 	wire remove sim2
 	wait $!
-	assert_no_leaks
 }
 
 subscribed
 check "removing the adapter ends each query once" removal_in_flight
-check "unloading with queries in flight, while the adapter goes too, leaks nothing" unloads_in_flight
+check "ibsa unloads with queries in flight, while the adapter goes too" unloads_in_flight

@@ -84,7 +84,7 @@ sm_serves() {
 		[[ $state == *ACTIVE && $value == "$own" ]] || fail "$folder is '$state' with SM LID $value"
 	done
 	# The SA is silent until the first sweep is over.
-	diag saquery "$1" -t 300 -c >/dev/null
+	diag saquery "$1" -t 1000 -c >/dev/null
 }
 
 wait_for_sm() { wait_for -t 600 sm_serves "$1"; }

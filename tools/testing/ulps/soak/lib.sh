@@ -23,7 +23,7 @@ start_traffic() {
 	for i in 1 2; do
 		[[ ! -e /run/netns/sim$i ]] || continue
 		ipoib_up sim$i 10.0.0.$i
-		(ip netns exec sim$i ping -q -i 0.2 10.0.0.$((3 - i)) &>/dev/null &)
+		(ip netns exec sim$i ping -q -i 1 10.0.0.$((3 - i)) &>/dev/null &)
 	done
 }
 

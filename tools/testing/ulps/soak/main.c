@@ -9,6 +9,7 @@
 #include <linux/delay.h>
 #include <linux/kthread.h>
 #include <linux/module.h>
+#include <linux/sched/stat.h>
 #include <rdma/ib_cache.h>
 
 #include "soak.h"
@@ -100,8 +101,10 @@ static int work(void *caller)
 		};
 		struct ib_port_attr port;
 
-		/* Under KASAN and emulation, OpenSM answers only tens of requests a second. */
+		/* OpenSM shares the emulated CPUs, and must have time left to answer. */
 		msleep(get_random_u32_below(200));
+		if (!single_task_running())
+			msleep(get_random_u32_below(2000));
 		guard(rwsem_read)(&from->lock);
 		if (!from->device || !ends.dest.dlid)
 			continue;
