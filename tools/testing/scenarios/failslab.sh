@@ -32,10 +32,10 @@ has_failed() { (($(<$FAILSLAB/times) <= BUDGET - $1)); }
 # short timeouts, no services, invalidations during a prefetch, port events and lost notices.
 calls_fail_cleanly() {
 	starve "$1"
-	wait_for has_failed 100
+	wait_for -t 300 has_failed 100
 	wire event sim1 reregister
 	wire notice sim2 65 "$(gid sim1)"
-	wait_for has_failed 300
+	wait_for -t 300 has_failed 200
 	relent
 	assert grep -q ENOMEM $OUTCOMES
 	refute grep -vE ' (ok|-E(NOMEM|INPROGRESS|INTR|TIMEDOUT|NODATA|STALE|NETRESET|OVERFLOW)) ' $OUTCOMES

@@ -224,8 +224,9 @@ static int look_up(const struct ends *ends)
 
 void soak_call(struct caller *caller, const struct ends *ends)
 {
-	/* Mostly calls that do not wait, so that much is in flight when the fabric changes. */
-	enum call call = get_random_u32_below(get_random_u32_below(4) ? CALL_resolve_ah + 1 : CALLS);
+	/* Every call in turn, among ones that do not wait, so that much is in flight. */
+	enum call call = get_random_u32_below(2) ? get_random_u32_below(CALL_resolve_ah + 1) :
+						   caller->turn++ % CALLS;
 	struct holding **holding = &caller->holdings[get_random_u32_below(HANDLES)];
 	struct ib_device *device = ends->device;
 	union ib_gid gids[2];

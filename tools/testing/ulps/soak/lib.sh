@@ -5,16 +5,18 @@
 
 OUTCOMES=/sys/module/ibsa_soak/parameters/outcomes
 
-# Each of the 19 counted calls has had an answer. The lab registers no service.
+# Each of the 19 counted calls has had an answer. The lab registers no service, and a subscription
+# needs a notice.
 every_call_works() {
+	wire notice "sim$((RANDOM % 3))" $((64 + RANDOM % 4)) fe80::1
 	assert_eq "$(grep -cE ' ok |^service_rec_get -ENODATA ' $OUTCOMES)" 19 "calls that worked of"$'\n'"$(<$OUTCOMES)"
 }
 
 # Whatever went before, the standing watches and memberships and every call work again.
 recovers() {
 	echo >$OUTCOMES
-	wait_for prints 0 cat /sys/module/ibsa_soak/parameters/unsettled
-	wait_for every_call_works
+	wait_for -t 300 prints 0 cat /sys/module/ibsa_soak/parameters/unsettled
+	wait_for -t 300 every_call_works
 }
 
 # IPoIB joins two namespaces, sim1 and sim2, and pings until its interface goes.

@@ -4,7 +4,8 @@
 
 #include <rdma/ibsa.h>
 
-#define TIMEOUT_MS 1000
+/* A shorter one has requests repeated faster than an emulated SA answers them. */
+#define TIMEOUT_MS 4000
 #define QUERIES 32
 #define HANDLES 4
 
@@ -39,6 +40,7 @@ struct holding {
 struct caller {
 	struct task_struct *task;
 	struct ib_sa_client client;
+	unsigned int turn;
 	/* As in IPoIB, callbacks take the lock that calls are made under. */
 	spinlock_t lock;
 	struct query queries[QUERIES];
