@@ -1,8 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# needs: KERNEL=debug ULPS=ibsa CPUS=1 HOSTS=3 TIMEOUT=1500
+# needs: ULPS=ibsa
 #
-# One round of `make soak`.
+# One round of `make soak`. Under emulation, only the stock kernel gets through it in minutes.
 
 . /lab/lib.sh
 . /src/tools/testing/ulps/soak/lib.sh

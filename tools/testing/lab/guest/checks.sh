@@ -97,7 +97,7 @@ wait_for() {
 		until wait_errors=$("$@" 2>&1 >&3); do
 			((SECONDS - wait_start < wait_limit)) || fail "waited $wait_limit seconds for: $* ${wait_errors:+($wait_errors)}"
 			# A slow guest needs its CPU for what is awaited: no program to sleep, and fewer polls later.
-			read -rt "$((SECONDS - wait_start < 5 ? 0 : 1)).2" <>/run/lab/silence || true
+			read -rt "$((SECONDS - wait_start < 5 ? 0 : SECONDS - wait_start < 15 ? 1 : 3)).2" <>/run/lab/silence || true
 		done
 	} 3>&1
 }

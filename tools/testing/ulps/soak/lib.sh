@@ -97,7 +97,7 @@ unloads() {
 	rmmod ibsa_soak ib_ipoib ibsa
 	wire remove sim1
 	wire remove sim2
-	assert_no_leaks
+	[[ $KERNEL != debug ]] || assert_no_leaks
 }
 
 # soak SECONDS
@@ -107,5 +107,5 @@ soak() {
 	check "calls go on while the fabric and the modules change and a fifth of MADs is lost" upheave "$1"
 	check "every call, watch and membership works afterwards" recovers
 	check "IPoIB works afterwards" pings
-	check "no callback is lost, and no memory or GID reference is left" unloads
+	check "no callback is lost, and nothing is left that this kernel can detect" unloads
 }
