@@ -13,12 +13,14 @@ readonly GRACE=300
 qemu() {
 	# A guest that shares its host's CPUs must not take a late tick for a broken clock.
 	# Emulation pays dearly for the CPU's mitigations, which guard nothing here.
+	# An emulated CPU can run into a stale breakpoint while another patches the kernel, as a boot
+	# does often. So the other CPUs start afterwards.
 	# KUnit suites wait for a scenario to ask, and hot-plug tables take KASAN seconds to parse.
 	exec timeout --foreground -k 5 "$3" qemu-system-x86_64 -nodefaults -no-user-config -display none -nic none \
 		-no-reboot -m "$MEMORY" -smp "$CPUS" -kernel "$1/vmlinuz" -initrd "$1/initramfs" \
 		-serial "file:$1/jobs/console" \
 		-global PIIX4_PM.acpi-root-pci-hotplug=off -global PIIX4_PM.acpi-pci-hotplug-with-bridge-support=off \
-		-append "console=ttyS0 loglevel=5 panic=-1 oops=panic no_timer_check tsc=reliable mitigations=off kunit.filter_glob=none $2" \
+		-append "console=ttyS0 loglevel=5 panic=-1 oops=panic no_timer_check tsc=reliable mitigations=off maxcpus=1 kunit.filter_glob=none $2" \
 		"${@:4}"
 }
 
