@@ -2,9 +2,9 @@
 # SPDX-License-Identifier: GPL-2.0
 # needs: ULPS=ibsa
 #
-# One round of `make soak`. Under emulation, only the stock kernel gets through it in minutes.
+# A minute of `make soak`. Under emulation, only the stock kernel gets through a round that fast.
 
 . /lab/lib.sh
 . /src/tools/testing/ulps/soak/lib.sh
 
-soak 0
+soak 60

@@ -38,6 +38,13 @@ pings() { wait_for ip netns exec sim1 ping -q -c 1 -W 2 10.0.0.2 >/dev/null; }
 
 keep_outcomes() { cat $OUTCOMES >>/tmp/outcomes; }
 
+# The stock kernel's IPoIB has connected mode, and so needs ib_cm.
+unload_modules() {
+	rmmod ibsa_soak ib_ipoib
+	[[ ! -e /sys/module/ib_cm ]] || rmmod ib_cm
+	rmmod ibsa
+}
+
 # The upheavals. Each takes 1 or 2, for the adapter that it hits.
 restart_sm() { opensm_restart; }
 
@@ -61,7 +68,7 @@ replace_adapter() {
 
 reload_modules() {
 	keep_outcomes
-	rmmod ibsa_soak ib_ipoib ibsa
+	unload_modules
 	stop_traffic sim1
 	stop_traffic sim2
 	modprobe ibsa_soak
@@ -81,7 +88,7 @@ upheave() {
 	while :; do
 		for upheaval in send_events flap_link replace_adapter change_lid reload_modules restart_sm; do
 			$upheaval $((1 + RANDOM % 2))
-			((!$1)) || sleep $((RANDOM % 4))
+			sleep $((RANDOM % 4))
 			wire clear
 			echo "$upheaval ended after $SECONDS s"
 		done
@@ -94,7 +101,7 @@ upheave() {
 }
 
 unloads() {
-	rmmod ibsa_soak ib_ipoib ibsa
+	unload_modules
 	wire remove sim1
 	wire remove sim2
 	[[ $KERNEL != debug ]] || assert_no_leaks
