@@ -16,6 +16,7 @@
 
 #define ADAPTERS 3
 #define CALLERS_PER_CPU 2
+#define PAUSE_MS (IS_ENABLED(CONFIG_KASAN) ? 200 : 20)
 #define ERRNOS (EHWPOISON + 1)
 
 static struct adapter {
@@ -102,9 +103,9 @@ static int work(void *caller)
 		struct ib_port_attr port;
 
 		/* OpenSM shares the emulated CPUs, and must have time left to answer. */
-		msleep(get_random_u32_below(200));
+		msleep(get_random_u32_below(PAUSE_MS));
 		if (!single_task_running())
-			msleep(get_random_u32_below(2000));
+			msleep(get_random_u32_below(10 * PAUSE_MS));
 		guard(rwsem_read)(&from->lock);
 		if (!from->device || !ends.dest.dlid)
 			continue;
