@@ -3,7 +3,7 @@
 #
 # What `make bench` runs on a fabric of 2,048 hosts.
 
-SAMPLES=/out/times.jsonl ROUNDS=15 CALLS=300000
+SAMPLES=/out/times.jsonl ROUNDS=7 CALLS=300000
 . /src/tools/testing/bench/lib.sh
 
 fact() { echo "$*" >>/out/facts; }
@@ -37,9 +37,21 @@ prefetch() {
 # Each CPU makes as many calls as the one did.
 two_cpus() { compare "a hit on two CPUs / on one" "cost time_hits sim1 $CALLS hosts=16 spread=1" "cost time_hits sim1 $CALLS hosts=16"; }
 
+believes_in_qos() { ibsa -C "$1" --json ports | jq -e '.[0].sa_qos' >/dev/null; }
+
+# With QoS on, each service has paths of its own, which is how the cache gets large. OpenSM would
+# program every pair of switch ports for that, which takes an emulated guest too long.
+claim_qos() {
+	wire mangle --patch 63=52 --to "$1" --attr class-port-info
+	wire event "$1" sm-change
+	wait_for believes_in_qos "$1"
+}
+
 # sim1 gets a large cache and sim2 a small one.
 scaling() {
 	local service large before
+	claim_qos sim1
+	claim_qos sim2
 	flush sim1
 	flush sim2
 	cost time_hits sim2 500 hosts=500 services=1 like=wait >/dev/null

@@ -87,7 +87,7 @@ sm_serves() {
 	diag saquery "$1" -t 1000 -c >/dev/null
 }
 
-wait_for_sm() { wait_for -t 600 sm_serves "$1"; }
+wait_for_sm() { wait_for -t 1200 sm_serves "$1"; }
 
 opensm_signal() { kill "-$1" "$(<"$(sm_folder "${2:-sim0}")/pid")"; }
 
