@@ -18,13 +18,15 @@ refresh = $(if $(DESTDIR),true,depmod $(1))
 
 install: install-modules install-tool ## Install the modules for KDIR, their headers and the ibsa command
 
-# Debian's configuration names a signing key that only Debian has.
+# Debian's configuration names a signing key that only Debian has. Kbuild skips depmod where KDIR has
+# no System.map.
 install-modules: modules
 	$(MAKE) -C $(KDIR) M=$(CURDIR) INSTALL_MOD_PATH=$(DESTDIR) INSTALL_MOD_DIR=updates/ibsa \
 		INSTALL_MOD_STRIP=1 CONFIG_MODULE_SIG_ALL= modules_install
 	install -Dm644 -t $(call updates,$(release))/ibsa Module.symvers
 	install -Dm644 -t $(prefix)/include/ibsa/rdma include/rdma/*.h
 	install -Dm644 -t $(prefix)/include/ibsa/uapi/rdma include/uapi/rdma/*.h
+	$(call refresh,$(release))
 
 install-tool:
 	cargo build --release --locked --package ibsa-tool --target-dir $(CARGO_TARGET_DIR)
