@@ -22,7 +22,7 @@ leaves_nothing() {
 	rmmod simhca ibsa
 	dpkg --purge ibsa-dkms ibsa-tools
 	refute modinfo ibsa
-	assert_eq "$(find /boot /etc /usr /var -name 'linux-headers-*' -prune -o -name '*ibsa*' -print)" ''
+	assert_eq "$(find /boot /etc /usr /var -name 'linux-headers-*' -prune -o -name '*ibsa*' ! -name 'libsa*' -print)" ''
 }
 
 check "there is no checkout" refute test -e /src
