@@ -95,7 +95,7 @@ pub struct Attributes {
 
 impl Attributes {
     /// Returns the attributes with which `sender` follows `path`.
-    #[inline]
+    #[inline(always)]
     pub fn from_path(path: &Path, sender: Sender) -> Self {
         let by_lid = |dlid, slid: u32, make_grd| NextHop::Lid {
             dlid,

@@ -138,6 +138,13 @@ impl Destination {
         self.address.is_unicast() && self.scope.is_valid()
     }
 
+    /// Returns the key of its path from a port with GID `base`, if it is valid.
+    #[inline(always)]
+    pub fn question(&self, base: Gid) -> Option<Question> {
+        self.is_valid()
+            .then(|| self.scope.question(base, self.address))?
+    }
+
     /// Returns the attributes for `path`, whose far end is `owner`.
     ///
     /// Without a GRH a packet is from and to the base GUIDs, so an alias at either end needs one.

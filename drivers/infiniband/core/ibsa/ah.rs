@@ -50,9 +50,10 @@ pub(crate) fn find_source(port: rdma::Port<'_>, gid: Gid, kind: Kind) -> Result<
     let hint = HINTS
         .get(mix(gid.guid.0) as usize % 1024)
         .filter(|_| kind == Kind::IB && port.is_ib());
-    if let Some(Ok(entry)) = hint.map(|hint| Entry::at(port, hint.load(Relaxed) as u16)) {
-        if entry.gid() == bytes {
-            return Ok(entry);
+    if let Some(hint) = hint {
+        match Entry::at(port, hint.load(Relaxed) as u16) {
+            Ok(entry) if entry.gid() == bytes => return Ok(entry),
+            _ => {}
         }
     }
     let entry = Entry::find(port, bytes, kind, NetDevice::ANY)?;

@@ -49,7 +49,7 @@ pub use identities::cached_identity;
 pub use multipath::FoundPath;
 pub use port::Sa;
 pub use query::{Query, QueryId};
-pub use resolve::resolve_ah;
+pub use resolve::cached::resolve_ah;
 pub use standing::Handle;
 
 module! {

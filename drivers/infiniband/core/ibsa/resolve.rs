@@ -2,12 +2,12 @@
 
 //! From a destination to all that a sender needs.
 
+pub(crate) mod cached;
+
 use crate::{
     ah::{self, Ah, Source},
-    errno,
     port::{Local, Sa},
     query::{Conversation, Heard, Query, Step, Terms},
-    registry,
 };
 use kernel::{alloc::Flags, prelude::*, rbtree::RBTreeNode};
 use rdma::{alloc::NOWAIT, gid::Kind, rcu};
@@ -32,10 +32,12 @@ pub(crate) struct Resolution {
 
 impl Resolution {
     pub(crate) fn ah<'l>(&self, link: rdma::Port<'l>) -> Result<Ah<'l>> {
+        self.ah_with(link, link.pkey_index(self.path.pkey.0))
+    }
+
+    fn ah_with<'l>(&self, link: rdma::Port<'l>, pkey_index: Option<u16>) -> Result<Ah<'l>> {
         Ok(Ah {
-            pkey_index: link
-                .pkey_index(self.path.pkey.0)
-                .ok_or(rdma::errno::ENOKEY)?,
+            pkey_index: pkey_index.ok_or(rdma::errno::ENOKEY)?,
             attr: ah::make(link, &self.attributes, Source::Find(Kind::IB))?,
             mtu: self.path.mtu,
             packet_lifetime: self.path.packet_lifetime,
@@ -225,8 +227,6 @@ pub(crate) fn in_background<C: Conversation>(
     start().err().unwrap_or(rdma::errno::EINPROGRESS)
 }
 
-#[cold]
-#[inline(never)]
 fn renew(at: Local<'_, '_>, destination: Destination) -> Error {
     let request = destination
         .scope
@@ -235,71 +235,6 @@ fn renew(at: Local<'_, '_>, destination: Destination) -> Error {
         Ok(resolve) => in_background(at, &request, resolve.renewing()),
         Err(error) => error,
     }
-}
-
-/// The body of [`resolve_ah`], which the C export inlines too.
-#[inline(always)]
-pub(crate) fn resolve_inline<'l>(
-    link: rdma::Port<'l>,
-    destination: &Destination,
-) -> Result<Ah<'l>> {
-    let guard = rcu::read_lock();
-    let at = registry::find(link, &guard)?;
-    let question = destination
-        .scope
-        .question(at.snapshot.base_gid, destination.address);
-    let question = question.filter(|_| destination.is_valid()).ok_or(EINVAL)?;
-    let found = at.find_path(
-        &guard,
-        &question,
-        Tolerance::of_resolver(at.contact(), false),
-    );
-    if let Some((slot, freshness)) = found.filter(|_| at.snapshot.active) {
-        let path = slot.entry.answer().map_err(errno::of)?;
-        let stale = freshness == Freshness::Stale;
-        // The SA cannot say who is at the end of a stale path.
-        let owner = match slot.entry.owner {
-            Owner::UNASKED if stale => Owner::UNTOLD,
-            owner => owner,
-        };
-        if let Some(attributes) = destination.attributes(path, owner, at.snapshot) {
-            at.count_hit(slot, freshness);
-            if freshness != Freshness::Fresh && slot.claim_renewal() {
-                renew(at, *destination);
-            }
-            let pkey_index = if stale {
-                link.pkey_index(path.pkey.0)
-            } else {
-                slot.pkey_index
-            };
-            return Ok(Ah {
-                pkey_index: pkey_index.ok_or(rdma::errno::ENOKEY)?,
-                attr: ah::make(link, &attributes, Source::Find(Kind::IB))?,
-                mtu: path.mtu,
-                packet_lifetime: path.packet_lifetime,
-                stale,
-            });
-        }
-    }
-    Err(miss(at, *destination))
-}
-
-#[cold]
-#[inline(never)]
-fn miss(at: Local<'_, '_>, destination: Destination) -> Error {
-    if let Some(question) = destination
-        .scope
-        .question(at.snapshot.base_gid, destination.address)
-    {
-        at.count_miss(&question);
-    }
-    renew(at, destination)
-}
-
-/// Resolves a destination from the cache, in any context and without a lock of ibsa's. A miss
-/// starts the query, and gives `EINPROGRESS`.
-pub fn resolve_ah<'l>(port: rdma::Port<'l>, destination: &Destination) -> Result<Ah<'l>> {
-    resolve_inline(port, destination)
 }
 
 impl<'l> Sa<'l> {

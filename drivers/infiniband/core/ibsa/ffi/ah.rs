@@ -5,6 +5,7 @@
 use super::{
     argument, link,
     records::{gid_from_c, member_from_c},
+    status,
 };
 use crate::ah::{self, Source};
 use core::ptr::NonNull;
@@ -82,6 +83,35 @@ fn path_of(record: &bindings::sa_path_rec) -> Result<Option<(Path, Kind)>> {
 /// As `<rdma/ibsa.h>` says.
 #[no_mangle]
 pub(super) unsafe extern "C" fn ibsa_init_ah_attr_from_path(
+    device: *mut bindings::ib_device,
+    port_num: u32,
+    rec: *mut bindings::sa_path_rec,
+    ah_attr: *mut bindings::rdma_ah_attr,
+    sgid_attr: *const bindings::ib_gid_attr,
+) -> c_int {
+    // SAFETY: By the conventions.
+    if let (Ok(port), Ok(record)) = unsafe { (link(device, port_num), argument(rec)) } {
+        // The usual case needs so few registers that it pays to settle it before the others.
+        if record.rec_type == bindings::SA_PATH_REC_TYPE_IB && sgid_attr.is_null() {
+            if let Ok(Some((path, kind))) = path_of(record) {
+                let attributes = ah::attributes(port, &path);
+                if attributes.grh.is_none() {
+                    // SAFETY: By the conventions.
+                    let attr = unsafe { AhAttr::zero_at(ah_attr) };
+                    return status(&ah::fill(attr, port, &attributes, Source::Find(kind)));
+                }
+            }
+        }
+    }
+    // SAFETY: The contract is the same.
+    unsafe { from_any_path(device, port_num, rec, ah_attr, sgid_attr) }
+}
+
+/// # Safety
+///
+/// As for [`ibsa_init_ah_attr_from_path`].
+#[inline(never)]
+unsafe fn from_any_path(
     device: *mut bindings::ib_device,
     port_num: u32,
     rec: *mut bindings::sa_path_rec,

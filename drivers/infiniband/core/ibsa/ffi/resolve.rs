@@ -12,7 +12,7 @@ use super::{
 use crate::{
     ah::Ah,
     port::Local,
-    resolve::{resolve_inline, Resolution, Resolve},
+    resolve::{cached, Resolution, Resolve},
 };
 use kernel::{error::from_result, prelude::*};
 use rdma_bindings as bindings;
@@ -65,10 +65,36 @@ pub(super) unsafe extern "C" fn ibsa_resolve_ah(
     dest: *const bindings::ibsa_dest,
     ah: *mut bindings::ibsa_ah,
 ) -> c_int {
+    // SAFETY: By the conventions.
+    let fresh = unsafe { link(device, port_num).and_then(|port| Ok((port, argument(dest)?))) }
+        .ok()
+        .and_then(|(port, dest)| cached::fresh(port, &destination_from_c(dest).ok()?));
+    // SAFETY: By the conventions.
+    unsafe {
+        match fresh {
+            Some(found) => from_result(|| give(found, ah)),
+            None => resolve_not_fresh(device, port_num, dest, ah),
+        }
+    }
+}
+
+/// Reads the arguments anew, so that a fresh hit need not keep what it read of them.
+///
+/// # Safety
+///
+/// As for [`ibsa_resolve_ah`].
+#[cold]
+#[inline(never)]
+unsafe fn resolve_not_fresh(
+    device: *mut bindings::ib_device,
+    port_num: u32,
+    dest: *const bindings::ibsa_dest,
+    ah: *mut bindings::ibsa_ah,
+) -> c_int {
     from_result(|| {
         // SAFETY: By the conventions.
         let (port, dest) = unsafe { (link(device, port_num)?, argument(dest)?) };
-        let found = resolve_inline(port, &destination_from_c(dest)?)?;
+        let found = cached::not_fresh(port, &destination_from_c(dest)?)?;
         // SAFETY: By the conventions.
         unsafe { give(found, ah) }
     })
