@@ -103,8 +103,10 @@ impl Local<'_, '_> {
     pub(crate) fn do_chores(&self) -> Option<Instant> {
         loop {
             let mut chores = self.port.chores.lock();
-            let Some(chore) = chores.next(now()) else {
-                return chores.deadline();
+            // Every run of the worker comes here, and seldom is one due.
+            let due = chores.deadline()?;
+            let Some(chore) = (due <= now()).then(|| chores.next(now())).flatten() else {
+                return Some(due);
             };
             drop(chores);
             let request = match chore {
