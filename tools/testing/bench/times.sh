@@ -3,8 +3,9 @@
 #
 # What `make bench` runs on a fabric of 2,048 hosts.
 
-SAMPLES=/out/times.jsonl ROUNDS=7 CALLS=300000
+SAMPLES=/out/times.jsonl PROFILE=/out/profile.tsv ROUNDS=7 CALLS=300000
 . /src/tools/testing/bench/lib.sh
+. /src/tools/testing/bench/profile.sh
 
 fact() { echo "$*" >>/out/facts; }
 
@@ -32,6 +33,14 @@ prefetch() {
 	fact "A prefetch sends $(requests) request."
 	compare "a path by prefetch / C's 2,048 queries" "cost time_prefetch sim1 2048" \
 		"cost time_queries sim1 2048 hosts=2048 every=2048 kernel=1"
+}
+
+profiles() {
+	profile "a miss, one at a time: ibsa" 1000 time_queries hosts=1000 every=1
+	profile "a miss, one at a time: C" 1000 time_queries hosts=1000 every=1 kernel=1
+	profile "a miss, 2,000 at once: ibsa" 2000 time_queries hosts=2000 every=2000
+	profile "a miss, 2,000 at once: C" 2000 time_queries hosts=2000 every=2000 kernel=1
+	profile "a path by prefetch" 2048 time_prefetch
 }
 
 # Each CPU makes as many calls as the one did.
@@ -73,5 +82,6 @@ address_handles
 hits
 queries
 prefetch
+profiles
 two_cpus
 scaling

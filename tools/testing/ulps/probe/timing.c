@@ -41,7 +41,9 @@ static union ib_gid *gids_of(const struct probe_options *options)
 	struct ibsa_identity who;
 
 	while (gids && dest.dlid++ < options->hosts) {
-		if (ibsa_lookup(options->device, options->port, &dest, options->timeout, &who)) {
+		/* The call that waits goes through the worker even on a hit, which a profile would count. */
+		if (ibsa_lookup(options->device, options->port, &dest, 0, &who) &&
+		    ibsa_lookup(options->device, options->port, &dest, options->timeout, &who)) {
 			kvfree(gids);
 			return NULL;
 		}
