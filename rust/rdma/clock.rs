@@ -29,3 +29,9 @@ pub fn random() -> u64 {
     // SAFETY: The function has no preconditions.
     unsafe { bindings::get_random_u64() }
 }
+
+/// Returns a random byte, in any context, for an eighth of the cost of [`random`].
+pub fn random_byte() -> u8 {
+    // SAFETY: The function has no preconditions.
+    unsafe { bindings::get_random_u8() }
+}

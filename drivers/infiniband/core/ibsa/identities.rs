@@ -93,7 +93,7 @@ impl Local<'_, '_> {
         if limit == 0 || self.port.paths.generation() != generation {
             return Ok(());
         }
-        let stamp = Stamp::new(&view, clock::random() as u8);
+        let stamp = Stamp::new(&view, clock::random_byte());
         for &key in keys {
             while writer.count() >= limit {
                 writer.evict(|slot| (!slot.is_fresh(&view), slot.stamp.age(view.now)));

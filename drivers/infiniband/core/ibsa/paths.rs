@@ -172,7 +172,7 @@ impl<'a> Local<'a, '_> {
         owner: Owner,
     ) -> Result<bool> {
         let (paths, view) = (&self.port.paths, self.view());
-        let Some(mut entry) = Entry::new(question, answer, &view, clock::random() as u8) else {
+        let Some(mut entry) = Entry::new(question, answer, &view, clock::random_byte()) else {
             return Ok(false);
         };
         entry.owner = owner;
