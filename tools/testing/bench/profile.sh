@@ -17,13 +17,16 @@ run_times() {
 	}' /proc/[0-9]*/task/*/schedstat
 }
 
-# profile WORK CALLS COMMAND KEY=VALUE...: adds a line to PROFILE, with the nanoseconds for each call
-# of the caller, the kernel's workers, OpenSM and the simulated fabric.
+# profile WORK ROUNDS CALLS COMMAND KEY=VALUE...: adds a line to PROFILE, with the nanoseconds for
+# each call of the caller, the kernel's workers, OpenSM and the simulated fabric.
 profile() {
+	local round
 	run_times >/tmp/before
-	probe "$3" sim1 1 "n=$2" timeout=120000 "${@:4}" >/dev/null
+	for ((round = 0; round < $2; round++)); do
+		probe "$4" sim1 1 "n=$3" timeout=120000 "${@:5}" >/dev/null
+	done
 	run_times >/tmp/after
-	awk -v work="$1" -v calls="$2" -v caller=$$ -v OFS='\t' '
+	awk -v work="$1" -v calls=$(($2 * $3)) -v caller=$$ -v OFS='\t' '
 		NR == FNR { before[$1] = $2; next }
 		{ ran = ($2 - before[$1]) / calls }
 		$1 == caller { own += ran }

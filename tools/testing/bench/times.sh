@@ -3,7 +3,7 @@
 #
 # What `make bench` runs on a fabric of 2,048 hosts.
 
-SAMPLES=/out/times.jsonl PROFILE=/out/profile.tsv ROUNDS=7 CALLS=300000
+SAMPLES=/out/times.jsonl PROFILE=/out/profile.tsv ROUNDS=31 CALLS=100000
 . /src/tools/testing/bench/lib.sh
 . /src/tools/testing/bench/profile.sh
 
@@ -23,7 +23,7 @@ queries() {
 	tune twin_max_age_ms 36000000
 	twins "path_rec_get hit, to its callback" cost time_queries sim1 320 hosts=16 every=1
 	tune twin_max_age_ms 0
-	twins "a miss, one at a time" cost time_queries sim1 300 hosts=2000 every=1
+	twins "a miss, one at a time" cost time_queries sim1 200 hosts=2000 every=1
 	twins "a miss, 2,000 at once" cost time_queries sim1 2000 hosts=2000 every=2000
 }
 
@@ -36,11 +36,11 @@ prefetch() {
 }
 
 profiles() {
-	profile "a miss, one at a time: ibsa" 1000 time_queries hosts=1000 every=1
-	profile "a miss, one at a time: C" 1000 time_queries hosts=1000 every=1 kernel=1
-	profile "a miss, 2,000 at once: ibsa" 2000 time_queries hosts=2000 every=2000
-	profile "a miss, 2,000 at once: C" 2000 time_queries hosts=2000 every=2000 kernel=1
-	profile "a path by prefetch" 2048 time_prefetch
+	profile "a miss, one at a time: ibsa" 2 2000 time_queries hosts=2000 every=1
+	profile "a miss, one at a time: C" 2 2000 time_queries hosts=2000 every=1 kernel=1
+	profile "a miss, 2,000 at once: ibsa" 8 2000 time_queries hosts=2000 every=2000
+	profile "a miss, 2,000 at once: C" 8 2000 time_queries hosts=2000 every=2000 kernel=1
+	profile "a path by prefetch" 64 2048 time_prefetch
 }
 
 # Each CPU makes as many calls as the one did.
