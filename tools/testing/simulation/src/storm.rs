@@ -14,6 +14,8 @@ use std::collections::VecDeque;
 
 /// How many different paths each host needs.
 const PEERS: u16 = 32;
+/// As many as fill the largest window.
+const MANY_PEERS: u16 = 128;
 /// The SA handles one packet a millisecond for this many hosts: 100,000 a second for 40,000.
 const HOSTS_PER_CAPACITY: usize = 400;
 /// The SA drops a request that would have to wait longer than this, in milliseconds.
@@ -101,10 +103,10 @@ fn phase<C: Client>(hosts: &mut [C], peers: u16, capacity: usize, failover: bool
 }
 
 /// Returns the outcomes of the job start and of the failover.
-fn both<C: Client>(hosts: usize, make: impl Fn(u64) -> C) -> [Outcome; 2] {
+fn both<C: Client>(hosts: usize, peers: u16, make: impl Fn(u64) -> C) -> [Outcome; 2] {
     [false, true].map(|failover| {
         let mut clients: Vec<_> = (0..hosts as u64).map(&make).collect();
-        phase(&mut clients, PEERS, hosts / HOSTS_PER_CAPACITY, failover)
+        phase(&mut clients, peers, hosts / HOSTS_PER_CAPACITY, failover)
     })
 }
 
@@ -131,24 +133,31 @@ fn print(client: &str, outcomes: &[Outcome; 2]) {
 /// Compares ibsa at its defaults with the kernel's client.
 pub fn compare(hosts: usize) {
     print_heading();
-    print("kernel client", &both(hosts, |_| KernelClient::default()));
+    print(
+        "kernel client",
+        &both(hosts, PEERS, |_| KernelClient::default()),
+    );
     print(
         "ibsa",
-        &both(hosts, |seed| Ibsa::new(Limits::DEFAULT, true, seed)),
+        &both(hosts, PEERS, |seed| Ibsa::new(Limits::DEFAULT, true, seed)),
     );
 }
 
 /// Varies the window, the jitter and the lifetime, one at a time.
 pub fn sweep(hosts: usize) {
-    let run = |limits| both(hosts, |seed| Ibsa::new(limits, true, seed));
+    let run = |limits| both(hosts, PEERS, |seed| Ibsa::new(limits, true, seed));
     print_heading();
-    for window in [2, 4, 8, 16, 32] {
+    for window in [4, 8, 16, 32, 64, 128] {
         let limits = Limits {
             window,
             ..Limits::DEFAULT
         };
         let alone = phase(&mut [Ibsa::new(limits, false, 0)], 2_000, 100, false);
         print(&format!("window {window}"), &run(limits));
+        print(
+            &format!("  with {MANY_PEERS} paths"),
+            &both(hosts, MANY_PEERS, |seed| Ibsa::new(limits, true, seed)),
+        );
         println!(
             "{:<26}{:<10}{:>11}{:>28.3}",
             "",
@@ -168,7 +177,7 @@ pub fn sweep(hosts: usize) {
     }
     print(
         "no notices",
-        &both(hosts, |seed| Ibsa::new(Limits::DEFAULT, false, seed)),
+        &both(hosts, PEERS, |seed| Ibsa::new(Limits::DEFAULT, false, seed)),
     );
 
     println!("\nlifetime   mean load   peak load   (refreshes, as a share of the SA's capacity)");

@@ -18,6 +18,8 @@ use sa::{
 
 /// What a caller allows for one call: the route timeout of rdma-core's examples.
 const TIMEOUT: Millis = Millis(2_000);
+/// What ib_mad lets an agent without a class, as the kernel client's is, have outstanding.
+const KERNEL_WINDOW: usize = 128;
 
 pub trait Client {
     /// Asks for `peers` paths, after a port event if there was a `failover`.
@@ -33,7 +35,7 @@ pub trait Client {
 }
 
 /// The rule of `send_mad()` in sa_query.c: a tenth of the timeout for each attempt, and ten
-/// retries under one TID. ib_mad has 16 outstanding, and runs no timer for those behind them.
+/// retries under one TID. ib_mad runs no timer for those behind the outstanding ones.
 #[derive(Default)]
 pub struct KernelClient {
     queued: usize,
@@ -62,7 +64,7 @@ impl Client for KernelClient {
             *post = (post.0, next, post.2 - 1);
             sent.push(post.0);
         }
-        while self.queued > 0 && self.posted.len() < 16 {
+        while self.queued > 0 && self.posted.len() < KERNEL_WINDOW {
             (self.queued, self.next_tid) = (self.queued - 1, self.next_tid + 1);
             self.posted.push((self.next_tid, next, 10));
             sent.push(self.next_tid);
