@@ -25,6 +25,12 @@ queries() {
 	tune twin_max_age_ms 0
 	twins "a miss, one at a time" cost time_queries sim1 200 hosts=2000 every=1
 	twins "a miss, 2,000 at once" cost time_queries sim1 2000 hosts=2000 every=2000
+	# ib_mad lets the kernel's client have as many outstanding.
+	local usual
+	usual=$(</sys/module/ibsa/parameters/window)
+	tune window 128
+	twins "a miss, 2,000 at once, window 128" cost time_queries sim1 2000 hosts=2000 every=2000
+	tune window "$usual"
 }
 
 prefetch() {
