@@ -57,7 +57,7 @@ pub enum Event {
         tag: u32,
         /// The reply, or `ETIMEDOUT`, or why the MAD was not sent. `ENODATA` if none was due.
         reply: Result<Received>,
-        /// The time since the post.
+        /// The time from the post to its end.
         elapsed: Delta,
     },
     /// A request came, with the method that the agent listens for.
@@ -75,6 +75,7 @@ struct Item {
     peer: Option<Peer>,
     tag: u32,
     at: Instant<Monotonic>,
+    elapsed: Delta,
     mad: Result<Received>,
 }
 
@@ -87,7 +88,17 @@ struct Queues {
     posted: RBTree<usize, Item>,
     ready: RBTree<usize, Item>,
     serial: usize,
+    /// How many in `ready` are requests, and how many are posts.
     unsolicited: usize,
+    ended: usize,
+    /// How many ended posts can wait without a wake-up.
+    slack: usize,
+}
+
+impl Queues {
+    fn is_due(&self) -> bool {
+        self.ended > self.slack
+    }
 }
 
 #[pin_data]
@@ -219,6 +230,7 @@ impl Agent {
             peer: Some(peer.clone()),
             tag: mad.tag,
             at: Instant::now(),
+            elapsed: Delta::ZERO,
             mad: Err(crate::errno::ENODATA),
         };
         let mut queues = self.shared.queues.lock();
@@ -260,18 +272,31 @@ impl Agent {
         }
     }
 
+    /// Has the owner woken only when more than `slack` posts have ended. Unless that is zero, as it
+    /// is at first, the owner must come back for the others by itself.
+    pub fn set_slack(&mut self, slack: usize) {
+        let mut queues = self.shared.queues.lock();
+        queues.slack = slack;
+        let due = queues.is_due();
+        drop(queues);
+        if due {
+            self.shared.owner.wake();
+        }
+    }
+
     /// Takes the next event.
     pub fn next_event(&mut self) -> Option<Event> {
         let mut queues = self.shared.queues.lock();
         let (_, node) = queues.ready.cursor_front_mut()?.remove_current();
         let (_, item) = node.to_key_value();
         queues.unsolicited -= usize::from(item.peer.is_none());
+        queues.ended -= usize::from(item.peer.is_some());
         drop(queues);
         match item.peer {
             Some(_) => Some(Event::Ended {
                 tag: item.tag,
                 reply: item.mad,
-                elapsed: item.at.elapsed(),
+                elapsed: item.elapsed,
             }),
             None => item.mad.ok().map(Event::Request),
         }
@@ -305,6 +330,7 @@ impl Agent {
             peer: None,
             tag: 0,
             at: Instant::now(),
+            elapsed: Delta::ZERO,
             mad: Ok(received),
         };
         if queues.unsolicited < MAX_UNSOLICITED {
@@ -335,22 +361,25 @@ impl Agent {
         // SAFETY: By the contract, the buffer is ours again.
         let serial = unsafe { (*buffer).context[0] }.addr();
         let mut queues = shared.queues.lock();
-        if let Some(item) = queues
-            .posted
-            .get_mut(&serial)
-            .filter(|item| item.mad.is_err())
-        {
-            item.mad = Err(match status {
-                bindings::IB_WC_SUCCESS => crate::errno::ENODATA,
-                bindings::IB_WC_RESP_TIMEOUT_ERR => crate::errno::ETIMEDOUT,
-                _ => EIO,
-            });
+        if let Some(item) = queues.posted.get_mut(&serial) {
+            item.elapsed = item.at.elapsed();
+            if item.mad.is_err() {
+                item.mad = Err(match status {
+                    bindings::IB_WC_SUCCESS => crate::errno::ENODATA,
+                    bindings::IB_WC_RESP_TIMEOUT_ERR => crate::errno::ETIMEDOUT,
+                    _ => EIO,
+                });
+            }
         }
         if let Some(node) = queues.posted.remove_node(&serial) {
             queues.ready.insert(node);
+            queues.ended += 1;
         }
+        let due = queues.is_due();
         drop(queues);
-        shared.owner.wake();
+        if due {
+            shared.owner.wake();
+        }
         // SAFETY: The buffer is ours, and its item has left `posted`.
         unsafe { bindings::ib_free_send_mad(buffer) };
     }

@@ -478,6 +478,13 @@ impl<T: Clone, M: Memory> Engine<T, M> {
         Some(Verdict::Retry(setback))
     }
 
+    /// Returns how many ended posts may be left for a moment, so as to take them in one go. Only
+    /// while requests queue is that worth a delay, and half of the window keeps the SA at work.
+    pub fn slack(&mut self) -> u32 {
+        let queued = self.transactions.key_from(&self.next_to_fly);
+        queued.map_or(0, |_| self.flying.saturating_sub(1) / 2)
+    }
+
     /// Returns when [`Self::poll`] next has something to do, if no post ends before.
     pub fn deadline(&mut self) -> Option<Instant> {
         Instant::earliest(self.wake, self.waiters.earliest().map(|(due, _)| due))

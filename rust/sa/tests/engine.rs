@@ -120,6 +120,26 @@ impl Bench {
 }
 
 #[test]
+fn replies_may_gather_only_while_requests_queue_and_never_beyond_half_the_window() {
+    for (window, slack) in [(1, 0), (2, 0), (3, 1), (32, 15), (128, 63)] {
+        let limits = Limits {
+            window,
+            ..Limits::DEFAULT
+        };
+        let mut bench = Bench::new(limits, 0);
+        for host in 0..window {
+            bench.submit(query(host as u16), host, 1_000);
+        }
+        let posts = bench.posts();
+        assert_eq!(bench.engine.slack(), 0);
+        bench.submit(query(999), 999, 1_000);
+        assert_eq!(bench.engine.slack(), slack);
+        bench.answer(&posts[0], Status::OK);
+        assert_eq!((bench.posts().len(), bench.engine.slack()), (1, 0));
+    }
+}
+
+#[test]
 fn ten_thousand_equal_queries_share_one_request_and_a_cancel_spares_the_others() {
     let (mut bench, post) = Bench::asking();
     let tickets: Vec<_> = (1..10_000)

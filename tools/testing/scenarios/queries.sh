@@ -86,6 +86,16 @@ refuses_when_full() {
 	await results cancelled=50
 }
 
+# Seven of eight places are stuck, so no batch of replies fills before their requests are repeated.
+passes_lost_requests() {
+	afresh
+	wire drop -n 7 --from sim1 --attr path
+	tune window 8
+	query dlid=1 spread=1 n=11 timeout=600000
+	tune window 32
+	assert_eq "$(wire log --from sim1 --attr path | jq -s '.[:11] | map(.tid) | unique | length')" 11 "requests before a repeat"
+}
+
 distinct_requests() { wire log --from sim1 --attr path | jq -s 'map(.tid) | unique | length'; }
 
 errno_for_each_status() {
@@ -210,6 +220,7 @@ check "a redirection is followed" follows_a_redirection
 check "10,000 queries to a silent SA each time out once" times_out 10000 3000
 check "a timeout of zero completes each query once" times_out 500 0
 check "the window bounds requests, and a full queue refuses at once" refuses_when_full
+check "a reply does not wait for lost ones to fill its batch" wait_for passes_lost_requests
 check "each status has its errno" errno_for_each_status
 check "a truncated reply is refused" refuses 'EBADMSG|ETIMEDOUT' --truncate 80
 check "a reply about another port is refused" refuses EBADMSG --patch 72=0123456789abcdef

@@ -31,6 +31,8 @@ use transport::Transport;
 
 /// How many queries, and how many replies, one run takes before the others have their turn.
 const BATCH: usize = 64;
+/// For how long replies may gather. The timer rounds that up to a tick.
+const GATHERING: Millis = Millis(1);
 /// How often answers that are too old for any use are freed.
 const SWEEP_PERIOD: Millis = Millis(30_000);
 /// For how long a busy worker takes the base GID on trust.
@@ -111,7 +113,8 @@ impl Desk {
         self.follow_port(sa);
         let mut busy = (0..BATCH).all(|_| self.take_cancellation(sa));
         busy |= (0..BATCH).all(|_| self.take_query(sa));
-        busy |= (0..BATCH).all(|_| self.take_reply(sa));
+        let replies = (0..BATCH).take_while(|_| self.take_reply(sa)).count();
+        busy |= replies == BATCH;
         self.at(sa, |desk, at| {
             while let Some(action) = desk.engine.poll(now()) {
                 desk.act(at, action);
@@ -119,6 +122,7 @@ impl Desk {
             let redirected = desk.engine.redirected_to();
             let deadlines = [
                 busy.then(now),
+                desk.gather_replies(replies > 0),
                 desk.engine.deadline(),
                 desk.listener
                     .as_mut()
@@ -130,6 +134,14 @@ impl Desk {
             ];
             deadlines.into_iter().flatten().min()
         })
+    }
+
+    /// Lets replies gather while they flow, since a wake-up costs more than a reply. Returns when
+    /// to take those that have not filled a batch.
+    fn gather_replies(&mut self, flowing: bool) -> Option<Instant> {
+        let slack = if flowing { self.engine.slack() } else { 0 };
+        self.transport.set_slack(slack);
+        (slack > 0).then(|| now().after(GATHERING))
     }
 
     /// ib_core tells its clients nothing of a new subnet prefix.

@@ -62,6 +62,10 @@ impl Transport {
         posted
     }
 
+    pub(super) fn set_slack(&mut self, slack: u32) {
+        self.agent.set_slack(slack as usize);
+    }
+
     pub(super) fn next_event(&mut self) -> Option<Event> {
         self.agent.next_event()
     }
