@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Functions for the macros and inline functions that Rust cannot call. */
 
+#include <linux/module.h>
 #include <linux/percpu.h>
 #include <linux/workqueue.h>
 #include <net/genetlink.h>
@@ -58,6 +59,11 @@ void rdma_helper_queue_delayed_work(struct workqueue_struct *queue, struct delay
 void rdma_helper_cond_resched(void)
 {
 	cond_resched();
+}
+
+bool rdma_helper_within_module(unsigned long address, const struct module *module)
+{
+	return within_module(address, module);
 }
 
 void rdma_helper_sa_client_get(struct ib_sa_client *client)

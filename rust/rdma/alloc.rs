@@ -21,6 +21,12 @@ pub const fn from_gfp(gfp: u32) -> Flags {
     unsafe { transmute::<u32, Flags>(gfp) }
 }
 
+/// Returns whether an allocation with `flags` may sleep. This is `gfpflags_allow_blocking()`.
+#[inline]
+pub fn may_sleep(flags: Flags) -> bool {
+    flags.contains(from_gfp(bindings::RDMA_HELPER_GFP_DIRECT_RECLAIM))
+}
+
 pub(crate) const fn to_gfp(flags: Flags) -> u32 {
     // SAFETY: As in `from_gfp`.
     unsafe { transmute::<Flags, u32>(flags) }

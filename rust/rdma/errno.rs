@@ -28,6 +28,7 @@ errors! {
     EDESTADDRREQ,
     EINPROGRESS,
     ELOOP,
+    EMEDIUMTYPE,
     EMSGSIZE,
     ENETDOWN,
     ENETRESET,

@@ -1,17 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Keeping a module loaded. In Linux 7.2, an open misc device does not.
+//! Kernel modules: keeping one loaded, and learning that one goes.
+//!
+//! `'static` means less in the kernel than elsewhere: the code and the constants of a module are
+//! freed when it is unloaded. Whoever keeps a closure or a trait object of another module must
+//! either pin that module with a [`ModuleUse`], or let go when a [`Notifier`] says so.
 
 use crate::bindings;
-use kernel::prelude::*;
+use core::marker::PhantomData;
+use kernel::{error::to_result, prelude::*, types::Opaque};
 
-/// A reference to a module, which `rmmod` respects.
+/// A reference to a module, which `rmmod` respects. In Linux 7.2, an open misc device holds none.
+///
+/// # Invariants
+///
+/// It owns one count of the module's references.
 pub struct ModuleUse(&'static ThisModule);
 
 impl ModuleUse {
     /// Takes a reference, unless the module is on its way out.
     pub fn new(module: &'static ThisModule) -> Result<Self> {
-        // SAFETY: The pointer is null, or a module that is loaded.
+        // SAFETY: A `ThisModule` is a static of the module that it points to, so that module is
+        // in memory while it can be borrowed. Null, for built-in code, is allowed.
         unsafe { bindings::try_module_get(module.as_ptr()) }
             .then(|| Self(module))
             .ok_or(ENODEV)
@@ -20,7 +30,100 @@ impl ModuleUse {
 
 impl Drop for ModuleUse {
     fn drop(&mut self) {
-        // SAFETY: `new` took this reference.
+        // SAFETY: By the type invariant, this value owns the reference that it gives up.
         unsafe { bindings::module_put(self.0.as_ptr()) }
+    }
+}
+
+/// A loadable module.
+///
+/// # Invariants
+///
+/// It wraps a `struct module` whose memory is not freed for as long as it is borrowed.
+#[repr(transparent)]
+pub struct Module(Opaque<bindings::module>);
+
+impl Module {
+    /// Returns whether `address` lies in the module's code or data, that for its init included.
+    pub fn contains(&self, address: usize) -> bool {
+        // SAFETY: By the type invariant the struct is valid. The address is only compared.
+        unsafe { bindings::rdma_helper_within_module(address, self.0.get()) }
+    }
+}
+
+/// What is told of each module that goes.
+pub trait Going: Send + Sync + 'static {
+    /// Runs in process context, after the module's exit or its failed init, and before its memory
+    /// is freed. It may sleep, but must not make or drop a [`Notifier`].
+    fn going(module: &Module);
+}
+
+/// The registration of `G` for the modules that go. Dropping it waits for the calls under way.
+///
+/// # Examples
+///
+/// ```ignore
+/// struct Farewell;
+///
+/// impl Going for Farewell {
+///     fn going(module: &Module) {
+///         CALLBACKS.lock().retain(|callback| !module.contains(callback.address()));
+///     }
+/// }
+///
+/// let notifier = Notifier::<Farewell>::new()?;
+/// ```
+///
+/// # Invariants
+///
+/// `block` is on the kernel's chain of module notifiers.
+pub struct Notifier<G: Going> {
+    block: Pin<KBox<Opaque<bindings::notifier_block>>>,
+    _going: PhantomData<fn(G)>,
+}
+
+// SAFETY: Any thread can take a block off a blocking notifier chain.
+unsafe impl<G: Going> Send for Notifier<G> {}
+// SAFETY: A shared reference gives access to nothing.
+unsafe impl<G: Going> Sync for Notifier<G> {}
+
+impl<G: Going> Notifier<G> {
+    /// Registers `G`. May sleep.
+    pub fn new() -> Result<Self> {
+        let block = bindings::notifier_block {
+            notifier_call: Some(Self::notify),
+            ..Default::default()
+        };
+        let block = KBox::pin(Opaque::new(block), GFP_KERNEL)?;
+        // SAFETY: The block is pinned on the heap, and `drop` unregisters it before it is freed.
+        to_result(unsafe { bindings::register_module_notifier(block.get()) })?;
+        // INVARIANT: The registration has just succeeded.
+        Ok(Self {
+            block,
+            _going: PhantomData,
+        })
+    }
+
+    /// # Safety
+    ///
+    /// `module` is a `struct module` that is not freed during the call.
+    unsafe extern "C" fn notify(
+        _: *mut bindings::notifier_block,
+        state: c_ulong,
+        module: *mut c_void,
+    ) -> c_int {
+        if state == bindings::module_state_MODULE_STATE_GOING as c_ulong {
+            // SAFETY: `Module` is a transparent wrapper, and the caller vouches for its invariant.
+            G::going(unsafe { &*module.cast::<Module>() });
+        }
+        bindings::NOTIFY_DONE as c_int
+    }
+}
+
+impl<G: Going> Drop for Notifier<G> {
+    fn drop(&mut self) {
+        // SAFETY: By the type invariant the block is registered. The function takes the chain's
+        // semaphore for writing, so no call is under way when it returns.
+        unsafe { bindings::unregister_module_notifier(self.block.get()) };
     }
 }

@@ -6,6 +6,7 @@
 //! sleep. The module that owns a container holds a [`Barrier`] that outlives it.
 
 mod table;
+mod word;
 
 use crate::bindings;
 use core::{marker::PhantomData, ptr};
@@ -18,6 +19,7 @@ use kernel::{
 
 pub use kernel::sync::rcu::{read_lock, Guard};
 pub use table::{Keyed, Reader, Table, Writer};
+pub use word::Word;
 
 /// Waits, when it is dropped, until all that was let go of has been dropped.
 pub struct Barrier;
