@@ -107,10 +107,13 @@ impl Cable<'_> {
 }
 
 impl Fabric {
-    /// Joins the SA's tables, unless they lack the port `own`. The tables are read one after the
-    /// other and filtered by partition, so a record that nothing else matches is left out.
+    /// Joins the SA's tables, unless they lack the port whose base LID is `own`. A GUID would not
+    /// do: a virtual function's is an alias, which no NodeRecord has.
+    ///
+    /// The tables are read one after the other and filtered by partition, so a record that nothing
+    /// else matches is left out.
     pub fn from_records(
-        own: Guid,
+        own: Lid,
         nodes: &[NodeRecord],
         ports: &[PortInfoRecord],
         links: &[LinkRecord],
@@ -154,7 +157,7 @@ impl Fabric {
                 },
             );
         }
-        let origin = nodes.iter().find(|node| node.port_guid == own)?.node_guid;
+        let origin = by_lid.get(&own)?.node_guid;
         all.contains_key(&origin)
             .then_some(Self { origin, nodes: all })
     }

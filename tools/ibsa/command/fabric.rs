@@ -8,9 +8,10 @@ use crate::{
     client::Client,
     fabric::{cache_file, description, graphviz, type_name, Cable, Fabric, Node, Side},
     output::{self, gbps, Output},
+    uapi,
 };
 use anyhow::{anyhow, Context, Result};
-use sa::{record::*, route::Link};
+use sa::{record::*, route::Link, Lid};
 use serde_json::{json, Value};
 use std::io::{self, IsTerminal};
 
@@ -38,7 +39,8 @@ fn scan(client: &Client, progress: impl Fn(String)) -> Result<Fabric> {
         links.len()
     ));
     let switches = client.table(&SwitchInfoRecord::default(), Mask::NONE)?;
-    Fabric::from_records(client.port.gid.guid, &nodes, &ports, &links, &switches)
+    let own = Lid(client.port.attributes.need(uapi::LID)?.try_into()?);
+    Fabric::from_records(own, &nodes, &ports, &links, &switches)
         .context("the SA does not show this port; try again once the fabric has settled")
 }
 

@@ -11,9 +11,15 @@ use crate::{
     layout::{Identity, MAX_GIDS},
 };
 use anyhow::{ensure, Context, Result};
-use std::{sync::Arc, thread};
+use std::{
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
 
 const DEFAULT_GIDS: u16 = 128;
+/// How long the SM may take to give a function its GUID.
+const ALIAS_WAIT: Duration = Duration::from_secs(120);
 
 fn padded<const N: usize>(text: &str) -> [u8; N] {
     let mut bytes = [0; N];
@@ -32,6 +38,7 @@ fn choose_host(
     node: Option<&String>,
 ) -> Result<usize> {
     let known = fabric.hosts.iter().position(|host| match node {
+        _ if host.function.is_some() => false,
         Some(node) => host.node == *node,
         None => port.covers(&host.name),
     });
@@ -70,7 +77,10 @@ fn choose_host(
 fn plug_in(shared: &Shared, options: &Add) -> Result<(Arc<Device>, Vec<usize>)> {
     let mut fabric = shared.lock();
     let name = &options.name;
-    let gids = options.gids.unwrap_or(DEFAULT_GIDS);
+    let gids = options.gids.unwrap_or(match options.function_of {
+        Some(_) => 1,
+        None => DEFAULT_GIDS,
+    });
     ensure!(
         (1..=MAX_GIDS).contains(&gids.into()),
         "a port has 1 to {MAX_GIDS} GID slots"
@@ -89,7 +99,10 @@ fn plug_in(shared: &Shared, options: &Add) -> Result<(Arc<Device>, Vec<usize>)> 
             adapter: name.as_str().into(),
             number: Some(index as u16 + 1),
         };
-        let host = choose_host(shared, &mut fabric, &port, options.nodes.get(index))?;
+        let host = match &options.function_of {
+            Some(parent) => fabric.choose_function(&port, parent)?,
+            None => choose_host(shared, &mut fabric, &port, options.nodes.get(index))?,
+        };
         ensure!(!hosts.contains(&host), "two ports cannot share a host");
         fabric.hosts[host].name = port;
         hosts.push(host);
@@ -104,6 +117,7 @@ fn plug_in(shared: &Shared, options: &Add) -> Result<(Arc<Device>, Vec<usize>)> 
         grh_required: options.grh_required.into(),
         opa: options.opa.into(),
     })?);
+    fabric.update_functions()?;
     for &host in &hosts {
         let plug = Plug::new(device.clone(), gids.into(), options.grh_required);
         fabric.hosts[host].plug_in(plug)?;
@@ -132,9 +146,37 @@ fn plug_in(shared: &Shared, options: &Add) -> Result<(Arc<Device>, Vec<usize>)> 
     Ok((device, hosts))
 }
 
+/// If the host is a function, waits until the SM has put its GUID into the port's table.
+fn await_alias(shared: &Shared, host: usize) -> Result<()> {
+    let Some(function) = shared.lock().hosts[host].function else {
+        return Ok(());
+    };
+    shared.lock().register_aliases(function.port);
+    let start = Instant::now();
+    loop {
+        let mut fabric = shared.lock();
+        let (own, is_confirmed) = (
+            &fabric.hosts[host],
+            !fabric.unregistered.contains_key(&function.port),
+        );
+        if is_confirmed && own.port.guids[0] == function.guid {
+            // ib_core has yet to read the port, so what has changed meanwhile is no event.
+            fabric.hosts[host].forget_early_events();
+            return Ok(());
+        }
+        ensure!(
+            own.is_active() && start.elapsed() < ALIAS_WAIT,
+            "a function needs an active port, and an SM that gives it a GUID"
+        );
+        drop(fabric);
+        thread::sleep(Duration::from_millis(20));
+    }
+}
+
 pub fn add(shared: &Shared, options: &Add) -> Result<()> {
     let (device, hosts) = plug_in(shared, options)?;
-    if let Err(error) = device.register() {
+    let ready = hosts.iter().try_for_each(|&host| await_alias(shared, host));
+    if let Err(error) = ready.and_then(|()| Ok(device.register()?)) {
         remove(shared, &options.name)?;
         return Err(error).context(format!("cannot register {}", options.name));
     }
@@ -145,7 +187,17 @@ pub fn add(shared: &Shared, options: &Add) -> Result<()> {
 }
 
 pub fn remove(shared: &Shared, name: &str) -> Result<()> {
-    let found = shared.lock().readers.remove(name);
+    let mut fabric = shared.lock();
+    for host in fabric.hosts.iter().filter(|host| host.plug.is_some()) {
+        let port = host.function.map(|function| &fabric.hosts[function.port]);
+        ensure!(
+            port.is_none_or(|port| *port.name.adapter != *name),
+            "remove its function {} first",
+            host.name
+        );
+    }
+    let found = fabric.readers.remove(name);
+    drop(fabric);
     let (device, reader) = found.with_context(|| format!("no adapter {name}"))?;
     device.unregister()?;
     ensure!(reader.join().is_ok(), "the thread of {name} panicked");
@@ -158,16 +210,20 @@ pub fn remove(shared: &Shared, name: &str) -> Result<()> {
     hosts.try_for_each(Host::unplug)
 }
 
-/// Removes every adapter, the SM's last, and ends ibsim.
+/// Removes every adapter, functions first and the SM's last, and ends ibsim.
 pub fn stop(shared: &Shared) -> Result<()> {
     let mut fabric = shared.lock();
     fabric.heal();
     let mut names: Vec<_> = fabric.readers.keys().cloned().collect();
     names.sort_by_key(|name| {
-        fabric
+        let mut ports = fabric
             .hosts
             .iter()
-            .any(|host| host.is_sm && *host.name.adapter == **name)
+            .filter(|host| host.plug.is_some() && *host.name.adapter == **name);
+        (
+            ports.clone().all(|host| host.function.is_none()),
+            ports.any(|host| host.is_sm),
+        )
     });
     drop(fabric);
     names.iter().try_for_each(|name| remove(shared, name))?;

@@ -145,6 +145,9 @@ pub struct Add {
     pub grh_required: bool,
     #[arg(long)]
     pub opa: bool,
+    /// Makes it a virtual function that shares this port's LID
+    #[arg(long, value_name = "PORT", conflicts_with_all = ["nodes", "ports", "opa"])]
+    pub function_of: Option<PortName>,
 }
 
 /// The packets that a fault hits.
@@ -174,12 +177,14 @@ pub struct Answer {
     pub slid: Option<u16>,
 }
 
-#[derive(Args, Clone, Copy, PartialEq)]
+#[derive(Args, Clone, Copy)]
 pub struct Redirection {
     #[arg(value_parser = number::<u16>)]
     pub lid: u16,
     #[arg(long, default_value = "1", value_parser = number::<u32>)]
     pub qpn: u32,
+    #[arg(long, default_value = "0x80010000", value_parser = number::<u32>)]
+    pub qkey: u32,
 }
 
 #[derive(Args, Clone)]

@@ -29,6 +29,7 @@ pub fn run(shared: &Shared, command: Command, folder: &Path) -> Result<String> {
             let events = |fabric: &Fabric| fabric.hosts.iter().map(|host| host.events).sum::<u64>();
             let before = events(&fabric);
             let output = run_locked(&mut fabric, command, folder)?;
+            fabric.update_functions()?;
             let device = fabric
                 .hosts
                 .iter()
@@ -149,9 +150,10 @@ fn run_locked(fabric: &mut Fabric, command: Command, folder: &Path) -> Result<St
         Command::Notice(notice) => {
             for _ in 0..notice.repeat {
                 let tid = fabric.faults.random.u64(..);
-                let mut report = forge::report(fabric.host(&notice.port)?, &notice, tid)?;
-                report.from = fabric.owner(report.envelope.slid);
-                report.to = fabric.owner(report.envelope.dlid);
+                let host = fabric.index(&notice.port)?;
+                let mut report = forge::report(&fabric.hosts[host], &notice, tid)?;
+                report.from = fabric.owner(host, report.envelope.slid);
+                report.to = fabric.owner(host, report.envelope.dlid);
                 fabric.deliver_and_log(report);
             }
         }

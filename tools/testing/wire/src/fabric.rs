@@ -10,7 +10,7 @@ use crate::{
     ibsim::Ibsim,
     layout::{Envelope, MULTICAST_QPN},
     log::Log,
-    packet::{End, Packet},
+    packet::{End, Packet, GSI_QKEY, TID},
     topology::Topology,
 };
 use anyhow::{Context, Result};
@@ -30,6 +30,8 @@ pub struct Fabric {
     pub hosts: Vec<Host>,
     /// Each adapter by its name, with the thread that reads from it.
     pub readers: BTreeMap<String, (Arc<Device>, JoinHandle<()>)>,
+    /// The ports whose functions the SA has yet to confirm, each with the time to ask it.
+    pub unregistered: BTreeMap<usize, Instant>,
     pub faults: Faults,
     pub log: Log,
 }
@@ -59,12 +61,13 @@ impl Fabric {
             topology,
             hosts: Vec::new(),
             readers: BTreeMap::new(),
+            unregistered: BTreeMap::new(),
             faults: Faults::default(),
             log: Log::new(),
         })));
         let fabric = shared.clone();
         let timer = thread::spawn(move || loop {
-            let next = fabric.lock().deliver_due();
+            let next = fabric.lock().run_timers();
             match next {
                 Some(time) => thread::park_timeout(time.saturating_duration_since(Instant::now())),
                 None => thread::park(),
@@ -74,11 +77,23 @@ impl Fabric {
         Ok(shared)
     }
 
+    /// Does what is due, and returns the time of what is next.
+    fn run_timers(&mut self) -> Option<Instant> {
+        let times = [self.deliver_due(), self.send_registrations()];
+        times.into_iter().flatten().min()
+    }
+
+    pub fn index(&self, port: &PortName) -> Result<usize> {
+        let is_there = |host: &Host| {
+            host.plug.is_some() && port.covers(&host.name) && host.name.number() == port.number()
+        };
+        let found = self.hosts.iter().position(is_there);
+        found.with_context(|| format!("no port {port}"))
+    }
+
     pub fn host(&mut self, port: &PortName) -> Result<&mut Host> {
-        let mut plugged = self.hosts.iter_mut().filter(|host| host.plug.is_some());
-        plugged
-            .find(|host| port.covers(&host.name) && host.name.number() == port.number())
-            .with_context(|| format!("no port {port}"))
+        let index = self.index(port)?;
+        Ok(&mut self.hosts[index])
     }
 
     pub fn console(&mut self, line: &str) -> Result<String> {
@@ -88,18 +103,23 @@ impl Fabric {
         Ok(output)
     }
 
-    fn end(&self, host: usize) -> End {
+    pub fn end(&self, host: usize) -> End {
         End {
             host,
             name: self.hosts[host].name.clone(),
         }
     }
 
-    /// The port that has a LID. One that is down may still remember the LID of another.
-    pub fn owner(&self, lid: u16) -> Option<End> {
+    /// The port that a LID means to the host `from`. Other subnets have the same LIDs, and a port
+    /// that is down may still remember the LID of another.
+    pub fn owner(&self, from: usize, lid: u16) -> Option<End> {
         let owners = (0..self.hosts.len()).filter(|&host| self.hosts[host].has_lid(lid));
         owners
-            .min_by_key(|&host| !self.hosts[host].is_active())
+            .min_by_key(|&host| {
+                let host = &self.hosts[host];
+                let is_near = self.topology.connected(&self.hosts[from].node, &host.node);
+                (!is_near, !host.is_active())
+            })
             .map(|host| self.end(host))
     }
 
@@ -112,8 +132,12 @@ impl Fabric {
             payload: payload.to_vec(),
             forged: false,
         };
-        if !packet.is_multicast() {
-            packet.to = self.owner(envelope.dlid);
+        self.mark_request(from, &mut packet);
+        if let Some(port) = self.owner(from, envelope.dlid) {
+            if self.take_registration(port.host, &packet) {
+                return;
+            }
+            packet.to = Some(self.end(self.addressee(port.host, &packet)));
         }
         self.send_through_faults(packet);
     }
@@ -154,8 +178,16 @@ impl Fabric {
         {
             return Err("bad-dgid");
         }
-        if self.faults.is_redirected(&envelope) {
-            (envelope.dlid, envelope.dqpn) = (to.port.lid, 1);
+        if let Some(target) = self.faults.redirection(&envelope) {
+            if envelope.qkey != target.qkey {
+                return Err("bad-qkey");
+            }
+            (envelope.dlid, envelope.dqpn, envelope.qkey) = (to.port.lid, 1, GSI_QKEY);
+        }
+        if to.function.is_some() && packet.is_response() {
+            let mut unmarked = packet.clone();
+            unmarked.set_byte(TID.start, 0);
+            return to.receive(&envelope, &unmarked.payload);
         }
         to.receive(&envelope, &packet.payload)
     }

@@ -94,17 +94,16 @@ impl Faults {
         self.active.push((scope, action));
     }
 
-    pub fn is_redirected(&self, envelope: &Envelope) -> bool {
-        self.redirections.contains(&Redirection {
-            lid: envelope.dlid,
-            qpn: envelope.dqpn,
-        })
+    /// The latest redirection whose target a packet is addressed to.
+    pub fn redirection(&self, envelope: &Envelope) -> Option<Redirection> {
+        let mut targets = self.redirections.iter().copied();
+        targets.rfind(|target| (target.lid, target.qpn) == (envelope.dlid, envelope.dqpn))
     }
 
     /// The oldest fault that hits a packet.
     fn choose(&mut self, packet: &Packet) -> Option<(Action, Filter)> {
         let is_request = packet.is_sa_message() && packet.byte(METHOD) & RESPONSE == 0;
-        let redirected = self.is_redirected(&packet.envelope);
+        let redirected = self.redirection(&packet.envelope).is_some();
         let (scope, action) = self.active.iter_mut().find(|(scope, action)| {
             let applies = match action {
                 Action::Answer(_) => is_request,
@@ -130,6 +129,10 @@ impl Faults {
             due: Instant::now() + by,
             behind,
         });
+        self.wake_timer();
+    }
+
+    pub fn wake_timer(&self) {
         if let Some(timer) = &self.timer {
             timer.unpark();
         }
@@ -211,16 +214,8 @@ impl Fabric {
     /// Sends what is addressed to a redirection's target to the SM, and its replies from there.
     fn follow_redirection(&mut self, packet: &mut Packet) {
         let (tid, envelope) = (packet.field(TID), packet.envelope);
-        if let Some(from) = packet
-            .from
-            .as_ref()
-            .filter(|_| self.faults.is_redirected(&envelope))
-        {
-            packet.to = self.owner(self.hosts[from.host].configured.sm_lid);
-            let target = Redirection {
-                lid: envelope.dlid,
-                qpn: envelope.dqpn,
-            };
+        if let (Some(from), Some(target)) = (&packet.from, self.faults.redirection(&envelope)) {
+            packet.to = self.owner(from.host, self.hosts[from.host].configured.sm_lid);
             self.faults.redirected.insert((from.host, tid), target);
         } else if let Some(to) = packet.to.as_ref().filter(|_| packet.is_sa()) {
             if let Some(target) = self.faults.redirected.get(&(to.host, tid)) {

@@ -23,6 +23,7 @@ fn reply(request: &Packet) -> Packet {
         slid: asked.dlid,
         dqpn: asked.sqpn,
         sqpn: asked.dqpn,
+        qkey: GSI_QKEY,
         ..asked
     };
     (envelope.grh.sgid, envelope.grh.dgid) = (asked.grh.dgid, asked.grh.sgid);
@@ -108,7 +109,7 @@ pub fn redirection(request: &Packet, target: Redirection) -> Packet {
     put(mad, RECORDS + 28, &target.lid.to_be_bytes());
     put(mad, RECORDS + 30, &request.envelope.pkey.to_be_bytes());
     put(mad, RECORDS + 32, &target.qpn.to_be_bytes());
-    put(mad, RECORDS + 36, &GSI_QKEY.to_be_bytes());
+    put(mad, RECORDS + 36, &target.qkey.to_be_bytes());
     packet
 }
 
@@ -172,6 +173,38 @@ pub fn report(host: &Host, notice: &Notice, tid: u64) -> Result<Packet> {
         payload: mad,
         forged: true,
     })
+}
+
+/// A port's request to the SA for these GUIDs in these slots of its first block.
+pub fn alias_request(host: &Host, aliases: impl Iterator<Item = (usize, u64)>, tid: u64) -> Packet {
+    const LID_AND_BLOCK: u64 = 0b11;
+    const FIRST_GUID: u64 = 1 << 4;
+    let port = &host.configured;
+    let (mut mad, mut mask) = (vec![0; MAD_SIZE], LID_AND_BLOCK);
+    put(&mut mad, 0, &[1, SA_CLASS, 2, SET]);
+    put(&mut mad, TID.start, &tid.to_be_bytes());
+    put(&mut mad, ATTRIBUTE.start, &GUID_INFO_RECORD.to_be_bytes());
+    put(&mut mad, RECORDS, &port.lid.to_be_bytes());
+    for (slot, guid) in aliases {
+        mask |= FIRST_GUID << slot;
+        put(&mut mad, RECORDS + 8 + slot * 8, &guid.to_be_bytes());
+    }
+    put(&mut mad, MASK.start, &mask.to_be_bytes());
+    Packet {
+        from: None,
+        to: None,
+        envelope: Envelope {
+            dlid: port.sm_lid,
+            slid: port.lid,
+            dqpn: 1,
+            sqpn: 1,
+            qkey: GSI_QKEY,
+            pkey: port.pkeys[0],
+            ..Envelope::new_zeroed()
+        },
+        payload: mad,
+        forged: false,
+    }
 }
 
 /// The sending side of an RMPP transfer. It sends no segment twice.

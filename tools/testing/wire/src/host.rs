@@ -5,6 +5,7 @@
 use crate::{
     cli::{number, PortName},
     device::{Device, Event},
+    function::Function,
     ibsim::{Client, Request, Smp},
     layout::{Envelope, PortState},
     packet::{be, put, PERMISSIVE_LID},
@@ -75,7 +76,9 @@ impl Plug {
 pub struct Host {
     pub node: String,
     pub node_guid: u64,
-    pub client: Client,
+    pub client: Arc<Client>,
+    /// Set if this is no port of its own, but a virtual function of one.
+    pub function: Option<Function>,
     /// The port that is here, or was here last.
     pub name: PortName,
     pub plug: Option<Plug>,
@@ -109,7 +112,8 @@ impl Host {
         Ok(Self {
             node: node.to_owned(),
             node_guid: be(node_info, 12..20),
-            client,
+            client: Arc::new(client),
+            function: None,
             name,
             plug: None,
             is_sm: false,
@@ -121,12 +125,35 @@ impl Host {
         })
     }
 
+    pub fn virtual_function(&self, name: PortName, function: Function) -> Self {
+        Self {
+            node: self.node.clone(),
+            node_guid: function.guid,
+            client: self.client.clone(),
+            function: Some(function),
+            name,
+            plug: None,
+            is_sm: false,
+            configured: PortState::new_zeroed(),
+            overridden: Override::default(),
+            port: PortState::new_zeroed(),
+            events: 0,
+            smps: HashMap::new(),
+        }
+    }
+
     pub fn plug_in(&mut self, plug: Plug) -> Result<()> {
         self.configured.guids[plug.gids..].fill(0);
         self.refresh()?;
         plug.device.set_port(self.name.number(), &self.port)?;
         self.plug = Some(plug);
         Ok(())
+    }
+
+    pub fn forget_early_events(&mut self) {
+        if let Some(plug) = &mut self.plug {
+            plug.early_events = Some(Vec::new());
+        }
     }
 
     pub fn registered(&mut self) -> Result<()> {
@@ -144,12 +171,15 @@ impl Host {
     }
 
     pub fn set_is_sm(&mut self, is_sm: bool) -> Result<()> {
-        self.is_sm = is_sm;
+        self.is_sm = is_sm && self.function.is_none();
         self.refresh()
     }
 
     /// Reads the port from ibsim, which raises no events, and publishes it.
     pub fn refresh(&mut self) -> Result<()> {
+        if self.function.is_some() {
+            return self.publish(true);
+        }
         let mut info = self.client.ask(Request::PortInfo, &[])?;
         // ibsim also forgets the bit when a link comes back.
         if (be(&info, 20..24) as u32 & IS_SM != 0) != self.is_sm {
@@ -252,7 +282,8 @@ impl Host {
 
     pub fn has_lid(&self, lid: u16) -> bool {
         let mask = self.port.path_mask();
-        self.plug.is_some() && lid != 0 && lid | mask == self.port.lid | mask
+        let is_port = self.plug.is_some() && self.function.is_none();
+        is_port && lid != 0 && lid | mask == self.port.lid | mask
     }
 
     pub fn has_gid(&self, gid: [u8; 16]) -> bool {

@@ -33,6 +33,8 @@ pub const GET_MULTI: u8 = 0x14;
 pub const DELETE: u8 = 0x15;
 pub const RESPONSE: u8 = 0x80;
 
+pub const GUID_INFO_RECORD: u16 = 0x30;
+
 pub const RMPP_DATA: u8 = 1;
 pub const RMPP_ACK: u8 = 2;
 
@@ -76,6 +78,10 @@ impl Packet {
         self.payload.get(offset).copied().unwrap_or(0)
     }
 
+    pub fn set_byte(&mut self, offset: usize, value: u8) {
+        put(&mut self.payload, offset, &[value]);
+    }
+
     pub fn field(&self, field: Range<usize>) -> u64 {
         be(&self.payload, field)
     }
@@ -86,6 +92,10 @@ impl Packet {
 
     pub fn is_mad(&self) -> bool {
         self.envelope.sqpn == 1 || self.envelope.dqpn == 1
+    }
+
+    pub fn is_response(&self) -> bool {
+        self.is_mad() && self.byte(METHOD) & RESPONSE != 0
     }
 
     pub fn is_sa(&self) -> bool {

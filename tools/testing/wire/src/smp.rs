@@ -55,7 +55,8 @@ impl Fabric {
     ) -> Result<()> {
         let host = &mut self.hosts[from];
         let mut smp = Smp::new(envelope.dlid, payload.try_into()?);
-        if smp.mad[METHOD] == TRAP_REPRESS {
+        // A virtual function has no QP0.
+        if smp.mad[METHOD] == TRAP_REPRESS || host.function.is_some() {
             return Ok(());
         } else if smp.mad[METHOD] & RESPONSE == 0 {
             host.smps.insert(sent_key(payload), Pending(smp.mad));
@@ -115,10 +116,10 @@ impl Fabric {
             let Some(end) = self.topology.host_at(&self.hosts[asker].node, route) else {
                 return Ok(());
             };
-            self.hosts.iter_mut().find(|host| end == (&host.node, 1))
+            self.hosts.iter().position(|host| end == (&host.node, 1))
         } else {
             let lid = response.slid.get();
-            let Some(host) = self.hosts.iter_mut().find(|host| host.has_lid(lid)) else {
+            let Some(host) = self.hosts.iter().position(|host| host.has_lid(lid)) else {
                 return Ok(());
             };
             Some(host)
@@ -127,12 +128,14 @@ impl Fabric {
         let block = be(request, MODIFIER) as u16 as usize;
         let succeeded = be(&response.mad, STATUS) & 0x7fff == 0;
         let (header, data) = response.mad[..DATA.end].split_at_mut(DATA.start);
-        match (be(request, ATTRIBUTE) as u16, target) {
-            (PORT_INFO, target) if succeeded => {
+        let mut reregistered = None;
+        let host = target.map(|index| &mut self.hosts[index]);
+        match (be(request, ATTRIBUTE) as u16, host) {
+            (PORT_INFO, host) if succeeded => {
                 let capabilities = be(data, 20..24) as u32 | CAN_REREGISTER;
                 put(data, 20, &capabilities.to_be_bytes());
                 data[50] = GUID_CAP as u8;
-                let Some(host) = target else { return Ok(()) };
+                let Some(host) = host else { return Ok(()) };
                 data[50] = host.guids().len().min(GUID_CAP) as u8;
                 if is_set {
                     host.configured.sm_sl = given[36] & 0xf;
@@ -140,6 +143,7 @@ impl Fabric {
                     host.refresh()?;
                     if given[51] & 0x80 != 0 {
                         host.dispatch(Event::Reregister)?;
+                        reregistered = target;
                     }
                 }
                 data[36] = (data[36] & 0xf0) | host.configured.sm_sl;
@@ -163,6 +167,7 @@ impl Fabric {
             }
             _ => {}
         }
-        Ok(())
+        self.update_functions()?;
+        reregistered.map_or(Ok(()), |port| self.reregister_functions(port))
     }
 }

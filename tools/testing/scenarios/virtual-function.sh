@@ -1,0 +1,68 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# Virtual functions as mlx4 has them: slot 0 is an alias, and the LID and QP1 are sim1's.
+
+. /lab/lib.sh
+. /src/tools/testing/ulps/probe/lib.sh
+
+# The neighbour has sim1's slot 1, which is the first that seems free to vf.
+wire add neighbour --function-of sim1
+wire add vf --function-of sim1 --gids 8
+modprobe udping
+shared=$(lid sim1) far=$(lid sim2)
+own=$(wire get vf gid) next=$(wire get neighbour gid) peer=$(wire get sim2 gid)
+
+is_an_alias() {
+	assert_eq "$(lid vf) $(gid vf)" "$shared $(gid sim1 2)"
+	assert_eq "$(ibsa -C sim2 --json lookup "$own" | jq -r .port_guid)" "$(guid sim1)"
+}
+
+gets_its_own_replies() {
+	wire clear
+	assert_eq "$(ibsa -C vf --json path "$peer" | jq -c '[.sgid, .slid, .dlid]')" "[\"$own\",$shared,$far]"
+	assert_eq "$(wire log --from sim0 --attr path | jq -r '"\(.to) \(.fate)"' | sort -u)" 'vf delivered'
+}
+
+# echoes FROM TO DESTINATION: the adapter TO, and no other, gets FROM's datagram and sees its GID.
+echoes() {
+	wire clear
+	assert_eq "$(udping "$1" ping "$3" "$(udping "$2" qpn)")" \
+		"echo from LID $(lid "$2"), which saw LID $(lid "$1") and GID $(wire get "$1" gid)"
+	assert_eq "$(wire log --kind ud | jq -r .to | paste -sd ' ')" "$2 $1"
+}
+
+misses_without_a_grh() {
+	wire clear
+	udping sim2 ping "$shared" "$(udping vf qpn)" || true
+	assert_eq "$(wire log --kind ud --from sim2 | jq -r .to)" sim1
+}
+
+same_fabric() {
+	assert_eq "$(ibsa -C vf --json fabric)" "$(ibsa -C sim1 --json fabric)"
+	ibsa -C vf fabric --cache from-function
+	ibsa -C sim1 fabric --cache from-port
+	cmp from-function from-port
+}
+
+traces() {
+	assert_eq "$(ibsa -C vf --json trace "$peer")" "$(ibsa -C sim1 --json trace "$peer")"
+	assert_eq "$(ibsa -C sim2 --json trace "$own" | jq .dlid)" "$shared"
+}
+
+finds_the_peer() { ibsa -C vf cache flush && ibsa -C vf path "$peer" >/dev/null; }
+
+survives_a_restart() {
+	opensm_restart
+	wait_for finds_the_peer
+	wait_for echoes sim2 vf "$own"
+}
+
+check "a function has its port's LID, and an alias that the SA knows" is_an_alias
+check "the SA's replies reach the function that asked" gets_its_own_replies
+check "a datagram without a GRH goes to the physical function" misses_without_a_grh
+check "a datagram to a function has a GRH" echoes sim2 vf "$own"
+check "so has one between two functions of a port" echoes vf neighbour "$next"
+check "fabric shows a function what it shows its port" same_fabric
+check "trace works from and to a function" traces
+check "a function works after OpenSM restarts" survives_a_restart
