@@ -23,5 +23,5 @@ fuzz: ## Fuzz each parser ten million times (RUNS=n, NAME=target)
 	@scripts/sandbox tools/testing/fuzz/run $(RUNS) $(NAME)
 
 soak: ## Use the whole C API for 20 minutes on the debug kernel, while the fabric changes
-	@tools/testing/lab/enter run KERNEL=debug ULPS=ibsa TIMEOUT=2400 \
+	@tools/testing/lab/enter run KERNEL=debug ULPS=ibsa IBSA_ARGS=notices=Y TIMEOUT=2400 \
 		TOPOLOGY=tools/testing/lab/one-switch.topology SCRIPT=tools/testing/ulps/soak/long.sh

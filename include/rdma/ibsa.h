@@ -208,10 +208,12 @@ struct ibsa_notice {
  * @context: For @callback.
  *
  * The port subscribes in the background, and again after the SA has forgotten.
+ * Each event then costs the SM one Report for this port, and OpenSM does not
+ * survive a thousand at once: do not subscribe on every host of a fabric.
  *
  * Context: Process context. May sleep.
  * Return: A handle for ibsa_release(), or an error pointer: -EOPNOTSUPP if
- * notices are off or another agent owns them; -ENOSPC at a limit.
+ * ``notices=N`` is set or another agent owns them; -ENOSPC at a limit.
  */
 struct ibsa_handle *ibsa_subscribe(struct ib_device *device, u32 port_num, u16 trap,
 				   void (*callback)(int status, const struct ibsa_notice *notice,

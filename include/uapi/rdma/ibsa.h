@@ -137,7 +137,7 @@ enum ibsa_contact {
 };
 
 enum ibsa_notices {
-	IBSA_NOTICES_OFF,		/* by the module parameter */
+	IBSA_NOTICES_OFF,		/* the cache does not subscribe, though ULPs may */
 	IBSA_NOTICES_UNAVAILABLE,	/* another agent owns the Report method */
 	IBSA_NOTICES_PENDING,
 	IBSA_NOTICES_SUBSCRIBED,

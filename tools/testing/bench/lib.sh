@@ -46,4 +46,4 @@ hits() {
 }
 
 tune path_lifetime_ms 36000000
-subscribed
+settled

@@ -92,7 +92,7 @@ make_job() {
 	else
 		"$LAB/topology" "$HOSTS" >"$1/topology"
 	fi
-	for name in KERNEL SERIES ULPS FABRIC LMC OPENSM_ARGS WIRE_ARGS TIMEOUT; do
+	for name in KERNEL SERIES ULPS FABRIC LMC OPENSM_ARGS WIRE_ARGS IBSA_ARGS TIMEOUT; do
 		printf 'export %s=%q\n' $name "${!name}"
 	done >"$1/options"
 }

@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# needs: IBSA_ARGS=notices=Y
 #
 # The path cache while the fabric changes.
 

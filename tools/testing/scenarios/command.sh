@@ -118,7 +118,7 @@ manual() {
 	assert complete -p ibsa
 }
 
-subscribed
+settled
 check "path agrees with saquery field by field for every host" agrees_with_saquery
 check "a destination can be spelt in every way, and the first active port is the default" spellings
 check "the cache lists ages and hits" cache_listing

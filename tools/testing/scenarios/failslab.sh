@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# needs: KERNEL=debug CPUS=1 TOPOLOGY=tools/testing/lab/one-switch.topology
+# needs: KERNEL=debug CPUS=1 TOPOLOGY=tools/testing/lab/one-switch.topology IBSA_ARGS=notices=Y
 #
 # Allocations that have ibsa on their stack fail at random, while every call is in use.
 

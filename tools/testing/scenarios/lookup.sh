@@ -66,7 +66,7 @@ wrong_files() {
 	assert_fails 'text output' ibsa fabric --load-cache theirs.text
 }
 
-subscribed
+settled
 check "lookup agrees with ibnetdiscover on every LID" agrees
 check "and after a bulk fill of two requests" in_bulk
 check "C gets a miss, then a hit, and a miss again after a notice" from_c

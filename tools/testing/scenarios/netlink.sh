@@ -60,7 +60,7 @@ namespaces() {
 share_devices_again() { ip -all netns delete && wait_for rdma system set netns shared; }
 trap share_devices_again EXIT
 
-subscribed
+settled
 check "an unprivileged user can read" can_read
 check "but cannot flush, join or query" cannot_act
 check "a slow SA blocks no other caller, and a signal ends the wait" slow_sa

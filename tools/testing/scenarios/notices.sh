@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# needs: IBSA_ARGS=notices=Y
 #
 # Subscriptions at the SA, and the Reports that come of them.
 
@@ -88,8 +89,48 @@ switched_off() {
 	assert_eq "$(wire count --attr inform-info)" 0
 }
 
+# reload PARAMETER...
+reload() {
+	rmmod ibsa_probe ibsa
+	wire clear
+	modprobe ibsa "$@"
+	modprobe ibsa_probe
+}
+
+by_default() {
+	rm /run/modprobe.d/ibsa.conf
+	reload
+	wait_for notices_are off
+	wire event sim1 reregister
+	resolve "dgid=$(gid sim2)" && expect ret=0
+	assert_eq "$(</sys/module/ibsa/parameters/notices)" auto
+	assert_eq "$(wire count --attr inform-info)" 0
+}
+
+only_for_a_ulp() {
+	probe subscribe sim1 1 trap=66 && expect ret=0
+	wait_for prints 66 traps
+	ibsa -C sim2 mcast join ff12::78 --qkey 1
+	await heard trap=66 'gid=ff12:.*:0078'
+	probe release sim1 1
+	wait_for prints '' traps
+}
+
+spellings() {
+	local pair
+	rmmod ibsa_probe ibsa
+	wire remove sim1
+	wire remove sim2
+	for pair in notices:Y notices=on:Y notices=n:N notices=auto:auto; do
+		modprobe ibsa "${pair%:*}"
+		assert_eq "$(</sys/module/ibsa/parameters/notices)" "${pair#*:}"
+		rmmod ibsa
+	done
+	assert_fails 'Invalid argument' modprobe ibsa notices=always
+}
+
 subscribed
-check "a port subscribes to traps 64, 65, 68 and 69" prints '64 65 68 69' traps
+check "with notices=Y a port subscribes to traps 64, 65, 68 and 69" prints '64 65 68 69' traps
 check "a ULP shares the port's subscription, and each Report is acknowledged" shared_with_a_ulp
 check "a ULP's own trap is subscribed, heard from OpenSM and unsubscribed" own_trap
 check "a Report that is not from the SM changes nothing" ignores_another_sender
@@ -98,3 +139,6 @@ check "the port subscribes again after OpenSM restarts" after_a_restart
 check "a reregister while the port is down resubscribes once it is active" resubscribes_once_active
 check "unloading unsubscribes" unloads
 check "notices=0 subscribes to nothing" switched_off
+check "by default nothing is subscribed to" by_default
+check "by default a ULP's trap is subscribed to, and no other" only_for_a_ulp
+check "the parameter takes 'auto' and what a bool takes" spellings

@@ -66,7 +66,7 @@ prefetch_for_a_service() {
 
 foreign_partition() { resolve "$peer" pkey=0x8999 && expect ret=-ENXIO; }
 
-subscribed
+settled
 check "the SA says that QoS is on" prints true jq '.[0].sa_qos' <(ibsa -C sim1 --json ports)
 check "each service gets its own SL, cold and cached" cold_and_cached services
 check "each partition gets its own path, cold and cached" cold_and_cached partitions

@@ -62,7 +62,7 @@ follows_a_redirection() {
 	assert_eq "$(wire log --from sim1 --attr path | jq -s last.dlid)" 999
 	wire heal
 	wire event sim1 sm-change
-	subscribed
+	settled
 }
 
 times_out() {
@@ -209,7 +209,7 @@ opa_answers() {
 	answered
 }
 
-subscribed
+settled
 check "10,000 queries for one destination cost one request and give 10,000 callbacks" ten_thousand_callbacks
 check "cancelling some of 10,000 leaves the others alone" shares_one_request
 check "a cancel that comes late does nothing" late_cancel

@@ -39,7 +39,7 @@ ipoib_up sim2 10.0.0.2
 wait_for ip netns exec sim1 ping -q -c 1 -W 2 10.0.0.2
 modprobe cm_route
 tune twin_max_age_ms 600000
-subscribed
+settled
 afresh
 check "a cold route costs one request" resolves 1
 check "a cached route costs none" resolves 0

@@ -51,11 +51,12 @@ impl Chores {
         })
     }
 
-    /// Subscribes to the notices that the cache acts on.
+    /// Lets ULPs subscribe, and subscribes for the cache if the operator wants that.
     pub(crate) fn listen(&mut self) {
-        self.listens = CACHE_TRAPS
-            .iter()
-            .all(|&trap| self.subscriptions.add(trap).is_ok());
+        self.listens = !ffi::params::cache_subscribes()
+            || CACHE_TRAPS
+                .iter()
+                .all(|&trap| self.subscriptions.add(trap).is_ok());
     }
 
     /// Notes a port event, after which the SA may be another or may have forgotten the port.

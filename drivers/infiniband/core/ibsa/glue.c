@@ -17,7 +17,7 @@ struct ibsa_params ibsa_params = {
 	.stale_lifetime_ms = 120 * MSEC_PER_SEC,
 	.twin_max_age_ms = 5 * MSEC_PER_SEC,
 	.reply_limit_kb = 32768,
-	.notices = true,
+	.notices = IBSA_NOTICES_MODE_AUTO,
 };
 
 #define IBSA_PARAM(name, min, max, description)						\
@@ -42,8 +42,39 @@ IBSA_PARAM(negative_lifetime_ms, 0, UINT_MAX, "Longest life of a cached 'no path
 IBSA_PARAM(stale_lifetime_ms, 0, UINT_MAX, "How much longer a path serves while the SA is silent");
 IBSA_PARAM(twin_max_age_ms, 0, UINT_MAX, "Oldest path that ibsa_path_rec_get() gives");
 IBSA_PARAM(reply_limit_kb, 1, 1 << 20, "Largest reply, in KiB");
-module_param_named(notices, ibsa_params.notices, bool, 0444);
-MODULE_PARM_DESC(notices, "Subscribe to the SA's notices");
+
+static const char *const notices_names[] = {
+	[IBSA_NOTICES_MODE_AUTO] = "auto",
+	[IBSA_NOTICES_MODE_NONE] = "N",
+	[IBSA_NOTICES_MODE_CACHE] = "Y",
+};
+
+/* Takes "auto", and whatever a bool parameter takes. */
+static int set_notices(const char *value, const struct kernel_param *param)
+{
+	bool on = true;
+
+	if (value && sysfs_streq(value, notices_names[IBSA_NOTICES_MODE_AUTO]))
+		ibsa_params.notices = IBSA_NOTICES_MODE_AUTO;
+	else if (value && kstrtobool(value, &on))
+		return -EINVAL;
+	else
+		ibsa_params.notices = on ? IBSA_NOTICES_MODE_CACHE : IBSA_NOTICES_MODE_NONE;
+	return 0;
+}
+
+static int get_notices(char *buffer, const struct kernel_param *param)
+{
+	return sysfs_emit(buffer, "%s\n", notices_names[ibsa_params.notices]);
+}
+
+static const struct kernel_param_ops notices_ops = {
+	.flags = KERNEL_PARAM_OPS_FL_NOARG,
+	.set = set_notices,
+	.get = get_notices,
+};
+module_param_cb(notices, &notices_ops, NULL, 0444);
+MODULE_PARM_DESC(notices, "Subscribe to the SA's notices: auto (for ULPs that ask), Y (for the cache too) or N");
 
 void ibsa_trace_request(struct ib_device *device, u32 port, u32 tid, u8 method, u16 attribute,
 			u16 dlid, u32 timeout_ms, u32 attempt)

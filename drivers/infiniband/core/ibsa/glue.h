@@ -6,6 +6,13 @@
 #include <linux/tracepoint.h>
 #include <rdma/ib_verbs.h>
 
+/* What a port subscribes to. */
+enum ibsa_notices_mode {
+	IBSA_NOTICES_MODE_AUTO,		/* what ULPs ask for */
+	IBSA_NOTICES_MODE_NONE,		/* nothing, and it takes no Reports */
+	IBSA_NOTICES_MODE_CACHE,	/* what ULPs ask for, and the traps that outdate paths */
+};
+
 struct ibsa_params {
 	unsigned int window;
 	unsigned int queue_limit;
@@ -15,7 +22,7 @@ struct ibsa_params {
 	unsigned int stale_lifetime_ms;
 	unsigned int twin_max_age_ms;
 	unsigned int reply_limit_kb;
-	bool notices;
+	unsigned int notices;		/* enum ibsa_notices_mode */
 };
 
 extern struct ibsa_params ibsa_params;

@@ -63,7 +63,11 @@ afresh() {
 	wire clear
 }
 
-notices_are() { assert_eq "$(ibsa -C sim1 --json ports | jq -r '.[0] | .notices + " " + .contact')" "$1 answering"; }
+# notices_are REGEX: and the SA has answered sim1.
+notices_are() { assert_match "$(ibsa -C sim1 --json ports | jq -r '.[0] | .notices + " " + .contact')" "^($1) answering\$"; }
 
 # Waits until sim1 has nothing of its own to ask.
+settled() { wait_for notices_are 'off|subscribed'; }
+
+# The same, for a scenario that needs IBSA_ARGS=notices=Y.
 subscribed() { wait_for notices_are subscribed; }

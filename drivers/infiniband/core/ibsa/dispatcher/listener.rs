@@ -38,7 +38,7 @@ impl Listener {
         link: rdma::Port<'_>,
         port: &Arc<Port>,
     ) -> Result<Option<Self>> {
-        if !ffi::params::notices() || link.is_opa() {
+        if !ffi::params::takes_reports() || link.is_opa() {
             return Ok(None);
         }
         let gate = KBox::new(Gate::new(), GFP_KERNEL)?;

@@ -2,7 +2,7 @@
 
 //! The module's parameters, which sysfs can change at any moment.
 
-use rdma_bindings::ibsa_params;
+use rdma_bindings::{ibsa_params, IBSA_NOTICES_MODE_CACHE, IBSA_NOTICES_MODE_NONE};
 use sa::{cache::Lifetimes, engine::Limits, time::Millis};
 
 macro_rules! read {
@@ -42,6 +42,12 @@ pub(crate) fn cache_size() -> usize {
     read!(cache_size) as usize
 }
 
-pub(crate) fn notices() -> bool {
-    read!(notices)
+/// Whether a port receives Reports, and so lets ULPs subscribe.
+pub(crate) fn takes_reports() -> bool {
+    read!(notices) != IBSA_NOTICES_MODE_NONE
+}
+
+/// Whether a port subscribes to the traps that outdate paths, with no ULP asking.
+pub(crate) fn cache_subscribes() -> bool {
+    read!(notices) == IBSA_NOTICES_MODE_CACHE
 }

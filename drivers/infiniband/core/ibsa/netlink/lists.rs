@@ -75,7 +75,7 @@ fn describe_port(sa: &Sa<'_>, message: &mut Message<'_>) -> Result {
 fn notices(sa: &Sa<'_>) -> u32 {
     let chores = sa.port.chores.lock();
     let statuses = CACHE_TRAPS.map(|trap| chores.subscriptions.status(trap));
-    if !ffi::params::notices() {
+    if !ffi::params::cache_subscribes() {
         uapi::IBSA_NOTICES_OFF
     } else if !chores.listens {
         uapi::IBSA_NOTICES_UNAVAILABLE
