@@ -27,6 +27,8 @@ use sa::{
 };
 
 /// Something with a callback that the worker attends to.
+///
+/// Each method calls it at most once, since it may release its own handle.
 trait Standing: Send {
     /// Catches up with whatever changed, and returns when to look again.
     fn review(&mut self, _at: Local<'_, '_>, _label: &mut Label) -> Option<Instant> {

@@ -88,6 +88,7 @@ static const struct {
 	{ "subscribe", .call = probe_subscribe },
 	{ "join", .call = probe_join },
 	{ "heard", .call = probe_heard },
+	{ "quit", .call = probe_quit },
 	{ "release", .call = probe_release },
 	{ "time_ah", .call = probe_time_ah },
 	{ "time_hits", .call = probe_time_hits },

@@ -110,6 +110,24 @@ ib_sa_comp_mask probe_question(const struct probe_options *options, struct sa_pa
 	return mask;
 }
 
+union ib_gid *probe_gids(const struct probe_options *options)
+{
+	union ib_gid *gids = kvcalloc(options->hosts, sizeof(*gids), GFP_KERNEL);
+	struct ibsa_dest dest = { .flags = IBSA_DEST_LID };
+	struct ibsa_identity who;
+
+	while (gids && dest.dlid++ < options->hosts) {
+		/* The call that waits goes through the worker even on a hit, which a profile would count. */
+		if (ibsa_lookup(options->device, options->port, &dest, 0, &who) &&
+		    ibsa_lookup(options->device, options->port, &dest, options->timeout, &who)) {
+			kvfree(gids);
+			return NULL;
+		}
+		gids[dest.dlid - 1] = who.gid;
+	}
+	return gids;
+}
+
 void probe_describe(char *text, size_t size, int status, const struct ibsa_ah *ah)
 {
 	if (!ah) {

@@ -37,6 +37,9 @@ int probe_parse(struct probe_options *options, struct ib_device *device, u32 por
 /* Fills in the path query that the options describe, and returns its mask. */
 ib_sa_comp_mask probe_question(const struct probe_options *options, struct sa_path_rec *rec);
 
+/* Returns the GIDs behind the LIDs from 1 to "hosts", for kvfree(), or NULL. */
+union ib_gid *probe_gids(const struct probe_options *options);
+
 /* Prints attributes as KEY=VALUE words. @ah may be NULL. */
 void probe_describe(char *text, size_t size, int status, const struct ibsa_ah *ah);
 
@@ -58,6 +61,7 @@ int probe_watch(const struct probe_options *options);
 int probe_subscribe(const struct probe_options *options);
 int probe_join(const struct probe_options *options);
 int probe_heard(const struct probe_options *options);
+int probe_quit(const struct probe_options *options);
 int probe_release(const struct probe_options *options);
 
 /* timing.c */

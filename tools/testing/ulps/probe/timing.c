@@ -33,25 +33,6 @@ int probe_time_ah(const struct probe_options *options)
 	return say_time(start, err);
 }
 
-/* Returns the GIDs behind the LIDs from 1 to "hosts". */
-static union ib_gid *gids_of(const struct probe_options *options)
-{
-	union ib_gid *gids = kvcalloc(options->hosts, sizeof(*gids), GFP_KERNEL);
-	struct ibsa_dest dest = { .flags = IBSA_DEST_LID };
-	struct ibsa_identity who;
-
-	while (gids && dest.dlid++ < options->hosts) {
-		/* The call that waits goes through the worker even on a hit, which a profile would count. */
-		if (ibsa_lookup(options->device, options->port, &dest, 0, &who) &&
-		    ibsa_lookup(options->device, options->port, &dest, options->timeout, &who)) {
-			kvfree(gids);
-			return NULL;
-		}
-		gids[dest.dlid - 1] = who.gid;
-	}
-	return gids;
-}
-
 struct hitter {
 	struct work_struct work;
 	const struct probe_options *options;
@@ -92,7 +73,7 @@ static void hit(struct work_struct *work)
  */
 int probe_time_hits(const struct probe_options *options)
 {
-	union ib_gid *gids __free(kvfree) = gids_of(options);
+	union ib_gid *gids __free(kvfree) = probe_gids(options);
 	struct hitter hitters[2];
 	u32 cpu, cpus = options->spread ? 2 : 1;
 	int err = 0;
@@ -123,7 +104,7 @@ static void note_failure(int status, struct sa_path_rec *rec, unsigned int count
 /* Asks for the paths to "hosts" destinations in turn, "every" at once, and waits for each callback. */
 int probe_time_queries(const struct probe_options *options)
 {
-	union ib_gid *gids __free(kvfree) = gids_of(options);
+	union ib_gid *gids __free(kvfree) = probe_gids(options);
 	struct ib_sa_client client;
 	struct ib_sa_query *query;
 	struct sa_path_rec rec;

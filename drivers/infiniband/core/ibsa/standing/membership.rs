@@ -133,8 +133,7 @@ impl Standing for Membership {
         if let Some(state) = news.and_then(|news| self.take(at, news).transpose()) {
             let state = state.map_err(|setback| self.fail(setback));
             *label = Label::Membership { mgid, state };
-        }
-        if self.rejoin.begin(now()) {
+        } else if self.rejoin.begin(now()) {
             if let Err(setback) = self.start(at, None) {
                 let state = Err(self.fail(setback));
                 *label = Label::Membership { mgid, state };

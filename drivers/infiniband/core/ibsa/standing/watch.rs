@@ -68,8 +68,7 @@ impl Standing for Watch {
         if let Some(answer) = self.mailbox.take() {
             self.query = None;
             self.take(at, answer);
-        }
-        if self.poll.begin(at.view().now) {
+        } else if self.poll.begin(at.view().now) {
             match self.ask(at) {
                 Ok(id) => self.query = Some(id),
                 Err(error) => self.take(at, Err(error)),
