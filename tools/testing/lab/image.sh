@@ -7,6 +7,8 @@
 #   jobs/    read-write: the console's log, and for each job a folder with its input and output
 
 readonly LAB=/src/tools/testing/lab
+# shellcheck source=tools/testing/lab/release.sh
+. $LAB/release.sh
 
 # Debian has thousands of modules, and depmod runs for every guest. These and their dependencies stay.
 readonly GUEST_MODULES='^kernel/(drivers/infiniband/(core|ulp|sw)/|lib/|crypto/)|rdma|/(veth|dummy|8021q|configfs|9p|9pnet_virtio|overlay)[.]ko'
@@ -92,7 +94,7 @@ make_job() {
 	else
 		"$LAB/topology" "$HOSTS" >"$1/topology"
 	fi
-	for name in KERNEL SERIES ULPS FABRIC LMC OPENSM_ARGS WIRE_ARGS IBSA_ARGS TIMEOUT; do
+	for name in KERNEL SERIES ULPS FABRIC LMC OPENSM_ARGS WIRE_ARGS IBSA_ARGS RELEASE TIMEOUT; do
 		printf 'export %s=%q\n' $name "${!name}"
 	done >"$1/options"
 }

@@ -5,7 +5,7 @@
 
 declare -Ar DEFAULTS=(
 	[KERNEL]=stock [SERIES]=${IBSA_SERIES:-7.3} [ULPS]=stock [CPUS]=2 [MEMORY]=2048 [QEMU_ARGS]='' [OUT]='' [ROOT]=''
-	[SCRIPT]='' [MODULES]='' [FABRIC]=yes [LMC]=2 [TOPOLOGY]='' [HOSTS]=16
+	[SCRIPT]='' [MODULES]='' [RELEASE]='' [FABRIC]=yes [LMC]=2 [TOPOLOGY]='' [HOSTS]=16
 	[OPENSM_ARGS]='' [WIRE_ARGS]='' [IBSA_ARGS]='' [TIMEOUT]=900
 )
 
@@ -28,6 +28,7 @@ set_options() {
 	expect_option SERIES '[0-9]+\.[0-9]+' "a kernel series such as 7.3"
 	expect_option ULPS 'stock|ibsa' "stock or ibsa"
 	expect_option FABRIC 'yes|no' "yes or no"
+	expect_option RELEASE '[0-9a-f]*' "a commit's hash"
 	expect_option LMC '[0-7]' "0 to 7"
 	for name in CPUS MEMORY HOSTS TIMEOUT; do
 		expect_option $name '[1-9][0-9]*' "a positive number"
