@@ -8,10 +8,16 @@
 #include <rdma/ib_sa.h>
 #include <rdma/ib_verbs.h>
 
+#include "rcu.c"
 #include "spinlock.c"
+
+/* Rust cannot initialise a static mutex. */
+DEFINE_MUTEX(rdma_helper_clients_lock);
 
 void __percpu *rdma_helper_alloc_counters(size_t count)
 {
+	if (!count || count > PCPU_MIN_UNIT_SIZE / sizeof(u64))
+		return NULL;
 	return __alloc_percpu(count * sizeof(u64), sizeof(u64));
 }
 
@@ -64,6 +70,11 @@ void rdma_helper_cond_resched(void)
 bool rdma_helper_within_module(unsigned long address, const struct module *module)
 {
 	return within_module(address, module);
+}
+
+bool rdma_helper_module_is_going(struct module *module)
+{
+	return module && !module_is_live(module);
 }
 
 void rdma_helper_sa_client_get(struct ib_sa_client *client)

@@ -18,6 +18,20 @@ pub struct Route {
 
 /// The attributes of an address handle. They release their source GID on drop.
 ///
+/// # Examples
+///
+/// ```
+/// use rdma::{ah::AhAttr, Port};
+///
+/// fn to_the_sm(port: Port<'_>) -> Result<AhAttr<'_>> {
+///     let state = port.query()?;
+///     let mut attr = AhAttr::zeroed();
+///     attr.set_port(port, state.sm_sl, 0);
+///     attr.set_lid(state.sm_lid, 0, false);
+///     Ok(attr)
+/// }
+/// ```
+///
 /// # Invariants
 ///
 /// Every byte of the union is initialised. `grh.sgid_attr` is null, or a reference that this value
@@ -39,7 +53,8 @@ impl<'a> AhAttr<'a> {
     /// `raw` is writable and aligned, and nothing else uses it during `'b`.
     #[inline]
     pub unsafe fn zero_at<'b>(raw: *mut bindings::rdma_ah_attr) -> &'b mut Self {
-        // SAFETY: By the contract. Zeroes meet the invariant, and the wrapper is transparent.
+        // SAFETY: The caller guarantees that `raw` is writable and ours for `'b`. Zeroes meet the
+        // type invariant, and the wrapper is `repr(transparent)`.
         unsafe {
             raw.write_bytes(0, 1);
             &mut *raw.cast()
@@ -102,7 +117,8 @@ impl<'a> AhAttr<'a> {
     /// Returns the destination LID and the source path bits, if the handle has LIDs.
     pub fn lid(&self) -> Option<(u32, u8)> {
         let link = &self.0.__bindgen_anon_1;
-        // SAFETY: By the invariant the bytes are initialised, and any are valid integers.
+        // SAFETY: By the type invariant every byte of the union is initialised, and these members
+        // are integers, for which any bytes are valid.
         unsafe {
             match self.0.type_ {
                 bindings::RDMA_AH_ATTR_TYPE_IB => {
@@ -157,7 +173,8 @@ impl<'a> AhAttr<'a> {
     fn release(&mut self) {
         let source = core::mem::replace(&mut self.0.grh.sgid_attr, core::ptr::null());
         if !source.is_null() {
-            // SAFETY: By the invariant, the reference was ours.
+            // SAFETY: By the type invariant this value owned a reference to `source`, which it has
+            // just ceased to point to.
             unsafe { bindings::rdma_put_gid_attr(source) };
         }
     }
@@ -180,9 +197,9 @@ pub(crate) struct RawAh {
     _device: Attached,
 }
 
-// SAFETY: A handle is not tied to a thread.
+// SAFETY: ib_core lets any thread destroy an address handle.
 unsafe impl Send for RawAh {}
-// SAFETY: A handle never changes.
+// SAFETY: A shared reference only yields the pointer, and nothing here modifies a handle.
 unsafe impl Sync for RawAh {}
 
 impl RawAh {
@@ -197,7 +214,8 @@ impl RawAh {
         // The function writes to its argument for a while, and takes a reference of its own.
         let mut copy = attr.0;
         let source = copy.grh.sgid_attr;
-        // SAFETY: A source that is not null is valid by the invariant of `attr`.
+        // SAFETY: By the type invariant of `attr`, a source that is not null is a referenced entry,
+        // whose device never changes.
         if !source.is_null() && unsafe { (*source).device } != device.as_raw() {
             return Err(EINVAL);
         }
@@ -207,7 +225,8 @@ impl RawAh {
         if expected.0.type_ != copy.type_ {
             return Err(EINVAL);
         }
-        // SAFETY: By the contract `pd` is valid, and the attributes are for its device.
+        // SAFETY: The caller guarantees that `pd` is live and belongs to `device`. The checks above
+        // showed that the port, the type and the source GID are that device's too.
         let raw = from_err_ptr(unsafe { bindings::rdma_create_ah(pd, &mut copy, 0) })?;
         Ok(Self {
             raw: NonNull::new(raw).ok_or(ENOMEM)?,
@@ -222,7 +241,8 @@ impl RawAh {
 
 impl Drop for RawAh {
     fn drop(&mut self) {
-        // SAFETY: By the invariant the handle is ours. Work requests borrow it, so none is left.
+        // SAFETY: By the type invariant the handle is ours and its domain is live. Each work
+        // request keeps its handle until it completes, so none refers to this one.
         unsafe { bindings::rdma_destroy_ah_user(self.raw.as_ptr(), 0, core::ptr::null_mut()) };
     }
 }

@@ -3,11 +3,13 @@
 //! Allocation flags that the `kernel` crate cannot express.
 
 use crate::bindings;
-use core::mem::transmute;
-use kernel::alloc::Flags;
+use kernel::alloc::{flags, Flags};
+
+/// [`NOWAIT`] for a C function.
+pub(crate) const RAW_NOWAIT: u32 = bindings::GFP_NOWAIT | bindings::__GFP_NOWARN;
 
 /// Never reclaims, and fails quietly. For the way to a reply, on which storage may wait.
-pub const NOWAIT: Flags = from_gfp(bindings::GFP_NOWAIT | bindings::__GFP_NOWARN);
+pub const NOWAIT: Flags = from_gfp(RAW_NOWAIT);
 /// May sleep, but starts no I/O.
 pub const NOIO: Flags = from_gfp(bindings::RDMA_HELPER_GFP_NOIO);
 /// Like [`NOIO`], and waits until it succeeds. For small objects only.
@@ -15,19 +17,23 @@ pub const NOIO_NOFAIL: Flags =
     from_gfp(bindings::RDMA_HELPER_GFP_NOIO | bindings::RDMA_HELPER_GFP_NOFAIL);
 
 /// Takes the `gfp_t` of a C caller.
+///
+/// `Flags` has no constructor, and no combination of its constants sleeps without starting I/O.
 pub const fn from_gfp(gfp: u32) -> Flags {
-    // SAFETY: `Flags` has one field, a `u32` without invariants. It has that field's size, which
-    // `transmute` checks, and so its layout.
-    unsafe { transmute::<u32, Flags>(gfp) }
+    // SAFETY: The assertions below fail the build unless a `Flags` is exactly the bits of its
+    // `gfp_t`. It has no invariant: its safe `!` and `|` already set bits that name no flag.
+    unsafe { core::mem::transmute::<u32, Flags>(gfp) }
 }
+
+macro_rules! assert_same_bits {
+    ($($name:ident),*) => {$(
+        kernel::static_assert!(matches!(from_gfp(bindings::$name), flags::$name));
+    )*};
+}
+assert_same_bits!(GFP_KERNEL, GFP_ATOMIC, GFP_NOWAIT, __GFP_ZERO, __GFP_NOWARN);
 
 /// Returns whether an allocation with `flags` may sleep. This is `gfpflags_allow_blocking()`.
 #[inline]
 pub fn may_sleep(flags: Flags) -> bool {
     flags.contains(from_gfp(bindings::RDMA_HELPER_GFP_DIRECT_RECLAIM))
-}
-
-pub(crate) const fn to_gfp(flags: Flags) -> u32 {
-    // SAFETY: As in `from_gfp`.
-    unsafe { transmute::<Flags, u32>(flags) }
 }

@@ -2,8 +2,10 @@
 
 //! Clients of ib_core, which follow adapters as they come and go.
 
+mod directory;
+
 use crate::{bindings, lock_class::new_generic_mutex, worker::Latch, Device};
-use core::{ops::Deref, ptr::NonNull};
+use core::{any::TypeId, marker::PhantomData, ops::Deref, ptr::NonNull};
 use kernel::{
     error::{from_result, to_result},
     prelude::*,
@@ -12,6 +14,28 @@ use kernel::{
 };
 
 /// A user of adapters.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::client::{Attached, Client, Registration};
+///
+/// struct Greeter;
+///
+/// impl Client for Greeter {
+///     const NAME: &'static CStr = c"greeter";
+///     type Data = Attached;
+///
+///     fn add(device: Attached) -> Result<Attached> {
+///         pr_info!("{} ports\n", device.ports().count());
+///         Ok(device)
+///     }
+/// }
+///
+/// fn init() -> Result<Registration<Greeter>> {
+///     Registration::new()
+/// }
+/// ```
 pub trait Client: 'static {
     /// The name that ib_core knows it by.
     const NAME: &'static CStr;
@@ -30,16 +54,16 @@ pub struct Attached(Arc<Attachment>);
 
 /// # Invariants
 ///
-/// The client's `add` or `remove` for `device` does not return until `released` is open, unless
-/// `add` succeeds.
+/// Until `released` is open, neither a failed `add` nor the `remove` for `device` returns to
+/// ib_core. Only the drop of this value opens it.
 struct Attachment {
     device: NonNull<bindings::ib_device>,
     released: Arc<Latch>,
 }
 
-// SAFETY: It stands for a `&Device`, and `Device` is `Sync`.
+// SAFETY: The pointer is only used as a `&Device`, which is `Send` because `Device` is `Sync`.
 unsafe impl Send for Attachment {}
-// SAFETY: As for `Send`.
+// SAFETY: A shared reference gives only a `&Device` and a `&Latch`, both of which are `Sync`.
 unsafe impl Sync for Attachment {}
 
 impl Drop for Attachment {
@@ -53,7 +77,8 @@ impl Deref for Attached {
 
     #[inline]
     fn deref(&self) -> &Device {
-        // SAFETY: By the invariant, removal waits for this value.
+        // SAFETY: By the invariant of `Attachment`, the device's unregistration is held up in this
+        // client for as long as `self` lives.
         unsafe { Device::from_raw(self.0.device.as_ptr()) }
     }
 }
@@ -71,91 +96,72 @@ impl<T: Client> Lease<T> {
     }
 }
 
-/// A client's leases, or none once it is leaving.
-type Leases<T> = Mutex<Option<KVec<Lease<T>>>>;
+/// What ib_core's calls need of a registered client.
+#[pin_data]
+struct State<T: Client> {
+    #[pin]
+    raw: Opaque<bindings::ib_client>,
+    /// None once the client is leaving.
+    #[pin]
+    leases: Mutex<Option<KVec<Lease<T>>>>,
+}
 
 /// The registration of the client `T`, of which there is one at a time. It ends on drop.
 ///
 /// # Invariants
 ///
-/// `client` is registered, and points to `leases`.
+/// `state.raw` is registered with ib_core, and `state` is filed in the directory under `T`.
 pub struct Registration<T: Client> {
-    client: &'static Slot<T>,
-    leases: Pin<KBox<Leases<T>>>,
+    state: Pin<KBox<State<T>>>,
 }
 
-/// Where a client lives. ib_core passes `add` no context, so this must be a static.
-pub struct Slot<T: Client> {
-    raw: Opaque<bindings::ib_client>,
-    leases: Opaque<*const Leases<T>>,
-    taken: kernel::sync::atomic::Atomic<bool>,
-}
+// SAFETY: Any thread can unregister a client, and the leases that it then drops are `Send`.
+unsafe impl<T: Client> Send for Registration<T> {}
+// SAFETY: A shared reference gives access to nothing.
+unsafe impl<T: Client> Sync for Registration<T> {}
 
-// SAFETY: Only the holder of `taken` and ib_core, under its locks, touch the C struct. The
-// pointer is written before the client is registered, and leads to a mutex.
-unsafe impl<T: Client> Sync for Slot<T> {}
-
-/// A client with a [`Slot`]. See [`client_slot`](crate::client_slot).
-pub trait HasSlot: Client + Sized {
-    /// Returns the same slot each time.
-    fn slot() -> &'static Slot<Self>;
-}
-
-/// Gives a [`Client`] its [`Slot`].
-#[macro_export]
-macro_rules! client_slot {
-    ($client:ty) => {
-        impl $crate::client::HasSlot for $client {
-            fn slot() -> &'static $crate::client::Slot<Self> {
-                static SLOT: $crate::client::Slot<$client> = $crate::client::Slot::vacant();
-                &SLOT
-            }
-        }
-    };
-}
-
-impl<T: Client> Slot<T> {
-    /// Makes a slot.
-    pub const fn vacant() -> Self {
-        let taken = kernel::sync::atomic::Atomic::new(false);
-        Self {
-            raw: Opaque::zeroed(),
-            leases: Opaque::zeroed(),
-            taken,
-        }
-    }
-}
-
-impl<T: HasSlot> Registration<T> {
-    /// Registers the client, which is offered every adapter before this returns. A client can be
-    /// registered once in the life of its module.
+impl<T: Client> Registration<T> {
+    /// Registers the client, which is offered every adapter before this returns. Fails with `EBUSY`
+    /// while `T` has another registration.
     pub fn new() -> Result<Self> {
-        let client = T::slot();
-        if client.taken.xchg(true, kernel::sync::atomic::Full) {
-            return Err(EBUSY);
-        }
-        let leases = KBox::pin_init(new_generic_mutex!(Some(KVec::new())), GFP_KERNEL)?;
-        let raw = client.raw.get();
-        // SAFETY: The slot is zeroed, static, and ours alone.
-        to_result(unsafe {
-            *client.leases.get() = &*leases;
-            (*raw).name = T::NAME.as_char_ptr();
-            (*raw).add = Some(Self::add);
-            (*raw).remove = Some(Self::remove);
-            bindings::ib_register_client(raw)
-        })?;
-        Ok(Self { client, leases })
+        let raw = bindings::ib_client {
+            name: T::NAME.as_char_ptr(),
+            add: Some(Self::add),
+            remove: Some(Self::remove),
+            ..Default::default()
+        };
+        let state = pin_init!(State::<T> {
+            raw: Opaque::new(raw),
+            leases <- new_generic_mutex!(Some(KVec::new())),
+        });
+        let state: Pin<KBox<State<T>>> = KBox::pin_init(state, GFP_KERNEL)?;
+        directory::insert(TypeId::of::<T>(), NonNull::from(&*state).cast())?;
+        // SAFETY: The struct is pinned, and `drop` unregisters it before it is freed. A failed
+        // registration has removed the client from every device when it returns.
+        to_result(unsafe { bindings::ib_register_client(state.raw.get()) })
+            .inspect_err(|_| directory::remove(TypeId::of::<T>()))?;
+        // INVARIANT: Both steps have succeeded.
+        Ok(Self { state })
+    }
+
+    /// # Safety
+    ///
+    /// `'a` lies within a call from ib_core to this client.
+    unsafe fn state<'a>() -> Option<&'a State<T>> {
+        // SAFETY: Only `new` files anything under `T`, and that is a `State<T>`. It stays filed and
+        // allocated until unregistering has waited for ib_core's calls.
+        directory::find(TypeId::of::<T>()).map(|state| unsafe { state.cast().as_ref() })
     }
 
     /// # Safety
     ///
     /// Only ib_core calls this, as the client's `add`.
     unsafe extern "C" fn add(device: *mut bindings::ib_device) -> c_int {
-        // SAFETY: The leases last until unregistering has waited for this call.
-        let leases = unsafe { &**T::slot().leases.get() };
         from_result(|| {
+            // SAFETY: The reference does not leave this call from ib_core.
+            let state = unsafe { Self::state() }.ok_or(ENODEV)?;
             let released = Arc::pin_init(Latch::new(), GFP_KERNEL)?;
-            // INVARIANT: Both ways out of the client's hold on the device wait for `released`.
+            // INVARIANT: Each failure from here on waits for `released`, and so does `remove`.
             let attachment = Attachment {
                 device: NonNull::new(device).ok_or(ENODEV)?,
                 released: released.clone(),
@@ -166,7 +172,7 @@ impl<T: HasSlot> Registration<T> {
                 data,
                 released: released.clone(),
             };
-            let refused = match &mut *leases.lock() {
+            let refused = match &mut *state.leases.lock() {
                 Some(list) => {
                     // If this fails, so does the push, which hands the lease back.
                     let _ = list.reserve(1, GFP_KERNEL);
@@ -179,8 +185,8 @@ impl<T: HasSlot> Registration<T> {
                 return Err(ENOMEM);
             }
             let data = Arc::into_raw(released).cast_mut().cast();
-            // SAFETY: This runs within `add`, for the client that is being added to the device.
-            unsafe { bindings::ib_set_client_data(device, T::slot().raw.get(), data) };
+            // SAFETY: ib_core allows this call within `add`, for the client that it is adding.
+            unsafe { bindings::ib_set_client_data(device, state.raw.get(), data) };
             Ok(0)
         })
     }
@@ -189,19 +195,14 @@ impl<T: HasSlot> Registration<T> {
     ///
     /// Only ib_core calls this, once for each `add` that succeeded, with the data of that call.
     unsafe extern "C" fn remove(_: *mut bindings::ib_device, data: *mut c_void) {
-        // SAFETY: The leases last until unregistering has waited for this call. By the contract,
-        // `add` leaked this reference.
-        let (leases, released) = unsafe {
-            (
-                &**T::slot().leases.get(),
-                Arc::<Latch>::from_raw(data.cast()),
-            )
-        };
-        let lease = Option::as_mut(&mut leases.lock()).and_then(|list| {
-            let position = list
-                .iter()
-                .position(|lease| Arc::ptr_eq(&lease.released, &released))?;
-            list.remove(position).ok()
+        // SAFETY: `data` is the reference that `add` leaked, and this is its only use.
+        let released = unsafe { Arc::<Latch>::from_raw(data.cast()) };
+        // SAFETY: The reference does not leave this call from ib_core.
+        let lease = unsafe { Self::state() }.and_then(|state| {
+            let mut leases = state.leases.lock();
+            let list = Option::as_mut(&mut leases)?;
+            let is_ours = |lease: &Lease<T>| Arc::ptr_eq(&lease.released, &released);
+            list.remove(list.iter().position(is_ours)?).ok()
         });
         // If there is none, the registration's drop is ending it.
         drop(lease);
@@ -213,9 +214,39 @@ impl<T: Client> Drop for Registration<T> {
     fn drop(&mut self) {
         // An adapter's removal does not wait for a `remove` that unregistering has begun, and goes
         // on to free the port of a MAD agent. So every lease ends while a removal would still wait.
-        let leases = self.leases.lock().take();
+        let leases = self.state.leases.lock().take();
         leases.into_iter().flatten().for_each(Lease::end);
-        // SAFETY: By the invariant, the client is registered.
-        unsafe { bindings::ib_unregister_client(self.client.raw.get()) }
+        // SAFETY: By the type invariant, the client is registered.
+        unsafe { bindings::ib_unregister_client(self.state.raw.get()) };
+        directory::remove(TypeId::of::<T>());
     }
+}
+
+/// Has no effect: a [`Registration`] needs no static. It keeps older clients compiling.
+pub struct Slot<T: Client>(PhantomData<fn() -> T>);
+
+impl<T: Client> Slot<T> {
+    /// Makes a slot.
+    pub const fn vacant() -> Self {
+        Self(PhantomData)
+    }
+}
+
+/// Has no effect, like [`Slot`].
+pub trait HasSlot: Client + Sized {
+    /// Is never called.
+    fn slot() -> &'static Slot<Self>;
+}
+
+/// Implements [`HasSlot`], which has no effect.
+#[macro_export]
+macro_rules! client_slot {
+    ($client:ty) => {
+        impl $crate::client::HasSlot for $client {
+            fn slot() -> &'static $crate::client::Slot<Self> {
+                static SLOT: $crate::client::Slot<$client> = $crate::client::Slot::vacant();
+                &SLOT
+            }
+        }
+    };
 }

@@ -16,7 +16,8 @@ pub fn millis() -> u64 {
         usize::BITS == 64,
         "a narrower load of `jiffies_64` could tear"
     );
-    // SAFETY: The variable is always there, and an aligned volatile load is `READ_ONCE`.
+    // SAFETY: `jiffies_64` is a static of the kernel, and an aligned volatile load of one word is
+    // `READ_ONCE()`.
     let jiffies = unsafe { (&raw const bindings::jiffies_64).read_volatile() };
     match 1000 % HZ {
         0 => jiffies.wrapping_mul(1000 / HZ),
@@ -26,12 +27,12 @@ pub fn millis() -> u64 {
 
 /// Returns a random number, in any context.
 pub fn random() -> u64 {
-    // SAFETY: The function has no preconditions.
+    // SAFETY: It takes no argument, and guards its per-CPU batch against interrupts itself.
     unsafe { bindings::get_random_u64() }
 }
 
 /// Returns a random byte, in any context, for an eighth of the cost of [`random`].
 pub fn random_byte() -> u8 {
-    // SAFETY: The function has no preconditions.
+    // SAFETY: It takes no argument, and guards its per-CPU batch against interrupts itself.
     unsafe { bindings::get_random_u8() }
 }

@@ -21,7 +21,7 @@ unsafe impl<const N: usize> Sync for Counters<N> {}
 impl<const N: usize> Counters<N> {
     /// Makes counters that are zero. May sleep.
     pub fn new() -> Result<Self> {
-        // SAFETY: The function has no preconditions.
+        // SAFETY: The helper checks the count, and returns null or that many zeroed counters.
         NonNull::new(unsafe { bindings::rdma_helper_alloc_counters(N) }.cast())
             .map(Self)
             .ok_or(ENOMEM)
@@ -33,7 +33,7 @@ impl<const N: usize> Counters<N> {
         if index >= N {
             return 0;
         }
-        // SAFETY: By the invariant, `index` is within the allocation.
+        // SAFETY: By the type invariant there are `N` counters, and `index` is less than `N`.
         unsafe { bindings::rdma_helper_counter_add(self.0.as_ptr(), index, amount) }
     }
 
@@ -42,14 +42,15 @@ impl<const N: usize> Counters<N> {
         if index >= N {
             return 0;
         }
-        // SAFETY: By the invariant, `index` is within the allocation.
+        // SAFETY: By the type invariant there are `N` counters, and `index` is less than `N`.
         unsafe { bindings::rdma_helper_counter_sum(self.0.as_ptr(), index) }
     }
 }
 
 impl<const N: usize> Drop for Counters<N> {
     fn drop(&mut self) {
-        // SAFETY: By the invariant, the allocation is ours to free.
+        // SAFETY: By the type invariant this value owns the allocation, and no borrow of it is
+        // left.
         unsafe { bindings::rdma_helper_free_counters(self.0.as_ptr()) }
     }
 }

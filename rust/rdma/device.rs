@@ -13,7 +13,8 @@ use kernel::{error::to_result, prelude::*, types::Opaque};
 #[repr(transparent)]
 pub struct Device(Opaque<bindings::ib_device>);
 
-// SAFETY: ib_core's functions do their own locking.
+// SAFETY: The methods read only fields that are fixed at registration or that say how they can
+// race, and call functions of ib_core that do their own locking.
 unsafe impl Sync for Device {}
 
 impl Device {
@@ -24,7 +25,8 @@ impl Device {
     /// The device is registered, and its unregistration cannot get past its clients during `'a`.
     #[inline]
     pub unsafe fn from_raw<'a>(device: *mut bindings::ib_device) -> &'a Self {
-        // SAFETY: The wrapper is transparent, and the contract gives its invariant.
+        // SAFETY: `Device` is a `repr(transparent)` wrapper, and the caller vouches for its
+        // invariant during `'a`.
         unsafe { &*device.cast() }
     }
 
@@ -37,14 +39,15 @@ impl Device {
     /// Returns the number that ib_core gave it.
     #[inline]
     pub fn index(&self) -> u32 {
-        // SAFETY: The field is set before registration and stays.
+        // SAFETY: By the type invariant the device is registered, and its index is fixed by then.
         unsafe { (*self.as_raw()).index }
     }
 
     /// Returns a copy of the name, padded with at least one NUL. A rename at that very moment can
     /// garble it.
     pub fn name(&self) -> [u8; bindings::IB_DEVICE_NAME_MAX as usize] {
-        // SAFETY: The field lies within the device, and any bytes are valid.
+        // SAFETY: By the type invariant the struct is live. A rename can race with this volatile
+        // read, but any bytes are a valid array.
         let mut name = unsafe { (&raw const (*self.as_raw()).name).read_volatile() };
         if let Some(last) = name.last_mut() {
             *last = 0;
@@ -55,7 +58,8 @@ impl Device {
     #[inline]
     fn numbers(&self) -> (u32, u32) {
         let device = self.as_raw();
-        // SAFETY: Both fields are set before registration and stay.
+        // SAFETY: By the type invariant the device is registered, and its driver has set both
+        // fields for good by then.
         let (switch, count) = unsafe {
             (
                 bindings::ib_device::is_switch_raw(device),
@@ -142,13 +146,14 @@ impl<'a> Port<'a> {
 
     #[inline]
     fn data(self) -> *const bindings::ib_port_data {
-        // SAFETY: The array has an element for each valid port number, and stays.
+        // SAFETY: `port_data` has an element for each port number, and by the type invariant
+        // `number` is one. The array is freed only with the device.
         unsafe { (*self.device.as_raw()).port_data.add(self.number as usize) }
     }
 
     #[inline]
     fn has(self, capabilities: u32) -> bool {
-        // SAFETY: The data are valid, and these flags never change.
+        // SAFETY: `data` points into the live device, and `immutable` is fixed at registration.
         unsafe { (*self.data()).immutable.core_cap_flags & capabilities != 0 }
     }
 
@@ -183,7 +188,7 @@ impl<'a> Port<'a> {
 
     /// Returns the size of the GID table.
     pub fn gid_slots(self) -> u32 {
-        // SAFETY: The data are valid, and this field never changes.
+        // SAFETY: `data` points into the live device, and `immutable` is fixed at registration.
         unsafe { (*self.data()).immutable.gid_tbl_len }
             .try_into()
             .unwrap_or(0)
@@ -192,7 +197,8 @@ impl<'a> Port<'a> {
     /// Returns the LMC from ib_core's cache, in any context.
     #[inline]
     pub fn lmc(self) -> u8 {
-        // SAFETY: The data are valid. One byte cannot tear, so it needs no `cache_lock`.
+        // SAFETY: `data` points into the live device. One byte cannot tear, so it needs no
+        // `cache_lock`.
         unsafe { (&raw const (*self.data()).cache.lmc).read_volatile() }
     }
 
@@ -200,7 +206,7 @@ impl<'a> Port<'a> {
     /// goes before limited.
     pub fn pkey_index(self, pkey: u16) -> Option<u16> {
         let mut index = 0;
-        // SAFETY: The device and the port are valid, and `index` is writable.
+        // SAFETY: By the type invariant the borrowed device has this port, and `index` is a local.
         let status = unsafe {
             bindings::ib_find_cached_pkey(self.device.as_raw(), self.number, pkey, &mut index)
         };
@@ -210,7 +216,7 @@ impl<'a> Port<'a> {
     /// Asks the driver. May sleep.
     pub fn query(self) -> Result<PortAttributes> {
         let mut attr = bindings::ib_port_attr::default();
-        // SAFETY: The device and the port are valid, and `attr` is writable.
+        // SAFETY: By the type invariant the borrowed device has this port, and `attr` is a local.
         to_result(unsafe {
             bindings::ib_query_port(self.device.as_raw(), self.number, &mut attr)
         })?;

@@ -1,18 +1,34 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The error codes that the `kernel` crate of Linux 7.2 has no constants for.
+//! Error codes that the `kernel` crate has from Linux 7.3 on, for every supported kernel.
 
 use crate::bindings;
-use core::{mem::transmute, num::NonZeroI32};
-use kernel::error::Error;
+use core::num::NonZeroI32;
+use kernel::error::{code, Error};
+
+/// Stands in for the constructor that Linux 7.2 keeps private. It only ever runs in the compiler.
+const fn from_errno(errno: u32) -> Error {
+    assert!(errno <= bindings::MAX_ERRNO);
+    let negative = NonZeroI32::new(-(errno as i32)).unwrap();
+    // SAFETY: The assertions below fail the build unless an `Error` is exactly its negative errno,
+    // and the lines above fail it unless the number is in the range that its invariant asks for.
+    unsafe { core::mem::transmute::<NonZeroI32, Error>(negative) }
+}
+
+kernel::static_assert!(matches!(from_errno(bindings::EPERM), code::EPERM));
+kernel::static_assert!(matches!(from_errno(bindings::ERANGE), code::ERANGE));
 
 macro_rules! errors {
     ($($name:ident),* $(,)?) => {$(
         #[doc = concat!("`-", stringify!($name), "`.")]
-        // SAFETY: `Error` has one field, a `NonZeroI32` that must be a negative errno. It has
-        // that field's size, which `transmute` checks, and so its layout.
-        pub const $name: Error = unsafe {
-            transmute::<NonZeroI32, Error>(NonZeroI32::new_unchecked(-(bindings::$name as i32)))
+        #[allow(dead_code, unused_imports)] // Which of the two is unused depends on the kernel.
+        pub const $name: Error = {
+            const $name: Error = from_errno(bindings::$name);
+            {
+                // The kernel's own constant, if it has one, shadows the stand-in.
+                use code::*;
+                $name
+            }
         };
     )*};
 }

@@ -23,13 +23,33 @@ pub enum Event {
 }
 
 /// A receiver of port events.
-pub trait Handler: Send + Sync {
+///
+/// It is `'static` because its registration can be leaked, and is then called for ever.
+pub trait Handler: Send + Sync + 'static {
     /// Takes an event, in process context, after ib_core has updated its caches. Calls can
     /// overlap, and come before those of handlers that were registered later.
     fn event(&self, port: Port<'_>, event: Event);
 }
 
 /// The registration of a handler with one adapter. Dropping it waits for calls under way.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::{client::Attached, event::{Event, Handler, Registration}, Port};
+///
+/// struct Logger;
+///
+/// impl Handler for Logger {
+///     fn event(&self, port: Port<'_>, event: Event) {
+///         pr_info!("port {}: {:?}\n", port.number(), event);
+///     }
+/// }
+///
+/// fn watch(device: Attached) -> Result<Pin<KBox<Registration<Logger>>>> {
+///     Registration::new(device, Logger)
+/// }
+/// ```
 #[pin_data(PinnedDrop)]
 pub struct Registration<H: Handler> {
     #[pin]
@@ -38,7 +58,7 @@ pub struct Registration<H: Handler> {
     device: Attached,
 }
 
-// SAFETY: Any thread can unregister the handler, and `H` is `Send`.
+// SAFETY: ib_core lets any thread unregister a handler, and `H` and `Attached` are `Send`.
 unsafe impl<H: Handler> Send for Registration<H> {}
 
 impl<H: Handler> Registration<H> {
@@ -55,7 +75,8 @@ impl<H: Handler> Registration<H> {
         )
         .map_err(|_| ENOMEM)?;
         let raw = this.raw.get();
-        // SAFETY: The struct is pinned, and is unregistered before it or the device goes.
+        // SAFETY: The struct is pinned, and nothing else has it yet. Its drop unregisters it before
+        // the handler or the attachment goes, and if it is leaked, both stay valid for ever.
         unsafe {
             (*raw).device = this.device.as_raw();
             (*raw).handler = Some(Self::dispatch);
@@ -76,7 +97,8 @@ impl<H: Handler> Registration<H> {
         raw: *mut bindings::ib_event_handler,
         event: *mut bindings::ib_event,
     ) {
-        // SAFETY: By the contract. Unregistering waits for this call.
+        // SAFETY: The caller guarantees that `raw` lies in a registration and that `event` is
+        // valid. Unregistering takes the semaphore that ib_core holds during this call.
         let (this, event) =
             unsafe { (&*container_of!(Opaque::cast_from(raw), Self, raw), &*event) };
         let kind = match event.event {
@@ -88,7 +110,7 @@ impl<H: Handler> Registration<H> {
             bindings::IB_EVENT_CLIENT_REREGISTER => Event::Reregister,
             _ => return,
         };
-        // SAFETY: The element of each of these events is a port number.
+        // SAFETY: For each event that the match lets through, the union holds a port number.
         if let Ok(port) = Device::port(&this.device, unsafe { event.element.port_num }) {
             this.handler.event(port, kind);
         }

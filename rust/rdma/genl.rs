@@ -5,15 +5,16 @@
 mod message;
 
 use crate::{
-    alloc::{to_gfp, NOWAIT},
+    alloc::RAW_NOWAIT,
     bindings,
     errno::{EMSGSIZE, EOPNOTSUPP},
     Device,
 };
-use core::{marker::PhantomData, ptr};
+use core::{marker::PhantomData, mem::ManuallyDrop, ptr};
 use kernel::{
     error::{from_result, to_result},
     prelude::*,
+    sync::atomic::{Atomic, Relaxed},
     types::Opaque,
 };
 use message::Buffer;
@@ -69,6 +70,31 @@ pub struct Operation {
 }
 
 /// A family with one multicast group.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::genl::{Family, Handler, Kind, Message, Operation, Refusal, Request};
+///
+/// struct Echo;
+///
+/// fn echo(request: &Request<'_>, reply: &mut Message<'_>) -> Result<(), Refusal> {
+///     let number: u32 = request.get(1)?.ok_or(Refusal(EINVAL, Some(c"no number")))?;
+///     Ok(reply.put(1, &number)?)
+/// }
+///
+/// impl Family for Echo {
+///     const NAME: &'static CStr = c"echo";
+///     const VERSION: u32 = 1;
+///     const GROUP: &'static CStr = c"events";
+///     const OPERATIONS: &'static [Operation] = &[Operation {
+///         command: 1,
+///         privileged: false,
+///         attributes: &[&[(1, Kind::U32)]],
+///         handler: Handler::Do(echo),
+///     }];
+/// }
+/// ```
 pub trait Family: 'static {
     /// Its name.
     const NAME: &'static CStr;
@@ -80,13 +106,21 @@ pub trait Family: 'static {
     const OPERATIONS: &'static [Operation];
 }
 
+#[repr(C)]
+struct RawFamily {
+    raw: Opaque<bindings::genl_family>,
+    /// Whether a dump was ever started.
+    dumped: Atomic<bool>,
+}
+
 /// The registration of a family. Dropping it waits for the requests under way.
 ///
 /// # Invariants
 ///
 /// `family` is registered if `registered` is set. It points into the other fields.
 pub struct Registration<F: Family> {
-    family: Pin<KBox<Opaque<bindings::genl_family>>>,
+    family: ManuallyDrop<Pin<KBox<RawFamily>>>,
+    module: &'static ThisModule,
     registered: bool,
     _operations: KVec<bindings::genl_ops>,
     _policies: KVec<KVec<bindings::nla_policy>>,
@@ -94,9 +128,9 @@ pub struct Registration<F: Family> {
     _family: PhantomData<fn(F)>,
 }
 
-// SAFETY: A family is not tied to a thread.
+// SAFETY: Any thread can unregister a family, and the pointers lead only into its own fields.
 unsafe impl<F: Family> Send for Registration<F> {}
-// SAFETY: Generic netlink does its own locking.
+// SAFETY: A shared reference only multicasts, for which netlink does its own locking.
 unsafe impl<F: Family> Sync for Registration<F> {}
 
 fn name(text: &CStr) -> Result<[u8; bindings::GENL_NAMSIZ as usize]> {
@@ -112,8 +146,8 @@ fn name(text: &CStr) -> Result<[u8; bindings::GENL_NAMSIZ as usize]> {
 
 fn policy(operation: &Operation) -> Result<KVec<bindings::nla_policy>> {
     let attributes = || operation.attributes.iter().copied().flatten();
-    // A policy of one element would count as none, which takes any attribute.
-    let last = attributes().map(|&(id, _)| id as usize).max().unwrap_or(1);
+    // A policy of one element would count as none: any attribute would pass, and none be parsed.
+    let last = attributes().fold(1, |last, &(id, _)| last.max(id as usize));
     let mut policy = KVec::from_elem(bindings::nla_policy::default(), last + 1, GFP_KERNEL)?;
     for &(id, kind) in attributes() {
         let (kind, len) = match kind {
@@ -184,9 +218,14 @@ impl<F: Family> Registration<F> {
         };
         family.set_netnsok(1);
         family.set_parallel_ops(1);
+        let family = RawFamily {
+            raw: Opaque::new(family),
+            dumped: Atomic::new(false),
+        };
 
         let mut this = Self {
-            family: KBox::pin(Opaque::new(family), GFP_KERNEL)?,
+            family: ManuallyDrop::new(KBox::pin(family, GFP_KERNEL)?),
+            module,
             registered: false,
             _operations: operations,
             _policies: policies,
@@ -194,7 +233,7 @@ impl<F: Family> Registration<F> {
             _family: PhantomData,
         };
         // SAFETY: The family and all that it points to are on the heap, and outlast it.
-        to_result(unsafe { bindings::genl_register_family(this.family.get()) })?;
+        to_result(unsafe { bindings::genl_register_family(this.family.raw.get()) })?;
         this.registered = true;
         Ok(this)
     }
@@ -206,8 +245,9 @@ impl<F: Family> Registration<F> {
         command: u32,
         fill: impl FnOnce(&mut Message<'_>) -> Result,
     ) -> Result {
-        let (family, buffer) = (self.family.get(), Buffer::new(to_gfp(NOWAIT))?);
-        // SAFETY: The buffer is ours, and the family is registered.
+        let (family, buffer) = (self.family.raw.get(), Buffer::new(RAW_NOWAIT)?);
+        // SAFETY: Only the message uses the new buffer until it ends, and a `Registration` that
+        // `new` returned is registered.
         let mut message =
             unsafe { Message::begin(buffer.as_raw(), family, (0, 0), 0, command as u8)? };
         fill(&mut message)?;
@@ -240,20 +280,23 @@ impl<F: Family> Registration<F> {
     /// Only generic netlink calls this, as a `doit` of this family.
     unsafe extern "C" fn serve(_: *mut bindings::sk_buff, info: *mut bindings::genl_info) -> c_int {
         from_result(|| {
-            // SAFETY: By the contract.
+            // SAFETY: Generic netlink passes a request to this family, and leaves it alone during
+            // the call.
             let request = unsafe { Request::from_raw(info, F::OPERATIONS) };
             let Some(Handler::Do(handler)) = Self::handler(&request) else {
                 return Err(EOPNOTSUPP);
             };
             let buffer = Buffer::new(bindings::GFP_KERNEL)?;
-            // SAFETY: The buffer is ours.
+            // SAFETY: Only the reply uses the new buffer, and it ends or is dropped before that
+            // goes.
             let mut reply = unsafe { request.begin_reply(buffer.as_raw(), 0)? };
             handler(&request, &mut reply).map_err(|refusal| request.refuse(refusal))?;
             if reply.is_empty() {
                 return Ok(0);
             }
             reply.end();
-            // SAFETY: The function takes over the buffer.
+            // SAFETY: `into_raw` gave up the buffer, which the function consumes, and `info` is
+            // live.
             Ok(unsafe { bindings::rdma_helper_genlmsg_reply(buffer.into_raw(), info) })
         })
     }
@@ -264,8 +307,8 @@ impl<F: Family> Registration<F> {
     unsafe fn parts<'a>(
         callback: *mut bindings::netlink_callback,
     ) -> (Request<'a>, &'a mut *mut Progress) {
-        // SAFETY: By the contract. Generic netlink keeps the request in `data`, and leaves the
-        // scratch area, which starts out zeroed, to the family.
+        // SAFETY: The caller guarantees exclusive use of the callback. Generic netlink keeps the
+        // request in `data`, and leaves the scratch area, which starts out zeroed, to the family.
         unsafe {
             let info = &raw mut (*(*callback).data.cast::<bindings::genl_dumpit_info>()).info;
             (
@@ -280,8 +323,13 @@ impl<F: Family> Registration<F> {
     /// Only generic netlink calls this, as a `start` of this family.
     unsafe extern "C" fn start(callback: *mut bindings::netlink_callback) -> c_int {
         from_result(|| {
-            // SAFETY: By the contract.
+            // SAFETY: The callback is that of a new dump of this family, and netlink runs one step
+            // of a dump at a time.
             let (request, progress) = unsafe { Self::parts(callback) };
+            // SAFETY: The request's family is the first field of a `repr(C)` `RawFamily`, and
+            // unregistering waits for this call.
+            let family = unsafe { &*request.family().cast::<RawFamily>() };
+            family.dumped.store(true, Relaxed);
             let Some(Handler::Dump(handler)) = Self::handler(&request) else {
                 return Err(EOPNOTSUPP);
             };
@@ -298,14 +346,16 @@ impl<F: Family> Registration<F> {
         skb: *mut bindings::sk_buff,
         callback: *mut bindings::netlink_callback,
     ) -> c_int {
-        // SAFETY: By the contract, `start` has left its box there.
+        // SAFETY: Netlink runs one step of a dump at a time. `start` has left its box in the
+        // scratch area, and only `done` frees it.
         let (request, (dump, position)) = unsafe {
             let (request, progress) = Self::parts(callback);
             (request, &mut **progress)
         };
         // Netlink takes `EMSGSIZE` for "call again", unless the buffer is empty.
         from_result(|| loop {
-            // SAFETY: The buffer is lent to this call.
+            // SAFETY: Netlink lends the buffer to this call, and the message of the last turn is
+            // gone.
             let mut message = unsafe { request.begin_reply(skb, bindings::NLM_F_MULTI as c_int) }
                 .map_err(|_| EMSGSIZE)?;
             let Some(next) = dump.fill(&request, *position, &mut message)? else {
@@ -320,7 +370,7 @@ impl<F: Family> Registration<F> {
     ///
     /// Only generic netlink calls this, once after each `start` that succeeded.
     unsafe extern "C" fn done(callback: *mut bindings::netlink_callback) -> c_int {
-        // SAFETY: By the contract, `start` has left its box there.
+        // SAFETY: `start` has left its box in the scratch area, and this is the dump's last step.
         drop(unsafe { KBox::from_raw(*Self::parts(callback).1) });
         0
     }
@@ -329,8 +379,16 @@ impl<F: Family> Registration<F> {
 impl<F: Family> Drop for Registration<F> {
     fn drop(&mut self) {
         if self.registered {
-            // SAFETY: By the invariant, it is registered.
-            unsafe { bindings::genl_unregister_family(self.family.get()) };
+            // SAFETY: By the type invariant the family is registered, since the flag is set.
+            unsafe { bindings::genl_unregister_family(self.family.raw.get()) };
+        }
+        // Unregistering does not end a dump, which reads the family even after its `done`. It only
+        // holds the module. So unless that is going, a family that was dumped must be leaked.
+        // SAFETY: The pointer is null or the module that `self.module` is a static of.
+        let going = unsafe { bindings::rdma_helper_module_is_going(self.module.as_ptr()) };
+        if going || !self.family.dumped.load(Relaxed) {
+            // SAFETY: The field is not used again, and neither a request nor a dump can reach it.
+            unsafe { ManuallyDrop::drop(&mut self.family) };
         }
     }
 }

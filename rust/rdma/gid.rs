@@ -80,11 +80,11 @@ impl<'a> Entry<'a> {
     /// The caller holds a reference to `attr`.
     pub unsafe fn hold(port: Port<'a>, attr: NonNull<bindings::ib_gid_attr>) -> Result<Self> {
         let raw = attr.as_ptr();
-        // SAFETY: By the contract the entry is there, and these fields never change.
+        // SAFETY: The caller's reference keeps the entry, whose device and port never change.
         if unsafe { ((*raw).device, (*raw).port_num) } != (port.device().as_raw(), port.number()) {
             return Err(EINVAL);
         }
-        // SAFETY: By the contract, the count is not zero.
+        // SAFETY: The caller holds a reference, so the count is not zero.
         unsafe { bindings::rdma_hold_gid_attr(raw) };
         Ok(Self(attr, PhantomData))
     }
@@ -92,7 +92,8 @@ impl<'a> Entry<'a> {
     /// Returns the entry in a slot.
     #[inline]
     pub fn at(port: Port<'a>, index: u16) -> Result<Self> {
-        // SAFETY: The device is valid for `'a`, and the function checks the index.
+        // SAFETY: `port` borrows the device for `'a`. The function checks the index, and returns an
+        // error pointer or a new reference.
         unsafe {
             Self::adopt(bindings::rdma_get_gid_attr(
                 port.device().as_raw(),
@@ -105,7 +106,8 @@ impl<'a> Entry<'a> {
     /// Searches the table of `port`. Gives `ENOENT` if the GID is not there.
     pub fn find(port: Port<'a>, gid: Bytes, kind: Kind, net_device: NetDevice) -> Result<Self> {
         let (device, gid) = (port.device().as_raw(), to_raw(gid));
-        // SAFETY: The device is valid for `'a`, and the function only compares `net_device`.
+        // SAFETY: `port` borrows the device for `'a`. The function only compares `net_device`, and
+        // returns an error pointer or a new reference.
         unsafe {
             Self::adopt(bindings::rdma_find_gid_by_port(
                 device,
@@ -120,14 +122,14 @@ impl<'a> Entry<'a> {
     /// Returns the GID.
     #[inline]
     pub fn gid(&self) -> Bytes {
-        // SAFETY: By the invariant the entry is there, and this field never changes.
+        // SAFETY: By the type invariant our reference keeps the entry, whose GID never changes.
         from_raw(unsafe { &(*self.0.as_ptr()).gid })
     }
 
     /// Returns the slot.
     #[inline]
     pub fn index(&self) -> u16 {
-        // SAFETY: By the invariant the entry is there, and this field never changes.
+        // SAFETY: By the type invariant our reference keeps the entry, whose index never changes.
         unsafe { (*self.0.as_ptr()).index }
     }
 
@@ -141,7 +143,7 @@ impl<'a> Entry<'a> {
 impl Drop for Entry<'_> {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: By the invariant, the reference is ours.
+        // SAFETY: By the type invariant this value owns a reference, and the device is still there.
         unsafe { bindings::rdma_put_gid_attr(self.0.as_ptr()) }
     }
 }

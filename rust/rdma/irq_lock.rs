@@ -21,6 +21,18 @@ macro_rules! new_irq_lock {
 /// A spinlock that disables interrupts.
 ///
 /// It has no guard: guards can be dropped out of order, which would enable interrupts too early.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::{irq_lock::IrqLock, new_irq_lock};
+///
+/// fn counter() -> Result<Pin<KBox<IrqLock<u64>>>> {
+///     let counter: Pin<KBox<IrqLock<u64>>> = KBox::pin_init(new_irq_lock!(0), GFP_KERNEL)?;
+///     counter.with(|count| *count += 1);
+///     Ok(counter)
+/// }
+/// ```
 #[pin_data]
 pub struct IrqLock<T> {
     #[pin]
@@ -28,7 +40,8 @@ pub struct IrqLock<T> {
     value: UnsafeCell<T>,
 }
 
-// SAFETY: A spinlock that is not held can move between threads.
+// SAFETY: The lock is held only within `with`, which borrows it, so it never moves to another
+// thread while it is held. `T` is `Send`.
 unsafe impl<T: Send> Send for IrqLock<T> {}
 // SAFETY: The lock hands the value to one thread at a time.
 unsafe impl<T: Send> Sync for IrqLock<T> {}
@@ -51,11 +64,11 @@ impl<T> IrqLock<T> {
 
     /// Runs `f`, which must not sleep, under the lock.
     pub fn with<R>(&self, f: impl FnOnce(&mut T) -> R) -> R {
-        // SAFETY: The lock is initialised.
+        // SAFETY: `new` initialised the lock, and it is pinned.
         let flags = unsafe { bindings::rdma_helper_spin_lock_irqsave(self.lock.get()) };
-        // SAFETY: Only the holder of the lock touches the value.
+        // SAFETY: This thread holds the lock, and the borrow cannot outlive the call of `f`.
         let result = f(unsafe { &mut *self.value.get() });
-        // SAFETY: This call took the lock, and got these flags.
+        // SAFETY: This call took the lock above, and `flags` is the state that it saved then.
         unsafe { bindings::rdma_helper_spin_unlock_irqrestore(self.lock.get(), flags) };
         result
     }

@@ -6,7 +6,7 @@ mod received;
 
 use crate::{
     ah::{AhAttr, RawAh},
-    alloc::{to_gfp, NOWAIT},
+    alloc::{NOWAIT, RAW_NOWAIT},
     bindings,
     client::Attached,
     worker::Wake,
@@ -79,7 +79,8 @@ struct Item {
     mad: Result<Received>,
 }
 
-// SAFETY: A send buffer is not tied to a thread.
+// SAFETY: The pointer is followed only under the agent's lock, and any thread can free a send
+// buffer. The other fields are `Send`.
 unsafe impl Send for Item {}
 
 /// An item moves from tree to tree in its node, so that ending a post needs no memory.
@@ -111,6 +112,25 @@ struct Shared {
 
 /// An agent on a port's general services QP. Dropping it sleeps.
 ///
+/// # Examples
+///
+/// ```
+/// use rdma::mad::{Agent, Event, Outgoing, Peer, HEADER_LEN};
+///
+/// fn ask(agent: &mut Agent, sa: &Peer, header: &[u8; HEADER_LEN], data: &[u8]) -> Result {
+///     agent.post(sa, &Outgoing { header, data, timeout_ms: 1000, tag: 7 })
+/// }
+///
+/// /// Runs when the agent has woken its owner.
+/// fn collect(agent: &mut Agent) {
+///     while let Some(event) = agent.next_event() {
+///         if let Event::Ended { tag, reply: Ok(reply), .. } = event {
+///             pr_info!("LID {} answered request {}\n", reply.slid(), tag);
+///         }
+///     }
+/// }
+/// ```
+///
 /// # Invariants
 ///
 /// `raw` is registered, with `shared` as its context.
@@ -120,7 +140,7 @@ pub struct Agent {
     device: Attached,
 }
 
-// SAFETY: An agent is not tied to a thread.
+// SAFETY: ib_mad lets any thread post on an agent and unregister it.
 unsafe impl Send for Agent {}
 
 impl Agent {
@@ -197,21 +217,28 @@ impl Agent {
 
     /// Returns the upper half that the transaction ID of a request needs for its reply to get here.
     pub fn tid_prefix(&self) -> u32 {
-        // SAFETY: The agent is registered, and this field never changes.
+        // SAFETY: By the type invariant the agent is registered, and its `hi_tid` is fixed then.
         unsafe { (*self.raw.as_ptr()).hi_tid }
     }
 
-    /// Sends a MAD once, as an RMPP transfer if its header says so.
+    /// Sends a MAD of the SA class once, as an RMPP transfer if its header says so.
     pub fn post(&mut self, peer: &Peer, mad: &Outgoing<'_>) -> Result {
+        const MGMT_CLASS: usize = 1;
         const RMPP_FLAGS: usize = 26;
+        // ib_mad goes by the class in the header. It would answer a directed-route SMP itself, with
+        // a work completion on its stack, which a `Received` would outlive.
+        if u32::from(mad.header[MGMT_CLASS]) != bindings::IB_MGMT_CLASS_SUBN_ADM {
+            return Err(EINVAL);
+        }
         let rmpp = u32::from(mad.header[RMPP_FLAGS]) & bindings::IB_MGMT_RMPP_FLAG_ACTIVE != 0;
-        // SAFETY: A handle's device never changes.
+        // SAFETY: `peer` keeps the handle, whose device never changes.
         let foreign = unsafe { (*peer.ah.as_raw()).device } != self.device.as_raw();
         if foreign || mad.data.len() > DATA_LEN || (rmpp && mad.data.is_empty()) {
             return Err(EINVAL);
         }
         let node = kernel::rbtree::RBTreeNodeReservation::new(NOWAIT)?;
-        // SAFETY: The agent is registered.
+        // SAFETY: By the type invariant the agent is registered, and the lengths fit one MAD of the
+        // SA class.
         let buffer = from_err_ptr(unsafe {
             bindings::ib_create_send_mad(
                 self.raw.as_ptr(),
@@ -220,7 +247,7 @@ impl Agent {
                 rmpp.into(),
                 HEADER_LEN as c_int,
                 if rmpp { mad.data.len() } else { DATA_LEN } as c_int,
-                to_gfp(NOWAIT),
+                RAW_NOWAIT,
                 bindings::IB_MGMT_BASE_VERSION as u8,
             )
         })?;
@@ -311,11 +338,12 @@ impl Agent {
         buffer: *mut bindings::ib_mad_send_buf,
         wc: *mut bindings::ib_mad_recv_wc,
     ) {
-        // SAFETY: By the contract. Unregistering waits for this call.
+        // SAFETY: The caller hands over `wc`. The agent's context is its `Shared`, which is kept
+        // until unregistering has waited for this call.
         let (shared, received) =
             unsafe { (&*(*agent).context.cast::<Shared>(), Received::from_raw(wc)) };
         if !buffer.is_null() {
-            // SAFETY: By the contract. The send handler frees the buffer, and comes after this.
+            // SAFETY: The caller lends the buffer: `on_send` frees it, and comes after this.
             let serial = unsafe { (*buffer).context[0] }.addr();
             if let Some(item) = shared.queues.lock().posted.get_mut(&serial) {
                 item.mad = Ok(received);
@@ -350,7 +378,8 @@ impl Agent {
         agent: *mut bindings::ib_mad_agent,
         wc: *mut bindings::ib_mad_send_wc,
     ) {
-        // SAFETY: By the contract. Unregistering waits until the buffer is freed, below.
+        // SAFETY: `wc` is valid during the call. The agent's context is its `Shared`, and
+        // unregistering waits until the buffer is freed, below.
         let (shared, buffer, status) = unsafe {
             (
                 &*(*agent).context.cast::<Shared>(),
@@ -358,7 +387,7 @@ impl Agent {
                 (*wc).status,
             )
         };
-        // SAFETY: By the contract, the buffer is ours again.
+        // SAFETY: The completion gives the buffer back to this agent, and it is not freed yet.
         let serial = unsafe { (*buffer).context[0] }.addr();
         let mut queues = shared.queues.lock();
         if let Some(item) = queues.posted.get_mut(&serial) {
@@ -387,7 +416,8 @@ impl Agent {
 
 impl Drop for Agent {
     fn drop(&mut self) {
-        // SAFETY: By the invariant it is registered. This ends every post and waits for handlers.
+        // SAFETY: By the type invariant the agent is registered. This ends every post and waits for
+        // the handlers, before `shared` and the attachment go.
         unsafe { bindings::ib_unregister_mad_agent(self.raw.as_ptr()) }
     }
 }

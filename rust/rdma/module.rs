@@ -12,6 +12,9 @@ use kernel::{error::to_result, prelude::*, types::Opaque};
 
 /// A reference to a module, which `rmmod` respects. In Linux 7.2, an open misc device holds none.
 ///
+/// As with `module_put()`, the module's own code should not drop the last one: it could be unloaded
+/// before that code has returned.
+///
 /// # Invariants
 ///
 /// It owns one count of the module's references.
@@ -62,16 +65,24 @@ pub trait Going: Send + Sync + 'static {
 ///
 /// # Examples
 ///
-/// ```ignore
-/// struct Farewell;
+/// ```
+/// use rdma::{module::{Going, Module, Notifier}, rcu};
 ///
-/// impl Going for Farewell {
+/// static HOOK: rcu::Cell<fn()> = rcu::Cell::new();
+///
+/// struct Unhook;
+///
+/// impl Going for Unhook {
 ///     fn going(module: &Module) {
-///         CALLBACKS.lock().retain(|callback| !module.contains(callback.address()));
+///         if HOOK.get(&rcu::read_lock()).is_some_and(|&hook| module.contains(hook as usize)) {
+///             HOOK.set(None);
+///         }
 ///     }
 /// }
 ///
-/// let notifier = Notifier::<Farewell>::new()?;
+/// fn init() -> Result<Notifier<Unhook>> {
+///     Notifier::new()
+/// }
 /// ```
 ///
 /// # Invariants

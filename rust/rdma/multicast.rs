@@ -3,7 +3,7 @@
 //! ib_core's multicast layer, which counts the members of a port for the whole kernel.
 
 use crate::{
-    alloc::{to_gfp, NOWAIT},
+    alloc::{NOWAIT, RAW_NOWAIT},
     bindings,
     client::Attached,
     errno::EOPNOTSUPP,
@@ -70,7 +70,7 @@ pub struct Join {
     shared: Pin<KBox<Shared>>,
 }
 
-// SAFETY: A membership is not tied to a thread.
+// SAFETY: The multicast layer lets any thread free a membership, and all of `Shared` is `Send`.
 unsafe impl Send for Join {}
 
 impl Join {
@@ -86,7 +86,8 @@ impl Join {
             return Err(EOPNOTSUPP);
         }
         let shared = pin_init!(Shared {
-            // SAFETY: The slot is writable and pinned.
+            // SAFETY: `ffi_init` passes a writable, pinned slot, which the function only
+            // initialises.
             client <- Opaque::ffi_init(|slot| unsafe { bindings::ib_sa_register_client(slot) }),
             news <- new_spinlock!(None),
             device: device.clone(),
@@ -103,7 +104,7 @@ impl Join {
                 port,
                 &mut record,
                 mask.to_be(),
-                to_gfp(NOWAIT),
+                RAW_NOWAIT,
                 Some(Self::on_news),
                 core::ptr::from_ref(&*shared).cast_mut().cast(),
             )
@@ -123,7 +124,8 @@ impl Join {
     ///
     /// Only the multicast layer calls this, in process context, for a membership from `new`.
     unsafe extern "C" fn on_news(status: c_int, raw: *mut bindings::ib_sa_multicast) -> c_int {
-        // SAFETY: By the contract. Freeing the membership waits for this call.
+        // SAFETY: `new` made `Shared` the context of the membership. Both stay until
+        // `ib_sa_free_multicast()`, which waits for this call.
         let (shared, record) = unsafe { (&*(*raw).context.cast::<Shared>(), (*raw).rec) };
         // After a mismatch the layer leaves the group, so only now does it have the record.
         let granted = || {
@@ -145,8 +147,8 @@ impl Join {
 
 impl Drop for Join {
     fn drop(&mut self) {
-        // SAFETY: By the invariant it is ours. This waits for the callback, and releases the only
-        // use of the client, which is then plain memory.
+        // SAFETY: By the type invariant the membership is ours. This waits for the callback, and
+        // releases the only use of the client, which is then plain memory.
         unsafe { bindings::ib_sa_free_multicast(self.raw.as_ptr()) }
     }
 }

@@ -2,9 +2,13 @@
 
 //! Containers that are read under RCU, without a lock and without a write.
 //!
-//! What they let go of is dropped after a grace period, in softirq context, so its drop must not
-//! sleep. The module that owns a container holds a [`Barrier`] that outlives it.
+//! A value that a container lets go of is dropped after a grace period, in process context, and
+//! before the module that holds its code is freed. One that is still in a container is dropped
+//! with it.
+//!
+//! As everywhere in the kernel, code must not sleep while it holds a [`Guard`].
 
+mod reclaim;
 mod table;
 mod word;
 
@@ -18,18 +22,9 @@ use kernel::{
 };
 
 pub use kernel::sync::rcu::{read_lock, Guard};
+pub use reclaim::{Barrier, Reclaimer};
 pub use table::{Keyed, Reader, Table, Writer};
 pub use word::Word;
-
-/// Waits, when it is dropped, until all that was let go of has been dropped.
-pub struct Barrier;
-
-impl Drop for Barrier {
-    fn drop(&mut self) {
-        // SAFETY: The function has no preconditions.
-        unsafe { bindings::rcu_barrier() }
-    }
-}
 
 #[repr(C)]
 struct Node<T> {
@@ -46,13 +41,8 @@ impl<T> Prepared<T> {
 
     /// Moves `value` to the heap.
     pub fn new(value: T, flags: Flags) -> Result<Self> {
-        Ok(Self(KBox::new(
-            Node {
-                head: Opaque::zeroed(),
-                value,
-            },
-            flags,
-        )?))
+        let head = Opaque::zeroed();
+        Ok(Self(KBox::new(Node { head, value }, flags)?))
     }
 
     /// Returns the value.
@@ -61,59 +51,95 @@ impl<T> Prepared<T> {
     }
 }
 
-/// An owning pointer that readers follow. It is null, [`Self::VACATED`] or a leaked node.
-struct Link<T>(Atomic<*mut c_void>, PhantomData<T>);
+/// A pointer that readers follow.
+///
+/// # Invariants
+///
+/// It is null, [`Self::VACATED`], or a node from [`KBox::into_raw`] that the link's container owns.
+/// It is only ever written atomically.
+struct Link<T> {
+    node: Atomic<*mut c_void>,
+    /// A link can be written through a shared reference, so it must be invariant in `T`.
+    _value: PhantomData<(T, fn(T))>,
+}
 
 impl<T> Link<T> {
+    /// Marks a slot of a table that a search must go past. No allocation has this address.
     const VACATED: *mut Node<T> = ptr::dangling_mut();
 
     const fn new() -> Self {
-        Self(Atomic::new(ptr::null_mut()), PhantomData)
+        Self {
+            node: Atomic::new(ptr::null_mut()),
+            _value: PhantomData,
+        }
     }
 
-    /// This is `rcu_dereference`. `Atomic::load` would cost a call into C.
+    /// This is `rcu_dereference()`. `Atomic::load` would cost a call into C.
     #[inline(always)]
     fn load(&self) -> *mut Node<T> {
-        // SAFETY: The pointer is aligned and only ever written atomically, and the kernel's memory
-        // model orders the loads that depend on a volatile one.
-        unsafe { self.0.as_ptr().read_volatile() }.cast()
+        // SAFETY: By the type invariant all writes are atomic, and the kernel's memory model takes
+        // an aligned volatile load for an atomic one that orders the loads which depend on it.
+        unsafe { self.node.as_ptr().read_volatile() }.cast()
     }
 
     fn is_node(node: *mut Node<T>) -> bool {
         !node.is_null() && node != Self::VACATED
     }
 
-    /// Publishes `new`, and drops the node before it once no reader can have it.
+    /// Publishes a value, or null if there is none.
+    fn set(&self, new: Option<Prepared<T>>)
+    where
+        T: Send + 'static,
+    {
+        self.replace(new.map_or(ptr::null_mut(), |new| KBox::into_raw(new.0)));
+    }
+
+    /// Publishes `new`, which meets the type invariant, and retires the node before it.
     fn replace(&self, new: *mut Node<T>)
     where
         T: Send + 'static,
     {
-        /// # Safety
-        ///
-        /// `head` is the start of a leaked node that nothing else refers to.
-        unsafe extern "C" fn free<T>(head: *mut bindings::callback_head) {
-            // SAFETY: By the contract.
-            drop(unsafe { KBox::from_raw(head.cast::<Node<T>>()) });
-        }
-
-        let old = self.0.xchg(new.cast(), Full).cast::<Node<T>>();
+        let old = self.node.xchg(new.cast(), Full).cast::<Node<T>>();
         if Self::is_node(old) {
-            // SAFETY: The exchange made `old` ours, and its readers end with the grace period.
-            unsafe { bindings::call_rcu(old.cast(), Some(free::<T>)) };
+            // SAFETY: By the type invariant `old` came from a box. The exchange gave it to this
+            // call alone, and took it out of the reach of new readers.
+            unsafe { reclaim::retire(old) };
         }
     }
 
     /// Drops the node now.
     fn clear(&mut self) {
-        let node = core::mem::replace(self.0.get_mut(), ptr::null_mut()).cast::<Node<T>>();
+        let node = core::mem::replace(self.node.get_mut(), ptr::null_mut()).cast::<Node<T>>();
         if Self::is_node(node) {
-            // SAFETY: The link owned the node, and readers borrow the container, so there are none.
+            // SAFETY: By the type invariant the node came from a box. Readers borrow the link's
+            // container, so the exclusive reference shows that there are none.
             drop(unsafe { KBox::from_raw(node) });
         }
     }
 }
 
 /// One value, or none, that is replaced as a whole.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::rcu::{self, Prepared};
+///
+/// static SM_LID: rcu::Cell<u16> = rcu::Cell::new();
+///
+/// fn publish(lid: u16) -> Result {
+///     SM_LID.set(Some(Prepared::new(lid, GFP_KERNEL)?));
+///     Ok(())
+/// }
+///
+/// fn sm_lid() -> Option<u16> {
+///     SM_LID.get(&rcu::read_lock()).copied()
+/// }
+/// ```
+///
+/// # Invariants
+///
+/// The link is never vacated.
 pub struct Cell<T>(Link<T>);
 
 impl<T: Send + Sync + 'static> Cell<T> {
@@ -125,14 +151,14 @@ impl<T: Send + Sync + 'static> Cell<T> {
     /// Returns the value.
     #[inline(always)]
     pub fn get<'a>(&'a self, _guard: &'a Guard) -> Option<&'a T> {
-        // SAFETY: A cell is never vacated, and a node lasts until the guard and the cell are gone.
+        // SAFETY: By the type invariant the pointer is null or a node. That is freed with the
+        // cell or a grace period after it is replaced, and `'a` borrows both cell and guard.
         unsafe { self.0.load().as_ref() }.map(|node| &node.value)
     }
 
-    /// Replaces the value.
+    /// Replaces the value, in any context.
     pub fn set(&self, value: Option<Prepared<T>>) {
-        self.0
-            .replace(value.map_or(ptr::null_mut(), |value| KBox::into_raw(value.0)));
+        self.0.set(value);
     }
 }
 

@@ -5,6 +5,12 @@
 //! A [`Device`] reference, or a [`Port`] of it, proves that the adapter is there for as long as
 //! the borrow lasts. What must outlast a borrow holds a [`client::Attached`], for which the
 //! adapter's removal waits.
+//!
+//! Safe code cannot cause undefined behaviour through this crate, given the two rules that the
+//! `kernel` crate relies on as well, since no type can express them:
+//!
+//! - Nothing sleeps in atomic context or under an RCU guard. What may sleep says so.
+//! - A module does not leak a registration or a worker of its own and then unload.
 
 #![warn(
     clippy::expect_used,

@@ -65,6 +65,12 @@ impl Datagram<'_> {
 /// An address handle of one queue pair.
 pub struct Ah<'a>(RawAh, &'a Sender);
 
+// Destroying the handle touches the sender's protection domain. Only a `Drop` impl makes the
+// compiler insist that the borrow lasts until then.
+impl Drop for Ah<'_> {
+    fn drop(&mut self) {}
+}
+
 /// The sending half of a queue pair.
 #[pin_data]
 pub struct Sender {
@@ -87,7 +93,7 @@ struct Sent {
 impl Sender {
     /// Returns the number of the queue pair.
     pub fn qpn(&self) -> u32 {
-        // SAFETY: The queue pair is there, and its number never changes.
+        // SAFETY: `resources` owns the queue pair, whose number never changes.
         unsafe { (*self.resources.qp).qp_num }
     }
 
@@ -165,8 +171,8 @@ impl Sender {
     ///
     /// `wc` is the one completion of a work request from `send`.
     unsafe extern "C" fn on_sent(_: *mut bindings::ib_cq, wc: *mut bindings::ib_wc) {
-        // SAFETY: By the contract the CQE is that of a `Sent` with a reference for this call, and
-        // `send` reads the status only after the latch opens.
+        // SAFETY: `send` put this CQE in a `Sent` and leaked a reference for this call. It reads
+        // the status only after the latch opens.
         let sent = unsafe {
             let sent = Arc::from_raw(container_of!(
                 Opaque::cast_from((*wc).__bindgen_anon_1.wr_cqe),
@@ -199,10 +205,26 @@ struct Endpoint {
 }
 
 /// A queue pair on one port, in one partition. Dropping it sleeps, and waits for the receiver.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::{client::Attached, ud::{Datagram, QueuePair, Sender}};
+///
+/// fn echo_server(device: Attached, qkey: u32) -> Result<QueuePair> {
+///     let echo = |sender: &Sender, datagram: &Datagram<'_>| {
+///         if let Ok(ah) = sender.ah_back_to(datagram) {
+///             let _ = sender.send(&ah, datagram.qpn(), datagram.payload);
+///         }
+///     };
+///     QueuePair::new(device, 1, 0, qkey, KBox::new(echo, GFP_KERNEL)?)
+/// }
+/// ```
 pub struct QueuePair {
-    slots: KVec<UnsafeCell<Slot>>,
     groups: KVec<(gid::Bytes, u16)>,
     endpoint: Pin<KBox<Endpoint>>,
+    /// Dropped after the queue pair is destroyed, in case a broken adapter fails to drain it.
+    slots: KVec<UnsafeCell<Slot>>,
 }
 
 // SAFETY: Verbs objects are not tied to a thread, and the receiver is `Send`.
@@ -262,7 +284,7 @@ impl QueuePair {
     pub fn attach(&mut self, mgid: gid::Bytes, mlid: u16) -> Result {
         self.detach(mgid);
         self.groups.reserve(1, GFP_KERNEL)?;
-        // SAFETY: The queue pair is there, and the function copies the GID.
+        // SAFETY: `resources` owns the queue pair, and the function copies the GID.
         to_result(unsafe {
             bindings::ib_attach_mcast(self.sender().resources.qp, &mut gid::to_raw(mgid), mlid)
         })?;
@@ -274,7 +296,8 @@ impl QueuePair {
         let qp = self.sender().resources.qp;
         self.groups.retain(|&mut (group, mlid)| {
             if group == mgid {
-                // SAFETY: The queue pair is there, and attached to this group.
+                // SAFETY: `resources` owns the queue pair, and `groups` lists only what it is
+                // attached to.
                 unsafe { bindings::ib_detach_mcast(qp, &mut gid::to_raw(mgid), mlid) };
             }
             group != mgid
@@ -285,7 +308,7 @@ impl QueuePair {
     ///
     /// The caller owns the slot, which stays until its completion, as its endpoint does.
     unsafe fn post(slot: *mut Slot) -> Result {
-        // SAFETY: By the contract.
+        // SAFETY: The caller owns the slot, and guarantees that its endpoint is live.
         let (buffer, resources) =
             unsafe { (&mut (*slot).buffer, &(*(*slot).endpoint).sender.resources) };
         let mut sge = buffer.map(resources, false)?;
@@ -294,7 +317,8 @@ impl QueuePair {
             num_sge: 1,
             ..Default::default()
         };
-        // SAFETY: By the contract. After a failure the slot is still the caller's.
+        // SAFETY: The caller guarantees that the slot stays until its completion. After a failure
+        // there is none, and the slot is still the caller's.
         unsafe {
             wr.__bindgen_anon_1.wr_cqe = &raw mut (*slot).cqe;
             to_result(bindings::rdma_helper_ib_post_recv(resources.qp, &wr))
@@ -306,7 +330,8 @@ impl QueuePair {
     ///
     /// `wc` is the one completion of a work request from `post`.
     unsafe extern "C" fn on_received(_: *mut bindings::ib_cq, wc: *mut bindings::ib_wc) {
-        // SAFETY: By the contract the slot is ours again, and draining waits for this call.
+        // SAFETY: `post` put this CQE in a slot, which the completion gives back. Draining waits
+        // for this call before slot or endpoint goes.
         let (wc, slot, buffer, endpoint) = unsafe {
             let slot = container_of!((*wc).__bindgen_anon_1.wr_cqe, Slot, cqe);
             (&*wc, slot, &mut (*slot).buffer, &*(*slot).endpoint)
@@ -336,8 +361,9 @@ impl Drop for QueuePair {
             self.detach(mgid);
         }
         *self.endpoint.open.lock() = false;
-        // SAFETY: The queue pair is there, with room for one more receive. This returns after the
-        // completions of all that were posted, so no handler is left that could send.
+        // SAFETY: `resources` owns the queue pair, which has room for one more receive. This
+        // returns after the completions of all that were posted, so no handler is left that could
+        // send.
         unsafe { bindings::ib_drain_rq(self.sender().resources.qp) };
     }
 }

@@ -23,7 +23,7 @@ pub trait Wake: Send + Sync {
 
 /// Lets others run, in a long loop in process context.
 pub fn yield_now() {
-    // SAFETY: The function has no preconditions that bear on memory.
+    // SAFETY: It takes no argument, and only offers the CPU to the scheduler.
     unsafe { bindings::rdma_helper_cond_resched() }
 }
 
@@ -50,13 +50,16 @@ impl Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        // SAFETY: The queue is ours, and every worker on it is gone, since each holds a reference.
+        // SAFETY: By the type invariant the queue is ours. No work is left on it, since each worker
+        // holds a reference until its item is disabled.
         unsafe { bindings::destroy_workqueue(self.0.as_ptr()) }
     }
 }
 
 /// What a [`Worker`] runs.
-pub trait Job: Send + Unpin {
+///
+/// It is `'static` because its worker can be leaked, and then runs it for ever.
+pub trait Job: Send + Unpin + 'static {
     /// Does a bounded amount of work, and returns in how many milliseconds to run again unwoken.
     fn run(&mut self) -> Option<u32>;
 }
@@ -64,6 +67,28 @@ pub trait Job: Send + Unpin {
 /// Owns a job, and runs it in process context, never twice at once.
 ///
 /// Dropping it sleeps, unless it was stopped.
+///
+/// # Examples
+///
+/// ```
+/// use kernel::sync::Arc;
+/// use rdma::worker::{Job, Queue, Worker};
+///
+/// struct Heartbeat;
+///
+/// impl Job for Heartbeat {
+///     fn run(&mut self) -> Option<u32> {
+///         pr_info!("still here\n");
+///         Some(1000)
+///     }
+/// }
+///
+/// fn start(queue: Arc<Queue>) -> Result<Arc<Worker<Heartbeat>>> {
+///     let worker = Arc::pin_init(Worker::new(queue), GFP_KERNEL)?;
+///     worker.start(Heartbeat);
+///     Ok(worker)
+/// }
+/// ```
 #[pin_data(PinnedDrop)]
 pub struct Worker<J: Job> {
     #[pin]
@@ -83,7 +108,8 @@ impl<J: Job> Worker<J> {
     /// Makes the initialiser of a worker that has no job yet.
     pub fn new(queue: Arc<Queue>) -> impl PinInit<Self> {
         pin_init!(Self {
-            // SAFETY: The slot is writable and pinned.
+            // SAFETY: `ffi_init` passes a writable, pinned slot, and `run` expects the item of just
+            // such a worker.
             work <- Opaque::ffi_init(|slot| unsafe {
                 bindings::rdma_helper_init_delayed_work(slot, Some(Self::run))
             }),
@@ -101,18 +127,19 @@ impl<J: Job> Worker<J> {
 
     /// Has the job run soon, from any context. Does nothing once the worker is stopped.
     pub fn wake(&self) {
-        // SAFETY: The work item is initialised and pinned, and is disabled before it goes.
+        // SAFETY: `self.queue` keeps the queue. The item is initialised and pinned, and the drop of
+        // the worker disables it before it is freed.
         unsafe { bindings::rdma_helper_mod_delayed_work(self.queue.0.as_ptr(), self.work.get()) }
     }
 
     fn item(&self) -> *mut bindings::work_struct {
-        // SAFETY: The field lies within the work item.
+        // SAFETY: `self.work` is a live `delayed_work`, and only the address of a field is taken.
         unsafe { &raw mut (*self.work.get()).work }
     }
 
     /// Returns whether the job is what calls this.
     pub fn is_current(&self) -> bool {
-        // SAFETY: The function has no preconditions.
+        // SAFETY: It takes no argument, and the pointer that it returns is only compared.
         core::ptr::eq(unsafe { bindings::current_work() }, self.item())
     }
 
@@ -126,7 +153,7 @@ impl<J: Job> Worker<J> {
 
     /// Waits for the job to end its run, and takes it back for good.
     pub fn stop(&self) -> Option<J> {
-        // SAFETY: The work item is initialised.
+        // SAFETY: `new` initialised the item, and it is pinned.
         unsafe { bindings::disable_delayed_work_sync(self.work.get()) };
         self.stopped.store(true, Relaxed);
         self.job.lock().take()
@@ -136,14 +163,16 @@ impl<J: Job> Worker<J> {
     ///
     /// `item` is the work item of a `Worker<J>`.
     unsafe extern "C" fn run(item: *mut bindings::work_struct) {
-        // SAFETY: By the contract, `item` lies within a worker, whose drop waits for this call.
+        // SAFETY: The caller guarantees that `item` lies in a `Worker<J>`, whose drop waits for
+        // this call.
         let this = unsafe {
             let work = container_of!(item, bindings::delayed_work, work);
             &*container_of!(Opaque::cast_from(work), Self, work)
         };
         let delay = Option::as_mut(&mut this.job.lock()).and_then(Job::run);
         if let Some(ms) = delay {
-            // SAFETY: As in `wake`. A wake-up that is pending already takes precedence.
+            // SAFETY: As in `wake`, and a disabled item is not queued. A wake-up that is pending
+            // already takes precedence.
             unsafe {
                 bindings::rdma_helper_queue_delayed_work(this.queue.0.as_ptr(), this.work.get(), ms)
             };
@@ -176,27 +205,28 @@ impl Latch {
     /// Makes the initialiser of a latch that is shut.
     pub fn new() -> impl PinInit<Self> {
         pin_init!(Self {
-            // SAFETY: The slot is writable and pinned.
+            // SAFETY: `ffi_init` passes a writable, pinned slot.
             completion <- Opaque::ffi_init(|slot| unsafe { bindings::init_completion(slot) }),
         })
     }
 
     /// Lets all present and future waiters through, from any context.
     pub fn open(&self) {
-        // SAFETY: The completion is initialised.
+        // SAFETY: `new` initialised the completion. The borrow keeps it until the call has
+        // returned, even if a waiter is done sooner.
         unsafe { bindings::complete_all(self.completion.get()) }
     }
 
     /// Waits until the latch is open.
     pub fn wait(&self) {
-        // SAFETY: The completion is initialised.
+        // SAFETY: `new` initialised the completion, and it is pinned.
         unsafe { bindings::wait_for_completion(self.completion.get()) }
     }
 
     /// Waits until the latch is open, or fails with `EINTR` or `ETIMEDOUT`.
     pub fn wait_at_most(&self, ms: u32) -> Result {
         let (completion, jiffies) = (self.completion.get(), kernel::time::msecs_to_jiffies(ms));
-        // SAFETY: The completion is initialised.
+        // SAFETY: `new` initialised the completion, and it is pinned.
         match unsafe { bindings::wait_for_completion_interruptible_timeout(completion, jiffies) } {
             0 => Err(crate::errno::ETIMEDOUT),
             1.. => Ok(()),
@@ -206,7 +236,7 @@ impl Latch {
 
     /// Waits until the latch is open, or fails with `EINTR`.
     pub fn wait_interruptible(&self) -> Result {
-        // SAFETY: The completion is initialised.
+        // SAFETY: `new` initialised the completion, and it is pinned.
         match unsafe { bindings::wait_for_completion_interruptible(self.completion.get()) } {
             0 => Ok(()),
             _ => Err(EINTR),

@@ -36,7 +36,7 @@ impl<'a> Request<'a> {
         operations: &[Operation],
     ) -> Self {
         let mut this = Self {
-            // SAFETY: By the contract.
+            // SAFETY: The caller guarantees that `info` is valid and unchanged for `'a`.
             info: unsafe { &*info },
             attributes: 0,
         };
@@ -51,8 +51,13 @@ impl<'a> Request<'a> {
         this
     }
 
+    pub(super) fn family(&self) -> *const bindings::genl_family {
+        self.info.family
+    }
+
     pub(super) fn command(&self) -> u8 {
-        // SAFETY: The header stays with the request.
+        // SAFETY: The header lies in the request's buffer, which by the type invariant lasts for
+        // `'a`.
         unsafe { (*self.info.genlhdr).cmd }
     }
 
@@ -61,8 +66,8 @@ impl<'a> Request<'a> {
         if id as usize >= self.attributes {
             return None;
         }
-        // SAFETY: By the invariant the element is there. It is null, or an attribute whose length
-        // the parser has checked to cover its header and to lie within the request.
+        // SAFETY: By the type invariant the array has this element. It is null, or an attribute
+        // whose length the parser has checked to cover its header and to lie within the request.
         unsafe {
             let attribute = NonNull::new(*self.info.attrs.add(id as usize))?;
             let len = usize::from(attribute.as_ref().nla_len)
@@ -109,7 +114,8 @@ impl<'a> Request<'a> {
         flags: c_int,
     ) -> Result<Message<'b>> {
         let to = (self.info.snd_portid, self.info.snd_seq);
-        // SAFETY: By the contract. The family of a request is registered.
+        // SAFETY: The caller guarantees exclusive use of `skb`, and a family stays in memory while
+        // it has a request or a dump.
         unsafe { Message::begin(skb, self.info.family, to, flags, self.command()) }
     }
 }
@@ -137,7 +143,8 @@ impl Message<'_> {
         flags: c_int,
         command: u8,
     ) -> Result<Self> {
-        // SAFETY: By the contract.
+        // SAFETY: The caller guarantees exclusive use of `skb` and a live family. The function
+        // checks for room.
         let header = unsafe { bindings::genlmsg_put(skb, port, sequence, family, flags, command) };
         if header.is_null() {
             return Err(EMSGSIZE);
@@ -159,7 +166,8 @@ impl Message<'_> {
         let bytes = value.as_bytes();
         let len = i16::try_from(bytes.len()).map_err(|_| EMSGSIZE)?;
         self.empty = false;
-        // SAFETY: By the invariant the buffer is ours, and the function checks for room.
+        // SAFETY: By the type invariant nothing else uses the buffer. The function checks for room,
+        // and reads `len` bytes, which `bytes` has.
         to_result(unsafe {
             bindings::nla_put(self.skb, id as c_int, len.into(), bytes.as_ptr().cast())
         })
@@ -180,14 +188,15 @@ impl Message<'_> {
 
     pub(super) fn end(self) {
         let this = ManuallyDrop::new(self);
-        // SAFETY: By the invariant.
+        // SAFETY: By the type invariant `header` is the last one in `skb`, which nothing else uses.
         unsafe { bindings::rdma_helper_genlmsg_end(this.skb, this.header) }
     }
 }
 
 impl Drop for Message<'_> {
     fn drop(&mut self) {
-        // SAFETY: By the invariant.
+        // SAFETY: By the type invariant `header` is the last one in `skb`, so only this message is
+        // cut off.
         unsafe { bindings::rdma_helper_genlmsg_cancel(self.skb, self.header) }
     }
 }
@@ -197,7 +206,7 @@ pub(super) struct Buffer(NonNull<bindings::sk_buff>);
 
 impl Buffer {
     pub(super) fn new(gfp: u32) -> Result<Self> {
-        // SAFETY: The function has no preconditions.
+        // SAFETY: It only allocates, and returns null or a buffer that is the caller's.
         NonNull::new(unsafe { bindings::rdma_helper_genlmsg_new(gfp) })
             .map(Self)
             .ok_or(ENOMEM)
@@ -214,7 +223,8 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        // SAFETY: The buffer is ours.
+        // SAFETY: This value owns the buffer: `into_raw` is the only way to give it away, and skips
+        // this drop.
         unsafe { bindings::rdma_helper_nlmsg_free(self.as_raw()) }
     }
 }

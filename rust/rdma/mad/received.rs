@@ -27,7 +27,8 @@ impl Received {
     }
 
     pub(super) fn origin(&self) -> (&bindings::ib_wc, *const bindings::ib_grh) {
-        // SAFETY: By the invariant. Both lie in the allocation of the first segment.
+        // SAFETY: By the type invariant the completion is ours. ib_mad keeps its `ib_wc` and the
+        // GRH in the allocation of the first segment.
         unsafe { (&*(*self.0).wc, (*self.0).recv_buf.grh) }
     }
 
@@ -37,11 +38,14 @@ impl Received {
     }
 
     fn segments(&self) -> impl Iterator<Item = &[u8; MAD_LEN]> {
-        // SAFETY: By the invariant the list is ours, and links the `list` of each segment.
+        // SAFETY: By the type invariant the completion is ours, and only a field's address is
+        // taken.
         let head = unsafe { &raw mut (*self.0).rmpp_list };
         let mut link = head;
         core::iter::from_fn(move || {
-            // SAFETY: As above. The segments last as long as `self`.
+            // SAFETY: ib_mad links the `list` of each segment into this ring, and no longer changes
+            // it. By the type invariant each segment has `MAD_LEN` bytes and lasts as long as
+            // `self`.
             unsafe {
                 link = (*link).next;
                 (link != head).then(|| {
@@ -60,7 +64,8 @@ impl Received {
     /// Returns the headers and all data in one piece, using `spare` if there are several segments.
     /// What exceeds `limit` is cut to one byte more, so that the caller can tell.
     pub fn joined<'a>(&'a self, spare: &'a mut KVVec<u8>, limit: usize) -> Result<&'a [u8]> {
-        // SAFETY: By the invariant. The sender can make the length anything, even negative.
+        // SAFETY: By the type invariant the completion is ours. The sender can make the length
+        // anything, even negative, so no access relies on it.
         let len = usize::try_from(unsafe { (*self.0).mad_len }).unwrap_or(0);
         let len = len.min(limit.saturating_add(1));
         if let Some(mad) = self.first().get(..len) {
@@ -79,7 +84,8 @@ impl Received {
 
 impl Drop for Received {
     fn drop(&mut self) {
-        // SAFETY: By the invariant it is ours. Freeing needs neither the agent nor the device.
+        // SAFETY: By the type invariant the completion is ours. Freeing it needs neither the agent
+        // nor the device.
         unsafe { bindings::ib_free_recv_mad(self.0) }
     }
 }

@@ -19,23 +19,51 @@ pub trait Keyed: Send + Sync + 'static {
 type Slots<T> = KVVec<Link<T>>;
 
 #[derive(Default)]
-struct Census {
+struct Occupancy {
     live: usize,
     vacated: usize,
 }
 
 /// A set of values, of which several may have one hash. It grows without waiting for reclaim.
 ///
+/// # Examples
+///
+/// ```
+/// use rdma::rcu::{self, Keyed, Prepared, Table};
+///
+/// struct Peer {
+///     guid: u64,
+///     lid: u16,
+/// }
+///
+/// impl Keyed for Peer {
+///     fn hash(&self, seed: u64) -> u64 {
+///         self.guid ^ seed
+///     }
+/// }
+///
+/// fn learn(table: &Table<Peer>, guid: u64, lid: u16) -> Result {
+///     let peer = Prepared::new(Peer { guid, lid }, GFP_KERNEL)?;
+///     table.lock().insert(peer, |old| old.guid == guid)
+/// }
+///
+/// fn lid_of(table: &Table<Peer>, guid: u64) -> Option<u16> {
+///     let guard = rcu::read_lock();
+///     let mut peers = table.read(&guard).candidates(guid ^ table.seed());
+///     peers.find(|peer| peer.guid == guid).map(|peer| peer.lid)
+/// }
+/// ```
+///
 /// # Invariants
 ///
 /// Each node in the current slots is owned by the table, and is freed only a grace period after
-/// it left them. The links and the slots change only under `census`.
+/// it left them. The links and the slots change only under `occupancy`.
 #[pin_data(PinnedDrop)]
 pub struct Table<T: Keyed> {
     slots: Link<Slots<T>>,
     seed: u64,
     #[pin]
-    census: Mutex<Census>,
+    occupancy: Mutex<Occupancy>,
 }
 
 /// The values of a table, for as long as none of them can be freed.
@@ -46,7 +74,8 @@ pub struct Reader<'a, T> {
 impl<'a, T> Reader<'a, T> {
     #[inline(always)]
     fn value(node: *mut Node<T>) -> Option<&'a T> {
-        // SAFETY: A reader exists only under RCU or the table's mutex, where nodes stay.
+        // SAFETY: A reader exists only under an RCU guard or the table's mutex, which `'a` borrows.
+        // By the table's invariant, no node of its slots is freed under either.
         Link::is_node(node).then(|| unsafe { &(*node).value })
     }
 
@@ -80,7 +109,7 @@ impl<T: Keyed> Table<T> {
         pin_init!(Self {
             slots: Link::new(),
             seed: clock::random(),
-            census <- new_generic_mutex!(Census::default()),
+            occupancy <- new_generic_mutex!(Occupancy::default()),
         })
     }
 
@@ -95,7 +124,8 @@ impl<T: Keyed> Table<T> {
     /// The result must not be used past the end of an RCU read section, or past a change.
     #[inline(always)]
     unsafe fn reader(&self) -> Reader<'_, T> {
-        // SAFETY: The link is never vacated, and by the contract the slots outlast the result.
+        // SAFETY: This link is null or a node, never vacated. The caller guarantees that the result
+        // is gone before replaced slots can be freed.
         let slots = unsafe { self.slots.load().as_ref() };
         Reader {
             slots: slots.map_or(&[], |node| &node.value),
@@ -105,7 +135,7 @@ impl<T: Keyed> Table<T> {
     /// Reads the table. A value that is there all the while is found.
     #[inline(always)]
     pub fn read<'a>(&'a self, _guard: &'a Guard) -> Reader<'a, T> {
-        // SAFETY: The result borrows the guard.
+        // SAFETY: The result borrows the guard, so it cannot be used past the read section.
         unsafe { self.reader() }
     }
 
@@ -113,7 +143,7 @@ impl<T: Keyed> Table<T> {
     pub fn lock(&self) -> Writer<'_, T> {
         Writer {
             table: self,
-            census: self.census.lock(),
+            occupancy: self.occupancy.lock(),
         }
     }
 }
@@ -121,9 +151,10 @@ impl<T: Keyed> Table<T> {
 #[pinned_drop]
 impl<T: Keyed> PinnedDrop for Table<T> {
     fn drop(self: Pin<&mut Self>) {
-        // SAFETY: Nothing pinned is moved.
+        // SAFETY: Only `slots` is touched, which is not structurally pinned.
         let this = unsafe { self.get_unchecked_mut() };
-        // SAFETY: The link is never vacated, and readers borrow the table, so there are none.
+        // SAFETY: This link is null or a node, never vacated. Readers borrow the table, so the
+        // exclusive reference shows that there are none.
         if let Some(slots) = unsafe { this.slots.load().as_mut() } {
             slots.value.iter_mut().for_each(Link::clear);
         }
@@ -134,7 +165,7 @@ impl<T: Keyed> PinnedDrop for Table<T> {
 /// The right to change a table.
 pub struct Writer<'a, T: Keyed> {
     table: &'a Table<T>,
-    census: MutexGuard<'a, Census>,
+    occupancy: MutexGuard<'a, Occupancy>,
 }
 
 impl<T: Keyed> Writer<'_, T> {
@@ -146,7 +177,7 @@ impl<T: Keyed> Writer<'_, T> {
 
     /// Returns how many values there are.
     pub fn count(&self) -> usize {
-        self.census.live
+        self.occupancy.live
     }
 
     /// Adds a value in place of the first with its hash that it `replaces`. No reader misses both.
@@ -155,12 +186,12 @@ impl<T: Keyed> Writer<'_, T> {
         let reader = self.read();
         let mut chain = reader.probe(hash).take_while(|link| !link.load().is_null());
         if let Some(link) = chain.find(|link| Reader::value(link.load()).is_some_and(&replaces)) {
-            link.replace(KBox::into_raw(new.0));
+            link.set(Some(new));
             return Ok(());
         }
         drop(chain);
 
-        let used = self.census.live + self.census.vacated;
+        let used = self.occupancy.live + self.occupancy.vacated;
         if used >= reader.slots.len() / 2 {
             let nearly_full = used >= reader.slots.len() / 8 * 7;
             self.rebuild()
@@ -172,15 +203,15 @@ impl<T: Keyed> Writer<'_, T> {
             .find(|link| !Link::is_node(link.load()))
             .ok_or(ENOMEM)?;
         let reused = !link.load().is_null();
-        link.replace(KBox::into_raw(new.0));
-        self.census.vacated -= usize::from(reused);
-        self.census.live += 1;
+        link.set(Some(new));
+        self.occupancy.vacated -= usize::from(reused);
+        self.occupancy.live += 1;
         Ok(())
     }
 
     /// Moves the values to slots of which they fill a sixth to a third.
     fn rebuild(&mut self) -> Result {
-        let count = (self.census.live * 3).next_power_of_two().max(16);
+        let count = (self.occupancy.live * 3).next_power_of_two().max(16);
         let mut slots = Slots::with_capacity(count, NOWAIT)?;
         while slots.len() < count {
             slots.push(Link::new(), NOWAIT)?;
@@ -190,13 +221,11 @@ impl<T: Keyed> Writer<'_, T> {
             if let Some(value) = Reader::value(node) {
                 let mut free = fresh.probe(value.hash(self.table.seed));
                 let link = free.find(|link| link.load().is_null()).ok_or(ENOMEM)?;
-                link.0.store(node.cast(), Relaxed);
+                link.node.store(node.cast(), Relaxed);
             }
         }
-        self.table
-            .slots
-            .replace(KBox::into_raw(Prepared::new(slots, NOWAIT)?.0));
-        self.census.vacated = 0;
+        self.table.slots.set(Some(Prepared::new(slots, NOWAIT)?));
+        self.occupancy.vacated = 0;
         Ok(())
     }
 
@@ -209,11 +238,11 @@ impl<T: Keyed> Writer<'_, T> {
     }
 
     fn removed(&mut self, count: usize) -> usize {
-        self.census.live -= count;
-        self.census.vacated += count;
-        if self.census.live == 0 {
-            self.table.slots.replace(core::ptr::null_mut());
-            self.census.vacated = 0;
+        self.occupancy.live -= count;
+        self.occupancy.vacated += count;
+        if self.occupancy.live == 0 {
+            self.table.slots.set(None);
+            self.occupancy.vacated = 0;
         }
         count
     }

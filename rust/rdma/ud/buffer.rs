@@ -47,7 +47,7 @@ impl Buffer {
         Ok(bindings::ib_sge {
             addr,
             length: len as u32,
-            // SAFETY: The domain is there, and its key never changes.
+            // SAFETY: `on` owns the domain, whose key never changes.
             lkey: unsafe { (*on.pd).local_dma_lkey },
         })
     }

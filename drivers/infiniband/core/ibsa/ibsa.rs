@@ -60,8 +60,7 @@ module! {
     license: "GPL",
 }
 
-/// The fields are dropped in this order. The registry is freed in softirq context, so the last
-/// references to what sleeps on drop are here.
+/// The fields are dropped in this order.
 struct Ibsa {
     _client: client::Registration<registry::Client>,
     _registry: registry::Publication,
@@ -69,11 +68,13 @@ struct Ibsa {
     _family: Arc<genl::Registration<netlink::Family>>,
     _entries_freed: rcu::Barrier,
     _queue: Arc<Queue>,
+    _reclaimer: rcu::Reclaimer,
 }
 
 impl kernel::Module for Ibsa {
     fn init(module: &'static ThisModule) -> Result<Self> {
         // Declared in the reverse order of the fields, which a failure unwinds in.
+        let _reclaimer = rcu::Reclaimer::new()?;
         let _queue = Arc::new(Queue::new(c"ibsa")?, GFP_KERNEL)?;
         let _entries_freed = rcu::Barrier;
         let _family = Arc::new(genl::Registration::new(module)?, GFP_KERNEL)?;
@@ -87,6 +88,7 @@ impl kernel::Module for Ibsa {
             _family,
             _entries_freed,
             _queue,
+            _reclaimer,
         })
     }
 }

@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Freeing a node once its readers are gone.
+//!
+//! A node whose value needs no drop goes to `kfree_rcu()`, which runs no code of any module. Any
+//! other waits for a grace period and is then dropped by a work item, where it may sleep. Its drop
+//! is code of the module that made it, so no module is freed before that work is done.
+
+use super::Node;
+use crate::{
+    bindings,
+    module::{Going, Module, Notifier},
+};
+use kernel::{
+    prelude::*,
+    sync::atomic::{Atomic, Full, Relaxed},
+};
+
+/// Counts the nodes that were retired by the drop of another.
+static NESTED: Atomic<usize> = Atomic::new(0);
+
+/// Frees `node` after a grace period, from any context.
+///
+/// # Safety
+///
+/// `node` comes from [`KBox::into_raw`], the caller owns it, and no new reader can find it.
+pub(super) unsafe fn retire<T: Send + 'static>(node: *mut Node<T>) {
+    /// # Safety
+    ///
+    /// `head` is that of a retired `Node<T>` whose grace period has passed.
+    unsafe extern "C" fn defer<T>(head: *mut bindings::callback_head) {
+        // SAFETY: RCU is done with the head, and the node stays until `free` is called with it.
+        unsafe { bindings::rdma_helper_defer(head, Some(free::<T>)) }
+    }
+
+    /// # Safety
+    ///
+    /// As for `defer`, and this is the only call for the node.
+    unsafe extern "C" fn free<T>(head: *mut bindings::callback_head) {
+        // SAFETY: The head is the first field of a `repr(C)` node that came from a box, and the
+        // grace period has ended the last borrow of it.
+        drop(unsafe { KBox::from_raw(head.cast::<Node<T>>()) });
+    }
+
+    if !core::mem::needs_drop::<T>() {
+        // SAFETY: A `KBox` is `kmalloc()` memory, and this one starts with an unused head.
+        return unsafe { bindings::rdma_helper_kfree_rcu(node.cast()) };
+    }
+    // SAFETY: The node starts with an unused head. `T` is `Send` and borrows nothing, so any thread
+    // can drop it at any time, and the `Reclaimer` keeps the code for that in memory.
+    unsafe { bindings::call_rcu(node.cast(), Some(defer::<T>)) };
+    if in_deferred_drop() {
+        NESTED.fetch_add(1, Full);
+    }
+}
+
+fn in_deferred_drop() -> bool {
+    // SAFETY: The function only looks at the current task, and works in any context.
+    unsafe { bindings::rdma_helper_in_deferred() }
+}
+
+/// Waits until every value that was retired so far has been dropped, and what those drops retire.
+fn barrier() {
+    // A drop cannot wait for itself.
+    if in_deferred_drop() {
+        return;
+    }
+    loop {
+        let nested = NESTED.load(Relaxed);
+        // SAFETY: Neither function takes an argument, and the work item is a static.
+        unsafe {
+            bindings::rcu_barrier();
+            bindings::rdma_helper_flush_deferred();
+        }
+        if NESTED.load(Relaxed) == nested {
+            break;
+        }
+    }
+}
+
+/// Waits, when it is dropped, until all that the containers let go of has been dropped.
+///
+/// It is for code that depends on the effect of such a drop. Unloading a module needs none.
+pub struct Barrier;
+
+impl Drop for Barrier {
+    fn drop(&mut self) {
+        barrier();
+    }
+}
+
+impl Going for Barrier {
+    fn going(_: &Module) {
+        barrier();
+    }
+}
+
+/// Keeps each module that goes in memory until the values that it let go of have been dropped.
+///
+/// This is the crate's own init and exit. The module that the crate is linked into makes it first
+/// and drops it last. Every other user depends on that module, and has nothing to do.
+pub struct Reclaimer {
+    _others: Notifier<Barrier>,
+    _own: Barrier,
+}
+
+impl Reclaimer {
+    /// Starts to watch modules. May sleep.
+    pub fn new() -> Result<Self> {
+        Ok(Self {
+            _others: Notifier::new()?,
+            _own: Barrier,
+        })
+    }
+}
