@@ -52,7 +52,7 @@ check-deb: deb ## Install the packages on a clean Debian, use them in a guest an
 docs: ## Build the manual into build/html
 	@scripts/sandbox scripts/build-docs /src/build/html
 
-ulps: ## Rebuild IPoIB, ib_cm and rdma_cm on ibsa into build/ulps, for KDIR or else the lab's kernel
+ulps: ## Rebuild IPoIB, ib_cm, rdma_cm and SRP on ibsa into build/ulps, for KDIR or else the lab's kernel
 ifeq ($(origin KDIR),file)
 	@$(if $(SERIES),IBSA_SERIES=$(SERIES)) scripts/sandbox bash -ec \
 		'built=$$(scripts/build-ulps $(or $(KERNEL),stock)); install -Dm644 -t build/ulps "$$built"/*.ko'

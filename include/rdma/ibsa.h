@@ -61,9 +61,9 @@ struct ibsa_dest {
 
 /**
  * struct ibsa_ah - All that a sender needs
- * @attr: For rdma_create_ah(). It has a GRH if either end is an alias. A caller
- *	releases it with rdma_destroy_ah_attr(). A callback only borrows it, and
- *	keeps it with rdma_copy_ah_attr().
+ * @attr: For rdma_create_ah(). It has a GRH unless both ends are known to be
+ *	base GIDs. A caller releases it with rdma_destroy_ah_attr(). A callback
+ *	only borrows it, and keeps it with rdma_copy_ah_attr().
  * @mtu: The path's MTU.
  * @pkey_index: Where the port has the path's P_Key.
  * @packet_life_time: A packet lives at most 4.096 us times two to this power.
@@ -84,7 +84,7 @@ struct ibsa_ah {
  * @dest: Whom to reach.
  * @ah: The result. It is written only on success.
  *
- * A hit takes no lock of ibsa's. A miss starts the query.
+ * A fresh hit takes no lock of ibsa's. A miss starts the query.
  *
  * Context: Any.
  * Return: 0; -EINPROGRESS on a miss; -ENXIO or -EADDRNOTAVAIL while "no path" is
@@ -114,7 +114,7 @@ int ibsa_resolve_ah_wait(struct ib_device *device, u32 port_num, const struct ib
  * @device: The adapter.
  * @port_num: The port to send from.
  * @dest: Whom to reach.
- * @timeout_ms: The time for all attempts together.
+ * @timeout_ms: The time from this call to the answer.
  * @gfp_mask: For the allocations of this call.
  * @callback: As for ibsa_path_rec_get().
  * @context: For @callback.
@@ -204,7 +204,8 @@ struct ibsa_notice {
  * @port_num: The port.
  * @trap: The number, or 0xffff for all.
  * @callback: Gets each notice, with @status 0. Without a notice, @status is
- *	-EOVERFLOW if some were dropped, or -ENODEV, which is the last.
+ *	-EOVERFLOW if some were dropped, -EOPNOTSUPP if the port turns out to be
+ *	a virtual function, or -ENODEV, which is the last.
  * @context: For @callback.
  *
  * The port subscribes in the background, and again after the SA has forgotten.
@@ -213,7 +214,8 @@ struct ibsa_notice {
  *
  * Context: Process context. May sleep.
  * Return: A handle for ibsa_release(), or an error pointer: -EOPNOTSUPP if
- * ``notices=N`` is set or another agent owns them; -ENOSPC at a limit.
+ * ``notices=N`` is set, another agent owns them or the port is a virtual
+ * function; -ENOSPC at a limit.
  */
 struct ibsa_handle *ibsa_subscribe(struct ib_device *device, u32 port_num, u16 trap,
 				   void (*callback)(int status, const struct ibsa_notice *notice,
@@ -229,8 +231,10 @@ struct ibsa_handle *ibsa_subscribe(struct ib_device *device, u32 port_num, u16 t
  * @comp_mask: Which further fields of @rec count.
  * @callback: Gets @status 0 with the group and its @ah after each join, and
  *	otherwise why the port is no member for now: -ENETRESET after a port
- *	event, -ECONNREFUSED from the SA, -ERANGE if the group fails a selector,
- *	-ENOKEY for the wrong partition, -ENOENT for an unknown source, or
+ *	event or when the group has gone, -ERANGE if the group fails a selector,
+ *	-ENOKEY for the wrong partition, -ENOSR if the SA has no MLID left,
+ *	-EMEDIUMTYPE if the port's rate or MTU is too low for the group,
+ *	-ECONNREFUSED for any other refusal, -ENOENT for an unknown source, or
  *	-EADDRINUSE if the port is in the group under another source. Joining is
  *	tried again, with backoff, after all but -ENODEV.
  * @context: For @callback.
@@ -286,7 +290,7 @@ struct ibsa_path {
  * @device: The adapter.
  * @port_num: The port.
  * @want: Which paths.
- * @timeout_ms: How long to wait for each reply.
+ * @timeout_ms: How long to wait for the whole search.
  * @each: Runs within this call, once all is known, for each path and each pair
  *	without one.
  * @context: For @each.
@@ -309,7 +313,8 @@ int ibsa_multipath(struct ib_device *device, u32 port_num,
  *
  * Context: Process context. Sleeps.
  * Return: Its index in the GID table; -EEXIST if the GUID is in use; -ENOSPC if
- * the table is full; or another negative errno.
+ * the table is full; -EOPNOTSUPP on a virtual function; or another negative
+ * errno.
  */
 int ibsa_alias_add(struct ib_device *device, u32 port_num, __be64 guid, unsigned long timeout_ms,
 		   union ib_gid *gid);
@@ -363,8 +368,8 @@ struct ibsa_identity {
  * @identity: The result. It is written only on success.
  *
  * Context: Any if @timeout_ms is 0. Otherwise process context, and sleeps.
- * Return: 0; -EINPROGRESS; -ENXIO or -EADDRNOTAVAIL if nobody is there; or
- * another negative errno.
+ * Return: 0; -EINPROGRESS; -ENXIO or -EADDRNOTAVAIL if nobody is there or the
+ * GID is of another subnet; or another negative errno.
  */
 int ibsa_lookup(struct ib_device *device, u32 port_num, const struct ibsa_dest *dest,
 		unsigned long timeout_ms, struct ibsa_identity *identity);

@@ -49,7 +49,8 @@ int ibsa_init_ah_from_mcmember(struct ib_device *device, u32 port_num,
  * @port_num: The port.
  * @rec: The question.
  * @comp_mask: Which fields of @rec count.
- * @timeout_ms: The time for all attempts together.
+ * @timeout_ms: As in the kernel's client: it starts when the request is sent,
+ *	and covers eleven attempts of a tenth each.
  * @gfp_mask: For the allocations of this call.
  * @callback: Runs exactly once if the call succeeds, and never inside it. @resp
  *	is the callback's to change, and is NULL unless @status is 0.
@@ -76,7 +77,7 @@ int ibsa_path_rec_get(struct ib_sa_client *client, struct ib_device *device, u32
  * @port_num: The port.
  * @rec: The question.
  * @comp_mask: Which fields of @rec count.
- * @timeout_ms: The time for all attempts together.
+ * @timeout_ms: As for ibsa_path_rec_get().
  * @gfp_mask: For the allocations of this call.
  * @callback: As for ibsa_path_rec_get(). No record at all gives -ENODATA.
  * @context: For @callback.
@@ -102,7 +103,7 @@ int ibsa_service_rec_get(struct ib_sa_client *client, struct ib_device *device, 
  * @rec: The record.
  * @comp_mask: Which fields of @rec count.
  * @method: IB_MGMT_METHOD_GET, IB_MGMT_METHOD_SET or IB_SA_METHOD_DELETE.
- * @timeout_ms: The time for all attempts together.
+ * @timeout_ms: As for ibsa_path_rec_get().
  * @gfp_mask: For the allocations of this call.
  * @callback: As for ibsa_path_rec_get().
  * @context: For @callback.

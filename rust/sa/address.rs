@@ -84,6 +84,8 @@ pub struct Gid {
 impl Gid {
     /// The GID of nothing, which also marks an empty slot of a GID table.
     pub const ZERO: Self = Self::new(0, Guid(0));
+    /// The default subnet prefix, which names the local subnet whatever its own prefix is.
+    pub const LINK_LOCAL: u64 = 0xfe80 << 48;
 
     /// Joins a subnet prefix and a GUID.
     #[inline]
@@ -102,6 +104,13 @@ impl Gid {
     #[inline]
     pub const fn to_bytes(self) -> [u8; 16] {
         (((self.prefix as u128) << 64) | self.guid.0 as u128).to_be_bytes()
+    }
+
+    /// Returns whether an SA that was `asked` about a GID means that port by this one. It answers a
+    /// link-local GID with the port's global one.
+    #[inline]
+    pub fn answers(self, asked: Self) -> bool {
+        self.guid == asked.guid && [self.prefix, Self::LINK_LOCAL].contains(&asked.prefix)
     }
 
     /// Returns whether this GID names a multicast group.

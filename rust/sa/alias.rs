@@ -4,6 +4,7 @@
 
 use crate::{
     mad::{Method, Reply, Request},
+    memory::{Map, Memory},
     record::GuidInfoRecord,
     time::{Instant, Jitter, Millis},
     Error, Guid, Lid,
@@ -19,6 +20,8 @@ pub struct Alias {
 }
 
 impl Alias {
+    /// The slots that can hold an alias are those from 1 to below this.
+    pub const LIMIT: u8 = 128;
     const SLOTS: u8 = GuidInfoRecord::SLOTS as u8;
 
     fn request(self, method: Method, lid: Lid) -> Request {
@@ -62,118 +65,177 @@ impl Alias {
 }
 
 /// Where an alias stands with the SA.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
-    /// The slot is unused.
-    #[default]
-    Free,
     /// A caller is registering or deleting it.
     Reserved,
     /// The SA has it.
     Registered,
     /// The SA may have forgotten it, or has given it to another port.
     Restoring,
+    /// Nobody wants it, but the SA may have it.
+    Abandoned,
 }
 
-/// The aliases that were registered for one port.
-#[derive(Debug)]
-pub struct Aliases {
-    guids: [Guid; Self::SLOTS],
-    standings: [Standing; Self::SLOTS],
+impl Standing {
+    /// Returns whether the port keeps the alias registered.
+    pub fn is_kept(self) -> bool {
+        matches!(self, Self::Registered | Self::Restoring)
+    }
+
+    fn needs_request(self) -> bool {
+        matches!(self, Self::Restoring | Self::Abandoned)
+    }
+}
+
+/// The aliases of one port. They are restored or deleted one at a time.
+pub struct Aliases<M: Memory> {
+    slots: M::Map<u8, (Guid, Standing)>,
     /// The slot that was tried last, so that one which keeps failing holds up no other.
     last: u8,
-    /// Whether the request for `last` is outstanding, and whether it was sent in this epoch.
-    in_flight: Option<bool>,
+    /// While the request for `last` is out: what it is for, or none if a port event came since.
+    in_flight: Option<Option<Standing>>,
+    /// Whether a slot may need a request.
+    unsettled: bool,
     due: Instant,
     failures: u32,
-    jitter: Jitter,
 }
 
-impl Aliases {
-    /// The slots that can hold an alias are those from 1 to below this.
-    pub const SLOTS: usize = 128;
+impl<M: Memory> Default for Aliases<M> {
+    fn default() -> Self {
+        Self {
+            slots: Default::default(),
+            last: 0,
+            in_flight: None,
+            unsettled: false,
+            due: Instant(0),
+            failures: 0,
+        }
+    }
+}
+
+impl<M: Memory> Aliases<M> {
+    /// An SM change hits every host at once, so each waits a random part of this.
     const SPREAD: Millis = Millis(500);
     const LONGEST_PAUSE: Millis = Millis(60_000);
 
-    /// Starts with none.
-    pub fn new(jitter: Jitter) -> Self {
-        Self {
-            guids: [Guid(0); Self::SLOTS],
-            standings: [Standing::Free; Self::SLOTS],
-            last: 0,
-            in_flight: None,
-            due: Instant(0),
-            failures: 0,
-            jitter,
-        }
+    fn slots_from(&self, index: u8) -> impl Iterator<Item = (Alias, Standing)> + '_ {
+        let first = self.slots.key_from(&index);
+        let indexes = core::iter::successors(first, |index| self.slots.key_after(index));
+        indexes.filter_map(|index| {
+            let &(guid, standing) = self.slots.get(&index)?;
+            Some((Alias { index, guid }, standing))
+        })
     }
 
-    /// Returns every slot but the first, with its standing.
-    pub fn slots(&self) -> impl Iterator<Item = (Alias, Standing)> + Clone + '_ {
-        let slots = (0..=u8::MAX)
-            .zip(self.guids.iter().zip(&self.standings))
-            .skip(1);
-        slots.map(|(index, (&guid, &standing))| (Alias { index, guid }, standing))
+    /// Returns the first alias from slot `index` on that is kept, and whether it is being restored.
+    pub fn listed_from(&self, index: u8) -> Option<(Alias, bool)> {
+        let (alias, standing) = self.slots_from(index).find(|slot| slot.1.is_kept())?;
+        Some((alias, standing == Standing::Restoring))
     }
 
     /// Returns the slot that holds `guid`.
     pub fn find(&self, guid: Guid) -> Option<(Alias, Standing)> {
-        self.slots()
-            .find(|(alias, standing)| alias.guid == guid && *standing != Standing::Free)
+        self.slots_from(0).find(|(alias, _)| alias.guid == guid)
     }
 
-    /// Notes where an alias stands.
+    /// Returns whether a slot is unused.
+    pub fn is_free(&self, index: u8) -> bool {
+        self.slots.get(&index).is_none()
+    }
+
+    /// Returns whether no alias is kept or has yet to be deleted.
+    pub fn are_gone(&self) -> bool {
+        self.slots_from(0).all(|slot| slot.1 == Standing::Reserved)
+    }
+
+    /// Takes a slot for a caller.
+    pub fn reserve(&mut self, alias: Alias) -> Result<(), Error> {
+        (self.slots).insert(alias.index, (alias.guid, Standing::Reserved))
+    }
+
+    /// Notes where an alias stands whose slot is taken.
     pub fn set(&mut self, alias: Alias, standing: Standing) {
-        let index = usize::from(alias.index);
-        if let Some(slot) = self.guids.get_mut(index).zip(self.standings.get_mut(index)) {
-            (*slot.0, *slot.1) = (alias.guid, standing);
+        if let Some(slot) = self.slots.get_mut(&alias.index) {
+            *slot = (alias.guid, standing);
+            self.unsettled |= standing.needs_request();
+        }
+    }
+
+    /// Gives a slot up.
+    pub fn free(&mut self, index: u8) {
+        self.slots.remove(&index);
+    }
+
+    /// Forgets the request that is out, if it is for slot `index`, and returns whether it was.
+    pub fn withdraw(&mut self, index: u8) -> bool {
+        self.in_flight.take_if(|_| self.last == index).is_some()
+    }
+
+    fn change_kept(&mut self, standing: Standing) {
+        let mut next = self.listed_from(0);
+        while let Some((alias, _)) = next {
+            self.set(alias, standing);
+            next = (alias.index.checked_add(1)).and_then(|index| self.listed_from(index));
         }
     }
 
     /// Notes a port event, after which the SA may have forgotten every alias.
-    pub fn reset(&mut self, now: Instant) {
-        for standing in self
-            .standings
-            .iter_mut()
-            .filter(|s| **s == Standing::Registered)
-        {
-            *standing = Standing::Restoring;
-        }
-        self.in_flight = self.in_flight.and(Some(false));
-        (self.due, self.failures) = (now.after(self.jitter.shorten(Self::SPREAD, 100)), 0);
+    pub fn port_changed(&mut self, now: Instant, jitter: &mut Jitter) {
+        self.change_kept(Standing::Restoring);
+        self.in_flight = self.in_flight.and(Some(None));
+        (self.due, self.failures) = (now.after(jitter.shorten(Self::SPREAD, 100)), 0);
     }
 
-    /// Returns an alias to register again now. The outcome goes to [`Self::restored`].
-    pub fn poll(&mut self, now: Instant) -> Option<Alias> {
-        self.deadline().filter(|&due| due <= now)?;
-        let lost = self
-            .slots()
-            .filter(|(_, standing)| *standing == Standing::Restoring);
-        let (alias, _) = lost.min_by_key(|(alias, _)| (alias.index <= self.last, alias.index))?;
-        (self.last, self.in_flight) = (alias.index, Some(true));
-        Some(alias)
+    /// Has every alias deleted.
+    pub fn abandon_all(&mut self) {
+        self.change_kept(Standing::Abandoned);
+        self.due = Instant(0);
     }
 
-    /// Takes the outcome of registering `alias` again.
-    pub fn restored(&mut self, alias: Alias, success: bool, now: Instant) {
-        if self.in_flight.take() != Some(true) {
+    /// Returns the request that is due for the port at `lid`. Its outcome goes to [`Self::finish`].
+    pub fn begin(&mut self, lid: Lid) -> Option<Request> {
+        let unsettled = self.slots_from(0).filter(|slot| slot.1.needs_request());
+        let next = unsettled.min_by_key(|(alias, _)| (alias.index <= self.last, alias.index));
+        self.unsettled = next.is_some();
+        let (alias, standing) = next?;
+        (self.last, self.in_flight) = (alias.index, Some(Some(standing)));
+        Some(match standing {
+            Standing::Abandoned => alias.delete(lid),
+            _ => alias.register(lid),
+        })
+    }
+
+    /// Takes the outcome of that request.
+    pub fn finish(&mut self, reply: Result<Reply<'_>, Error>, now: Instant, jitter: &mut Jitter) {
+        let (sent_for, index) = (self.in_flight.take().flatten(), self.last);
+        let slot = self
+            .slots
+            .get(&index)
+            .filter(|slot| Some(slot.1) == sent_for);
+        let Some(&(guid, standing)) = slot else {
             return;
-        }
-        if !success {
-            let pause = Self::SPREAD.doubled(self.failures, Self::LONGEST_PAUSE);
-            self.due = now.after(self.jitter.shorten(pause, 50));
-            self.failures = self.failures.saturating_add(1);
-        } else if self
-            .slots()
-            .any(|slot| slot == (alias, Standing::Restoring))
-        {
-            self.set(alias, Standing::Registered);
+        };
+        let alias = Alias { index, guid };
+        match (standing, reply) {
+            // A refusal is the SA's last word, but silence may hide an alias that stays for good.
+            (Standing::Abandoned, Ok(_)) => self.free(index),
+            (Standing::Abandoned, Err(error @ Error::Refused(_))) if !error.is_silence() => {
+                self.free(index);
+            }
+            (_, Ok(reply)) if alias.granted(&reply).is_ok() => {
+                self.set(alias, Standing::Registered);
+            }
+            _ => {
+                let pause = Self::SPREAD.doubled(self.failures, Self::LONGEST_PAUSE);
+                self.due = now.after(jitter.shorten(pause, 50));
+                self.failures = self.failures.saturating_add(1);
+            }
         }
     }
 
-    /// Returns when [`Self::poll`] next has an alias.
+    /// Returns when [`Self::begin`] may next have a request.
     pub fn deadline(&self) -> Option<Instant> {
-        (self.in_flight.is_none() && self.standings.contains(&Standing::Restoring))
-            .then_some(self.due)
+        (self.unsettled && self.in_flight.is_none()).then_some(self.due)
     }
 }

@@ -1,33 +1,41 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The rules of the path cache: which stored answer serves which question, and for how long.
+//! The caches of paths and of identities: which stored answer serves which question, for how long,
+//! and what an invalidation takes.
 //!
-//! The test of every rule is that a cached answer equals what the SA would have said. The table
-//! that holds the entries belongs to the environment, which offers it as a [`Shelf`].
+//! The test of every rule is that a cached answer equals what the SA would have said. The hash
+//! tables belong to the environment, so that callers can read them without a lock: it offers each as
+//! a [`Shelf`] to readers and as a [`Table`] to the one writer, a [`Store`].
 
 mod age;
+mod base_guids;
 mod destination;
+mod doubts;
 mod entry;
+mod name;
 mod owner;
-mod purge;
 mod question;
+mod store;
 
-pub use age::{Freshness, Lifetimes, Stamp, View};
-pub use destination::{Address, Destination, Scope};
+pub use age::{Freshness, Generations, Lifetimes, Stamp, View};
+pub use base_guids::BaseGuids;
+pub use destination::{Address, Destination, Resolution, Scope};
+pub use doubts::Doubts;
 pub use entry::Entry;
-pub use owner::{Census, Owner};
-pub use purge::Purge;
+pub use name::Name;
+pub use owner::{Owner, Owners, PathsPerLid};
 pub use question::Question;
+pub use store::{Cached, Store, Table};
 
 use crate::{engine::Contact, time::Millis};
 
-/// A hash table of entries.
+/// A hash table of entries, as a reader sees it.
 pub trait Shelf<'a> {
     /// An entry, with whatever the environment keeps beside it.
     type Item: AsRef<Entry> + 'a;
 
     /// Returns at least the items that were filed under `hash`.
-    fn candidates(&self, hash: u64) -> impl Iterator<Item = &'a Self::Item>;
+    fn candidates(&self, hash: u32) -> impl Iterator<Item = &'a Self::Item>;
 }
 
 /// How old an answer a caller takes.

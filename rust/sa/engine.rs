@@ -1,66 +1,44 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The query engine of one port: who waits for what, what is on the wire, and what to do next.
+//! A port's transactions with the SA: who waits for what, what is on the wire, what to send next.
 //!
-//! Callers are *waiters*. Waiters with equal requests share a *transaction*. Transactions enter a
-//! window in the order of their arrival, and are then *flights*, which are posted until they are
-//! answered or nobody waits any more. A resting flight keeps its place in the window, so a busy
-//! SA slows the whole port down.
+//! *Waiters* with equal requests share a *transaction*. Transactions wait in a queue, and then
+//! enter the *window*, where they are posted again and again until they are answered or nobody
+//! waits any more. One that pauses keeps its place, so a busy SA slows the whole port down.
 //!
 //! The transport ends each [`Post`] with exactly one call of [`Engine::complete`], and never
 //! retries by itself.
 
-mod flight;
+mod attempts;
+mod contact;
+mod kinds;
+mod replies;
+mod terms;
+mod transactions;
 mod waiters;
+mod window;
 
 use crate::{
-    mad::{Header, Reply, Request},
+    mad::Request,
     memory::{Map, Memory},
     port::SaAddress,
-    record::{ClassPortInfo, Record},
     time::{Instant, Jitter, Millis},
-    Error, Lid, Status,
+    Error, Lid,
 };
-use flight::Flight;
+use attempts::Attempts;
+use contact::Evidence;
+use kinds::{Kind, Kinds};
+use transactions::{Queue, Transactions};
 use waiters::Waiters;
+use window::Window;
 
-pub use waiters::Ticket;
+pub use contact::Contact;
+pub use replies::{Completion, Finished, Setback, Verdict};
+pub use terms::{Limits, Terms, TimeLimit};
 
-/// How many times one transaction follows a redirection.
-const MAX_REDIRECTS: u8 = 3;
-/// How many timeouts in a row show that the SA is silent.
-const TIMEOUTS_OF_SILENCE: u32 = 2;
-
-/// The bounds of an engine.
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    /// How many requests may be outstanding.
-    pub window: u32,
-    /// The size of the largest reply, in bytes.
-    pub reply: usize,
-    /// The largest share of a timeout or pause that is cut off at random, in percent.
-    pub jitter: u32,
-}
-
-impl Limits {
-    /// What the simulation in the manual found best.
-    pub const DEFAULT: Self = Self {
-        window: 32,
-        reply: 32 << 20,
-        jitter: 50,
-    };
-}
-
-/// What the engine knows of the SA.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Contact {
-    /// It has not been heard from since the last port event.
-    Unconfirmed,
-    /// It answers.
-    Answering,
-    /// It does not answer, or the port knows of none.
-    Silent,
-}
+/// How many requests ib_mad lets the kernel's client have outstanding, and how often that sends one.
+const KERNEL_WINDOW: u32 = 128;
+const KERNEL_ATTEMPTS: u32 = 11;
 
 /// A request to send once.
 #[derive(Debug)]
@@ -71,127 +49,54 @@ pub struct Post {
     pub to: SaAddress,
     /// What.
     pub request: Request,
+    /// Whether to put the SA_Key into the header. OpenSM drops a request with a wrong key, so one
+    /// that needs none gets none.
+    pub keyed: bool,
     /// How long to wait for the reply.
     pub timeout: Millis,
     /// How many attempts came before.
     pub attempt: u32,
 }
 
-/// What the engine wants done.
-#[derive(Debug)]
-#[expect(clippy::large_enum_variant)] // Boxing would allocate, and the value is short-lived.
-pub enum Action<T> {
-    /// Send this.
-    Post(Post),
-    /// Tell this waiter that its time is up, and what went wrong last.
-    Expire(T, Error),
-}
-
-/// How a [`Post`] ended.
-#[derive(Clone, Copy, Debug)]
-pub enum Completion<'a> {
-    /// A MAD with its transaction ID came.
-    Reply {
-        /// From where.
-        sender: Lid,
-        /// The whole transfer. It may be cut short once it exceeds [`Limits::reply`].
-        mad: &'a [u8],
-    },
-    /// None came in time.
-    TimedOut,
-    /// It could not be sent, or its reply could not be kept.
-    Failed(Error),
-}
-
-/// What a [`Completion`] amounts to.
-#[derive(Debug)]
-#[expect(clippy::large_enum_variant)] // Boxing would allocate, and the value is short-lived.
-pub enum Verdict<'a> {
-    /// The transaction is over. [`Engine::next_waiter`] has those who waited for it.
-    Finished(Finished, Result<Reply<'a>, Error>),
-    /// The request will go out again, if anyone still waits.
-    Retry(Setback),
-    /// The post is from before a restart.
-    Obsolete,
-}
-
-/// Why a request goes out again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs)]
-pub enum Setback {
-    TimedOut,
-    Busy,
-    Redirected,
-    /// The reply did not come from where the request went.
-    Foreign,
-    Failed,
-}
-
-/// A transaction that is over.
-#[derive(Debug)]
-pub struct Finished {
-    id: u64,
-    /// What it asked.
-    pub request: Request,
-    /// The generation in which it was first posted. Its answer may be cached only in that one.
-    pub generation: u64,
-}
-
-struct Transaction {
-    request: Request,
-    digest: u64,
-    /// The timeout of the waiter that sets the pace of its attempts.
-    patience: Millis,
-    waiters: u32,
-    /// The generation in which it entered the window, if it has.
-    generation: Option<u64>,
-    last_error: Error,
-}
-
-/// The query engine of one port, whose waiters are `T`s.
-pub struct Engine<T, M: Memory> {
+/// The transactions of one port. A `T` names a waiter, and its default is the least name.
+pub struct Engine<T: Ord + Copy, M: Memory> {
     waiters: Waiters<T, M>,
-    /// Those from `next_to_fly` on are the queue.
-    transactions: M::Map<u64, Transaction>,
-    /// The latest transaction for each digest of a request.
-    shared: M::Map<u64, u64>,
-    flights: M::Map<u32, Flight>,
-    flying: u32,
-    /// No resting flight is due before this.
-    wake: Option<Instant>,
-    next_transaction: u64,
-    next_to_fly: u64,
+    transactions: Transactions<M>,
+    /// The transactions in the window, by TID.
+    posted: M::Map<u32, Attempts>,
+    window: Window,
+    evidence: Evidence,
+    kinds: Kinds,
+    /// No transaction in the window ends its pause before this.
+    resume: Option<Instant>,
+    /// No transaction enters the window before this, for want of memory.
+    stalled_until: Instant,
+    /// What all waiters are to fail with.
+    failure: Option<Error>,
     next_tid: u32,
     sa: Option<SaAddress>,
     redirect: Option<SaAddress>,
-    heard: bool,
-    timeouts: u32,
-    generation: u64,
-    seed: u64,
     jitter: Jitter,
     /// May change at any time.
     pub limits: Limits,
 }
 
-impl<T: Clone, M: Memory> Engine<T, M> {
+impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
     /// Makes an engine that knows of no SA.
     pub fn new(limits: Limits, mut jitter: Jitter) -> Self {
         Self {
             waiters: Waiters::default(),
-            transactions: Default::default(),
-            shared: Default::default(),
-            flights: Default::default(),
-            flying: 0,
-            wake: None,
-            next_transaction: 0,
-            next_to_fly: 0,
+            transactions: Transactions::new(jitter.draw()),
+            posted: Default::default(),
+            window: Window::new(),
+            evidence: Evidence::default(),
+            kinds: Kinds::default(),
+            resume: None,
+            stalled_until: Instant(0),
+            failure: None,
             next_tid: jitter.draw() as u32,
             sa: None,
             redirect: None,
-            heard: false,
-            timeouts: 0,
-            generation: 0,
-            seed: jitter.draw(),
             jitter,
             limits,
         }
@@ -199,32 +104,57 @@ impl<T: Clone, M: Memory> Engine<T, M> {
 
     /// Notes a port event: what is on the wire is forgotten, and asked again of the SA at `sa`.
     pub fn restart(&mut self, sa: Option<SaAddress>) {
-        (self.sa, self.redirect, self.heard, self.timeouts) = (sa, None, false, 0);
-        while let Some(tid) = self.flights.key_from(&0) {
-            if let Some(flight) = self.flights.remove(&tid) {
-                // It is back in the queue, where anyone may share it.
-                if let Some(transaction) = self.transactions.get_mut(&flight.transaction) {
-                    transaction.generation = None;
-                }
-                self.drop_if_unwanted(flight.transaction);
+        (self.sa, self.redirect, self.resume, self.failure) = (sa, None, None, None);
+        self.evidence.restart();
+        self.transactions.outdate();
+        while let Some(tid) = self.posted.key_from(&0) {
+            if let Some(id) = self.leave_window(tid) {
+                self.transactions.requeue(id);
+                self.transactions.remove_if_unwanted(id);
             }
         }
-        (self.flying, self.wake, self.next_to_fly) = (0, None, 0);
+        (self.window, self.kinds) = (Window::new(), Kinds::default());
     }
 
-    /// Notes how many invalidations there have been. A new waiter shares no request that was sent
-    /// before the latest.
-    pub fn set_generation(&mut self, generation: u64) {
-        self.generation = generation;
+    /// Has [`Self::poll`] fail every waiter with `error`.
+    pub fn fail_all(&mut self, error: Error) {
+        self.failure = Some(error);
     }
 
     /// Returns what the engine knows of the SA.
     pub fn contact(&self) -> Contact {
-        match self.heard {
-            _ if self.sa.is_none() || self.timeouts >= TIMEOUTS_OF_SILENCE => Contact::Silent,
-            true => Contact::Answering,
-            false => Contact::Unconfirmed,
-        }
+        self.sa.map_or(Contact::Silent, |_| self.evidence.contact())
+    }
+
+    /// Returns, once, whether a request went unanswered that a live SA may ignore too. The answer
+    /// to a ClassPortInfo request then tells the two apart.
+    pub fn take_doubt(&mut self) -> bool {
+        self.evidence.take_doubt()
+    }
+
+    /// Returns whether [`Self::take_doubt`] has something to say.
+    pub fn has_doubt(&self) -> bool {
+        self.evidence.has_doubt()
+    }
+
+    /// Returns whether the SA has been found to ignore requests like this one.
+    pub fn ignores(&self, request: &Request) -> bool {
+        Kind::of(request).is_some_and(|kind| self.kinds.is_ignored(kind))
+    }
+
+    /// Returns whether it is time to see if the SA still ignores such requests. The pauses grow.
+    pub fn claim_trial(&mut self, request: &Request, now: Instant) -> bool {
+        Kind::of(request).is_some_and(|kind| self.kinds.claim_trial(kind, now))
+    }
+
+    /// Forgets which requests the SA ignores, because the port has another SA_Key.
+    pub fn forget_ignored(&mut self) {
+        self.kinds = Kinds::default();
+    }
+
+    /// Returns how long the SA has lately taken to answer.
+    pub fn latency(&self) -> Millis {
+        self.window.latency()
     }
 
     /// Returns the LID that the SA has redirected to, if any.
@@ -232,261 +162,225 @@ impl<T: Clone, M: Memory> Engine<T, M> {
         self.redirect.map(|address| address.lid)
     }
 
-    /// Adds a waiter, and returns its ticket and whether it shares another's request.
+    /// Adds a waiter in place of any of that name. Returns whether it shares another's request.
     pub fn submit(
         &mut self,
         request: Request,
         waiter: T,
+        terms: Terms,
         now: Instant,
-        deadline: Instant,
-    ) -> Result<(Ticket, bool), Error> {
-        let digest = request.digest(self.seed);
-        let existing = self.shareable(&request, digest);
-        let id = existing.unwrap_or(self.next_transaction);
-        let ticket = self.waiters.add(id, waiter, deadline)?;
-        if existing.is_none() {
-            let transaction = Transaction {
-                request,
-                digest,
-                patience: deadline.since(now),
-                waiters: 0,
-                generation: None,
-                last_error: Error::TimedOut,
-            };
-            if let Err(error) = self.transactions.insert(id, transaction) {
-                self.waiters.remove(ticket);
-                return Err(error);
-            }
-            self.next_transaction = id.wrapping_add(1);
-            // Without this entry the request is merely not shared.
-            let _ = self.shared.insert(digest, id);
+    ) -> Result<bool, Error> {
+        self.withdraw(waiter);
+        let (id, shared) = self.transactions.find_or_add(request, &terms, now)?;
+        if let Err(error) = self.waiters.add(waiter, id, terms.limit) {
+            self.transactions.remove_if_unwanted(id);
+            return Err(error);
         }
-        if let Some(transaction) = self.transactions.get_mut(&id) {
-            transaction.waiters = transaction.waiters.saturating_add(1);
-            // A table needs the longest post, and a hurried caller needs retries in time.
-            transaction.patience = match transaction.request.method().returns_table() {
-                true => transaction.patience.max(deadline.since(now)),
-                false => transaction.patience.min(deadline.since(now)),
-            };
+        if self.transactions.join(id, &terms, now) {
+            self.waiters.start_clock(waiter, now);
         }
-        Ok((ticket, existing.is_some()))
+        Ok(shared)
     }
 
-    fn shareable(&mut self, request: &Request, digest: u64) -> Option<u64> {
-        let id = *self.shared.get_mut(&digest)?;
-        let transaction = self.transactions.get_mut(&id)?;
-        let current = transaction
-            .generation
-            .is_none_or(|posted| posted == self.generation);
-        (current && request.method().only_reads() && transaction.request == *request).then_some(id)
+    /// Returns the first waiter whose name is not below `from`.
+    pub fn waiter_from(&self, from: T) -> Option<T> {
+        self.waiters.first_from(from)
     }
 
-    /// Takes a waiter out, unless it is gone already. The others of its transaction wait on.
-    pub fn withdraw(&mut self, ticket: Ticket) -> Option<T> {
-        let waiter = self.waiters.remove(ticket)?;
-        let id = ticket.transaction;
-        if let Some(transaction) = self.transactions.get_mut(&id) {
-            transaction.waiters = transaction.waiters.saturating_sub(1);
-        }
-        // A flight stays until its post ends, since the SA is still at work on it.
-        if id >= self.next_to_fly {
-            self.drop_if_unwanted(id);
-        }
-        Some(waiter)
+    /// Returns whether there is a waiter of that name.
+    pub fn is_waiting(&self, waiter: T) -> bool {
+        self.waiter_from(waiter) == Some(waiter)
     }
 
-    /// Takes out the oldest waiter, for when all are to fail.
-    pub fn withdraw_any(&mut self) -> Option<T> {
-        let ticket = self.waiters.first_from(0)?;
-        self.withdraw(ticket)
+    /// Returns whether nothing is queued, on the wire or waiting.
+    pub fn is_idle(&self) -> bool {
+        self.transactions.is_empty() && self.waiter_from(T::default()).is_none()
+    }
+
+    /// Takes a waiter out, and returns whether it was there. The others of its transaction wait on.
+    pub fn withdraw(&mut self, waiter: T) -> bool {
+        let id = self.waiters.remove(waiter);
+        id.inspect(|&id| self.transactions.leave(id)).is_some()
     }
 
     /// Takes out the next of those who waited for `finished`.
     pub fn next_waiter(&mut self, finished: &Finished) -> Option<T> {
-        let ticket = self.waiters.first_from(finished.id)?;
-        (ticket.transaction == finished.id).then(|| self.waiters.remove(ticket))?
+        let waiter = self.waiters.of(finished.id)?;
+        self.waiters.remove(waiter).map(|_| waiter)
     }
 
-    fn remove_transaction(&mut self, id: u64) -> Option<Transaction> {
-        let transaction = self.transactions.remove(&id)?;
-        if self
-            .shared
-            .get_mut(&transaction.digest)
-            .is_some_and(|latest| *latest == id)
-        {
-            self.shared.remove(&transaction.digest);
-        }
-        Some(transaction)
+    /// Takes out a waiter that will get no reply, with the reason. [`Error::Cancelled`] says that a
+    /// port event has outdated its request. Call it until it returns none.
+    pub fn poll(&mut self, now: Instant) -> Option<(T, Error)> {
+        let failed = self.waiter_from(T::default()).zip(self.failure);
+        self.failure = failed.map(|(_, error)| error);
+        let (waiter, error) = failed
+            .or_else(|| self.next_abandoned())
+            .or_else(|| self.next_expired(now))?;
+        self.withdraw(waiter);
+        Some((waiter, error))
     }
 
-    fn drop_if_unwanted(&mut self, id: u64) -> bool {
-        let unwanted = self
-            .transactions
-            .get_mut(&id)
-            .is_none_or(|found| found.waiters == 0);
-        if unwanted {
-            self.remove_transaction(id);
-        }
-        unwanted
+    fn next_abandoned(&self) -> Option<(T, Error)> {
+        let id = self.transactions.head(Queue::Abandoned)?;
+        let error = self.transactions.get(id)?.last_error;
+        Some((self.waiters.of(id)?, error))
     }
 
-    /// Returns the next thing to do. Call it until it returns none.
-    pub fn poll(&mut self, now: Instant) -> Option<Action<T>> {
-        if let Some((_, ticket)) = self.waiters.earliest().filter(|(due, _)| *due <= now) {
-            let transaction = self.transactions.get_mut(&ticket.transaction);
-            let error = transaction.map_or(Error::TimedOut, |found| found.last_error);
-            return self
-                .withdraw(ticket)
-                .map(|waiter| Action::Expire(waiter, error));
+    fn next_expired(&mut self, now: Instant) -> Option<(T, Error)> {
+        // The kernel's client would have these on the wire by now, with their time running.
+        while let Some(id) = self.next_to_time() {
+            self.start_clocks(id, now);
         }
+        loop {
+            let (waiter, id, running_since) = self.waiters.due(now)?;
+            let transaction = self.transactions.get(id);
+            // Loss costs the kernel's client a query only after all its attempts. A narrow window
+            // and backoff must not make that fewer, while the SA answers others.
+            let owed = transaction.is_some_and(|found| found.attempts < KERNEL_ATTEMPTS);
+            if !running_since.is_some_and(|since| owed && self.evidence.answered_after(since)) {
+                let error = transaction.map_or(Error::TimedOut, |found| found.last_error);
+                return Some((waiter, error));
+            }
+            self.waiters.start_clock(waiter, now);
+        }
+    }
+
+    fn next_to_time(&self) -> Option<u64> {
+        let room = self.contact() == Contact::Silent && self.transactions.timed() < KERNEL_WINDOW;
+        room.then(|| self.transactions.head(Queue::Callers))?
+    }
+
+    fn start_clocks(&mut self, id: u64, now: Instant) {
+        self.transactions.start_clock(id, now);
+        self.waiters.start_clocks(id, now);
+    }
+
+    /// Returns a request to send. Call it until it returns none.
+    pub fn poll_transmit(&mut self, now: Instant) -> Option<Post> {
         let to = self.redirect.or(self.sa)?;
-        let tid = self.next_rested(now).or_else(|| self.admit(now))?;
-        let flight = self.flights.get_mut(&tid)?;
-        let transaction = self.transactions.get_mut(&flight.transaction)?;
-        let request = transaction.request.clone();
-        let attempt = flight.attempts;
-        let timeout = flight.post(to, &request, transaction.patience);
-        let timeout = self.jitter.shorten(timeout, self.limits.jitter);
-        Some(Action::Post(Post {
+        let tid = self.next_resumed(now).or_else(|| self.admit(now))?;
+        let attempts = self.posted.get_mut(&tid)?;
+        let transaction = self.transactions.get_mut(attempts.transaction)?;
+        let attempt = attempts.count();
+        let shorten = |span| self.jitter.shorten(span, self.limits.jitter);
+        let timeout = attempts.timeout(transaction, &self.window, now, shorten);
+        attempts.post(to, self.evidence.replies(), self.window.prompt(), now);
+        transaction.attempts = transaction.attempts.saturating_add(1);
+        Some(Post {
             tid,
             to,
-            request,
+            request: transaction.request.clone(),
+            keyed: transaction.kind.is_some_and(Kind::needs_trust),
             timeout,
             attempt,
-        }))
+        })
     }
 
-    /// Returns a flight whose rest is over, and drops those that nobody waits for.
-    fn next_rested(&mut self, now: Instant) -> Option<u32> {
-        self.wake.filter(|&wake| wake <= now)?;
-        let mut wake = None;
-        let mut from = Some(0);
-        while let Some(tid) = from.and_then(|from| self.flights.key_from(&from)) {
+    /// Returns a transaction whose pause is over, and drops those that nobody waits for.
+    fn next_resumed(&mut self, now: Instant) -> Option<u32> {
+        self.resume.filter(|&resume| resume <= now)?;
+        let (mut resume, mut from) = (None, Some(0));
+        while let Some(tid) = from.and_then(|from| self.posted.key_from(&from)) {
             from = tid.checked_add(1);
-            let flight = *self.flights.get_mut(&tid)?;
-            match flight.rests_until {
-                Some(due) if due > now => wake = Instant::earliest(wake, Some(due)),
-                Some(_) if self.drop_if_unwanted(flight.transaction) => self.land(tid),
-                Some(_) => return Some(tid),
+            let attempts = self.posted.get(&tid)?;
+            let id = attempts.transaction;
+            match attempts.paused_until {
+                Some(due) if due > now => resume = Instant::earliest(resume, Some(due)),
+                Some(_) if self.transactions.is_wanted(id) => return Some(tid),
+                Some(_) => {
+                    self.leave_window(tid);
+                    self.transactions.remove(id);
+                }
                 None => {}
             }
         }
-        self.wake = wake;
+        self.resume = resume;
         None
     }
 
-    /// Moves the head of the queue into the window, if there is room.
+    /// Returns the transaction whose turn it is, if the window has room for it.
+    fn next_in_line(&self) -> Option<u64> {
+        let mut order = self.window.order(self.limits.window).into_iter().flatten();
+        self.sa?;
+        order.find_map(|queue| match queue {
+            Queue::Callers => (self.transactions.head(Queue::Timed))
+                .or_else(|| self.transactions.head(Queue::Callers)),
+            queue => self.transactions.head(queue),
+        })
+    }
+
+    /// Moves the next transaction into the window, unless it is no longer worth sending.
     fn admit(&mut self, now: Instant) -> Option<u32> {
-        if self.flying >= self.limits.window {
+        let id = self.next_in_line().filter(|_| now >= self.stalled_until)?;
+        let transaction = self.transactions.get(id)?;
+        let (tid, first) = (self.next_tid, transaction.attempts == 0);
+        let futile = transaction.optional && self.ignores(&transaction.request);
+        if futile || self.transactions.is_outdated(transaction) {
+            let error = match futile {
+                true => Error::TimedOut,
+                false => Error::Cancelled,
+            };
+            self.transactions.abandon(id, error);
             return None;
         }
-        let id = self.transactions.key_from(&self.next_to_fly)?;
-        let tid = self.next_tid;
-        let transaction = self.transactions.get_mut(&id)?;
-        if let Err(error) = self.flights.insert(tid, Flight::new(id)) {
-            transaction.last_error = error;
-            self.wake = Instant::earliest(self.wake, Some(now.after(Flight::SHORTEST)));
+        let attempts = Attempts::new(id, transaction.queue.share());
+        if let Err(error) = self.posted.insert(tid, attempts) {
+            self.transactions.get_mut(id)?.last_error = error;
+            self.stalled_until = now.after(Attempts::SHORTEST);
+            // Or a twin would wait for as long as memory is short.
+            self.start_clocks_once(id, now);
             return None;
         }
-        transaction.generation = Some(self.generation);
+        self.window.enter(attempts.share);
         self.next_tid = tid.wrapping_add(1);
-        self.next_to_fly = id.wrapping_add(1);
-        self.flying = self.flying.saturating_add(1);
+        if first {
+            self.start_clocks(id, now);
+        }
+        self.transactions.send(id);
         Some(tid)
     }
 
-    fn land(&mut self, tid: u32) {
-        self.flights.remove(&tid);
-        self.flying = self.flying.saturating_sub(1);
+    fn start_clocks_once(&mut self, id: u64, now: Instant) {
+        if self.transactions.get(id).is_some_and(|found| !found.timed) {
+            self.start_clocks(id, now);
+        }
     }
 
-    /// Takes the end of the post of `tid`.
-    pub fn complete<'a>(&mut self, tid: u32, how: Completion<'a>, now: Instant) -> Verdict<'a> {
-        self.judge(tid, how, now).unwrap_or(Verdict::Obsolete)
+    /// Frees the place of `tid`, and returns its transaction.
+    fn leave_window(&mut self, tid: u32) -> Option<u64> {
+        let attempts = self.posted.remove(&tid)?;
+        self.window
+            .leave(attempts.share, self.transactions.has_queued());
+        Some(attempts.transaction)
     }
 
-    fn judge<'a>(&mut self, tid: u32, how: Completion<'a>, now: Instant) -> Option<Verdict<'a>> {
-        let flight = self.flights.get_mut(&tid)?;
-        let to = flight.posted_to.take()?;
-        let id = flight.transaction;
-        let transaction = self.transactions.get_mut(&id)?;
-
-        let mad = match how {
-            Completion::Reply { sender, mad } if sender == to.lid => mad,
-            Completion::Reply { .. } => return self.retry(tid, Setback::Foreign, now),
-            Completion::Failed(error) => {
-                transaction.last_error = error;
-                return self.retry(tid, Setback::Failed, now);
-            }
-            Completion::TimedOut => {
-                transaction.last_error = Error::TimedOut;
-                self.timeouts = self.timeouts.saturating_add(1);
-                if self.timeouts >= TIMEOUTS_OF_SILENCE {
-                    self.redirect = None;
-                }
-                return self.retry(tid, Setback::TimedOut, now);
-            }
-        };
-        (self.heard, self.timeouts) = (true, 0);
-
-        // A redirection carries a ClassPortInfo, whatever was asked, so the status comes first.
-        let result =
-            match Header::split(mad).map(|(header, data)| (Status(header.status.get()), data)) {
-                _ if mad.len() > self.limits.reply => Err(Error::Oversized),
-                Ok((status, _)) if status.is_busy() => {
-                    transaction.last_error = Error::Refused(Status::BUSY);
-                    return self.retry(tid, Setback::Busy, now);
-                }
-                Ok((status, _)) if status.is_redirect() && flight.redirects >= MAX_REDIRECTS => {
-                    self.redirect = None;
-                    Err(Error::Refused(Status::REDIRECT))
-                }
-                Ok((status, data)) if status.is_redirect() => {
-                    flight.redirects = flight.redirects.saturating_add(1);
-                    self.redirect = ClassPortInfo::read(data).and_then(|info| to.redirected(&info));
-                    if self.redirect.is_some() {
-                        return self.retry(tid, Setback::Redirected, now);
-                    }
-                    Err(Error::Malformed)
-                }
-                _ => Reply::parse(&transaction.request, mad),
-            };
-
-        self.land(tid);
-        let Transaction {
-            request,
-            generation,
-            ..
-        } = self.remove_transaction(id)?;
-        Some(Verdict::Finished(
-            Finished {
-                id,
-                request,
-                generation: generation?,
-            },
-            result,
-        ))
-    }
-
-    fn retry<'a>(&mut self, tid: u32, setback: Setback, now: Instant) -> Option<Verdict<'a>> {
-        let flight = self.flights.get_mut(&tid)?;
-        let patience = self.transactions.get_mut(&flight.transaction)?.patience;
-        let pause = flight.back_off(setback, patience);
-        let due = now.after(self.jitter.shorten(pause, self.limits.jitter));
-        flight.rests_until = Some(due);
-        self.wake = Instant::earliest(self.wake, Some(due));
-        Some(Verdict::Retry(setback))
+    /// Notes how many invalidations there have been. A transaction remembers the number at which
+    /// it entered the window.
+    pub fn set_serial(&mut self, serial: u64) {
+        self.transactions.serial = serial;
     }
 
     /// Returns how many ended posts may be left for a moment, so as to take them in one go. Only
     /// while requests queue is that worth a delay, and half of the window keeps the SA at work.
-    pub fn slack(&mut self) -> u32 {
-        let queued = self.transactions.key_from(&self.next_to_fly);
-        queued.map_or(0, |_| self.flying.saturating_sub(1) / 2)
+    pub fn slack(&self) -> u32 {
+        match self.transactions.has_queued() {
+            true => self.window.occupied().saturating_sub(1) / 2,
+            false => 0,
+        }
     }
 
-    /// Returns when [`Self::poll`] next has something to do, if no post ends before.
-    pub fn deadline(&mut self) -> Option<Instant> {
-        Instant::earliest(self.wake, self.waiters.earliest().map(|(due, _)| due))
+    /// Returns when there is next something to poll, if no post ends before.
+    pub fn deadline(&self) -> Option<Instant> {
+        let at_once = self.failure.is_some()
+            || self.transactions.head(Queue::Abandoned).is_some()
+            || self.next_to_time().is_some();
+        let deadlines = [
+            at_once.then_some(Instant(0)),
+            self.next_in_line().map(|_| self.stalled_until),
+            self.resume,
+            self.waiters.deadline(),
+        ];
+        deadlines.into_iter().flatten().min()
     }
 }

@@ -3,12 +3,13 @@
 //! Who is behind a LID or a GUID.
 
 use crate::{
-    cache::{Address, Scope},
+    cache::{Address, Cached, Freshness, Name, Scope, Stamp, View},
     mad::{Method, Reply, Request},
     memory::{Map, Memory},
+    port::Snapshot,
     record::{Description, Mask, NodeRecord, NodeType, PathRecord, PortInfo, PortInfoRecord},
     time::mix,
-    Error, Gid, Guid, Lid, Lmc,
+    Error, Gid, Guid, Lid, Lmc, Status,
 };
 
 /// A port and its node.
@@ -75,12 +76,70 @@ impl From<Address> for Key {
 impl Key {
     /// Returns where to file it.
     #[inline]
-    pub fn hash(self, seed: u64) -> u64 {
+    pub fn hash(self, seed: u64) -> u32 {
         match self {
-            Self::Lid(lid) => mix(seed ^ u64::from(lid.0)),
-            Self::Guid(guid) => mix(!seed ^ guid.0),
+            Self::Lid(lid) => mix(seed ^ u64::from(lid.0)) as u32,
+            Self::Guid(guid) => mix(!seed ^ guid.0) as u32,
         }
     }
+}
+
+/// What the SA said about a key.
+#[derive(Clone, Copy, Debug)]
+pub struct Entry {
+    /// What it is filed under.
+    pub key: Key,
+    /// The port, or the status that said that there is none.
+    pub answer: Result<Identity, Status>,
+    /// When the SA said so.
+    pub stamp: Stamp,
+}
+
+impl Cached for Entry {
+    fn hash(&self, seed: u64) -> u32 {
+        self.key.hash(seed)
+    }
+
+    fn replaces(&self, other: &Self) -> bool {
+        self.key == other.key
+    }
+
+    fn names(&self) -> [Name; 3] {
+        let asked = match self.key {
+            Key::Lid(lid) => lid.into(),
+            Key::Guid(guid) => guid.into(),
+        };
+        let of = |port: Identity| [asked, port.base_lid.into(), port.gid.guid.into()];
+        self.answer.map_or([asked; 3], of)
+    }
+
+    fn lid(&self) -> Option<Lid> {
+        self.answer.ok().map(|port| port.base_lid)
+    }
+
+    fn stamp(&self) -> (&Stamp, bool) {
+        (&self.stamp, self.answer.is_ok())
+    }
+}
+
+/// Returns what is known of `address` without asking, given a way to the entry under a key.
+pub fn cached(
+    address: Address,
+    port: &Snapshot,
+    view: &View,
+    entry: impl Fn(Key) -> Option<Entry>,
+) -> Option<Result<Identity, Error>> {
+    // The SA knows only its own subnet, where the same GUID may well be another port's.
+    if matches!(address, Address::Gid(gid) if !port.is_local(gid)) && port.active {
+        return Some(Err(Error::Refused(Status::NO_RECORDS)));
+    }
+    let answer = |key| {
+        let Entry { answer, stamp, .. } = entry(key)?;
+        let worth = stamp.freshness(view, answer.is_ok());
+        matches!(worth, Freshness::Fresh | Freshness::Aging).then_some(answer)
+    };
+    let found = find(address, |key| answer(key)?.ok()).map(Ok);
+    found.or_else(|| Some(answer(address.into())?.map_err(Error::Refused)))
 }
 
 /// Finds `address` with at most eight calls of `filed_under`, one for each LMC.
@@ -171,26 +230,34 @@ impl Inquiry {
     }
 }
 
-/// Returns the requests for every node and for every port.
-pub fn bulk_requests() -> [Request; 2] {
-    [
-        Request::new(Method::GET_TABLE, &NodeRecord::default(), Mask::NONE),
-        Request::new(Method::GET_TABLE, &PortInfoRecord::default(), Mask::NONE),
-    ]
+/// Returns the request for every node.
+pub fn all_nodes() -> Request {
+    Request::new(Method::GET_TABLE, &NodeRecord::default(), Mask::NONE)
 }
 
-/// Reports each identity in the replies to [`bulk_requests`]. Those that cannot be are left out.
-pub fn join<M: Memory>(
-    nodes: &Reply<'_>,
-    ports: &Reply<'_>,
-    mut report: impl FnMut(Identity) -> Result<(), Error>,
-) -> Result<(), Error> {
-    let mut by_port = M::Map::default();
-    for node in nodes.records::<NodeRecord>()? {
-        by_port.insert((node.lid, node.end_port()), node)?;
+/// Returns the request for every port.
+pub fn all_ports() -> Request {
+    Request::new(Method::GET_TABLE, &PortInfoRecord::default(), Mask::NONE)
+}
+
+/// Matches [`all_nodes`] with [`all_ports`], a part at a time and in that order.
+pub struct Matcher<M: Memory>(M::Map<(Lid, u8), NodeRecord>);
+
+impl<M: Memory> Default for Matcher<M> {
+    fn default() -> Self {
+        Self(Default::default())
     }
-    ports
-        .records::<PortInfoRecord>()?
-        .filter_map(|port| Identity::new(&by_port.remove(&(port.lid, port.port))?, &port.info).ok())
-        .try_for_each(&mut report)
+}
+
+impl<M: Memory> Matcher<M> {
+    /// Takes NodeRecords.
+    pub fn add_nodes(&mut self, nodes: &Reply<'_>) -> Result<(), Error> {
+        let mut nodes = nodes.records::<NodeRecord>()?;
+        nodes.try_for_each(|node| self.0.insert((node.lid, node.end_port()), node))
+    }
+
+    /// Returns the identity that a PortInfoRecord completes, unless there can be no such port.
+    pub fn identify(&mut self, port: &PortInfoRecord) -> Option<Identity> {
+        Identity::new(&self.0.remove(&(port.lid, port.port))?, &port.info).ok()
+    }
 }

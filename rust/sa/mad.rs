@@ -3,6 +3,7 @@
 //! Management datagrams of the SA class: their header, requests and replies.
 
 use crate::{
+    memory::{List, Memory},
     record::{Mask, Record},
     time::mix,
     Error, Status,
@@ -337,5 +338,39 @@ impl<'a> Reply<'a> {
         self.records()?
             .next()
             .ok_or(Error::Refused(Status::NO_RECORDS))
+    }
+}
+
+/// A copy of the records in a reply.
+pub struct Records<M: Memory> {
+    attribute: Attribute,
+    stride: usize,
+    data: M::List<u8>,
+}
+
+impl<M: Memory> Records<M> {
+    /// Copies them.
+    pub fn new(reply: &Reply<'_>) -> Result<Self, Error> {
+        Ok(Self {
+            attribute: reply.attribute,
+            stride: reply.stride,
+            data: List::copied(reply.data)?,
+        })
+    }
+
+    /// Reads them.
+    pub fn reply(&self) -> Reply<'_> {
+        self.slice(0, usize::MAX)
+    }
+
+    /// Reads up to `count` of them, from the position `first` on.
+    pub fn slice(&self, first: usize, count: usize) -> Reply<'_> {
+        let rest = self.data.get(first.saturating_mul(self.stride)..);
+        let rest = rest.unwrap_or_default();
+        Reply {
+            attribute: self.attribute,
+            stride: self.stride,
+            data: (rest.get(..count.saturating_mul(self.stride))).unwrap_or(rest),
+        }
     }
 }

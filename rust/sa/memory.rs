@@ -1,13 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The one seam through which this crate allocates: an ordered map whose insertion can fail.
+//! The one seam through which this crate allocates: containers whose growth can fail.
+
+mod set;
+
+pub use set::Set;
 
 use crate::Error;
+use core::ops::DerefMut;
 
-/// Names the map type of an environment.
+/// Names the containers of an environment.
 pub trait Memory {
     /// An ordered map.
     type Map<K: Ord + Copy, V>: Map<K, V>;
+    /// A growable array.
+    type List<T>: List<T>;
 }
 
 /// An ordered map.
@@ -19,8 +26,38 @@ pub trait Map<K: Ord + Copy, V>: Default {
     fn remove(&mut self, key: &K) -> Option<V>;
 
     /// Finds a value.
+    fn get(&self, key: &K) -> Option<&V>;
+
+    /// Finds a value, to change it.
     fn get_mut(&mut self, key: &K) -> Option<&mut V>;
 
     /// Returns the least key that is not below `key`.
-    fn key_from(&mut self, key: &K) -> Option<K>;
+    fn key_from(&self, key: &K) -> Option<K>;
+
+    /// Returns the least key that is above `key`.
+    fn key_after(&self, key: &K) -> Option<K>;
+
+    /// Moves a value, if there is one, to a key that no other has.
+    ///
+    /// This needs no memory. So whatever has got its place in a queue or among timers can be
+    /// rescheduled for ever, and is never lost to a failed allocation.
+    fn rekey(&mut self, from: &K, to: K)
+    where
+        V: Copy;
+}
+
+/// A growable array. Growing fails with [`Error::NoMemory`], and then changes nothing.
+pub trait List<T>: Default + DerefMut<Target = [T]> {
+    /// Appends a value.
+    fn push(&mut self, value: T) -> Result<(), Error>;
+
+    /// Makes a copy of `values`.
+    fn copied(values: &[T]) -> Result<Self, Error>
+    where
+        T: Copy;
+
+    /// Makes `len` copies of `value`.
+    fn filled(value: T, len: usize) -> Result<Self, Error>
+    where
+        T: Copy;
 }

@@ -36,4 +36,8 @@ pub enum Setback {
     NoMemory,
     /// The adapter failed to send the request.
     Transport,
+    /// The group does not exist, and the SA has no multicast LID left for it.
+    NoMlid,
+    /// The port's rate or MTU is below the group's.
+    PortTooSlow,
 }

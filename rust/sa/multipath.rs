@@ -1,12 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Finding the paths between several sources and destinations, in as many requests as it takes.
+//! Several paths at once: what to ask for, and which to choose.
+//!
+//! Every path comes from a table of PathRecords for its two ends. OpenSM answers a MultiPathRecord
+//! without the SL that the routing engine calls for, and sending on such a path can deadlock a torus
+//! or a LASH fabric. It also refuses one that names another subnet. So a MultiPathRecord only
+//! advises on the choice of a failover pair, where the SA knows the hop counts.
 
 use crate::{
-    cache::{Address, Scope},
+    cache::{Address, Destination, Resolution, Scope},
     mad::{Method, Reply, Request},
+    memory::{List, Memory},
     record::{MultiPathRecord, PathRecord},
-    Error, Gid, Status,
+    Error, Gid, Lid, Status,
 };
 
 /// Which paths to find.
@@ -29,55 +35,66 @@ pub struct Found {
     pub destination: usize,
     /// The path.
     pub path: Result<PathRecord, Error>,
+    /// How to send along it, if it starts at the port that asked.
+    pub resolution: Option<Resolution>,
 }
 
-/// The state of one search.
-#[derive(Debug)]
-pub struct Search<'a> {
-    sources: &'a [Gid],
-    destinations: &'a [Gid],
+/// The most sources times destinations of a search.
+pub const MAX_PAIRS: usize = 4096;
+
+/// The LIDs of the primary and the alternate path that the SA suggests: source, destination.
+pub type Advice = [(Lid, Lid); 2];
+
+/// What a caller wants. Its *pairs* of a source and a destination are numbered source by source.
+pub struct Search<M: Memory> {
+    sources: M::List<Gid>,
+    destinations: M::List<Gid>,
     scope: Scope,
     choice: Choice,
-    /// Whether to send MultiPathRecords, or PathRecords.
-    multi: bool,
-    /// The first pair that is not settled.
-    next: (usize, usize),
-    /// The most destinations for the next request.
-    batch: usize,
-    /// The primary of a failover pair that is put together here.
-    primary: Option<PathRecord>,
+    force_grh: bool,
 }
 
-impl<'a> Search<'a> {
-    /// The most sources times destinations of a search.
-    pub const MAX_PAIRS: usize = 4096;
-    const BATCH: usize = MultiPathRecord::MAX_GIDS - 1;
-
-    /// Starts a search at an SA that has the MultiPath capability or not. There is none if an
-    /// argument is out of range.
+impl<M: Memory> Search<M> {
+    /// Describes a search. There is none if an argument is out of range.
     pub fn new(
-        sources: &'a [Gid],
-        destinations: &'a [Gid],
+        sources: M::List<Gid>,
+        destinations: M::List<Gid>,
         scope: Scope,
         choice: Choice,
-        multi: bool,
+        force_grh: bool,
     ) -> Option<Self> {
-        let pairs = sources.len().saturating_mul(destinations.len());
         let fits = match choice {
             Choice::Each(count) => count <= MultiPathRecord::MAX_PATHS,
             Choice::Failover => sources.len() <= 2 && destinations.len() <= 2,
         };
-        let (next, batch) = ((0, 0), Self::BATCH);
-        (fits && scope.is_valid() && (1..=Self::MAX_PAIRS).contains(&pairs)).then_some(Self {
+        let search = Self {
             sources,
             destinations,
             scope,
             choice,
-            multi,
-            next,
-            batch,
-            primary: None,
-        })
+            force_grh,
+        };
+        (fits && scope.is_valid() && (1..=MAX_PAIRS).contains(&search.pairs())).then_some(search)
+    }
+
+    /// Returns how many pairs there are.
+    pub fn pairs(&self) -> usize {
+        self.sources.len().saturating_mul(self.destinations.len())
+    }
+
+    /// Returns whether it is for a failover pair.
+    pub fn is_failover(&self) -> bool {
+        self.choice == Choice::Failover
+    }
+
+    /// Returns the position and the GID of the source, and of the destination.
+    fn ends(&self, pair: usize) -> Option<[(usize, Gid); 2]> {
+        let count = self.destinations.len();
+        let (source, destination) = (pair.checked_div(count)?, pair.checked_rem(count)?);
+        Some([
+            (source, *self.sources.get(source)?),
+            (destination, *self.destinations.get(destination)?),
+        ])
     }
 
     fn wanted(&self) -> u8 {
@@ -88,190 +105,118 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Returns the positions of the source and destination of leg 0 or 1 of a failover pair.
-    fn leg(&self, leg: usize) -> (usize, usize) {
-        let within = |gids: &[Gid]| leg.min(gids.len().saturating_sub(1));
-        (within(self.sources), within(self.destinations))
-    }
-
-    /// Returns the position of the source, and the range of destinations, to ask about next.
-    fn pending(&self) -> Option<(usize, core::ops::Range<usize>)> {
-        let (source, first) = match self.choice {
-            Choice::Each(_) => self.next,
-            Choice::Failover => (self.next.0 < 2).then(|| self.leg(self.next.0))?,
+    /// Returns the request for the paths of a pair.
+    pub fn request(&self, pair: usize) -> Option<Request> {
+        let [(_, source), (_, destination)] = self.ends(pair)?;
+        let scope = Scope {
+            source: None,
+            ..self.scope
         };
-        let batch = if self.multi { self.batch } else { 1 };
-        let end = first.saturating_add(batch).min(self.destinations.len());
-        (source < self.sources.len()).then_some((source, first..end))
-    }
-
-    /// Returns the next request, whose outcome goes to [`Self::advance`], or none at the end.
-    pub fn request(&self) -> Option<Request> {
-        let (source, range) = self.pending()?;
-        let (source, destinations) = (*self.sources.get(source)?, self.destinations.get(range)?);
-        let scope = self.scope;
-        if !self.multi {
-            let address = Address::Gid(*destinations.first()?);
-            let (record, mask) = Scope {
-                source: None,
-                ..scope
-            }
-            .query(source, Some(address));
-            let record = PathRecord {
-                numb_path: self.wanted(),
-                ..record
-            };
-            return Some(Request::new(Method::GET_TABLE, &record, mask));
-        }
-        if self.choice == Choice::Failover {
-            // This very shape is how OpenSM is asked for a primary and an alternate.
-            let sources = &[source, *self.sources.last()?];
-            let destinations = &[*destinations.first()?, *destinations.last()?];
-            return MultiPathRecord {
-                sources,
-                destinations,
-                numb_path: 2,
-                scope,
-            }
-            .request();
-        }
-        // NumbPath caps the total, and the first destination may take all of a small one.
-        let numb_path = if destinations.len() == 1 {
-            self.wanted()
-        } else {
-            MultiPathRecord::MAX_PATHS
+        let (record, mask) = scope.query(source, Some(Address::Gid(destination)));
+        let record = PathRecord {
+            numb_path: self.wanted(),
+            ..record
         };
-        MultiPathRecord {
-            sources: &[source],
-            destinations,
-            numb_path,
-            scope,
-        }
-        .request()
+        Some(Request::new(Method::GET_TABLE, &record, mask))
     }
 
-    /// Takes the outcome of the request, and reports what it settles. An error ends the search.
-    pub fn advance(
-        &mut self,
+    /// Adds to `found` what the outcome of that request says, which is at least one item. An error
+    /// that is not about the pair ends the search.
+    pub fn take(
+        &self,
+        pair: usize,
         outcome: Result<Reply<'_>, Error>,
-        report: &mut impl FnMut(Found) -> Result<(), Error>,
+        found: &mut M::List<Found>,
     ) -> Result<(), Error> {
-        let (source, range) = self.pending().ok_or(Error::Malformed)?;
-        let together = self.multi && self.choice == Choice::Failover;
-        let (reply, refusal) = match outcome {
-            Ok(reply) => (reply, Status::NO_RECORDS),
-            Err(Error::Refused(Status::UNSUPPORTED_METHOD | Status::UNSUPPORTED_ATTRIBUTE))
-                if self.multi =>
-            {
-                self.multi = false;
-                return Ok(());
-            }
-            // One unknown GID fails the whole request, which does not say which it was.
-            Err(Error::Refused(status))
-                if status.is_not_found() && (together || range.len() > 1) =>
-            {
-                (self.multi, self.batch) = (!together, range.len().div_ceil(2));
-                return Ok(());
-            }
-            Err(Error::Refused(status)) if status.is_not_found() => (
-                Reply::table(crate::mad::Attribute::PATH_RECORD, 0, &[])?,
-                status,
-            ),
-            Err(error) => return Err(error),
+        let [(source, sgid), (destination, dgid)] = self.ends(pair).ok_or(Error::Malformed)?;
+        let item = |path| Found {
+            source,
+            destination,
+            path,
+            resolution: None,
         };
-        let paths = reply.records::<PathRecord>()?;
-        if together {
-            return self.take_pair(paths, report);
+        let paths = match outcome {
+            Err(error @ Error::Refused(status)) if status.is_not_found() => {
+                return found.push(item(Err(error)))
+            }
+            reply => reply?.records::<PathRecord>()?,
+        };
+        let fits = |path: &PathRecord| {
+            path.sgid.answers(sgid) && path.dgid.answers(dgid) && path.is_usable()
+        };
+        let mut paths = paths.filter(fits).take(self.wanted().into()).peekable();
+        if paths.peek().is_none() {
+            return found.push(item(Err(Error::Refused(Status::NO_RECORDS))));
         }
-
-        let cut_short =
-            range.len() > 1 && paths.clone().count() >= MultiPathRecord::MAX_PATHS.into();
-        let wanted = usize::from(self.wanted());
-        self.batch = 1;
-        for destination in range {
-            let ends = (self.sources.get(source), self.destinations.get(destination));
-            let own = paths
-                .clone()
-                .filter(|path| ends.0.zip(ends.1).is_some_and(|ends| joins(path, ends)));
-            if cut_short && own.clone().count() < wanted {
-                break;
-            }
-            let primary = self.primary;
-            let limit = if self.choice == Choice::Failover {
-                1
-            } else {
-                wanted
-            };
-            let mut own = own
-                .filter(|path| primary.is_none_or(|first| differ(&first, path)))
-                .take(limit)
-                .peekable();
-            let repeats =
-                self.choice == Choice::Failover && self.next.0 == 1 && self.leg(0) == self.leg(1);
-            if own.peek().is_none() && !repeats {
-                report(Found {
-                    source,
-                    destination,
-                    path: Err(Error::Refused(refusal)),
-                })?;
-            }
-            if self.choice == Choice::Failover {
-                self.primary = own.peek().copied();
-            }
-            own.try_for_each(|path| {
-                report(Found {
-                    source,
-                    destination,
-                    path: Ok(path),
-                })
-            })?;
-            self.step();
-        }
-        Ok(())
+        paths.try_for_each(|path| found.push(item(Ok(path))))
     }
 
-    fn step(&mut self) {
-        let destination = self.next.1.saturating_add(1);
-        self.next = match self.choice {
-            Choice::Each(_) if destination < self.destinations.len() => (self.next.0, destination),
-            _ => (self.next.0.saturating_add(1), 0),
-        };
-        self.batch = Self::BATCH;
+    /// Returns what decides on the attributes of `path`.
+    pub fn destination_of(&self, path: &PathRecord) -> Destination {
+        Destination {
+            address: Address::Gid(path.dgid),
+            scope: self.scope,
+            force_grh: self.force_grh,
+        }
     }
 
-    fn take_pair(
-        &mut self,
-        paths: impl Iterator<Item = PathRecord>,
-        report: &mut impl FnMut(Found) -> Result<(), Error>,
-    ) -> Result<(), Error> {
-        for path in paths.filter(PathRecord::is_usable).take(2) {
-            let position =
-                |gids: &[Gid], end: Gid| gids.iter().position(|gid| gid.guid == end.guid);
-            let source = position(self.sources, path.sgid).ok_or(Error::Malformed)?;
-            let destination = position(self.destinations, path.dgid).ok_or(Error::Malformed)?;
-            if self
-                .primary
-                .replace(path)
-                .is_none_or(|first| differ(&first, &path))
-            {
-                report(Found {
-                    source,
-                    destination,
-                    path: Ok(path),
-                })?;
-            }
-        }
-        // With no path at all, asking leg by leg finds out why.
-        self.multi = false;
-        self.next.0 = if self.primary.is_some() { 2 } else { 0 };
-        Ok(())
+    /// Returns the request for advice, if there are two ways to match sources with destinations.
+    pub fn advice_request(&self) -> Option<Request> {
+        // This very shape is how OpenSM is asked for a primary and an alternate.
+        let record = MultiPathRecord {
+            sources: &self.sources,
+            destinations: &self.destinations,
+            numb_path: 2,
+            scope: self.scope,
+        };
+        (self.is_failover() && self.pairs() == 4).then(|| record.request())?
+    }
+
+    /// Reads the reply to that.
+    pub fn advice(reply: &Reply<'_>) -> Option<Advice> {
+        let mut lids = (reply.records::<PathRecord>().ok()?).map(|path| (path.slid, path.dlid));
+        Some([lids.next()?, lids.next()?])
     }
 }
 
-fn joins(path: &PathRecord, (source, destination): (&Gid, &Gid)) -> bool {
-    path.sgid.guid == source.guid && path.dgid.guid == destination.guid && path.is_usable()
-}
-
-fn differ(one: &PathRecord, other: &PathRecord) -> bool {
-    (one.slid, one.dlid) != (other.slid, other.dlid)
+/// Chooses a primary and an alternate among the paths of all pairs, which are in order.
+///
+/// The two differ in as many ends as any do, and then in their LIDs. Where there is no second path,
+/// the reason for that stands in its place.
+pub fn failover_pair(all: &[Found], advice: Option<Advice>) -> [Option<Found>; 2] {
+    let paths = all.iter().filter_map(|item| Some((item, item.path.ok()?)));
+    let mut best: Option<(_, [Option<Found>; 2])> = None;
+    for (index, (one, first)) in paths.clone().enumerate() {
+        for (other, second) in paths.clone().skip(index).skip(1) {
+            let ends = [
+                one.source != other.source,
+                one.destination != other.destination,
+            ];
+            let lids = [(first.slid, first.dlid), (second.slid, second.dlid)];
+            // The SA pairs LIDs in its own way, so only the ports of its advice count.
+            let near = |(one, other): (Lid, Lid)| one.0.abs_diff(other.0);
+            let distance = advice.map(|advice| {
+                let distances = lids.map(|own| {
+                    let to = |lids: (Lid, Lid)| near((own.0, lids.0)).max(near((own.1, lids.1)));
+                    to(advice[0]).min(to(advice[1]))
+                });
+                distances[0].max(distances[1])
+            });
+            let rank = (
+                ends.iter().filter(|&&differ| differ).count(),
+                first.dlid != second.dlid,
+                first.slid != second.slid,
+                core::cmp::Reverse(distance),
+            );
+            if lids[0] != lids[1] && best.is_none_or(|(highest, _)| rank > highest) {
+                best = Some((rank, [Some(*one), Some(*other)]));
+            }
+        }
+    }
+    let mut failures = all.iter().filter(|item| item.path.is_err()).copied();
+    match (best, paths.clone().next()) {
+        (Some((_, pair)), _) => pair,
+        (None, Some((only, _))) => [Some(*only), failures.next()],
+        (None, None) => [failures.next(), failures.next_back()],
+    }
 }

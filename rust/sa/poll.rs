@@ -53,6 +53,11 @@ impl Poll {
         (self.due, self.failures) = (self.due.and(Some(Instant(0))), 0);
     }
 
+    /// Has the question asked now, unless it is out already.
+    pub fn ask_now(&mut self) {
+        self.due = self.due.and(Some(Instant(0)));
+    }
+
     /// Returns when the question is next due.
     pub fn deadline(&self) -> Option<Instant> {
         self.due

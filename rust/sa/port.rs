@@ -5,7 +5,7 @@
 use crate::{
     ah::{Attributes, Grh, NextHop},
     record::ClassPortInfo,
-    Error, Gid, Guid, Lid, Lmc, PKey, Rate,
+    Error, Gid, Guid, Lid, Lmc, PKey, Rate, Status,
 };
 
 /// A port's attributes, as they were after one port event.
@@ -50,6 +50,35 @@ impl Snapshot {
         })
     }
 
+    /// Returns what follows this snapshot, given what the adapter now says. An `event` begins an
+    /// epoch even if nothing that shows here has changed.
+    pub fn followed_by(&self, read: Self, event: bool) -> Self {
+        let same = Self {
+            epoch: self.epoch,
+            ..read
+        };
+        match same == *self && !event {
+            true => same,
+            false => Self {
+                epoch: self.epoch.wrapping_add(1).max(1),
+                ..read
+            },
+        }
+    }
+
+    /// Returns whether `gid` is in the port's subnet, which the link-local prefix stands for too.
+    pub fn is_local(&self, gid: Gid) -> bool {
+        [self.base_gid.prefix, Gid::LINK_LOCAL].contains(&gid.prefix)
+    }
+
+    /// Returns what has become of a GID that was given while the subnet had the prefix `then`.
+    pub fn renumbered(&self, gid: Gid, then: u64) -> Gid {
+        match gid.prefix == then && self.base_gid != Gid::ZERO {
+            true => Gid::new(self.base_gid.prefix, gid.guid),
+            false => gid,
+        }
+    }
+
     /// Returns whether `lid` is one of the port's.
     #[inline]
     pub fn owns(&self, lid: Lid) -> bool {
@@ -72,6 +101,12 @@ pub struct SaAddress {
 }
 
 impl SaAddress {
+    /// Returns the P_Key index to send with, given where the port has [`Self::pkey`]. Like the
+    /// kernel's client, a port without the default partition tries the first that it has.
+    pub fn pkey_index(&self, found: Option<u16>) -> Option<u16> {
+        found.or(self.pkey.same_partition(PKey::DEFAULT).then_some(0))
+    }
+
     /// Returns the attributes with which a port whose base GID is `source` sends there.
     pub fn attributes(&self, source: Gid) -> Attributes {
         Attributes {
@@ -96,8 +131,15 @@ impl SaAddress {
         }
     }
 
-    /// Returns the address that a redirection from here names, unless no SA can be there.
-    pub fn redirected(&self, info: &ClassPortInfo) -> Option<Self> {
+    /// Returns the address that a redirection from here names, or why it cannot be followed.
+    pub fn redirected(&self, info: &ClassPortInfo) -> Result<Self, Error> {
+        /// The Q_Key of the general services interface.
+        const GSI_QKEY: u32 = 0x8001_0000;
+        // ib_mad sends with no other Q_Key, and the target would drop the request without a word.
+        // The kernel's client takes every redirection for an error.
+        if info.redirect_qpn != 1 && ![0, GSI_QKEY].contains(&info.redirect_qkey) {
+            return Err(Error::Refused(Status::REDIRECT));
+        }
         let address = Self {
             // Zero keeps the port, and changes only the queue pair.
             lid: match info.redirect_lid {
@@ -117,6 +159,7 @@ impl SaAddress {
             traffic_class: info.redirect_traffic_class,
             flow_label: info.redirect_flow_label,
         };
-        (address.lid.is_unicast() && address.qpn != 0).then_some(address)
+        let possible = address.lid.is_unicast() && address.qpn != 0;
+        possible.then_some(address).ok_or(Error::Malformed)
     }
 }

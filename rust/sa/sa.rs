@@ -5,6 +5,9 @@
 //! Nothing here does I/O, reads a clock or draws random numbers: those are arguments. Kbuild and
 //! cargo compile the same files, so the rules that run in the kernel are tested on the host.
 //!
+//! [`client::Client`] is the state machine of a port, and the other modules are its parts and its
+//! vocabulary.
+//!
 //! Values are in host order. Big-endian exists only in the wire layouts under [`record`] and
 //! [`mad`].
 
@@ -25,6 +28,7 @@
 pub mod ah;
 pub mod alias;
 pub mod cache;
+pub mod client;
 pub mod engine;
 pub mod lookup;
 pub mod mad;

@@ -24,6 +24,21 @@ impl Millis {
 pub struct Instant(pub u64);
 
 impl Instant {
+    /// Later than every time that a clock tells.
+    pub const NEVER: Self = Self(u64::MAX);
+    /// How far a clock may be behind: a jiffy at 100 Hz.
+    pub const COARSEST_TICK: Millis = Millis(10);
+
+    /// Returns the point, as a deadline that may not exist.
+    pub fn unless_never(self) -> Option<Self> {
+        (self != Self::NEVER).then_some(self)
+    }
+
+    /// Returns the point that lies `span` earlier.
+    pub const fn before(self, span: Millis) -> Self {
+        Self(self.0.saturating_sub(span.0 as u64))
+    }
+
     /// Returns the point that lies `span` later.
     #[inline]
     pub const fn after(self, span: Millis) -> Self {

@@ -5,7 +5,7 @@
 use crate::time::{Instant, Millis};
 
 /// How long answers last.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lifetimes {
     /// Of a path. Each entry loses a random part of up to a quarter of it.
     pub path: Millis,
@@ -13,6 +13,26 @@ pub struct Lifetimes {
     pub negative: Millis,
     /// How much longer than `path` a path may serve as stale.
     pub stale: Millis,
+}
+
+/// How often all answers have been dropped at once. Counting drops them without touching one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Generations {
+    /// Of those that found something.
+    pub positive: u16,
+    /// Of "no such thing".
+    pub negative: u16,
+}
+
+impl Generations {
+    #[inline]
+    fn of(self, positive: bool) -> u16 {
+        if positive {
+            self.positive
+        } else {
+            self.negative
+        }
+    }
 }
 
 /// All that decides, at one moment, what the entries of a port are worth.
@@ -24,6 +44,8 @@ pub struct View {
     pub epoch: u32,
     /// The last epoch in which the SA said that QoS is off, or zero.
     pub qos_off_in: u32,
+    /// Which entries have been dropped in bulk.
+    pub generations: Generations,
     /// Keeps whoever chooses a ServiceID from choosing its hash.
     pub seed: u64,
     /// How long answers last.
@@ -50,15 +72,18 @@ pub struct Stamp {
     pub(super) epoch: u32,
     /// The share of its lifetime that the entry gets, in 1024ths.
     share: u16,
+    generation: u16,
 }
 
 impl Stamp {
-    /// Stamps an answer. `chance` is random, so that what was learnt together expires apart.
-    pub fn new(view: &View, chance: u8) -> Self {
+    /// Stamps an answer, which is `positive` unless it says that there is no such thing. `chance` is
+    /// random, so that what was learnt together expires apart.
+    pub fn new(view: &View, positive: bool, chance: u8) -> Self {
         Self {
             at: view.now,
             epoch: view.epoch,
             share: 1024u16.wrapping_sub(chance.into()),
+            generation: view.generations.of(positive),
         }
     }
 
@@ -68,7 +93,13 @@ impl Stamp {
         now.since(self.at)
     }
 
-    /// Judges an answer, which is `positive` unless it says that there is no such thing.
+    /// Returns whether the answer has been dropped in bulk.
+    #[inline]
+    pub fn is_dropped(&self, view: &View, positive: bool) -> bool {
+        self.generation != view.generations.of(positive)
+    }
+
+    /// Judges the answer.
     #[inline]
     pub fn freshness(&self, view: &View, positive: bool) -> Freshness {
         let Lifetimes {
@@ -79,7 +110,9 @@ impl Stamp {
         let age = view.now.0.saturating_sub(self.at.0);
         let full = u64::from(if positive { path } else { negative }.0);
         let lifetime = full.wrapping_mul(self.share.into()) / 1024;
-        if self.epoch == view.epoch && age < lifetime {
+        if self.is_dropped(view, positive) {
+            Freshness::Dead
+        } else if self.epoch == view.epoch && age < lifetime {
             let aging = positive && lifetime.wrapping_sub(age) <= lifetime / 8;
             if aging {
                 Freshness::Aging

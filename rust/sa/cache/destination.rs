@@ -2,13 +2,13 @@
 
 //! Whom a sender wants to reach, and the requests that follow from that.
 
-use super::{Owner, Question};
+use super::{Entry, Owner, Owners, Question};
 use crate::{
     ah::{Attributes, Sender},
     mad::{Method, Request},
     port::Snapshot,
     record::{Mask, PathRecord as Path},
-    Gid, Lid, PKey,
+    Error, Gid, Lid, PKey,
 };
 
 /// Names a port.
@@ -27,6 +27,14 @@ impl Address {
         match self {
             Self::Gid(gid) => gid.guid.0 != 0 && !gid.is_multicast(),
             Self::Lid(lid) => lid.is_unicast(),
+        }
+    }
+
+    /// Returns the same address on `port`, if it was given while the subnet had the prefix `then`.
+    pub fn renumbered(self, port: &Snapshot, then: u64) -> Self {
+        match self {
+            Self::Gid(gid) => Self::Gid(port.renumbered(gid, then)),
+            lid => lid,
         }
     }
 }
@@ -145,25 +153,85 @@ impl Destination {
             .then(|| self.scope.question(base, self.address))?
     }
 
-    /// Returns the attributes for `path`, whose far end is `owner`.
+    /// Returns the same destination on `port`, if it was given while the subnet had the prefix `then`.
+    pub fn renumbered(mut self, port: &Snapshot, then: u64) -> Self {
+        self.address = self.address.renumbered(port, then);
+        self.scope.source = self.scope.source.map(|gid| port.renumbered(gid, then));
+        self
+    }
+
+    /// Returns the attributes for `path`, or none while they depend on an owner that nobody has
+    /// asked for.
     ///
     /// Without a GRH a packet is from and to the base GUIDs, so an alias at either end needs one.
-    /// The SA gives an alias hop limit 0 like any other GUID, so only the owner tells. If that is
-    /// needed and not known, there are no attributes yet.
+    /// The SA gives an alias hop limit 0 like any other GUID, so only the owners tell.
     #[inline(always)]
-    pub fn attributes(&self, path: &Path, owner: Owner, port: &Snapshot) -> Option<Attributes> {
-        let global = self.force_grh
-            || port.grh_required
-            || path.hop_limit > 0
-            || path.sgid.guid != port.base_gid.guid;
-        let owner = match self.address {
-            Address::Gid(_) => owner,
+    pub fn attributes(&self, path: &Path, owners: Owners, port: &Snapshot) -> Option<Attributes> {
+        let far = match self.address {
+            Address::Gid(_) => owners.far,
             Address::Lid(_) => Owner(path.dgid.guid),
         };
+        let global = self.force_grh || port.grh_required || path.hop_limit > 0;
+        let grh_required = global || owners.near.0 != path.sgid.guid || far.0 != path.dgid.guid;
+        if grh_required && !global {
+            let is_alias = |owner: Owner, gid: Gid| owner != Owner::UNASKED && owner.0 != gid.guid;
+            let certain = is_alias(owners.near, path.sgid)
+                || is_alias(far, path.dgid)
+                || path.sgid.guid != port.base_gid.guid;
+            certain.then_some(())?;
+        }
         let sender = Sender {
             lmc: port.lmc,
-            grh_required: global || owner.0 != path.dgid.guid,
+            grh_required,
         };
-        (global || owner != Owner::UNASKED).then(|| Attributes::from_path(&path.into(), sender))
+        Some(Attributes::from_path(&path.into(), sender))
+    }
+
+    /// Returns what a cached `entry` gives this destination, or none while that depends on an owner
+    /// that nobody has asked for. A `stale` path does not wait for that, and gets a GRH.
+    pub fn resolved_by(
+        &self,
+        entry: &Entry,
+        stale: bool,
+        near: Owner,
+        port: &Snapshot,
+    ) -> Result<Option<Resolution>, Error> {
+        let question = self.question(port.base_gid).ok_or(Error::Malformed)?;
+        let (path, far) = (entry.answer_to(&question)?, entry.owner);
+        let attributes = self.attributes(&path, Owners { near, far }, port);
+        Ok(match attributes {
+            None if stale => Some(Resolution::with_grh(path, port, stale)),
+            attributes => attributes.map(|attributes| Resolution {
+                path,
+                attributes,
+                stale,
+            }),
+        })
+    }
+}
+
+/// A path, and how to send along it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Resolution {
+    /// The SA's record.
+    pub path: Path,
+    /// For the address handle.
+    pub attributes: Attributes,
+    /// The path may no longer be what the SA would say.
+    pub stale: bool,
+}
+
+impl Resolution {
+    /// Gives a path a GRH, which is right whether or not an end is an alias.
+    pub fn with_grh(path: Path, port: &Snapshot, stale: bool) -> Self {
+        let sender = Sender {
+            lmc: port.lmc,
+            grh_required: true,
+        };
+        Self {
+            path,
+            attributes: Attributes::from_path(&(&path).into(), sender),
+            stale,
+        }
     }
 }

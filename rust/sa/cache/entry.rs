@@ -2,8 +2,8 @@
 
 //! One stored answer.
 
-use super::{Freshness, Owner, Question, Stamp, View};
-use crate::{record::PathRecord as Path, Error, Guid, Lid, Status};
+use super::{Cached, Freshness, Name, Owner, Question, Stamp, View};
+use crate::{record::PathRecord as Path, Error, Lid, Status};
 
 /// A question and what the SA said to it.
 #[derive(Clone, Copy, Debug)]
@@ -37,7 +37,7 @@ impl Entry {
                 question
             },
             answer,
-            stamp: Stamp::new(view, chance),
+            stamp: Stamp::new(view, answer.is_ok(), chance),
             owner: Owner::UNASKED,
         })
     }
@@ -45,11 +45,6 @@ impl Entry {
     /// Returns the question that it is filed under.
     pub fn question(&self) -> &Question {
         &self.question
-    }
-
-    /// Returns where to file it.
-    pub fn hash(&self, seed: u64) -> u64 {
-        self.question.hash(seed, false)
     }
 
     /// Returns the answer as it came.
@@ -116,25 +111,46 @@ impl Entry {
             && (!asked.mask().has(Path::PKEY) || path.pkey.same_partition(asked.pkey))
     }
 
-    /// Keeps what was found out about the far end of an `earlier` answer, if this one leads there too.
-    pub fn inherit(&mut self, earlier: &Self) {
-        if self.owner == Owner::UNASKED && self.answer.is_ok() && self.dlid() == earlier.dlid() {
+    /// Returns the LID that the entry leads to, or that there is no path to.
+    pub fn dlid(&self) -> Lid {
+        self.answer.map_or(self.question.lids[0], |path| path.dlid)
+    }
+}
+
+impl Cached for Entry {
+    fn hash(&self, seed: u64) -> u32 {
+        self.question.hash(seed, false)
+    }
+
+    fn replaces(&self, other: &Self) -> bool {
+        self.question.same(&other.question)
+    }
+
+    /// Keeps what is known of the far end. That the SA would not tell is worth asking again.
+    fn inherit(&mut self, earlier: &Self) {
+        // A base GUID is one wherever its port goes.
+        let holds = |path: &Path| path.dlid == earlier.dlid() || path.dgid.guid == earlier.owner.0;
+        if !self.owner.is_known() && earlier.owner.is_known() && self.answer().is_ok_and(holds) {
             self.owner = earlier.owner;
         }
     }
 
-    /// Returns whether the entry is about the port or the alias that has `guid`.
-    pub fn names(&self, guid: Guid) -> bool {
-        let asked = self.question.mask().has(Path::DGID) && self.question.dgid.guid == guid;
-        asked
-            || self
-                .answer
-                .is_ok_and(|path| path.dgid.guid == guid || self.owner.0 == guid)
+    fn names(&self) -> [Name; 3] {
+        let [asked, lid, guid] = self.question.names(self.answer().ok());
+        match self.owner.is_known() {
+            true => [asked, lid, self.owner.0.into()],
+            false => [asked, lid, guid],
+        }
     }
 
-    /// Returns the LID that the entry leads to, or that there is no path to.
-    pub fn dlid(&self) -> Lid {
-        self.answer.map_or(self.question.lids[0], |path| path.dlid)
+    /// A path to another subnet leads to a router, which is not the port in question.
+    fn lid(&self) -> Option<Lid> {
+        let local = self.answer.ok().filter(|path| path.hop_limit <= 1);
+        local.map(|path| path.dlid)
+    }
+
+    fn stamp(&self) -> (&Stamp, bool) {
+        (&self.stamp, self.answer.is_ok())
     }
 }
 

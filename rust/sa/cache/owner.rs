@@ -8,7 +8,8 @@ use super::Address;
 use crate::{
     lookup::Inquiry,
     mad::{Reply, Request},
-    record::PathRecord,
+    memory::{List, Memory},
+    record::{NodeRecord, PathRecord},
     Error, Gid, Guid, Lid,
 };
 
@@ -27,13 +28,14 @@ impl Owner {
         Inquiry::Node(Address::Lid(lid)).request(Gid::ZERO)
     }
 
-    /// Reads the outcome of that request.
+    /// Reads the outcome of that request, or of the one for all nodes.
     pub fn told(lid: Lid, outcome: Result<Reply<'_>, Error>) -> Self {
-        let mut inquiry = Inquiry::Node(Address::Lid(lid));
-        match (inquiry.advance(outcome), inquiry) {
-            (Ok(_), Inquiry::Port(node)) if node.port_guid.0 != 0 => Self(node.port_guid),
-            _ => Self::UNTOLD,
-        }
+        let nodes = outcome.and_then(|reply| reply.records::<NodeRecord>());
+        let nodes = nodes.into_iter().flatten();
+        let nearest = nodes
+            .filter(|node| lid.0.wrapping_sub(node.lid.0) < 128 && node.port_guid.0 != 0)
+            .max_by_key(|node| node.lid);
+        nearest.map_or(Self::UNTOLD, |node| Self(node.port_guid))
     }
 
     /// Returns whether this is a port's GUID.
@@ -42,22 +44,29 @@ impl Owner {
     }
 }
 
+/// The base GUIDs at both ends of a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Owners {
+    /// Of the sending port. On a virtual function it is not in the GID table.
+    pub near: Owner,
+    /// Of the destination.
+    pub far: Owner,
+}
+
 /// How many paths of a table lead to each LID. The table names a port under each of its GUIDs, so
 /// a path that has its LID to itself leads to a base GUID.
-pub struct Census<'a>(&'a [u8]);
+pub struct PathsPerLid<M: Memory>(M::List<u8>);
 
-impl<'a> Census<'a> {
-    /// How many bytes a census of every LID takes.
-    pub const LEN: usize = Lid::LAST_UNICAST.0 as usize + 1;
-
-    /// Counts `paths` in `zeroes`.
-    pub fn new(zeroes: &'a mut [u8], paths: impl Iterator<Item = PathRecord>) -> Self {
+impl<M: Memory> PathsPerLid<M> {
+    /// Counts `paths`.
+    pub fn new(paths: impl Iterator<Item = PathRecord>) -> Result<Self, Error> {
+        let mut counts = M::List::filled(0u8, const { Lid::LAST_UNICAST.0 as usize + 1 })?;
         for path in paths {
-            if let Some(count) = zeroes.get_mut(usize::from(path.dlid.0)) {
+            if let Some(count) = counts.get_mut(usize::from(path.dlid.0)) {
                 *count = count.saturating_add(1);
             }
         }
-        Self(zeroes)
+        Ok(Self(counts))
     }
 
     /// Returns the owner of the far end of `path`, if the table tells it.

@@ -2,6 +2,7 @@
 
 //! A question about one path, in the compact form that keys the cache.
 
+use super::Name;
 use crate::{
     mad::{Method, Reply, Request},
     record::{Mask, PathRecord as Path},
@@ -121,11 +122,22 @@ impl Question {
 
     /// Covers only fields in which an entry must equal every question that it serves.
     #[inline]
-    pub(super) fn hash(&self, seed: u64, without_qos: bool) -> u64 {
+    pub(super) fn hash(&self, seed: u64, without_qos: bool) -> u32 {
         let qos = self.service_id ^ (u64::from(self.qos_class) << 48);
         let destination = self.dgid.guid.0 ^ u64::from(self.lids[0].0);
         let source = self.sgid.guid.0 ^ if without_qos { 0 } else { qos };
-        mix(mix(destination ^ seed) ^ source)
+        mix(mix(destination ^ seed) ^ source) as u32
+    }
+
+    /// Returns the names of the port that is asked about, and that `path`, if any, leads to.
+    pub fn names(&self, path: Option<&Path>) -> [Name; 3] {
+        let by_lid = self.mask().has(Path::DLID).then(|| self.lids[0].into());
+        let by_gid = self.mask().has(Path::DGID).then(|| self.dgid.guid.into());
+        let asked = by_gid.or(by_lid).unwrap_or_default();
+        match path {
+            Some(path) => [asked, path.dlid.into(), path.dgid.guid.into()],
+            None => [asked, by_lid.unwrap_or(asked), asked],
+        }
     }
 
     /// Returns whether `other` is the same question, but for the membership bit of its P_Key.

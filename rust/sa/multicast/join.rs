@@ -4,6 +4,7 @@
 
 use super::Setback;
 use crate::{
+    port::Snapshot,
     record::{Mask, McMemberRecord as Member},
     Gid, Mtu, PKey, Rate, Selector,
 };
@@ -22,6 +23,11 @@ impl JoinState {
     pub const SEND_ONLY: Self = Self(4);
     /// Sends, and keeps the group alive.
     pub const SEND_ONLY_FULL: Self = Self(8);
+
+    /// Returns whether the group lasts for as long as this member stays.
+    pub const fn keeps_group(self) -> bool {
+        self.0 & (Self::FULL.0 | Self::SEND_ONLY_FULL.0) != 0
+    }
 }
 
 /// Why no SA could grant a join.
@@ -158,6 +164,24 @@ impl Join {
             true => self.record.port_gid,
             false => base,
         }
+    }
+
+    /// Returns the same request on `port`, if it was made while the subnet had the prefix `then`.
+    pub fn renumbered(mut self, port: &Snapshot, then: u64) -> Self {
+        self.record.port_gid = port.renumbered(self.record.port_gid, then);
+        self
+    }
+
+    /// Returns the partition that is asked for, if any.
+    pub fn partition(&self) -> Option<PKey> {
+        self.mask.has(Member::PKEY).then_some(self.record.pkey)
+    }
+
+    /// Returns whether it has all that the SA needs to create the group.
+    pub fn can_create(&self) -> bool {
+        let needed =
+            Member::QKEY | Member::PKEY | Member::SL | Member::TRAFFIC_CLASS | Member::FLOW_LABEL;
+        self.join_state().keeps_group() && needed.without(self.mask) == Mask::NONE
     }
 
     /// Checks what can be checked without a port or an SA.

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// A request to send, whose outcome goes to [`Subscriptions::complete`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Order {
     /// The trap.
     pub trap: Trap,
@@ -142,6 +142,11 @@ impl Subscriptions {
         for slot in &mut self.slots {
             (slot.users, slot.due) = (0, Instant(0));
         }
+    }
+
+    /// Removes every user, and leaves whatever the SA holds as it is.
+    pub fn forget(&mut self) {
+        self.slots = Default::default();
     }
 
     /// Notes a port event after which the SA may have forgotten the port, and whether the port can

@@ -11,7 +11,7 @@ use zerocopy_derive::{FromBytes, Immutable, IntoBytes};
 const LOW_24_BITS: u32 = 0xff_ffff;
 
 /// The number of a generic notice, which says what happened.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Trap(pub u16);
 
 impl Trap {

@@ -138,7 +138,8 @@ fn a_member_sends_to_the_mlid_and_the_mgid() {
 fn an_alias_at_either_end_implies_a_grh() {
     let plain = Destination::new(Address::Gid(gid(3)));
     let global = |to: Destination, path, owner| {
-        to.attributes(&path, Owner(owner), &port(SM))
+        let (near, far) = (Owner(OWN.guid), Owner(owner));
+        to.attributes(&path, sa::cache::Owners { near, far }, &port(SM))
             .map(|ah| ah.grh.is_some())
     };
     assert_eq!(global(plain, path_to(3), gid(3).guid), Some(false));

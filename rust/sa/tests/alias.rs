@@ -2,10 +2,10 @@
 
 //! Alias GUIDs.
 
-use crate::fabric::reply;
+use crate::{fabric::reply, heap::Heap};
 use sa::{
     alias::*,
-    mad::{Method, Reply},
+    mad::{Method, Reply, Request},
     record::*,
     time::*,
     *,
@@ -65,41 +65,58 @@ fn success_with_the_slot_unchanged_is_a_duplicate() {
     }
 }
 
-fn forgotten(list: &[Alias]) -> Aliases {
-    let mut aliases = Aliases::new(Jitter::new(0));
-    list.iter()
-        .for_each(|&alias| aliases.set(alias, Standing::Registered));
+const OWN_LID: Lid = Lid(8);
+
+fn forgotten(list: &[Alias]) -> Aliases<Heap> {
+    let mut aliases = Aliases::default();
+    for &alias in list {
+        aliases.reserve(alias).unwrap();
+        aliases.set(alias, Standing::Registered);
+    }
     assert_eq!(aliases.deadline(), None);
-    aliases.reset(Instant(0));
+    aliases.port_changed(Instant(0), &mut Jitter::new(0));
     aliases
+}
+
+fn answer(aliases: &mut Aliases<Heap>, request: &Request, status: Status, now: Instant) {
+    let mad = reply::<GuidInfoRecord>(request, status, &[request.record().unwrap()]);
+    aliases.finish(Reply::parse(request, &mad), now, &mut Jitter::new(0));
 }
 
 #[test]
 fn aliases_are_restored_after_a_reset_and_one_that_fails_holds_up_no_other() {
     let mut aliases = forgotten(&[THIRD, NINTH]);
-    for (alias, success) in [(THIRD, false), (NINTH, true), (THIRD, true)] {
+    for (alias, status) in [
+        (THIRD, Status::DENIED),
+        (NINTH, Status::OK),
+        (THIRD, Status::OK),
+    ] {
         let now = aliases.deadline().unwrap();
-        assert_eq!([aliases.poll(now), aliases.poll(now)], [Some(alias), None]);
-        aliases.restored(alias, success, now);
-        assert!(success || aliases.deadline() > Some(now));
+        let request = aliases.begin(OWN_LID).unwrap();
+        assert_eq!(
+            (&request, aliases.deadline()),
+            (&alias.register(OWN_LID), None)
+        );
+        answer(&mut aliases, &request, status, now);
+        assert!(status == Status::OK || aliases.deadline() > Some(now));
     }
-    assert_eq!(aliases.deadline(), None);
+    assert_eq!((aliases.begin(OWN_LID), aliases.deadline()), (None, None));
 }
 
 #[test]
 fn a_restoration_from_before_another_reset_does_not_count() {
     let mut aliases = forgotten(&[NINTH]);
-    aliases.poll(Instant(500)).unwrap();
-    aliases.reset(Instant(501));
-    aliases.restored(NINTH, true, Instant(502));
+    let request = aliases.begin(OWN_LID).unwrap();
+    aliases.port_changed(Instant(501), &mut Jitter::new(0));
+    answer(&mut aliases, &request, Status::OK, Instant(502));
     assert_eq!(aliases.find(NINTH.guid), Some((NINTH, Standing::Restoring)));
 }
 
 #[test]
 fn a_restoration_counts_while_a_caller_tries_the_same_guid_in_another_slot() {
     let mut aliases = forgotten(&[NINTH]);
-    aliases.set(Alias { index: 1, ..NINTH }, Standing::Reserved);
-    aliases.poll(Instant(500)).unwrap();
-    aliases.restored(NINTH, true, Instant(501));
-    assert_eq!(aliases.deadline(), None);
+    aliases.reserve(Alias { index: 1, ..NINTH }).unwrap();
+    let request = aliases.begin(OWN_LID).unwrap();
+    answer(&mut aliases, &request, Status::OK, Instant(501));
+    assert_eq!(aliases.listed_from(0), Some((NINTH, false)));
 }

@@ -2,7 +2,7 @@
 
 //! Which stored answer serves which question, and for how long.
 
-use crate::fabric::{gid, path_to, reply, Filed, Table, OWN};
+use crate::fabric::{gid, path_to, reply, OWN};
 use sa::{
     cache::*,
     engine::Contact,
@@ -24,6 +24,10 @@ const QOS_ON: View = View {
     now: Instant(0),
     epoch: 1,
     qos_off_in: 0,
+    generations: Generations {
+        positive: 0,
+        negative: 0,
+    },
     seed: 7,
     lifetimes: Lifetimes {
         path: Millis(8_000),
@@ -36,6 +40,26 @@ const QOS_OFF: View = View {
     ..QOS_ON
 };
 const NO_PATH: Result<Path, Error> = Err(Error::Refused(Status::NO_RECORDS));
+
+/// An entry under its hash.
+struct Filed(u32, Entry);
+
+impl AsRef<Entry> for Filed {
+    fn as_ref(&self) -> &Entry {
+        &self.1
+    }
+}
+
+/// A table that finds an entry under its exact hash only, which is the least that a shelf does.
+struct Table<'a>(&'a [Filed]);
+
+impl<'a> Shelf<'a> for Table<'a> {
+    type Item = Filed;
+
+    fn candidates(&self, hash: u32) -> impl Iterator<Item = &'a Filed> {
+        self.0.iter().filter(move |filed| filed.0 == hash)
+    }
+}
 
 fn ask(mask: Mask, change: impl FnOnce(&mut Path)) -> Question {
     let mut record = Path {
@@ -332,7 +356,7 @@ fn a_path_ages_then_serves_as_stale_for_a_bounded_time() {
 #[test]
 fn jitter_takes_up_to_a_quarter_off_a_lifetime() {
     let at = |now| {
-        Stamp::new(&QOS_ON, u8::MAX).freshness(
+        Stamp::new(&QOS_ON, true, u8::MAX).freshness(
             &View {
                 now: Instant(now),
                 ..QOS_ON
@@ -426,6 +450,7 @@ fn a_notice_finds_entries_by_gid_by_lid_and_without_a_path() {
         (plain(PLAIN), NO_PATH),
     ] {
         let Filed(_, entry) = store(question, answer, &QOS_ON);
-        assert!(entry.names(gid(3).guid) && !entry.names(gid(4).guid));
+        let names = |host| entry.names().contains(&gid(host).guid.into());
+        assert!(names(3) && !names(4));
     }
 }

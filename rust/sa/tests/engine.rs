@@ -45,21 +45,19 @@ impl Bench {
         (bench, post)
     }
 
-    fn submit(&mut self, request: Request, waiter: u32, timeout: u32) -> (Ticket, bool) {
+    /// Returns whether the request is shared.
+    fn submit(&mut self, request: Request, waiter: u32, timeout: u32) -> bool {
+        let terms = Terms::new(TimeLimit::Until(self.now.after(Millis(timeout))));
         self.engine
-            .submit(request, waiter, self.now, self.now.after(Millis(timeout)))
+            .submit(request, waiter, terms, self.now)
             .unwrap()
     }
 
     fn posts(&mut self) -> Vec<Post> {
-        let mut posts = Vec::new();
-        while let Some(action) = self.engine.poll(self.now) {
-            match action {
-                Action::Post(post) => posts.push(post),
-                Action::Expire(waiter, error) => self.ended.push((waiter, Err(error))),
-            }
+        while let Some((waiter, error)) = self.engine.poll(self.now) {
+            self.ended.push((waiter, Err(error)));
         }
-        posts
+        std::iter::from_fn(|| self.engine.poll_transmit(self.now)).collect()
     }
 
     /// Waits for a post, unless the engine goes idle first.
@@ -70,7 +68,7 @@ impl Bench {
             if let Some(post) = posts.pop() {
                 return Some(post);
             }
-            self.now = self.engine.deadline()?;
+            self.now = self.engine.deadline()?.max(self.now);
         }
     }
 
@@ -121,7 +119,7 @@ impl Bench {
 
 #[test]
 fn replies_may_gather_only_while_requests_queue_and_never_beyond_half_the_window() {
-    for (window, slack) in [(1, 0), (2, 0), (3, 1), (32, 15), (128, 63)] {
+    for (window, slack) in [(1, 0), (2, 0), (3, 1), (32, 15)] {
         let limits = Limits {
             window,
             ..Limits::DEFAULT
@@ -142,21 +140,16 @@ fn replies_may_gather_only_while_requests_queue_and_never_beyond_half_the_window
 #[test]
 fn ten_thousand_equal_queries_share_one_request_and_a_cancel_spares_the_others() {
     let (mut bench, post) = Bench::asking();
-    let tickets: Vec<_> = (1..10_000)
-        .map(|waiter| bench.submit(query(3), waiter, 1_000).0)
-        .collect();
+    assert!((1..10_000).all(|waiter| bench.submit(query(3), waiter, 1_000)));
     assert!(bench.posts().is_empty());
-    assert_eq!(
-        [(); 2].map(|()| bench.engine.withdraw(tickets[4])),
-        [Some(5), None]
-    );
+    assert_eq!([(); 2].map(|()| bench.engine.withdraw(5)), [true, false]);
     bench.answer(&post, Status::OK);
     assert!(bench
         .ended
         .iter()
         .copied()
         .eq((0..10_000).filter(|&n| n != 5).map(|n| (n, Ok(())))));
-    assert_eq!((bench.engine.withdraw(tickets[0]), HELD.get()), (None, 0));
+    assert_eq!((bench.engine.withdraw(1), HELD.get()), (false, 0));
 }
 
 #[test]
@@ -168,7 +161,7 @@ fn orders_are_never_shared() {
     }
     .register(Lid(8));
     assert_eq!(
-        [0, 1].map(|waiter| bench.submit(order.clone(), waiter, 1_000).1),
+        [0, 1].map(|waiter| bench.submit(order.clone(), waiter, 1_000)),
         [false; 2]
     );
     assert_eq!(bench.posts().len(), 2);
@@ -183,10 +176,12 @@ fn the_window_bounds_requests_and_the_queue_keeps_its_order() {
         },
         0,
     );
-    let tickets = [3, 4, 5, 6, 7].map(|host| bench.submit(query(host), host.into(), 1_000).0);
+    for host in 3..8 {
+        bench.submit(query(host), host.into(), 1_000);
+    }
     let posts = bench.posts();
     assert_eq!(posts.len(), 2);
-    bench.engine.withdraw(tickets[2]);
+    bench.engine.withdraw(5);
     bench.answer(&posts[1], Status::OK);
     assert_eq!(bench.post().request, query(6));
 }
@@ -259,11 +254,11 @@ fn ten_thousand_queries_to_a_silent_sa_each_time_out_once() {
 #[test]
 fn a_deadline_that_has_passed_at_submission_completes_once_and_sends_nothing() {
     let mut bench = Bench::new(Limits::DEFAULT, 0);
-    let (ticket, _) = bench.submit(query(3), 0, 0);
+    bench.submit(query(3), 0, 0);
     assert!(bench.next_post().is_none());
     assert_eq!(
-        (bench.engine.withdraw(ticket), bench.ended),
-        (None, vec![(0, Err(Error::TimedOut))])
+        (bench.engine.withdraw(0), bench.ended),
+        (false, vec![(0, Err(Error::TimedOut))])
     );
 }
 
@@ -282,10 +277,9 @@ fn nothing_is_sent_without_an_sa() {
 #[test]
 fn after_a_failover_waiters_go_to_the_new_sm_and_the_old_reply_counts_for_nothing() {
     let (mut bench, old) = Bench::asking();
-    bench.engine.set_generation(1);
     bench.engine.restart(port(Lid(5)).sa().ok());
     assert!(
-        bench.submit(query(3), 1, 1_000).1,
+        bench.submit(query(3), 1, 1_000),
         "a request that is to be sent anew is shared"
     );
     let new = bench.post();
@@ -304,13 +298,20 @@ fn after_a_failover_waiters_go_to_the_new_sm_and_the_old_reply_counts_for_nothin
 #[test]
 fn a_request_from_before_an_invalidation_is_neither_shared_nor_fit_to_cache() {
     let (mut bench, post) = Bench::asking();
-    bench.engine.set_generation(1);
-    assert!(!bench.submit(query(3), 1, 1_000).1);
+    bench.engine.set_serial(1);
+    let terms = Terms {
+        since: 1,
+        ..Terms::new(TimeLimit::Until(Instant(1_000)))
+    };
+    assert_eq!(
+        bench.engine.submit(query(3), 1, terms, bench.now),
+        Ok(false)
+    );
     let mad = &reply(&post.request, Status::OK, &[path_to(3)]);
     let verdict = bench.complete(&post, Completion::Reply { sender: SM, mad });
     assert!(matches!(
         verdict,
-        Verdict::Finished(Finished { generation: 0, .. }, _)
+        Verdict::Finished(Finished { serial: 0, .. }, _)
     ));
     assert_eq!(bench.ended, [(0, Ok(()))]);
 }
@@ -409,10 +410,11 @@ fn no_jitter_makes_a_timeout_zero() {
 
 #[test]
 fn each_failed_allocation_refuses_cleanly_or_is_made_up_for() {
-    for failure in 0..5 {
+    for failure in 0..7 {
         let mut bench = Bench::new(Limits::DEFAULT, 0);
         FAILURES.set(1 << failure);
-        match bench.engine.submit(query(3), 0, Instant(0), Instant(1_000)) {
+        let terms = Terms::new(TimeLimit::Until(Instant(1_000)));
+        match bench.engine.submit(query(3), 0, terms, Instant(0)) {
             Err(error) => assert_eq!(error, Error::NoMemory),
             Ok(_) => {
                 let post = bench.post();

@@ -3,7 +3,6 @@
 //! A port, its peers and an SA's replies, for tests and simulations.
 
 use sa::{
-    cache::{Entry, Shelf},
     mad::{Request, MAD_LEN},
     port::Snapshot,
     record::{PathRecord, Record},
@@ -72,24 +71,4 @@ pub fn reply<R: Record>(request: &Request, status: Status, records: &[R]) -> Vec
         mad.resize(MAD_LEN, 0);
     }
     mad
-}
-
-/// An entry under its hash.
-pub struct Filed(pub u64, pub Entry);
-
-impl AsRef<Entry> for Filed {
-    fn as_ref(&self) -> &Entry {
-        &self.1
-    }
-}
-
-/// A table that finds an entry under its exact hash only, which is the least that a shelf does.
-pub struct Table<'a>(pub &'a [Filed]);
-
-impl<'a> Shelf<'a> for Table<'a> {
-    type Item = Filed;
-
-    fn candidates(&self, hash: u64) -> impl Iterator<Item = &'a Filed> {
-        self.0.iter().filter(move |filed| filed.0 == hash)
-    }
 }

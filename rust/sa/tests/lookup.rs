@@ -101,7 +101,7 @@ fn a_record_about_another_port_is_malformed() {
 
 #[test]
 fn a_bulk_fill_reports_each_valid_port_once_and_a_switch_by_port_0() {
-    let [for_nodes, for_ports] = bulk_requests();
+    let [for_nodes, for_ports] = [all_nodes(), all_ports()];
     let switch = NodeRecord {
         node_type: NodeType::SWITCH,
         ..node(1)
@@ -122,16 +122,13 @@ fn a_bulk_fill_reports_each_valid_port_once_and_a_switch_by_port_0() {
         },
     ];
     let ports = reply(&for_ports, Status::OK, &ports);
-    let mut found = Vec::new();
-    let report = |identity: Identity| {
-        found.push((identity.base_lid.0, identity.lmc.get()));
-        Ok(())
-    };
-    join::<Heap>(
-        &Reply::parse(&for_nodes, &nodes).unwrap(),
-        &Reply::parse(&for_ports, &ports).unwrap(),
-        report,
-    )
-    .unwrap();
-    assert_eq!(found, [(8, 2), (1, 0)]);
+    let mut matcher = Matcher::<Heap>::default();
+    matcher
+        .add_nodes(&Reply::parse(&for_nodes, &nodes).unwrap())
+        .unwrap();
+    let ports = Reply::parse(&for_ports, &ports).unwrap().records().unwrap();
+    let found = ports.filter_map(|port| matcher.identify(&port));
+    assert!(found
+        .map(|port| (port.base_lid.0, port.lmc.get()))
+        .eq([(8, 2), (1, 0)]));
 }

@@ -9,6 +9,8 @@ mod damage;
 mod engine;
 mod fabric;
 mod heap;
+#[allow(dead_code)] // The simulation uses the rest.
+mod host;
 mod lookup;
 mod multicast;
 mod multipath;

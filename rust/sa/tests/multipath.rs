@@ -2,7 +2,10 @@
 
 //! Searches for several paths, against an SA with OpenSM's limits.
 
-use crate::fabric::{gid, path_to, reply, OWN};
+use crate::{
+    fabric::{gid, path_to, reply, OWN},
+    heap::{Array, Heap},
+};
 use sa::{
     cache::Scope,
     mad::{Attribute, Reply, Request},
@@ -57,46 +60,49 @@ fn opensm(request: &Request, capable: bool) -> Vec<u8> {
     reply(request, Status::OK, &paths)
 }
 
-/// Returns what was found, and in how many requests.
-fn search(
-    sources: &[Gid],
-    destinations: &[Gid],
-    choice: Choice,
-    (multi, capable): (bool, bool),
-) -> (Vec<Found>, usize) {
-    let mut search = Search::new(sources, destinations, Scope::default(), choice, multi).unwrap();
-    let (mut all, mut requests) = (Vec::new(), 0);
-    while let Some(request) = search.request() {
-        requests += 1;
-        assert!(requests < 100);
-        let mut report = |found| {
-            all.push(found);
-            Ok(())
-        };
-        search
-            .advance(
-                Reply::parse(&request, &opensm(&request, capable)),
-                &mut report,
-            )
-            .unwrap();
-    }
-    (all, requests)
+fn describe(sources: &[Gid], destinations: &[Gid], choice: Choice) -> Option<Search<Heap>> {
+    let (sources, destinations) = (Array(sources.to_vec()), Array(destinations.to_vec()));
+    Search::new(sources, destinations, Scope::default(), choice, false)
 }
 
-/// An SA with MultiPathRecord, one without, and one that only claims to have it.
-const SAS: [(bool, bool); 3] = [(true, true), (false, false), (true, false)];
+fn search(sources: &[Gid], destinations: &[Gid], choice: Choice, capable: bool) -> Vec<Found> {
+    let search = describe(sources, destinations, choice).unwrap();
+    let mut all = Array::default();
+    for pair in 0..search.pairs() {
+        let request = search.request(pair).unwrap();
+        assert_eq!(request.attribute(), Attribute::PATH_RECORD);
+        let mad = opensm(&request, capable);
+        search
+            .take(pair, Reply::parse(&request, &mad), &mut all)
+            .unwrap();
+    }
+    let advice = search.advice_request().and_then(|request| {
+        Search::<Heap>::advice(&Reply::parse(&request, &opensm(&request, capable)).ok()?)
+    });
+    match choice {
+        Choice::Failover => failover_pair(&all, advice).into_iter().flatten().collect(),
+        Choice::Each(_) => all.0,
+    }
+}
+
+/// An SA with MultiPathRecord, and one without.
+const SAS: [bool; 2] = [true, false];
 
 #[test]
 fn path_records_answer_a_multipath_request_and_aliases_come_back_as_asked() {
-    let (found, requests) = search(&[gid(50)], &[gid(60), gid(61)], Choice::Each(1), SAS[0]);
-    let ends: Vec<_> = found
+    let found = search(&[gid(50)], &[gid(60), gid(61)], Choice::Each(1), true);
+    let ends = found
         .iter()
-        .map(|found| found.path.map(|path| (path.sgid, path.dgid)))
-        .collect();
-    assert_eq!(
-        (ends, requests),
-        (vec![Ok((gid(50), gid(60))), Ok((gid(50), gid(61)))], 1)
-    );
+        .map(|found| found.path.map(|path| (path.sgid, path.dgid)));
+    assert!(ends.eq([Ok((gid(50), gid(60))), Ok((gid(50), gid(61)))]));
+}
+
+#[test]
+fn a_failover_pair_of_two_sources_and_two_destinations_differs_in_both_ends() {
+    for sa in SAS {
+        let found = search(&[OWN, gid(1)], &[gid(3), gid(4)], Choice::Failover, sa);
+        assert!(found[0].source != found[1].source && found[0].destination != found[1].destination);
+    }
 }
 
 #[test]
@@ -114,7 +120,7 @@ fn twenty_destinations_with_one_unknown_give_nineteen_answers_and_one_error() {
             let expected = destinations
                 .iter()
                 .map(|&gid| (gid != bad).then_some(gid).ok_or(Error::Refused(status)));
-            let (found, _) = search(&[OWN], &destinations, Choice::Each(1), sa);
+            let found = search(&[OWN], &destinations, Choice::Each(1), sa);
             assert!(found
                 .iter()
                 .map(|found| (found.destination, found.path.map(|path| path.dgid)))
@@ -127,7 +133,7 @@ fn twenty_destinations_with_one_unknown_give_nineteen_answers_and_one_error() {
 fn numb_path_starves_no_destination() {
     let destinations: Vec<_> = (3..15).map(gid).collect();
     for sa in SAS {
-        let (found, _) = search(&[OWN, gid(1)], &destinations, Choice::Each(0), sa);
+        let found = search(&[OWN, gid(1)], &destinations, Choice::Each(0), sa);
         assert_eq!(found.len(), 2 * 12 * 16);
         assert!(found.iter().enumerate().all(
             |(n, found)| found.path.is_ok() && found.source * 12 + found.destination == n / 16
@@ -140,7 +146,7 @@ fn a_failover_pair_has_two_different_paths() {
     for (sa, destinations) in SAS.into_iter().flat_map(|sa| {
         [(sa, &[gid(3)][..]), (sa, &[gid(3), gid(4)])].map(|(sa, gids)| (sa, gids.to_vec()))
     }) {
-        let (found, _) = search(&[OWN], &destinations, Choice::Failover, sa);
+        let found = search(&[OWN], &destinations, Choice::Failover, sa);
         assert_eq!(
             (found.len(), found[1].destination),
             (2, destinations.len() - 1)
@@ -150,14 +156,25 @@ fn a_failover_pair_has_two_different_paths() {
 }
 
 #[test]
-fn an_unknown_alternate_leaves_the_primary() {
+fn an_unknown_alternate_leaves_two_paths_to_the_primary() {
     for sa in SAS {
-        let (found, _) = search(&[OWN], &[gid(3), UNKNOWN], Choice::Failover, sa);
+        let found = search(&[OWN], &[gid(3), UNKNOWN], Choice::Failover, sa);
         assert!(found
             .iter()
-            .map(|found| found.path.is_ok())
-            .eq([true, false]));
+            .map(|found| found.path.map(|path| path.dgid))
+            .eq([Ok(gid(3)); 2]));
+        assert_ne!(found[0].path, found[1].path);
     }
+}
+
+#[test]
+fn without_a_second_path_the_reason_stands_in_for_the_alternate() {
+    let found = search(&[OWN], &[gid(3), UNKNOWN], Choice::Each(1), true);
+    assert_eq!(
+        failover_pair(&found, None),
+        [Some(found[0]), Some(found[1])]
+    );
+    assert_eq!(found[1].path, Err(Error::Refused(Status::INVALID_GID)));
 }
 
 #[test]
@@ -168,8 +185,6 @@ fn a_search_out_of_range_does_not_start() {
         (1, Choice::Each(128)),
         (3, Choice::Failover),
     ] {
-        assert!(
-            Search::new(&[OWN], &vec![gid(3); count], Scope::default(), choice, true).is_none()
-        );
+        assert!(describe(&[OWN], &vec![gid(3); count], choice).is_none());
     }
 }

@@ -4,15 +4,15 @@
 
 use crate::{
     fabric::{self, gid, path_to, port, OWN, SM},
-    heap::Heap,
+    heap::{Array, Heap},
 };
 use sa::{
     alias::Alias,
     cache::{Address, Question, Scope},
-    engine::{Action, Completion, Engine, Limits, Verdict},
+    engine::{Completion, Engine, Limits, Terms, TimeLimit, Verdict},
     lookup::{self, Inquiry},
     mad::{Attribute, Method, Reply, Request, HEADER_LEN},
-    multipath::{Choice, Search},
+    multipath::{failover_pair, Choice, Search},
     notice::{Gate, Outdated, Report, Verdict as Admission},
     record::*,
     time::{Instant, Jitter},
@@ -88,13 +88,11 @@ pub fn reply(bytes: &[u8]) {
     let mad = &changed(fabric::reply(request, Status::OK, &[path_to(3)]), changes);
     let mut engine = Engine::<(), Heap>::new(Limits::DEFAULT, Jitter::new(0));
     engine.restart(port(SM).sa().ok());
+    let terms = Terms::new(TimeLimit::Until(Instant(1_000)));
     engine
-        .submit(request.clone(), (), Instant(0), Instant(1_000))
+        .submit(request.clone(), (), terms, Instant(0))
         .unwrap();
-    let Some(Action::Post(post)) = engine.poll(Instant(0)) else {
-        panic!("nothing was posted")
-    };
-
+    let post = engine.poll_transmit(Instant(0)).unwrap();
     let verdict = engine.complete(post.tid, Completion::Reply { sender: SM, mad }, Instant(1));
     assert!(engine.redirected_to().is_none_or(Lid::is_unicast));
     let Verdict::Finished(_, Ok(reply)) = verdict else {
@@ -141,7 +139,7 @@ fn table(attribute: Attribute, stride: usize, bytes: &[u8]) -> Reply<'_> {
 }
 
 /// The first byte chooses a search, the second which requests are refused, and the rest answers
-/// the others. The search ends, and reports only paths between the ends that it names.
+/// the others. Each pair yields something, and only paths between the ends that it names.
 pub fn multipath(bytes: &[u8]) {
     let [shape, refusals, records @ ..] = bytes else {
         return;
@@ -152,37 +150,34 @@ pub fn multipath(bytes: &[u8]) {
         &sources[..=usize::from(shape & 1)],
         &destinations[..=usize::from((shape >> 1) & 1)],
     );
-    let mut search = Search::new(
-        sources,
-        destinations,
-        Scope::default(),
-        choice,
-        shape & 4 != 0,
-    )
-    .unwrap();
-    for round in 0.. {
-        assert!(round < 8, "the search does not end");
-        if search.request().is_none() {
-            return;
-        }
-        let outcome = match (refusals >> round) & 1 {
-            0 => Ok(table(Attribute::PATH_RECORD, 64, records)),
+    let lists = [sources, destinations].map(|gids| Array(gids.to_vec()));
+    let [from, to] = lists;
+    let search = Search::<Heap>::new(from, to, Scope::default(), choice, false).unwrap();
+    let (mut all, paths) = (Array::default(), table(Attribute::PATH_RECORD, 64, records));
+    for pair in 0..search.pairs() {
+        let outcome = match (refusals >> pair) & 1 {
+            0 => Ok(paths),
             _ => Err(Error::Refused(Status::INVALID_GID)),
         };
-        let step = search.advance(outcome, &mut |found| {
-            let ends = (
-                sources[found.source].guid,
-                destinations[found.destination].guid,
-            );
-            assert!(found
-                .path
-                .iter()
-                .all(|path| (path.sgid.guid, path.dgid.guid) == ends));
-            Ok(())
-        });
-        if step.is_err() {
-            return;
-        }
+        let before = all.len();
+        search.take(pair, outcome, &mut all).unwrap();
+        assert!(all.len() > before);
+    }
+    assert_eq!(search.request(search.pairs()), None);
+    for found in all.iter() {
+        let ends = (
+            sources[found.source].guid,
+            destinations[found.destination].guid,
+        );
+        assert!(found
+            .path
+            .iter()
+            .all(|path| (path.sgid.guid, path.dgid.guid) == ends));
+    }
+    if search.is_failover() {
+        let advice = Search::<Heap>::advice(&paths).filter(|_| shape & 4 != 0);
+        let pair = failover_pair(&all, advice);
+        assert!(pair[0].is_some() && pair.iter().flatten().all(|found| all.contains(found)));
     }
 }
 
@@ -196,14 +191,18 @@ pub fn identity(bytes: &[u8]) {
             .lids()
             .all(|lid| lid.is_unicast() && identity.has(lid)));
         assert!(!identity.description.as_bytes().contains(&0));
-        Ok(())
     };
-    lookup::join::<Heap>(&nodes, &ports, check).unwrap();
+    let mut matcher = lookup::Matcher::<Heap>::default();
+    matcher.add_nodes(&nodes).unwrap();
+    let records = ports.records().unwrap();
+    records
+        .filter_map(|port| matcher.identify(&port))
+        .for_each(check);
     let mut inquiry = Inquiry::Node(Address::Lid(Lid(8)));
     if let Ok(Some(identity)) = inquiry
         .advance(Ok(nodes))
         .and_then(|_| inquiry.advance(Ok(ports)))
     {
-        check(identity).unwrap();
+        check(identity);
     }
 }

@@ -1,14 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What keeps cached answers current: purges, the census of a table, and polling.
+//! What keeps cached answers current: invalidation, the owners of LIDs, and polling.
 
-use crate::fabric::{gid, path_to, reply, OWN};
+use crate::{
+    fabric::{gid, path_to, reply, OWN},
+    heap::Heap,
+    host::Hashed,
+};
 use sa::{cache::*, mad::Reply, poll::Poll, record::*, time::*, *};
 
 const VIEW: View = View {
     now: Instant(0),
     epoch: 1,
     qos_off_in: 0,
+    generations: Generations {
+        positive: 0,
+        negative: 0,
+    },
     seed: 7,
     lifetimes: Lifetimes {
         path: Millis(8_000),
@@ -37,34 +45,43 @@ fn by_gid(host: u16, dlid: u16) -> Entry {
     )
 }
 
-fn taken<const N: usize>(mut purge: Purge, entries: [Entry; N]) -> [bool; N] {
-    entries.iter().for_each(|entry| purge.learn(entry));
-    entries.map(|entry| purge.takes(&entry))
+/// Returns the LIDs of the entries that go with `name`.
+fn taken(name: Name, entries: &[Entry]) -> Vec<u16> {
+    let mut store = Store::<_, _, Heap>::new(Hashed::default());
+    for &entry in entries {
+        store.insert(entry, &VIEW, usize::MAX).unwrap();
+    }
+    let taken = std::iter::from_fn(|| store.take(name.range(Lmc::new(2)), &VIEW));
+    let lids: Vec<_> = taken.map(|(entry, _)| entry.dlid().0).collect();
+    assert_eq!(store.count(), entries.len() - lids.len());
+    lids
 }
 
 #[test]
-fn a_purge_by_gid_takes_the_aliases_on_the_ports_lids() {
-    let purge = Purge::of(Address::Gid(gid(3)), Lmc::new(2));
-    assert_eq!(
-        taken(purge, [by_gid(99, 11), by_gid(3, 8), by_gid(4, 12)]),
-        [true, true, false]
-    );
+fn a_lid_names_the_paths_to_all_lids_of_its_port_and_to_its_aliases() {
+    let entries = [by_gid(99, 11), by_gid(3, 8), by_gid(4, 12)];
+    assert_eq!(taken(Lid(9).into(), &entries), [8, 11]);
 }
 
 #[test]
-fn a_thorough_purge_takes_what_it_cannot_rule_out() {
+fn a_base_guid_names_the_paths_to_its_aliases_once_their_owner_is_known() {
+    let mut owned = by_gid(98, 20);
+    owned.owner = Owner(gid(3).guid);
+    assert_eq!(taken(gid(3).guid.into(), &[by_gid(99, 11), owned]), [20]);
+}
+
+#[test]
+fn counting_drops_every_no_path_and_spares_the_paths() {
     let nobody = entry(
         Address::Lid(Lid(40)),
         Err(Error::Refused(Status::NO_RECORDS)),
     );
-    let mut owned = by_gid(5, 20);
-    owned.owner = Owner(gid(5).guid);
-    let (purge, entries) = (
-        Purge::of(Address::Gid(gid(3)), Lmc::new(0)),
-        [nobody, by_gid(99, 11), owned],
+    let mut view = VIEW;
+    view.generations.negative += 1;
+    assert_eq!(
+        [nobody, by_gid(3, 8)].map(|entry| entry.freshness(&view)),
+        [Freshness::Dead, Freshness::Fresh]
     );
-    assert_eq!(taken(purge, entries), [false; 3]);
-    assert_eq!(taken(purge.thorough(), entries), [true, true, false]);
 }
 
 #[test]
@@ -77,10 +94,9 @@ fn only_a_path_with_a_lid_to_itself_leads_to_a_base_guid() {
             ..path_to(4)
         },
     ];
-    let mut counts = vec![0; Census::LEN];
-    let census = Census::new(&mut counts, paths.into_iter());
+    let per_lid = PathsPerLid::<Heap>::new(paths.into_iter()).unwrap();
     assert_eq!(
-        paths.map(|path| census.owner(&path)),
+        paths.map(|path| per_lid.owner(&path)),
         [Owner(gid(3).guid), Owner::UNASKED, Owner::UNASKED]
     );
 }

@@ -81,7 +81,7 @@ refuses_when_full() {
 	tune queue_limit 65536
 	expect submitted=50 refusal=-ENOBUFS
 	wait_for prints 4 distinct_requests
-	tune window 32
+	tune window 128
 	probe cancel sim1 1
 	await results cancelled=50
 }
@@ -92,7 +92,7 @@ passes_lost_requests() {
 	wire drop -n 7 --from sim1 --attr path
 	tune window 8
 	query dlid=1 spread=1 n=11 timeout=600000
-	tune window 32
+	tune window 128
 	assert_eq "$(wire log --from sim1 --attr path | jq -s '.[:11] | map(.tid) | unique | length')" 11 "requests before a repeat"
 }
 
@@ -166,7 +166,7 @@ bad_ports() {
 	cached dlid=0 && expect ret=-EINVAL
 	cached "$peer" flags=0x4000 && expect ret=-EINVAL
 	wire port sim1 --state down
-	query "$peer" && expect refusal=-ENETDOWN
+	query "$peer" && expect error=-ENETDOWN
 	resolve "$peer" && expect ret=-ENETDOWN
 	cached "$peer" && expect ret=-ENETDOWN
 	wire port sim1 --restore
@@ -217,7 +217,7 @@ check "three lost requests cost no failure" survives 4 drop -n 3
 check "BUSY twice costs no failure" survives 3 busy -n 2
 check "repeated and reordered replies complete each query once" duplicates
 check "a redirection is followed" follows_a_redirection
-check "10,000 queries to a silent SA each time out once" times_out 10000 3000
+check "10,000 queries to a silent SA each time out once" times_out 10000 200
 check "a timeout of zero completes each query once" times_out 500 0
 check "the window bounds requests, and a full queue refuses at once" refuses_when_full
 check "a reply does not wait for lost ones to fill its batch" wait_for passes_lost_requests

@@ -12,6 +12,7 @@ use rdma::{
 };
 use sa::{
     ah::{Attributes, NextHop, Path, Sender},
+    cache::Resolution,
     record::McMemberRecord,
     time::mix,
     Gid, Lmc, Mtu,
@@ -29,6 +30,39 @@ pub struct Ah<'a> {
     pub packet_lifetime: u8,
     /// The SA cannot be reached, and this is the last path that it gave.
     pub stale: bool,
+}
+
+impl<'a> Ah<'a> {
+    /// Looks up the source GID of a path, and its P_Key unless the index is known.
+    pub(crate) fn of_path(
+        port: rdma::Port<'a>,
+        resolution: &Resolution,
+        pkey_index: Option<u16>,
+    ) -> Result<Self> {
+        let path = &resolution.path;
+        let pkey_index = pkey_index.or_else(|| port.pkey_index(path.pkey.0));
+        Ok(Self {
+            pkey_index: pkey_index.ok_or(rdma::errno::ENOKEY)?,
+            attr: make(port, &resolution.attributes, Source::Find(Kind::IB))?,
+            mtu: path.mtu,
+            packet_lifetime: path.packet_lifetime,
+            stale: resolution.stale,
+        })
+    }
+
+    pub(crate) fn of_group(
+        port: rdma::Port<'a>,
+        group: &McMemberRecord,
+        pkey_index: u16,
+    ) -> Result<Self> {
+        Ok(Self {
+            pkey_index,
+            attr: ah_from_member(port, group, Source::Find(Kind::IB))?,
+            mtu: group.mtu,
+            packet_lifetime: group.packet_lifetime,
+            stale: false,
+        })
+    }
 }
 
 /// Where the source of a GRH comes from.

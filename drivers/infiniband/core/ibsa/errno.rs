@@ -4,7 +4,7 @@
 
 use kernel::prelude::*;
 use rdma::errno;
-use sa::{multicast::Setback, Status};
+use sa::{client::Failure, multicast::Setback, Status};
 
 pub(crate) fn of(error: sa::Error) -> Error {
     match error {
@@ -20,6 +20,19 @@ pub(crate) fn of(error: sa::Error) -> Error {
         sa::Error::PortDown => errno::ENETDOWN,
         sa::Error::NoSubnetManager => EAGAIN,
         sa::Error::Removed => ENODEV,
+    }
+}
+
+pub(crate) fn of_failure(failure: Failure) -> Error {
+    match failure {
+        Failure::Sa(error) => of(error),
+        Failure::Invalid => EINVAL,
+        Failure::NotFound => ENOENT,
+        Failure::NoPKey => errno::ENOKEY,
+        Failure::NoSpace => ENOSPC,
+        Failure::Unsupported => errno::EOPNOTSUPP,
+        Failure::Outdated => errno::ESTALE,
+        Failure::Overflow => errno::EOVERFLOW,
     }
 }
 
@@ -44,7 +57,7 @@ fn of_status(status: Status) -> Error {
 }
 
 /// The first five are also what ib_core's multicast layer means by their errno.
-const SETBACKS: [(Setback, Error); 11] = [
+const SETBACKS: [(Setback, Error); 13] = [
     (Setback::Reset, errno::ENETRESET),
     (Setback::NotReady, EAGAIN),
     (Setback::TimedOut, errno::ETIMEDOUT),
@@ -56,6 +69,8 @@ const SETBACKS: [(Setback, Error); 11] = [
     (Setback::WrongPartition, errno::ENOKEY),
     (Setback::UnknownSource, ENOENT),
     (Setback::SourceInUse, errno::EADDRINUSE),
+    (Setback::NoMlid, errno::ENOSR),
+    (Setback::PortTooSlow, errno::EMEDIUMTYPE),
 ];
 
 pub(crate) fn of_setback(setback: Setback) -> Error {

@@ -9,7 +9,7 @@
 #include "trace.h"
 
 struct ibsa_params ibsa_params = {
-	.window = 32,
+	.window = 128,
 	.queue_limit = 65536,
 	.cache_size = 65536,
 	.path_lifetime_ms = 300 * MSEC_PER_SEC,
@@ -20,10 +20,17 @@ struct ibsa_params ibsa_params = {
 	.notices = IBSA_NOTICES_MODE_AUTO,
 };
 
+static int changed(int error, bool key)
+{
+	if (!error)
+		ibsa_params_changed(key);
+	return error;
+}
+
 #define IBSA_PARAM(name, min, max, description)						\
 	static int set_##name(const char *value, const struct kernel_param *param)	\
 	{										\
-		return param_set_uint_minmax(value, param, min, max);			\
+		return changed(param_set_uint_minmax(value, param, min, max), false);	\
 	}										\
 	static const struct kernel_param_ops name##_ops = {				\
 		.set = set_##name,							\
@@ -34,7 +41,7 @@ struct ibsa_params ibsa_params = {
 	MODULE_PARM_DESC(name, description)
 
 /* ib_mad would hold back the requests beyond 128, while their time runs. */
-IBSA_PARAM(window, 1, 128, "Requests that a port has outstanding, 1 to 128");
+IBSA_PARAM(window, 1, 128, "Most requests that a port has outstanding, 1 to 128");
 IBSA_PARAM(queue_limit, 1, UINT_MAX, "Queries that can wait on a port");
 IBSA_PARAM(cache_size, 0, 1 << 22, "Paths that a port caches");
 IBSA_PARAM(path_lifetime_ms, 0, UINT_MAX, "Longest life of a cached path");
@@ -42,6 +49,19 @@ IBSA_PARAM(negative_lifetime_ms, 0, UINT_MAX, "Longest life of a cached 'no path
 IBSA_PARAM(stale_lifetime_ms, 0, UINT_MAX, "How much longer a path serves while the SA is silent");
 IBSA_PARAM(twin_max_age_ms, 0, UINT_MAX, "Oldest path that ibsa_path_rec_get() gives");
 IBSA_PARAM(reply_limit_kb, 1, 1 << 20, "Largest reply, in KiB");
+
+static int set_sa_key(const char *value, const struct kernel_param *param)
+{
+	return changed(param_set_ullong(value, param), true);
+}
+
+static const struct kernel_param_ops sa_key_ops = {
+	.set = set_sa_key,
+	.get = param_get_ullong,
+};
+module_param_cb(sa_key, &sa_key_ops, &ibsa_params.sa_key, 0600);
+__MODULE_PARM_TYPE(sa_key, "ullong");
+MODULE_PARM_DESC(sa_key, "The SA_Key, for requests that the SA takes only from trusted ports");
 
 static const char *const notices_names[] = {
 	[IBSA_NOTICES_MODE_AUTO] = "auto",

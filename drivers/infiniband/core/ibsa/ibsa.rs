@@ -2,11 +2,21 @@
 
 //! An InfiniBand Subnet Administration client.
 //!
-//! [`ah_from_path`], [`ah_from_member`] and [`resolve_ah`] work in any context. All else starts
-//! from [`Sa::of`]. Callbacks run in process context, on one worker for each port. They may start
-//! and cancel queries, but waiting for the SA there fails with `EDEADLK`.
+//! [`ah_from_path`], [`ah_from_member`], [`resolve_ah`] and [`cached_identity`] work in any context.
+//! All else starts from [`Sa::of`]. Callbacks run in process context, on one worker for each port.
+//! They may start and cancel queries, but waiting for the SA there fails with `EDEADLK`.
 //!
 //! `<rdma/ibsa.h>` offers the same to C, and lists the errors of each call.
+//!
+//! # Examples
+//!
+//! ```ignore
+//! fn dlid_of(port: rdma::Port<'_>, peer: Gid) -> Result<u32> {
+//!     let destination = Destination::new(Address::Gid(peer));
+//!     let ah = Sa::of(port)?.resolve_ah_wait(&destination, Millis(2_000))?;
+//!     ah.attr.lid().map(|(dlid, _path_bits)| dlid).ok_or(EINVAL)
+//! }
+//! ```
 
 #![deny(unsafe_code)]
 // What a caller or the fabric supplies must never panic the kernel.
@@ -18,39 +28,49 @@
     clippy::unwrap_used
 )]
 
-mod ah;
-mod aliases;
-mod chores;
-mod dispatcher;
-mod errno;
-mod exchange;
-#[allow(unsafe_code)]
-mod ffi;
-mod identities;
-mod memory;
-mod multipath;
-mod netlink;
-mod paths;
-mod port;
-mod query;
-mod registry;
-mod resolve;
-mod standing;
-mod stats;
+// A module imports only from the groups below its own. `scripts/check-layers` sees to that.
+
 #[cfg(CONFIG_KUNIT = "y")]
 mod tests;
 
+mod adapter;
+#[allow(unsafe_code)]
+mod capi;
+mod netlink;
+
+mod api;
+
+mod registry;
+mod worker;
+
+mod port;
+
+mod queue;
+mod transport;
+
+mod host;
+
+mod cache;
+mod events;
+
+mod ah;
+mod attributes;
+mod leases;
+#[allow(unsafe_code)]
+mod trace;
+
+mod errno;
+mod memory;
+#[allow(unsafe_code)]
+mod params;
+mod records;
+mod stats;
+
 use kernel::{prelude::*, sync::Arc};
-use rdma::{client, genl, rcu, worker::Queue};
+use rdma::{client, genl, module, rcu};
 
 pub use ah::{ah_from_member, ah_from_path, Ah, Source};
-pub use exchange::Records;
-pub use identities::cached_identity;
-pub use multipath::FoundPath;
-pub use port::Sa;
-pub use query::{Query, QueryId};
-pub use resolve::cached::resolve_ah;
-pub use standing::Handle;
+pub use api::{cached_identity, resolve_ah, FoundPath, Handle, Query, QueryId, Records, Sa};
 
 module! {
     type: Ibsa,
@@ -62,12 +82,12 @@ module! {
 
 /// The fields are dropped in this order.
 struct Ibsa {
-    _client: client::Registration<registry::Client>,
+    _client: client::Registration<adapter::Client>,
+    _departures: module::Notifier<adapter::Departures>,
     _registry: registry::Publication,
+    /// The registry has the other references to the family, whose handlers must end before the rest.
     _registry_freed: rcu::Barrier,
     _family: Arc<genl::Registration<netlink::Family>>,
-    _entries_freed: rcu::Barrier,
-    _queue: Arc<Queue>,
     _reclaimer: rcu::Reclaimer,
 }
 
@@ -75,19 +95,17 @@ impl kernel::Module for Ibsa {
     fn init(module: &'static ThisModule) -> Result<Self> {
         // Declared in the reverse order of the fields, which a failure unwinds in.
         let _reclaimer = rcu::Reclaimer::new()?;
-        let _queue = Arc::new(Queue::new(c"ibsa")?, GFP_KERNEL)?;
-        let _entries_freed = rcu::Barrier;
         let _family = Arc::new(genl::Registration::new(module)?, GFP_KERNEL)?;
         let _registry_freed = rcu::Barrier;
-        let _registry = registry::Publication::new(_queue.clone(), _family.clone())?;
+        let _registry = registry::Publication::new(events::Events::new(_family.clone()))?;
+        let _departures = module::Notifier::new()?;
         let _client = client::Registration::new()?;
         Ok(Self {
             _client,
+            _departures,
             _registry,
             _registry_freed,
             _family,
-            _entries_freed,
-            _queue,
             _reclaimer,
         })
     }

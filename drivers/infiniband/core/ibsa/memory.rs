@@ -1,16 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the protocol crate takes from its environment: memory, time and chance.
+//! The containers, the time and the chance that the state machine runs on.
+//!
+//! Nothing here waits for reclaim, since a storage ULP may be waiting for the answer.
 
-use kernel::rbtree::{RBTree, RBTreeNode};
+use core::ops::{Deref, DerefMut};
+use kernel::{
+    prelude::*,
+    rbtree::{RBTree, RBTreeNode},
+};
 use rdma::{alloc::NOWAIT, clock};
 use sa::time::{Instant, Jitter};
 
-/// Memory that never waits for reclaim, since a storage ULP may be waiting for the answer.
-pub(crate) struct Slab;
-
-impl sa::memory::Memory for Slab {
-    type Map<K: Ord + Copy, V> = Tree<K, V>;
+fn no_memory<E>(_: E) -> sa::Error {
+    sa::Error::NoMemory
 }
 
 pub(crate) struct Tree<K, V>(RBTree<K, V>);
@@ -23,8 +26,8 @@ impl<K, V> Default for Tree<K, V> {
 
 impl<K: Ord + Copy, V> sa::memory::Map<K, V> for Tree<K, V> {
     fn insert(&mut self, key: K, value: V) -> Result<(), sa::Error> {
-        self.0
-            .insert(RBTreeNode::new(key, value, NOWAIT).map_err(|_| sa::Error::NoMemory)?);
+        let node = RBTreeNode::new(key, value, NOWAIT).map_err(no_memory)?;
+        self.0.insert(node);
         Ok(())
     }
 
@@ -32,14 +35,79 @@ impl<K: Ord + Copy, V> sa::memory::Map<K, V> for Tree<K, V> {
         self.0.remove(key)
     }
 
+    fn get(&self, key: &K) -> Option<&V> {
+        self.0.get(key)
+    }
+
     fn get_mut(&mut self, key: &K) -> Option<&mut V> {
         self.0.get_mut(key)
     }
 
-    fn key_from(&mut self, key: &K) -> Option<K> {
-        self.0
-            .cursor_lower_bound(key)
-            .map(|cursor| *cursor.current().0)
+    fn key_from(&self, key: &K) -> Option<K> {
+        Some(*self.0.cursor_lower_bound(key)?.current().0)
+    }
+
+    fn key_after(&self, key: &K) -> Option<K> {
+        let cursor = self.0.cursor_lower_bound(key)?;
+        match cursor.current().0 {
+            found if found == key => cursor.peek_next().map(|(next, _)| *next),
+            found => Some(*found),
+        }
+    }
+
+    fn rekey(&mut self, from: &K, to: K)
+    where
+        V: Copy,
+    {
+        if let Some(entry) = self.0.find_mut(from) {
+            let value = *entry.get();
+            let node = entry.remove_node().into_reservation();
+            self.0.insert(node.into_node(to, value));
+        }
+    }
+}
+
+pub(crate) struct Array<T>(pub(crate) KVVec<T>);
+
+impl<T> Default for Array<T> {
+    fn default() -> Self {
+        Self(KVVec::new())
+    }
+}
+
+impl<T> Deref for Array<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.0
+    }
+}
+
+impl<T> DerefMut for Array<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.0
+    }
+}
+
+impl<T> sa::memory::List<T> for Array<T> {
+    fn push(&mut self, value: T) -> Result<(), sa::Error> {
+        self.0.push(value, NOWAIT).map_err(no_memory)
+    }
+
+    fn copied(values: &[T]) -> Result<Self, sa::Error>
+    where
+        T: Copy,
+    {
+        let mut copy = KVVec::new();
+        copy.extend_from_slice(values, NOWAIT).map_err(no_memory)?;
+        Ok(Self(copy))
+    }
+
+    fn filled(value: T, len: usize) -> Result<Self, sa::Error>
+    where
+        T: Copy,
+    {
+        (KVVec::from_elem(value, len, NOWAIT).map(Self)).map_err(no_memory)
     }
 }
 
@@ -47,6 +115,9 @@ impl<K: Ord + Copy, V> sa::memory::Map<K, V> for Tree<K, V> {
 pub(crate) fn now() -> Instant {
     Instant(clock::millis())
 }
+
+// The state machine allows for this much when it sets a deadline.
+kernel::static_assert!(clock::TICK <= Instant::COARSEST_TICK.0);
 
 pub(crate) fn jitter() -> Jitter {
     Jitter::new(clock::random())

@@ -3,7 +3,6 @@
 //! The generic netlink family. `<uapi/rdma/ibsa.h>` describes its messages.
 
 mod arguments;
-pub(crate) mod events;
 mod lists;
 mod questions;
 

@@ -1,127 +1,94 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! One port's state, from its arrival to its removal.
+//! One port: its state machine, and the ways to it.
+//!
+//! # Locks
+//!
+//! They are taken in this order, and callbacks run under the first alone.
+//!
+//! 1. The worker's own mutex, for the length of a run.
+//! 2. `Port::reading`, while the adapter is asked about the port, or the mutex of the registry.
+//! 3. `Port::machine`. Its holder never waits for the fabric, for reclaim or for a caller's code.
+//! 4. Any one of: the mutex of a cache table, the spinlock of the queue, that of the leases, that of
+//!    a MAD agent.
 
 use crate::{
-    chores::Chores,
-    dispatcher::Dispatcher,
-    errno, ffi,
-    identities::Identities,
-    memory::now,
-    netlink,
-    paths::Paths,
-    query::Inbox,
-    registry,
-    standing::Roster,
-    stats::{Counter, Stats},
+    cache::{Cache, State},
+    events::Events,
+    host::{gid_at, Host, Identities, Link, Paths},
+    leases::Leases,
+    memory::{jitter, now},
+    params,
+    queue::{Caller, Order, Queue},
+    stats::Counter,
+    transport::Transport,
 };
 use kernel::{
+    alloc::Flags,
     new_mutex,
     prelude::*,
     sync::{Arc, Mutex},
-    time::{delay::fsleep, Delta},
 };
 use rdma::{
-    alloc::NOIO_NOFAIL,
-    client::Attached,
-    event::Event,
-    gid,
-    rcu::{self, Prepared},
-    worker::{Queue, Wake, Worker},
-    PortAttributes,
+    alloc::{may_sleep, NOIO_NOFAIL},
+    rcu::Prepared,
+    worker::{self, Job, Latch, Wake, Worker},
 };
 use sa::{
-    cache::View,
-    engine::Contact,
+    client::{Client, Event, Id},
     port::Snapshot,
-    record::ClassPortInfo,
-    time::{Instant, Millis},
-    Gid, Lid, Lmc,
+    time::Instant,
+    Lid, Lmc,
 };
 
-/// What the adapter said of the port after its last event.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct State {
-    pub(crate) snapshot: Snapshot,
-    pub(crate) attributes: PortAttributes,
+/// The state machine, with the agents that it sends through.
+pub(crate) struct Machine {
+    pub(crate) client: KBox<Client<Host>>,
+    pub(crate) transport: Transport,
+    /// The worker polls the client at this time at the latest.
+    pub(crate) polled_by: Instant,
 }
 
-/// What the worker has found out about the SA.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) struct Knowledge {
-    /// The epoch that `contact` holds for.
-    pub(crate) epoch: u32,
-    pub(crate) contact: Option<Contact>,
-    /// The last epoch in which the SA said that QoS is off.
-    pub(crate) qos_off_in: u32,
-    pub(crate) capabilities: Option<ClassPortInfo>,
+impl Machine {
+    /// Sends what the client has to send.
+    pub(crate) fn transmit(&mut self) {
+        let now = now();
+        while let Some(post) = self.client.poll_transmit(now) {
+            // The end of a post wakes the worker.
+            if self.transport.send(&mut self.client, &post) {
+                self.polled_by = self.polled_by.min(now.after(post.timeout));
+            }
+        }
+    }
 }
 
-/// It holds nothing of the adapter, so that handles can outlive that. Dropping it does not sleep
-/// once it is closed.
+/// What the worker runs. This file need not know what that is.
+pub(crate) struct Task(pub(crate) KBox<dyn Job>);
+
+impl Job for Task {
+    fn run(&mut self) -> Option<u32> {
+        self.0.run()
+    }
+}
+
+/// Once it is closed it holds nothing of the adapter, so that handles can outlive that.
 #[pin_data]
 pub(crate) struct Port {
-    state: rcu::Cell<State>,
-    pub(crate) knowledge: rcu::Cell<Knowledge>,
-    pub(crate) stats: Stats,
+    pub(crate) cache: Arc<Cache>,
+    pub(crate) leases: Arc<Leases>,
     #[pin]
-    pub(crate) paths: Paths,
+    pub(crate) queue: Queue,
+    /// None once the port is closed.
     #[pin]
-    pub(crate) identities: Identities,
-    #[pin]
-    pub(crate) chores: Mutex<Chores>,
-    #[pin]
-    pub(crate) roster: Roster,
-    #[pin]
-    pub(crate) inbox: Inbox,
-    #[pin]
-    pub(crate) worker: Worker<Dispatcher>,
+    machine: Mutex<Option<Machine>>,
     /// Keeps snapshots in the order in which they were read.
     #[pin]
-    refreshing: Mutex<()>,
-}
-
-impl Port {
-    /// Makes a port that is down until [`Sa::refresh`], and must be closed.
-    pub(crate) fn start(
-        device: &Attached,
-        link: rdma::Port<'_>,
-        queue: Arc<Queue>,
-    ) -> Result<Arc<Self>> {
-        let port = try_pin_init!(Self {
-            state: rcu::Cell::new(),
-            knowledge: rcu::Cell::new(),
-            stats: Stats::new()?,
-            paths <- Paths::new(),
-            identities <- Identities::new(),
-            chores <- new_mutex!(Chores::new()?),
-            roster <- Roster::new(),
-            inbox <- Inbox::new(),
-            worker <- Worker::new(queue),
-            refreshing <- new_mutex!(()),
-        });
-        let port = Arc::pin_init(port, GFP_KERNEL)?;
-        port.state
-            .set(Some(Prepared::new(State::default(), GFP_KERNEL)?));
-        port.knowledge
-            .set(Some(Prepared::new(Knowledge::default(), GFP_KERNEL)?));
-        port.worker.start(Dispatcher::new(device, link, &port)?);
-        Ok(port)
-    }
-
-    pub(crate) fn state(&self) -> State {
-        self.state
-            .get(&rcu::read_lock())
-            .copied()
-            .unwrap_or_default()
-    }
-
-    pub(crate) fn knowledge(&self) -> Knowledge {
-        self.knowledge
-            .get(&rcu::read_lock())
-            .copied()
-            .unwrap_or_default()
-    }
+    reading: Mutex<()>,
+    #[pin]
+    pub(crate) worker: Worker<Task>,
+    /// Opens when the last callback has run.
+    #[pin]
+    pub(crate) drained: Latch,
 }
 
 impl Wake for Port {
@@ -130,169 +97,177 @@ impl Wake for Port {
     }
 }
 
-/// A port as it is at one moment.
-#[derive(Clone, Copy)]
-pub(crate) struct Local<'a, 'l> {
-    pub(crate) link: rdma::Port<'l>,
-    pub(crate) port: &'a Arc<Port>,
-    pub(crate) snapshot: &'a Snapshot,
-    pub(crate) knowledge: &'a Knowledge,
-}
-
-impl<'a, 'l> Local<'a, 'l> {
-    #[inline(always)]
-    pub(crate) fn read(
-        port: &'a Arc<Port>,
-        link: rdma::Port<'l>,
-        guard: &'a rcu::Guard,
-    ) -> Result<Self> {
-        let (state, knowledge) = port
-            .state
-            .get(guard)
-            .zip(port.knowledge.get(guard))
-            .ok_or(ENODEV)?;
-        Ok(Self {
-            link,
-            port,
-            snapshot: &state.snapshot,
-            knowledge,
-        })
-    }
-
-    #[inline(always)]
-    pub(crate) fn view(&self) -> View {
-        View {
-            now: now(),
-            epoch: self.snapshot.epoch,
-            qos_off_in: self.knowledge.qos_off_in,
-            seed: self.port.paths.seed(),
-            lifetimes: ffi::params::lifetimes(),
-        }
-    }
-
-    #[inline]
-    pub(crate) fn contact(&self) -> Contact {
-        let current = self.knowledge.epoch == self.snapshot.epoch;
-        self.knowledge
-            .contact
-            .filter(|_| current)
-            .unwrap_or(Contact::Unconfirmed)
-    }
-
-    pub(crate) fn sa(&self) -> Sa<'l> {
-        Sa {
-            link: self.link,
-            port: self.port.clone(),
-        }
-    }
-}
-
-/// The SA, as one port sees it.
-#[derive(Clone)]
-pub struct Sa<'l> {
-    pub(crate) link: rdma::Port<'l>,
-    pub(crate) port: Arc<Port>,
-}
-
-impl<'l> Sa<'l> {
-    /// How long a port that goes waits for the SA to forget its subscriptions and aliases.
-    const FAREWELL: Millis = Millis(500);
-
-    /// Returns the SA of a port, in any context. Gives `ENODEV` if it has none.
-    pub fn of(port: rdma::Port<'l>) -> Result<Self> {
-        Ok(registry::find(port, &rcu::read_lock())?.sa())
-    }
-
-    /// Returns the port's attributes as they were after its last event.
-    pub fn snapshot(&self) -> Snapshot {
-        self.port.state().snapshot
-    }
-
-    /// Runs `f`, which may sleep, on the port as it is now.
-    pub(crate) fn with<R>(&self, f: impl FnOnce(Local<'_, 'l>) -> R) -> R {
-        let (snapshot, knowledge) = (&self.snapshot(), &self.port.knowledge());
-        f(Local {
-            link: self.link,
-            port: &self.port,
-            snapshot,
-            knowledge,
-        })
-    }
-
-    /// Says why the port cannot ask just now, if so.
-    pub(crate) fn check_reachable(&self) -> Result {
-        if self.link.is_opa() {
-            return Err(rdma::errno::EOPNOTSUPP);
-        }
-        self.snapshot().sa().map(drop).map_err(errno::of)
-    }
-
-    /// Returns the GID in a slot of the port's table, or zero.
-    pub(crate) fn gid(&self, index: u16) -> Gid {
-        gid::Entry::at(self.link, index).map_or(Gid::ZERO, |entry| Gid::from_bytes(entry.gid()))
-    }
-
-    /// Reads the port again, and begins an epoch. That alone makes every cached answer stale.
-    pub(crate) fn refresh(&self) {
-        let _order = self.port.refreshing.lock();
-        // A port that cannot be read is taken for one that is down.
-        let attributes = self.link.query().unwrap_or_default();
-        let lid = |wide: u32| Lid(wide.try_into().unwrap_or(0));
-        let snapshot = Snapshot {
-            epoch: self.snapshot().epoch.wrapping_add(1).max(1),
-            active: attributes.state.is_active(),
-            lid: lid(attributes.lid),
-            lmc: Lmc::new(attributes.lmc),
-            sm_lid: lid(attributes.sm_lid),
-            sm_sl: attributes.sm_sl,
-            base_gid: self.gid(0),
-            grh_required: self.link.requires_grh(),
-        };
-        self.port.state.set(
-            Prepared::new(
-                State {
-                    snapshot,
-                    attributes,
-                },
-                NOIO_NOFAIL,
-            )
-            .ok(),
+impl Port {
+    /// Makes a port that is down until [`Self::read`], and must be closed.
+    pub(crate) fn new(
+        link: &Link,
+        events: Events,
+        leases: Arc<Leases>,
+        workqueue: Arc<worker::Queue>,
+    ) -> Result<Arc<Self>> {
+        let cache = Cache::new()?;
+        let port = pin_init!(Self {
+            cache,
+            leases,
+            queue <- Queue::new(),
+            machine <- new_mutex!(None),
+            reading <- new_mutex!(()),
+            worker <- Worker::new(workqueue),
+            drained <- Latch::new(),
+        });
+        let port: Arc<Self> = Arc::pin_init(port, GFP_KERNEL)?;
+        let transport = Transport::new(link.clone(), port.clone())?;
+        let cache = port.cache.clone();
+        let tables = (
+            Paths(cache.clone(), link.clone()),
+            Identities(cache.clone()),
         );
-        self.port.wake();
+        let (seed, room) = (cache.seed, KBox::new_uninit(GFP_KERNEL)?);
+        let host = Host {
+            link: link.clone(),
+            cache,
+            events,
+            receives_reports: transport.receives_reports(),
+        };
+        let client = Client::new(host, tables, seed, params::config(), jitter());
+        let machine = Machine {
+            client: KBox::write(room, client),
+            transport,
+            polled_by: Instant::NEVER,
+        };
+        *port.machine.lock() = Some(machine);
+        Ok(port)
     }
 
-    pub(crate) fn take_event(&self, event: Event) {
-        self.refresh();
-        self.port.stats.count(Counter::PortEvents);
-        netlink::events::port_event(self.link, event);
+    /// Runs `f` on the machine, and lets readers of the cache see the result. For the worker.
+    pub(crate) fn drive<R>(&self, f: impl FnOnce(&mut Machine) -> R) -> Option<R> {
+        let mut guard = self.machine.lock();
+        let machine = Option::as_mut(&mut guard)?;
+        let result = f(machine);
+        self.cache.publish(machine.client.knowledge());
+        Some(result)
     }
 
-    /// Polls until `done`, or fails with `ETIMEDOUT` at `deadline`.
-    pub(crate) fn sleep_until(&self, deadline: Instant, done: impl Fn() -> bool) -> Result {
-        while !done() {
-            if now() >= deadline {
-                return Err(rdma::errno::ETIMEDOUT);
+    /// Runs `f` on the client, and sees to what comes of that. Gives `ENODEV` once the port is closed.
+    pub(crate) fn with_client<R>(&self, f: impl FnOnce(&mut Client<Host>) -> R) -> Result<R> {
+        let result = self.drive(|machine| {
+            let result = f(&mut machine.client);
+            self.follow_up(machine);
+            result
+        });
+        result.ok_or(ENODEV)
+    }
+
+    /// Sends at once what a caller has caused, and leaves all else to the worker.
+    fn follow_up(&self, machine: &mut Machine) {
+        machine.transmit();
+        if (machine.client.deadline()).is_some_and(|due| due < machine.polled_by) {
+            machine.polled_by = Instant(0);
+            self.wake();
+        }
+    }
+
+    /// Accepts a query, from any context that `flags` allow. `admits` gets the number of queries
+    /// that wait, under a spinlock and before the callback can run.
+    ///
+    /// Where the caller may sleep and the machine is free, the request is sent before this returns.
+    /// That spares a context switch, which is a large part of the time for one path.
+    pub(crate) fn submit(
+        &self,
+        id: Id,
+        order: Order,
+        caller: Caller,
+        flags: Flags,
+        admits: impl FnOnce(u32) -> Result,
+    ) -> Result {
+        let first = self.queue.accept((id, order, caller), flags, admits)?;
+        self.cache.stats.count(Counter::Queries);
+        let mut guard = (first && may_sleep(flags))
+            .then(|| self.machine.try_lock())
+            .flatten();
+        match guard.as_deref_mut().and_then(Option::as_mut) {
+            Some(machine) => {
+                let more = self.start_next(machine) && self.queue.has_orders();
+                self.follow_up(machine);
+                self.cache.publish(machine.client.knowledge());
+                if more {
+                    self.wake();
+                }
             }
-            if self.port.inbox.is_closed() {
-                return Err(ENODEV);
-            }
-            fsleep(Delta::from_millis(2));
+            None if first => self.wake(),
+            None => {}
         }
         Ok(())
     }
 
-    /// Takes leave of the SA, ends all that waits for it, and stops the worker.
-    pub(crate) fn close(&self) {
-        let deadline = now().after(Self::FAREWELL);
-        self.port.chores.lock().leave();
-        self.port.wake();
-        self.delete_aliases(deadline);
-        // What the SA is not told costs it a few Reports that nobody acknowledges.
-        let _ = self.sleep_until(deadline, || self.port.chores.lock().has_left());
+    /// Hands the oldest order to the client, and returns whether there was one.
+    pub(crate) fn start_next(&self, machine: &mut Machine) -> bool {
+        let Some((id, order)) = self.queue.next_order() else {
+            return false;
+        };
+        let submitted =
+            (machine.client).submit(id, order.command, order.timeout, order.made, now());
+        if submitted.is_err() {
+            self.queue.abort(id, ENOMEM);
+            self.wake();
+        }
+        true
+    }
 
-        self.port.inbox.close();
-        self.port.wake();
-        self.port.inbox.drained.wait();
-        drop(self.port.worker.stop());
+    /// Ends a watch, a subscription or a membership. Its callback does not run after this returns.
+    pub(crate) fn release(&self, id: Id) {
+        let owner = self.queue.remove_owner(id);
+        // A port that is closed holds nothing any more.
+        let _ = self.with_client(|client| client.release(id));
+        if matches!(owner, Some(None)) {
+            self.worker.flush();
+        }
+    }
+
+    /// Asks the adapter about the port. A change or an `event` begins an epoch, which makes every
+    /// cached answer stale before this returns.
+    pub(crate) fn read(&self, link: rdma::Port<'_>, event: bool) {
+        let _order = self.reading.lock();
+        // A port that cannot be read is taken for one that is down.
+        let attributes = link.query().unwrap_or_default();
+        let lid = |wide: u32| Lid(wide.try_into().unwrap_or(0));
+        let (before, read) = (
+            self.cache.state().snapshot,
+            Snapshot {
+                epoch: 0,
+                active: attributes.state.is_active(),
+                lid: lid(attributes.lid),
+                lmc: Lmc::new(attributes.lmc),
+                sm_lid: lid(attributes.sm_lid),
+                sm_sl: attributes.sm_sl,
+                base_gid: gid_at(link, 0),
+                grh_required: link.requires_grh(),
+            },
+        );
+        let snapshot = before.followed_by(read, event);
+        let state = State {
+            snapshot,
+            attributes,
+        };
+        let state = Prepared::new(state, NOIO_NOFAIL).ok();
+        self.drive(|machine| {
+            if snapshot.epoch != before.epoch {
+                machine.transport.reset();
+            }
+            self.cache.state.set(state);
+            machine.client.handle(Event::Port(snapshot), now());
+            self.follow_up(machine);
+        });
+    }
+
+    /// Ends all that waits for the SA, and stops the worker.
+    pub(crate) fn close(&self) {
+        // Unregistering the agents waits for ib_mad.
+        let machine = self.machine.lock().take();
+        drop(machine);
+        self.queue.close();
+        self.wake();
+        self.drained.wait();
+        drop(self.worker.stop());
     }
 }

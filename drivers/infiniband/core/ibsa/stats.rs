@@ -5,6 +5,7 @@
 use kernel::prelude::*;
 use rdma::counters::Counters;
 use rdma_bindings as uapi;
+use sa::client;
 
 /// In the order of the netlink interface.
 #[derive(Clone, Copy)]
@@ -33,6 +34,25 @@ pub(crate) enum Counter {
     NoticesDropped = uapi::IBSA_COUNTER_NOTICES_DROPPED,
     PortEvents = uapi::IBSA_COUNTER_PORT_EVENTS,
     LatencyUs = uapi::IBSA_COUNTER_LATENCY_US,
+}
+
+impl From<client::Counter> for Counter {
+    fn from(counter: client::Counter) -> Self {
+        match counter {
+            client::Counter::Shared => Self::Shared,
+            client::Counter::Expired => Self::Expired,
+            client::Counter::Requests => Self::Requests,
+            client::Counter::Retries => Self::Retries,
+            client::Counter::Timeouts => Self::Timeouts,
+            client::Counter::Busy => Self::Busy,
+            client::Counter::Redirects => Self::Redirects,
+            client::Counter::SendErrors => Self::SendErrors,
+            client::Counter::Malformed => Self::Malformed,
+            client::Counter::Foreign => Self::Foreign,
+            client::Counter::Evicted => Self::Evicted,
+            client::Counter::NoticesDropped => Self::NoticesDropped,
+        }
+    }
 }
 
 const COUNTERS: usize = Counter::LatencyUs as usize + 1;

@@ -2,8 +2,12 @@
 
 //! KUnit suites. `ibsa_api` needs an active InfiniBand port with an SA, and fails without one.
 
-use crate::{errno, registry, stats::Stats, Sa, Source};
-use crate::{ffi::records, query::Mailbox};
+use crate::{
+    ah::{ah_from_path, Source},
+    api::{resolve_ah, Mailbox, Sa},
+    errno, records, registry,
+    stats::Stats,
+};
 use kernel::prelude::*;
 use rdma::{
     gid::Kind,
@@ -125,8 +129,8 @@ mod parts {
 /// Runs `test` on an active port, with the query for the path to itself.
 fn on_a_port(test: impl FnOnce(&Sa<'_>, &PathRecord, Mask) -> Result) -> Result {
     let (_, listing) =
-        registry::search(0, |listing| listing.port.state().snapshot.active).ok_or(ENODEV)?;
-    let sa = listing.sa()?;
+        registry::search(0, |listing| listing.port.cache.state().snapshot.active).ok_or(ENODEV)?;
+    let sa = Sa::of_listing(&listing)?;
     let own = sa.snapshot().base_gid;
     let (record, mask) = Scope::default().query(own, Some(Address::Gid(own)));
     test(&sa, &record, mask)
@@ -149,7 +153,7 @@ mod api {
                 hop_limit: 1,
                 ..mailbox.take().ok_or(ENOENT)??
             };
-            let attr = crate::ah_from_path(sa.link, &(&path).into(), Source::Find(Kind::IB))?;
+            let attr = ah_from_path(sa.link, &(&path).into(), Source::Find(Kind::IB))?;
             assert_eq!(attr.lid(), Some((sa.snapshot().lid.0.into(), 0)));
             assert_eq!(
                 attr.grh().map(|(index, route)| (index, route.dgid)),
@@ -183,8 +187,7 @@ mod api {
             let _query =
                 sa.resolve_ah_async(&Destination::new(address), TIMEOUT, GFP_KERNEL, move |_| {
                     sender.put(
-                        listing
-                            .sa()
+                        Sa::of_listing(&listing)
                             .and_then(|sa| sa.lookup(address, TIMEOUT))
                             .err(),
                     );
@@ -201,12 +204,12 @@ mod api {
             let destination = Destination::new(Address::Lid(sa.snapshot().sm_lid));
             let waited = sa.resolve_ah_wait(&destination, TIMEOUT)?.attr.lid();
             let guard = rcu::read_lock();
-            let hit = crate::resolve_ah(sa.link, &destination).map(|ah| ah.attr.lid());
+            let hit = resolve_ah(sa.link, &destination).map(|ah| ah.attr.lid());
             drop(guard);
             assert_eq!(hit, Ok(waited));
             assert!(sa.invalidate(Some(destination.address))? >= 1);
             assert_eq!(
-                crate::resolve_ah(sa.link, &destination).err(),
+                resolve_ah(sa.link, &destination).err(),
                 Some(rdma::errno::EINPROGRESS)
             );
             Ok(())
@@ -240,7 +243,7 @@ mod api {
                 ..*record
             };
             assert_eq!(
-                crate::ah_from_path(sa.link, &(&path).into(), Source::Find(Kind::IB)).err(),
+                ah_from_path(sa.link, &(&path).into(), Source::Find(Kind::IB)).err(),
                 Some(ENOENT)
             );
             Ok(())

@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Seeded simulations of the engine and the cache rules that run in the kernel.
+//! Seeded simulations of the state machine that runs in the kernel.
 
 #![forbid(unsafe_code)]
 
 #[path = "../../../../rust/sa/tests/fabric.rs"]
 mod fabric;
 #[path = "../../../../rust/sa/tests/heap.rs"]
+#[allow(dead_code)] // The tests of `sa` use the rest.
 mod heap;
+#[path = "../../../../rust/sa/tests/host.rs"]
+mod host;
 mod schedule;
 mod storm;
 

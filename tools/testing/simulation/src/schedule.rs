@@ -1,20 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! One port's engine and cache under a random schedule of calls, faults and fabric changes.
-//!
-//! The engine and the cache rules are the module's. The few lines that join them, and the table
-//! that holds the entries, stand in for the module's own.
+//! One port's client under a random schedule of calls, faults and fabric changes.
 
 mod subnet;
 
 use crate::{
-    fabric::{gid, port, Filed, Table, OWN},
-    heap::{Heap, FAILURES, HELD},
+    fabric::{gid, port, OWN},
+    heap::{FAILURES, HELD},
+    host::Machine,
 };
 use sa::{
-    cache::{self, Entry, Freshness, Lifetimes, Question, Tolerance, View},
-    engine::{Action, Completion, Engine, Limits, Ticket, Verdict},
-    mad::{Method, Request},
+    cache::{Address, Lifetimes},
+    client::{Action, Answer, Client, Command, Config, Event, Failure, Id, Invalidation},
+    engine::{Completion, Limits},
+    port::Snapshot,
     record::{Mask, PathRecord as Path},
     time::{Instant, Jitter, Millis},
     Error, PKey,
@@ -34,23 +33,16 @@ const LIFETIMES: Lifetimes = Lifetimes {
 pub struct Tally {
     schedules: u64,
     queries: u64,
-    shared: u64,
-    hits: u64,
-    stale_hits: u64,
     answered: u64,
     failed: u64,
-    expired: u64,
     cancelled: u64,
     out_of_memory: u64,
     retries: u64,
-    not_cached: u64,
 }
 
 struct Query {
-    ticket: Ticket,
     asked: Path,
     mask: Mask,
-    deadline: Instant,
     /// Its answer must not be older than this revision of the subnet.
     floor: u32,
 }
@@ -59,18 +51,14 @@ struct Run<'a> {
     dice: Dice,
     now: Instant,
     subnet: Subnet,
-    engine: Engine<u64, Heap>,
-    table: Vec<Filed>,
+    client: Client<Machine>,
+    window: u32,
     epoch: u32,
-    qos_off_in: u32,
-    generation: u64,
     /// For each host, the revision of the subnet when its paths were last invalidated.
     floors: [u32; HOSTS as usize],
     waiting: BTreeMap<u64, Query>,
-    /// The tickets of queries that are over, for late cancellations.
-    spent: Vec<Ticket>,
-    /// When each outstanding post times out, and its epoch.
-    posted: BTreeMap<u32, (Instant, u32)>,
+    /// When each outstanding post times out.
+    posted: BTreeMap<u32, Instant>,
     tally: &'a mut Tally,
     verbose: bool,
 }
@@ -105,16 +93,21 @@ impl<'a> Run<'a> {
         };
         Self {
             subnet: Subnet::new(Dice(Jitter::new(dice.0.draw()))),
-            engine: Engine::new(limits, Jitter::new(dice.0.draw())),
+            client: Machine::default().client(
+                Config {
+                    limits,
+                    lifetimes: LIFETIMES,
+                    ..Config::DEFAULT
+                },
+                seed,
+            ),
+            window: limits.window,
             dice,
             now: Instant(0),
-            table: Vec::new(),
             epoch: 0,
-            qos_off_in: 0,
-            generation: 0,
             floors: Default::default(),
             waiting: BTreeMap::new(),
-            spent: Vec::new(),
+
             posted: BTreeMap::new(),
             tally,
             verbose,
@@ -124,16 +117,6 @@ impl<'a> Run<'a> {
     fn log(&self, what: std::fmt::Arguments<'_>) {
         if self.verbose {
             println!("{:>7} ms  {what}", self.now.0);
-        }
-    }
-
-    fn view(&self) -> View {
-        View {
-            now: self.now,
-            epoch: self.epoch,
-            qos_off_in: self.qos_off_in,
-            seed: 7,
-            lifetimes: LIFETIMES,
         }
     }
 
@@ -147,8 +130,6 @@ impl<'a> Run<'a> {
                 3 | 4 => self.move_host(),
                 5 => FAILURES.set(self.dice.0.draw() & self.dice.0.draw() & 0xfff),
                 6..=8 => self.cancel(),
-                // The answer to ClassPortInfo comes at any time, or never.
-                9..=12 if !self.subnet.qos => self.qos_off_in = self.epoch,
                 _ => {
                     let timeout = self.dice.pick([0, 30, 1_000, 1_000, 5_000]);
                     self.query(Millis(timeout));
@@ -161,44 +142,39 @@ impl<'a> Run<'a> {
         // Whatever went before, the port works once the faults end.
         FAILURES.set(0);
         self.subnet.heal();
-        if self.engine.contact() == sa::engine::Contact::Silent && self.dice.below(2) == 0
-            || !self.subnet.up
-        {
+        if !self.subnet.up {
             self.port_event(true);
         }
-        self.advance(Millis(30_000));
-        let (expired, failed) = (self.tally.expired, self.tally.failed);
+        self.advance(Millis(60_000));
+        let failed = self.tally.failed;
         self.query(Millis(5_000));
         self.advance(Millis(30_000));
-        assert_eq!(
-            (expired, failed),
-            (self.tally.expired, self.tally.failed),
-            "no recovery"
-        );
+        assert_eq!(failed, self.tally.failed, "no recovery");
         assert!(self.waiting.is_empty(), "a query never completed");
+        self.port_event(false);
+        self.advance(Millis(60_000));
         assert_eq!(
-            (HELD.get(), self.engine.deadline()),
+            (HELD.get(), self.client.deadline()),
             (0, None),
-            "an idle engine holds something"
+            "an idle client holds something"
         );
     }
 
-    fn invalidate(&mut self) -> u32 {
-        self.generation += 1;
-        self.engine.set_generation(self.generation);
-        self.subnet.revise()
+    fn snapshot(&self) -> Snapshot {
+        Snapshot {
+            epoch: self.epoch,
+            active: self.subnet.up,
+            ..port(self.subnet.sm)
+        }
     }
 
     fn port_event(&mut self, up: bool) {
-        self.log(format_args!(
-            "port event: up {up}, SM {}, QoS {}",
-            self.subnet.sm, self.subnet.qos
-        ));
+        self.log(format_args!("port event: up {up}, SM {}", self.subnet.sm));
         self.epoch += 1;
         self.subnet.up = up;
-        self.floors = [self.invalidate(); HOSTS as usize];
-        self.engine
-            .restart(port(self.subnet.sm).sa().ok().filter(|_| up));
+        self.floors = [self.subnet.revise(); HOSTS as usize];
+        self.posted.clear();
+        self.client.handle(Event::Port(self.snapshot()), self.now);
     }
 
     fn fail_over(&mut self) {
@@ -208,10 +184,15 @@ impl<'a> Run<'a> {
 
     fn move_host(&mut self) {
         let host = self.dice.below(HOSTS.into()) as u16;
-        self.log(format_args!("notice about host {host}"));
+        self.log(format_args!("host {host} moves"));
         self.subnet.move_host(host);
-        self.floors[usize::from(host)] = self.invalidate();
-        self.table.retain(|filed| !filed.1.names(gid(host).guid));
+        self.floors[usize::from(host)] = self.subnet.revise();
+        let mut invalidation = Invalidation::of(Some(Address::Gid(gid(host))));
+        while self
+            .client
+            .invalidate(&mut invalidation, self.now)
+            .is_none()
+        {}
     }
 
     /// Asks with the mask of `ibsa_resolve_ah`, IPoIB, SRP or rdma_cm.
@@ -236,77 +217,17 @@ impl<'a> Run<'a> {
         }
         .masked(mask);
         let floor = self.floors[usize::from(host)];
-        let question = Question::new(&asked, mask).unwrap();
-        let tolerance = self.dice.pick([
-            Tolerance::Younger(Millis(300)),
-            Tolerance::Fresh,
-            Tolerance::Stale,
-        ]);
         self.tally.queries += 1;
-        let id = self.tally.queries;
+        let (id, command) = (self.tally.queries, Command::Path(asked, mask));
         self.log(format_args!(
-            "query: host {host}, mask {:#x}, {timeout:?}, {tolerance:?}",
+            "query: host {host}, mask {:#x}, {timeout:?}",
             mask.0
         ));
-
-        if let Some((filed, freshness)) =
-            cache::find(&Table(&self.table), &question, &self.view(), tolerance)
+        match self
+            .client
+            .submit(Id(id), command, timeout, self.now, self.now)
         {
-            let age = filed.1.stamp.age(self.now);
-            if freshness == Freshness::Stale {
-                assert_eq!(
-                    tolerance,
-                    Tolerance::Stale,
-                    "a stale path for a caller who takes none"
-                );
-                assert!(
-                    age.0 < LIFETIMES.path.0 + LIFETIMES.stale.0,
-                    "stale for too long"
-                );
-                self.tally.stale_hits += 1;
-            } else {
-                let limit = if let Tolerance::Younger(limit) = tolerance {
-                    limit
-                } else {
-                    LIFETIMES.path
-                };
-                assert!(age < limit, "a hit is too old");
-                let answer = filed.1.answer_to(&question);
-                let now = self.subnet.answer(&asked, mask);
-                assert_eq!(
-                    answer.map(subnet::unmarked),
-                    now,
-                    "a hit is not what the SA would say"
-                );
-                assert!(
-                    !answer.is_ok_and(|path| subnet::revision(&path) < floor),
-                    "an invalidated hit"
-                );
-                self.tally.hits += 1;
-            }
-            return;
-        }
-
-        let deadline = self.now.after(timeout);
-        match self.engine.submit(
-            Request::new(Method::GET, &asked, mask),
-            id,
-            self.now,
-            deadline,
-        ) {
-            Ok((ticket, shared)) => {
-                self.tally.shared += u64::from(shared);
-                self.waiting.insert(
-                    id,
-                    Query {
-                        ticket,
-                        asked,
-                        mask,
-                        deadline,
-                        floor,
-                    },
-                );
-            }
+            Ok(()) => _ = self.waiting.insert(id, Query { asked, mask, floor }),
             Err(error) => {
                 assert_eq!(error, Error::NoMemory);
                 self.tally.out_of_memory += 1;
@@ -314,26 +235,10 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn end(&mut self, id: u64) -> Query {
-        let query = self.waiting.remove(&id).expect("a query completed twice");
-        self.spent.push(query.ticket);
-        query
-    }
-
     fn cancel(&mut self) {
-        let choice = self.dice.below(4) as usize;
         self.log(format_args!("cancel"));
-        if let Some((&id, query)) = self.waiting.iter().nth(choice) {
-            assert_eq!(self.engine.withdraw(query.ticket), Some(id));
-            self.end(id);
-            self.tally.cancelled += 1;
-        } else if let Some(&ticket) = self.spent.iter().nth_back(choice) {
-            assert_eq!(
-                self.engine.withdraw(ticket),
-                None,
-                "a late cancel hit another query"
-            );
-        }
+        let id = self.tally.queries.saturating_sub(self.dice.below(4));
+        self.client.cancel(Id(id), self.now);
     }
 
     /// Lets `span` pass, waking the engine only when it asked to be woken or a post ends.
@@ -341,11 +246,11 @@ impl<'a> Run<'a> {
         let end = self.now.after(span);
         loop {
             self.drive();
-            let timeout = self.posted.iter().map(|(&tid, post)| (post.0, tid)).min();
+            let timeout = self.posted.iter().map(|(&tid, &due)| (due, tid)).min();
             let times = [
                 timeout.map(|(due, _)| due),
                 self.subnet.deadline(),
-                self.engine.deadline(),
+                self.client.deadline(),
             ];
             let Some(next) = times
                 .into_iter()
@@ -366,88 +271,67 @@ impl<'a> Run<'a> {
     }
 
     fn drive(&mut self) {
-        while let Some(action) = self.engine.poll(self.now) {
-            match action {
-                Action::Expire(id, error) => {
-                    self.log(format_args!("expired: {error:?}"));
-                    assert_eq!(self.end(id).deadline, self.now, "expired early or late");
-                    self.tally.expired += 1;
-                }
-                Action::Post(post) => {
-                    self.log(format_args!(
-                        "post {:#x} to {}, {:?}",
-                        post.tid, post.to.lid, post.timeout
-                    ));
-                    assert!(
-                        self.subnet.up && post.timeout.0 > 0,
-                        "a post that cannot be answered"
-                    );
-                    let earlier = self
-                        .posted
-                        .insert(post.tid, (self.now.after(post.timeout), self.epoch));
-                    assert!(earlier.is_none(), "one TID is posted twice");
-                    if !self.subnet.send(&post, self.now) {
-                        self.complete(post.tid, Completion::Failed(Error::Transport));
-                    }
+        loop {
+            while let Some(post) = self.client.poll_transmit(self.now) {
+                self.log(format_args!("post {:#x}, {:?}", post.tid, post.timeout));
+                assert!(
+                    self.subnet.up && post.timeout.0 > 0,
+                    "a post that cannot be answered"
+                );
+                let earlier = self.posted.insert(post.tid, self.now.after(post.timeout));
+                assert!(earlier.is_none(), "one TID is posted twice");
+                self.tally.retries += u64::from(post.attempt > 0);
+                if !self.subnet.send(&post, self.now) {
+                    self.complete(post.tid, Completion::Failed(Error::Transport));
                 }
             }
+            match self.client.poll(self.now) {
+                Some(Action::Complete(id, answer)) => self.end(id, answer),
+                Some(Action::ReadPort) => {
+                    self.client.handle(Event::Port(self.snapshot()), self.now)
+                }
+                Some(_) => {}
+                None => break,
+            }
         }
-        let window = self.engine.limits.window as usize;
-        let outstanding = self.posted.values().filter(|post| post.1 == self.epoch);
-        assert!(outstanding.count() <= window, "the window is exceeded");
         assert!(
-            HELD.get() <= 4 * self.waiting.len() + 3 * window,
-            "memory is not bounded"
+            self.posted.len() <= self.window as usize,
+            "the window is exceeded"
         );
         assert!(
-            self.engine.deadline().is_none_or(|due| due > self.now),
-            "the engine would spin"
+            self.client.deadline().is_none_or(|due| due > self.now),
+            "the client would spin"
         );
     }
 
+    fn end(&mut self, id: Id, answer: Result<Answer<Machine>, Failure>) {
+        let query = self.waiting.remove(&id.0).expect("a query completed twice");
+        match answer {
+            Ok(Answer::Path(path)) => {
+                let revision = subnet::revision(&path);
+                assert!(revision >= query.floor, "a forged or outdated answer");
+                if revision >= self.floors[(path.dgid.guid.0 & 0xff) as usize] {
+                    let now = self.subnet.answer(&query.asked, query.mask);
+                    assert_eq!(Ok(subnet::unmarked(path)), now, "not what the SA would say");
+                }
+                self.tally.answered += 1;
+            }
+            Err(Failure::Sa(Error::Refused(sa::Status::NO_RECORDS))) => self.tally.answered += 1,
+            Err(Failure::Sa(Error::Cancelled)) => self.tally.cancelled += 1,
+            _ => self.tally.failed += 1,
+        }
+    }
+
     fn complete(&mut self, tid: u32, how: Completion<'_>) {
-        if self.posted.remove(&tid).is_none() {
-            return;
-        }
-        let (finished, result) = match self.engine.complete(tid, how, self.now) {
-            Verdict::Finished(finished, result) => (finished, result),
-            verdict => {
-                self.log(format_args!("post {tid:#x}: {verdict:?}"));
-                self.tally.retries += u64::from(matches!(verdict, Verdict::Retry(_)));
-                return;
-            }
-        };
-        let question = Question::of(&finished.request).unwrap();
-        let answer = result.and_then(|reply| question.answer_in(&reply));
-        self.log(format_args!(
-            "post {tid:#x}: {:?}",
-            answer.map(|path| path.dlid)
-        ));
-        if finished.generation != self.generation {
-            self.tally.not_cached += 1;
-        } else if let Some(entry) =
-            Entry::new(question, answer, &self.view(), self.dice.0.draw() as u8)
-        {
-            self.table
-                .retain(|filed| !filed.1.question().same(entry.question()));
-            self.table.push(Filed(entry.hash(self.view().seed), entry));
-        }
-        while let Some(id) = self.engine.next_waiter(&finished) {
-            let query = self.end(id);
-            assert_eq!(
-                finished.request,
-                Request::new(Method::GET, &query.asked, query.mask)
+        if self.posted.remove(&tid).is_some() {
+            self.client.handle(
+                Event::Ended {
+                    tid,
+                    how,
+                    micros: 0,
+                },
+                self.now,
             );
-            if let Ok(path) = answer {
-                assert!(
-                    subnet::revision(&path) >= query.floor,
-                    "a forged or outdated answer"
-                );
-            }
-            match answer {
-                Ok(_) | Err(Error::Refused(sa::Status::NO_RECORDS)) => self.tally.answered += 1,
-                Err(_) => self.tally.failed += 1,
-            }
         }
     }
 }

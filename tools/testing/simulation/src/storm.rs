@@ -55,6 +55,7 @@ fn phase<C: Client>(hosts: &mut [C], peers: u16, capacity: usize, failover: bool
     let count = hosts.len() as u64;
     let mut due: Vec<_> = (0..count).map(|host| host * SKEW / count).collect();
     let mut begun = vec![false; hosts.len()];
+    let mut done = begun.clone();
     let mut sent = Vec::new();
     for (host, &time) in due.iter().enumerate() {
         calendar[slot(time)].push(host);
@@ -65,11 +66,7 @@ fn phase<C: Client>(hosts: &mut [C], peers: u16, capacity: usize, failover: bool
         let mut woken = std::mem::take(&mut calendar[slot(now)]);
         woken.retain(|&host| due[host] == now);
         for (host, tid) in backlog.drain(..capacity.min(backlog.len())).flatten() {
-            let missing = hosts[host].missing();
             hosts[host].receive(tid, Instant(now));
-            if missing > 0 && hosts[host].missing() == 0 {
-                outcome.finished.push(now);
-            }
             woken.push(host);
         }
         if NOTICES.contains(&now) {
@@ -86,6 +83,9 @@ fn phase<C: Client>(hosts: &mut [C], peers: u16, capacity: usize, failover: bool
                 hosts[host].begin(peers, failover, Instant(now));
             }
             outcome.timeouts += hosts[host].run(Instant(now), &mut sent);
+            if hosts[host].missing() == 0 && !std::mem::replace(&mut done[host], true) {
+                outcome.finished.push(now);
+            }
             for tid in sent.drain(..) {
                 outcome.requests += 1;
                 if backlog.len() < capacity * BACKLOG && !(failover && now < FIRST_SWEEP) {
@@ -139,13 +139,13 @@ pub fn compare(hosts: usize) {
     );
     print(
         "ibsa",
-        &both(hosts, PEERS, |seed| Ibsa::new(Limits::DEFAULT, true, seed)),
+        &both(hosts, PEERS, |seed| Ibsa::new(Limits::DEFAULT, false, seed)),
     );
 }
 
 /// Varies the window, the jitter and the lifetime, one at a time.
 pub fn sweep(hosts: usize) {
-    let run = |limits| both(hosts, PEERS, |seed| Ibsa::new(limits, true, seed));
+    let run = |limits| both(hosts, PEERS, |seed| Ibsa::new(limits, false, seed));
     print_heading();
     for window in [4, 8, 16, 32, 64, 128] {
         let limits = Limits {
@@ -156,7 +156,7 @@ pub fn sweep(hosts: usize) {
         print(&format!("window {window}"), &run(limits));
         print(
             &format!("  with {MANY_PEERS} paths"),
-            &both(hosts, MANY_PEERS, |seed| Ibsa::new(limits, true, seed)),
+            &both(hosts, MANY_PEERS, |seed| Ibsa::new(limits, false, seed)),
         );
         println!(
             "{:<26}{:<10}{:>11}{:>28.3}",
@@ -176,8 +176,8 @@ pub fn sweep(hosts: usize) {
         );
     }
     print(
-        "no notices",
-        &both(hosts, PEERS, |seed| Ibsa::new(Limits::DEFAULT, false, seed)),
+        "notices=Y",
+        &both(hosts, PEERS, |seed| Ibsa::new(Limits::DEFAULT, true, seed)),
     );
 
     println!("\nlifetime   mean load   peak load   (refreshes, as a share of the SA's capacity)");
@@ -202,11 +202,12 @@ fn refreshes(learnt: &[u64], path: Millis) -> Vec<u32> {
         now: Instant(now),
         epoch: 1,
         qos_off_in: 0,
+        generations: Default::default(),
         seed: 0,
         lifetimes,
     };
     let fresh_for = |chance| {
-        let stamp = Stamp::new(&view(0), chance);
+        let stamp = Stamp::new(&view(0), true, chance);
         (0..)
             .step_by(10)
             .find(|&age| stamp.freshness(&view(age), true) != Freshness::Fresh)
@@ -229,7 +230,7 @@ fn refreshes(learnt: &[u64], path: Millis) -> Vec<u32> {
 #[test]
 fn an_overloaded_sa_gets_fewer_requests_than_from_the_kernel_client_and_finishes_no_later() {
     let mut ibsa: Vec<_> = (0..HOSTS_PER_CAPACITY as u64)
-        .map(|seed| Ibsa::new(Limits::DEFAULT, true, seed))
+        .map(|seed| Ibsa::new(Limits::DEFAULT, false, seed))
         .collect();
     let mut kernel: Vec<_> = ibsa.iter().map(|_| KernelClient::default()).collect();
     let (ibsa, kernel) = (

@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The attributes that several messages share.
+//! The attributes that several requests share.
 
-use crate::registry::{self, Listing};
+use crate::{
+    api::Sa,
+    registry::{self, Listing},
+};
 use kernel::prelude::*;
-use rdma::genl::{Message, Refusal, Request};
+use rdma::genl::{Refusal, Request};
 use rdma_bindings as uapi;
 use sa::{
     cache::{Address, Destination, Scope},
@@ -16,32 +19,30 @@ pub(super) fn invalid(words: &'static CStr) -> Refusal {
     Refusal(EINVAL, Some(words))
 }
 
+/// A port whose adapter stays for as long as this value does.
+pub(super) struct Named(Listing);
+
+impl Named {
+    pub(super) fn sa(&self) -> Result<Sa<'_>> {
+        Sa::of_listing(&self.0)
+    }
+}
+
 /// Returns the port that the request names, if its network namespace may use it.
-pub(super) fn port(request: &Request<'_>) -> Result<Listing, Refusal> {
+pub(super) fn port(request: &Request<'_>) -> Result<Named, Refusal> {
     let named = request
         .bytes(uapi::IBSA_A_DEVICE)
         .zip(request.get::<u32>(uapi::IBSA_A_PORT)?);
     let (name, number) = named.ok_or(invalid(c"the request needs a device and a port"))?;
     let found = registry::search(0, |listing| {
-        CStr::from_bytes_until_nul(&listing.device.name()).ok()
+        CStr::from_bytes_until_nul(&listing.link.device.name()).ok()
             == CStr::from_bytes_until_nul(name).ok()
-            && listing.sa().is_ok_and(|sa| sa.link.number() == number)
-            && request.may_use(&listing.device)
+            && listing.link.number == number
+            && request.may_use(&listing.link.device)
     });
     found
-        .map(|(_, listing)| listing)
+        .map(|(_, listing)| Named(listing))
         .ok_or(Refusal(ENODEV, Some(c"there is no such port with an SA")))
-}
-
-pub(super) fn put_port(message: &mut Message<'_>, link: rdma::Port<'_>) -> Result {
-    let name = link.device().name();
-    message.put(
-        uapi::IBSA_A_DEVICE,
-        CStr::from_bytes_until_nul(&name)
-            .unwrap_or_default()
-            .to_bytes_with_nul(),
-    )?;
-    message.put(uapi::IBSA_A_PORT, &link.number())
 }
 
 pub(super) fn timeout(request: &Request<'_>) -> Result<Millis, Refusal> {
@@ -57,21 +58,6 @@ pub(super) fn flag(request: &Request<'_>, id: u32) -> bool {
 
 pub(super) fn gid(request: &Request<'_>, id: u32) -> Result<Option<Gid>, Refusal> {
     Ok(request.get(id)?.map(Gid::from_bytes))
-}
-
-pub(super) fn put_gid(message: &mut Message<'_>, id: u32, gid: Gid) -> Result {
-    message.put(id, &gid.to_bytes())
-}
-
-pub(super) fn put_error(message: &mut Message<'_>, error: Error) -> Result {
-    message.put(uapi::IBSA_A_ERROR, &error.to_errno().unsigned_abs())
-}
-
-pub(super) fn put_count(message: &mut Message<'_>, count: usize) -> Result {
-    message.put(
-        uapi::IBSA_A_COUNT,
-        &u32::try_from(count).unwrap_or(u32::MAX),
-    )
 }
 
 pub(super) fn address(request: &Request<'_>) -> Result<Option<Address>, Refusal> {

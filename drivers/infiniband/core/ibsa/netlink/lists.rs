@@ -2,8 +2,15 @@
 
 //! Dumps of what the module knows. None holds up an adapter's removal between two messages.
 
-use super::arguments::{self, put_error, put_gid, put_port};
-use crate::{errno, ffi, paths::Slot, port::Sa, registry, standing::Label};
+use super::arguments;
+use crate::{
+    api::Sa,
+    attributes::{put_error, put_gid, put_port},
+    cache::Slot,
+    errno,
+    host::gid_at,
+    registry,
+};
 use kernel::{prelude::*, sync::atomic::Relaxed};
 use rdma::{
     genl::{Dump, Message, Refusal, Request},
@@ -11,9 +18,9 @@ use rdma::{
 };
 use rdma_bindings as uapi;
 use sa::{
-    cache::{Freshness, View},
+    cache::{Entry, Freshness, View},
+    client::{Id, NoticeState},
     engine::Contact,
-    notice::CACHE_TRAPS,
     record::{PathRecord, Record},
     Gid,
 };
@@ -34,27 +41,43 @@ impl Dump for Ports {
         message: &mut Message<'_>,
     ) -> Result<Option<usize>> {
         let Some((position, listing)) =
-            registry::search(position, |listing| request.may_use(&listing.device))
+            registry::search(position, |listing| request.may_use(&listing.link.device))
         else {
             return Ok(None);
         };
-        describe_port(&listing.sa()?, message)?;
+        describe_port(&Sa::of_listing(&listing)?, message)?;
         Ok(position.checked_add(1))
     }
 }
 
 fn describe_port(sa: &Sa<'_>, message: &mut Message<'_>) -> Result {
-    let (port, state) = (&sa.port, sa.port.state());
-    let contact = match sa.with(|at| at.contact()) {
+    let port = &sa.port;
+    // No event tells of a link that comes up and waits for a subnet manager, and others get lost.
+    if (sa.link.query()).is_ok_and(|live| live.state != port.cache.state().attributes.state) {
+        port.read(sa.link, false);
+    }
+    let known = port.with_client(|client| {
+        let (capabilities, cached) = (client.capabilities(), client.cached() as u32);
+        (client.contact(), capabilities, client.notices(), cached)
+    });
+    let (contact, capabilities, notices, cached) =
+        known.unwrap_or((Contact::Silent, None, NoticeState::Unavailable, 0));
+    let contact = match contact {
         Contact::Unconfirmed => uapi::IBSA_CONTACT_UNCONFIRMED,
         Contact::Answering => uapi::IBSA_CONTACT_ANSWERING,
         Contact::Silent => uapi::IBSA_CONTACT_SILENT,
     };
+    let notices = match notices {
+        NoticeState::Off => uapi::IBSA_NOTICES_OFF,
+        NoticeState::Unavailable => uapi::IBSA_NOTICES_UNAVAILABLE,
+        NoticeState::Pending => uapi::IBSA_NOTICES_PENDING,
+        NoticeState::Subscribed => uapi::IBSA_NOTICES_SUBSCRIBED,
+        NoticeState::Failed => uapi::IBSA_NOTICES_FAILED,
+    };
+    let state = port.cache.state();
     put_port(message, sa.link)?;
-    // No event tells of a link that comes up and then waits for a subnet manager.
-    let live = sa.link.query().unwrap_or(state.attributes);
-    message.put(uapi::IBSA_A_STATE, &live.state.0)?;
-    put_gid(message, uapi::IBSA_A_GID, sa.gid(0))?;
+    message.put(uapi::IBSA_A_STATE, &state.attributes.state.0)?;
+    put_gid(message, uapi::IBSA_A_GID, gid_at(sa.link, 0))?;
     message.put(uapi::IBSA_A_LID, &state.attributes.lid)?;
     message.put(uapi::IBSA_A_LMC, &state.attributes.lmc)?;
     message.put(uapi::IBSA_A_SM_LID, &state.attributes.sm_lid)?;
@@ -62,30 +85,14 @@ fn describe_port(sa: &Sa<'_>, message: &mut Message<'_>) -> Result {
     message.put_flag(uapi::IBSA_A_GRH, sa.link.requires_grh())?;
     message.put_flag(uapi::IBSA_A_OPA, sa.link.is_opa())?;
     message.put(uapi::IBSA_A_CONTACT, &(contact as u8))?;
-    if let Some(capabilities) = port.knowledge().capabilities {
+    if let Some(capabilities) = capabilities {
         message.put(uapi::IBSA_A_CLASS_PORT_INFO, &capabilities.emit())?;
     }
-    message.put(uapi::IBSA_A_NOTICES, &(notices(sa) as u8))?;
-    message.put(uapi::IBSA_A_CACHED, &port.paths.count())?;
-    message.put(uapi::IBSA_A_WAITING, &port.inbox.waiting())?;
-    message.put(uapi::IBSA_A_COUNTERS, &port.stats.counters())?;
-    message.put(uapi::IBSA_A_LATENCY, &port.stats.latency())
-}
-
-fn notices(sa: &Sa<'_>) -> u32 {
-    let chores = sa.port.chores.lock();
-    let statuses = CACHE_TRAPS.map(|trap| chores.subscriptions.status(trap));
-    if !ffi::params::cache_subscribes() {
-        uapi::IBSA_NOTICES_OFF
-    } else if !chores.listens {
-        uapi::IBSA_NOTICES_UNAVAILABLE
-    } else if statuses.iter().flatten().any(Result::is_err) {
-        uapi::IBSA_NOTICES_FAILED
-    } else if statuses.contains(&None) {
-        uapi::IBSA_NOTICES_PENDING
-    } else {
-        uapi::IBSA_NOTICES_SUBSCRIBED
-    }
+    message.put(uapi::IBSA_A_NOTICES, &(notices as u8))?;
+    message.put(uapi::IBSA_A_CACHED, &cached)?;
+    message.put(uapi::IBSA_A_WAITING, &port.queue.waiting())?;
+    message.put(uapi::IBSA_A_COUNTERS, &port.cache.stats.counters())?;
+    message.put(uapi::IBSA_A_LATENCY, &port.cache.stats.latency())
 }
 
 /// Writes the item at or after a position, and returns the position that it had.
@@ -115,17 +122,16 @@ impl Dump for OfPort {
 
 pub(super) fn cache(request: &Request<'_>) -> Started {
     OfPort(|sa, position, message| {
-        let (view, guard) = (sa.with(|at| at.view()), rcu::read_lock());
-        let mut slots = sa.port.paths.table.read(&guard).iter_from(position);
-        let found = slots.find(|(_, slot)| slot.entry.freshness(&view) != Freshness::Dead);
-        found
+        let (view, guard) = (sa.port.cache.view(&sa.snapshot()), rcu::read_lock());
+        let alive = |entry: &Entry| entry.freshness(&view) != Freshness::Dead;
+        (sa.port.cache.paths.search(position, &guard, &alive))
             .map(|(position, slot)| describe_entry(slot, &view, message).map(|()| position))
             .transpose()
     })
     .start(request)
 }
 
-fn describe_entry(slot: &Slot, view: &View, message: &mut Message<'_>) -> Result {
+fn describe_entry(slot: &Slot<Entry>, view: &View, message: &mut Message<'_>) -> Result {
     let entry = &slot.entry;
     let (asked, mask) = (entry.question().summary(), entry.question().mask());
     let fields: [(_, _, &[u8]); 6] = [
@@ -169,20 +175,18 @@ fn describe_entry(slot: &Slot, view: &View, message: &mut Message<'_>) -> Result
 
 pub(super) fn memberships(request: &Request<'_>) -> Started {
     OfPort(|sa, position, message| {
-        let mut next = position as u64;
-        while let Some((key, label, held)) = sa.port.roster.first_from(next) {
-            if let Label::Membership { mgid, state } = label {
-                put_gid(message, uapi::IBSA_A_GID, mgid)?;
-                message.put_flag(uapi::IBSA_A_HELD, held)?;
-                match state {
-                    Ok(member) => message.put(uapi::IBSA_A_MEMBER, &member.emit())?,
-                    Err(error) => put_error(message, error)?,
-                }
-                return Ok(Some(key as usize));
-            }
-            next = key.saturating_add(1);
+        let from = Id(position as u64);
+        let Some((id, state)) = sa.port.with_client(|client| client.membership_from(from))? else {
+            return Ok(None);
+        };
+        put_gid(message, uapi::IBSA_A_GID, state.mgid)?;
+        message.put_flag(uapi::IBSA_A_HELD, state.held)?;
+        match state.group {
+            Some(Ok(member)) => message.put(uapi::IBSA_A_MEMBER, &member.emit())?,
+            Some(Err(setback)) => put_error(message, errno::of_setback(setback))?,
+            None => put_error(message, rdma::errno::EINPROGRESS)?,
         }
-        Ok(None)
+        Ok(Some(id.0 as usize))
     })
     .start(request)
 }

@@ -2,14 +2,18 @@
 
 //! The requests that reach the fabric or change state. A signal interrupts their wait.
 
-use super::arguments::{
-    self, destination, flag, invalid, put_count, put_error, put_gid, scope, timeout,
+use super::arguments::{self, destination, flag, invalid, scope, timeout};
+use crate::{
+    ah::Ah,
+    api::{FoundPath, Records},
+    attributes::{put_count, put_error, put_gid},
+    errno,
 };
-use crate::{ah::Ah, errno, exchange::Records, multipath::FoundPath, resolve::Resolve};
 use kernel::prelude::*;
 use rdma::genl::{Dump, Message, Refusal, Request};
 use rdma_bindings as uapi;
 use sa::{
+    client::Purpose,
     mad::{self, Attribute, Method},
     multicast::{InvalidJoin, Join},
     multipath::Choice,
@@ -20,10 +24,12 @@ use sa::{
 type Served = Result<(), Refusal>;
 
 pub(super) fn path(request: &Request<'_>, reply: &mut Message<'_>) -> Served {
-    let resolve = Resolve::new(&destination(request)?)?.path_only();
-    let resolution = arguments::port(request)?
-        .sa()?
-        .wait(resolve, timeout(request)?)?;
+    let destination = destination(request)?;
+    let resolution = arguments::port(request)?.sa()?.resolve(
+        &destination,
+        Purpose::Record,
+        timeout(request)?,
+    )?;
     reply.put(uapi::IBSA_A_PATH, &resolution.path.emit())?;
     Ok(reply.put_flag(uapi::IBSA_A_STALE, resolution.stale)?)
 }
@@ -77,8 +83,8 @@ impl AhSummary {
 pub(super) fn ah(request: &Request<'_>, reply: &mut Message<'_>) -> Served {
     let listing = arguments::port(request)?;
     let sa = listing.sa()?;
-    let resolution = sa.wait(Resolve::new(&destination(request)?)?, timeout(request)?)?;
-    let summary = AhSummary::new(resolution.ah(sa.link)?);
+    let resolution = sa.resolve(&destination(request)?, Purpose::Send, timeout(request)?)?;
+    let summary = AhSummary::new(Ah::of_path(sa.link, &resolution, None)?);
     reply.put(uapi::IBSA_A_PATH, &resolution.path.emit())?;
     Ok(summary.put(reply)?)
 }

@@ -108,7 +108,7 @@ impl Subnet {
             pkey.partition() as u8 & 3
         };
         let path = Path {
-            dlid: Lid(16 + moves * HOSTS + host),
+            dlid: Lid(16 + 4 * (moves * HOSTS + host)),
             pkey,
             sl,
             ..path_to(host)
@@ -127,9 +127,17 @@ impl Subnet {
             flow_label: self.revision,
             ..path
         };
-        let mut mad = match self.answer(&request.record().unwrap(), request.mask()) {
-            Ok(path) => reply(request, Status::OK, &[marked(path)]),
-            Err(_) => reply::<Path>(request, Status::NO_RECORDS, &[]),
+        let info = ClassPortInfo {
+            capabilities2: u32::from(self.qos) << 1,
+            ..Default::default()
+        };
+        let mut mad = match request
+            .record()
+            .map(|asked| self.answer(&asked, request.mask()))
+        {
+            Some(Ok(path)) => reply(request, Status::OK, &[marked(path)]),
+            Some(Err(_)) => reply::<Path>(request, Status::NO_RECORDS, &[]),
+            None => reply(request, Status::OK, &[info]),
         };
         let mut deliver = |delay, sender, mad| {
             self.travelling

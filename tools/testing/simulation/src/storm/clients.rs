@@ -4,16 +4,17 @@
 
 use crate::{
     fabric::{gid, path_to, port, reply, OWN, SM},
-    heap::Heap,
+    host::Machine,
 };
 use sa::{
     cache::{Address, Scope},
-    engine::{Action, Completion, Engine, Limits, Verdict},
-    mad::{Method, Request},
-    notice::{Order, Subscriptions, CACHE_TRAPS},
-    record::{ClassPortInfo, Mask},
-    time::{Instant, Jitter, Millis},
-    Error, Status,
+    client::{self, Action, Command, Config, Event, Id, NoticeMode, NoticeState},
+    engine::{Completion, Limits},
+    mad::{Attribute, Request},
+    port::Snapshot,
+    record::{ClassPortInfo, PathRecord},
+    time::{Instant, Millis},
+    Status,
 };
 
 /// What a caller allows for one call: the route timeout of rdma-core's examples.
@@ -85,114 +86,102 @@ impl Client for KernelClient {
     }
 }
 
-#[derive(Clone, Copy)]
-enum Caller {
-    Path(u16),
-    Capabilities,
-    Subscription(Order),
-}
-
-/// The real engine and the real subscriptions.
+/// The module's state machine, under callers of `ibsa_path_rec_get()`.
 pub struct Ibsa {
-    engine: Engine<Caller, Heap>,
-    subscriptions: Subscriptions,
-    notices: bool,
+    client: client::Client<Machine>,
     posted: Vec<(u32, Instant, Box<Request>)>,
+    calls: u64,
     missing: usize,
 }
 
 impl Ibsa {
     pub fn new(limits: Limits, notices: bool, seed: u64) -> Self {
-        let mut jitter = Jitter::new(seed);
-        let mut engine = Engine::new(limits, Jitter::new(jitter.draw()));
-        engine.restart(port(SM).sa().ok());
-        let mut subscriptions = Subscriptions::new(Jitter::new(jitter.draw()));
-        for trap in CACHE_TRAPS.into_iter().filter(|_| notices) {
-            subscriptions.add(trap).unwrap();
-        }
-        // The module was loaded long before the job starts.
-        subscriptions.reset(true, Instant(0));
-        while let Some(order) = subscriptions.poll(Instant(u64::MAX)) {
-            subscriptions.complete(order, Ok(()), Instant(0));
-        }
-        Self {
-            engine,
-            subscriptions,
-            notices,
-            posted: Vec::new(),
-            missing: 0,
-        }
-    }
-
-    fn ask(&mut self, caller: Caller, now: Instant) {
-        let request = match caller {
-            Caller::Path(peer) => Scope::default().request(OWN, Some(Address::Gid(gid(peer)))),
-            Caller::Capabilities => {
-                Request::new(Method::GET, &ClassPortInfo::default(), Mask::NONE)
-            }
-            Caller::Subscription(order) => order.request(),
+        let mut config = Config {
+            limits,
+            ..Config::DEFAULT
         };
-        self.engine
-            .submit(request, caller, now, now.after(TIMEOUT))
-            .unwrap();
+        if notices {
+            config.notices = NoticeMode::Cache;
+        }
+        let client = Machine::default().client(config, seed);
+        let mut this = Self {
+            client,
+            posted: Vec::new(),
+            calls: 0,
+            missing: 0,
+        };
+        // The module was loaded before the job starts.
+        this.client.handle(Event::Port(port(SM)), Instant(0));
+        let mut sent = Vec::new();
+        for now in [0, 0, 500, 500].map(Instant) {
+            this.run(now, &mut sent);
+            sent.drain(..).for_each(|tid| this.receive(tid, now));
+        }
+        this
     }
 
-    fn finish(&mut self, caller: Caller, outcome: Result<(), Error>, now: Instant) {
-        match (caller, outcome) {
-            (Caller::Subscription(order), _) => self.subscriptions.complete(order, outcome, now),
-            (_, Err(_)) => self.ask(caller, now),
-            (Caller::Path(_), Ok(())) => self.missing -= 1,
-            (Caller::Capabilities, Ok(())) => {}
-        }
+    fn ask(&mut self, peer: u16, now: Instant) {
+        let (record, mask) = Scope::default().query(OWN, Some(Address::Gid(gid(peer))));
+        self.calls += 1;
+        let id = Id((self.calls << 16) | u64::from(peer));
+        let command = Command::Path(record, mask);
+        self.client.submit(id, command, TIMEOUT, now, now).unwrap();
     }
 }
 
 impl Client for Ibsa {
     fn begin(&mut self, peers: u16, failover: bool, now: Instant) {
         if failover {
-            self.subscriptions.reset(true, now);
-            self.ask(Caller::Capabilities, now);
+            self.client.handle(
+                Event::Port(Snapshot {
+                    epoch: 2,
+                    ..port(SM)
+                }),
+                now,
+            );
         }
         self.missing = peers.into();
-        (0..peers).for_each(|peer| self.ask(Caller::Path(peer), now));
+        (1..=peers).for_each(|peer| self.ask(peer, now));
     }
 
     fn receive(&mut self, tid: u32, now: Instant) {
         let Some(index) = self.posted.iter().position(|post| post.0 == tid) else {
             return;
         };
-        // The engine does not look into the record.
-        let mad = &reply(&self.posted.swap_remove(index).2, Status::OK, &[path_to(3)]);
-        let how = Completion::Reply { sender: SM, mad };
-        if let Verdict::Finished(finished, result) = self.engine.complete(tid, how, now) {
-            while let Some(caller) = self.engine.next_waiter(&finished) {
-                self.finish(caller, result.map(drop), now);
+        let request = self.posted.swap_remove(index).2;
+        let mad = &match request.record::<PathRecord>() {
+            Some(asked) => reply(&request, Status::OK, &[path_to(asked.dgid.guid.0 as u16)]),
+            None if request.attribute() == Attribute::NODE_RECORD => {
+                reply::<PathRecord>(&request, Status::NO_RECORDS, &[])
             }
-        }
+            None => reply(&request, Status::OK, &[ClassPortInfo::default()]),
+        };
+        let (how, micros) = (Completion::Reply { sender: SM, mad }, 0);
+        self.client.handle(Event::Ended { tid, how, micros }, now);
     }
 
     fn run(&mut self, now: Instant, sent: &mut Vec<u32>) -> u64 {
         self.posted.retain(|&(tid, due, _)| {
             if due <= now {
-                self.engine.complete(tid, Completion::TimedOut, now);
+                let (how, micros) = (Completion::TimedOut, 0);
+                self.client.handle(Event::Ended { tid, how, micros }, now);
             }
             due > now
         });
         let mut timeouts = 0;
         loop {
-            while let Some(order) = self.subscriptions.poll(now) {
-                self.ask(Caller::Subscription(order), now);
+            while let Some(post) = self.client.poll_transmit(now) {
+                sent.push(post.tid);
+                self.posted
+                    .push((post.tid, now.after(post.timeout), post.request.into()));
             }
-            match self.engine.poll(now) {
-                Some(Action::Post(post)) => {
-                    sent.push(post.tid);
-                    self.posted
-                        .push((post.tid, now.after(post.timeout), post.request.into()));
+            match self.client.poll(now) {
+                Some(Action::Complete(_, Ok(_))) => self.missing -= 1,
+                Some(Action::Complete(id, Err(_))) => {
+                    timeouts += 1;
+                    self.ask(id.0 as u16, now);
                 }
-                Some(Action::Expire(caller, error)) => {
-                    timeouts += u64::from(matches!(caller, Caller::Path(_)));
-                    self.finish(caller, Err(error), now);
-                }
+                Some(_) => {}
                 None => return timeouts,
             }
         }
@@ -200,10 +189,7 @@ impl Client for Ibsa {
 
     fn deadline(&mut self) -> Option<Instant> {
         let posts = self.posted.iter().map(|post| post.1);
-        posts
-            .chain(self.engine.deadline())
-            .chain(self.subscriptions.deadline())
-            .min()
+        posts.chain(self.client.deadline()).min()
     }
 
     fn missing(&self) -> usize {
@@ -211,6 +197,6 @@ impl Client for Ibsa {
     }
 
     fn is_subscribed(&self) -> bool {
-        self.notices && self.subscriptions.status(CACHE_TRAPS[0]) == Some(Ok(()))
+        self.client.notices() == NoticeState::Subscribed
     }
 }

@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Follows adapters and modules as they come and go.
+
+use crate::{
+    api::QueryId,
+    host::Link,
+    memory::now,
+    params,
+    port::{Port, Task},
+    registry::{self, Listing, Registry},
+    stats::Counter,
+    worker::PortWorker,
+};
+use kernel::{
+    prelude::*,
+    time::{delay::fsleep, Delta},
+};
+use rdma::{
+    client::{self, Attached},
+    event,
+    module::{Going, Module},
+};
+use sa::{client::Event, time::Millis};
+
+/// How often to look again, while waiting for something that is rare and brief.
+const POLL_PERIOD: Delta = Delta::from_millis(2);
+
+pub(crate) struct Client;
+
+impl client::Client for Client {
+    const NAME: &'static CStr = c"ibsa";
+    type Data = Pin<KBox<event::Registration<Adapter>>>;
+
+    fn add(device: Attached) -> Result<Self::Data> {
+        let mut adapter = Adapter {
+            listings: KVec::new(),
+            registry: registry::get().ok_or(ENODEV)?,
+        };
+        for link in device.ports().filter(|link| link.has_sa()) {
+            adapter.start_port(Link {
+                device: device.clone(),
+                number: link.number(),
+            })?;
+        }
+        if adapter.listings.is_empty() {
+            return Err(rdma::errno::EOPNOTSUPP);
+        }
+        let events = event::Registration::new(device, adapter)?;
+        let Adapter { listings, registry } = events.handler();
+        for listing in listings {
+            // Only now can no event slip between the snapshot and the handler,
+            listing.port.read(listing.link.port().ok_or(ENODEV)?, true);
+            registry.insert(listing)?;
+            // and only now no change of a parameter.
+            let configure = || Event::Configured(params::config());
+            (listing.port).with_client(|client| client.handle(configure(), now()))?;
+        }
+        Ok(events)
+    }
+}
+
+/// The ports of one adapter that have an SA.
+pub(crate) struct Adapter {
+    listings: KVec<Listing>,
+    registry: Registry,
+}
+
+impl Adapter {
+    /// How long an adapter that goes waits for the SA to forget its subscriptions and aliases.
+    const FAREWELL: Millis = Millis(500);
+
+    fn start_port(&mut self, link: Link) -> Result {
+        let Registry {
+            events,
+            leases,
+            queue,
+            ..
+        } = self.registry.clone();
+        // Nothing may fail between the making of a port and the start of its worker.
+        self.listings.reserve(1, GFP_KERNEL)?;
+        let room = KBox::new_uninit(GFP_KERNEL)?;
+        let port = Port::new(&link, events, leases, queue)?;
+        let worker = KBox::write(room, PortWorker::new(port.clone(), link.clone()));
+        port.worker.start(Task(worker));
+        Ok(self.listings.push(Listing::new(link, port), GFP_KERNEL)?)
+    }
+}
+
+impl event::Handler for Adapter {
+    fn event(&self, link: rdma::Port<'_>, event: event::Event) {
+        let is_it = |listing: &&Listing| listing.link.number == link.number();
+        if let Some(Listing { port, .. }) = self.listings.iter().find(is_it) {
+            port.read(link, true);
+            port.cache.stats.count(Counter::PortEvents);
+            self.registry.events.port_event(link, event);
+        }
+    }
+}
+
+impl Drop for Adapter {
+    fn drop(&mut self) {
+        let deadline = now().after(Self::FAREWELL);
+        for Listing { port, .. } in &self.listings {
+            // Only this function closes a port.
+            let _ = port.with_client(|client| client.handle(Event::Leaving, now()));
+        }
+        for listing in &self.listings {
+            // What the SA is not told costs it a few Reports, or an alias that nobody restores.
+            while listing.port.with_client(|client| client.has_left()) == Ok(false)
+                && now() < deadline
+            {
+                fsleep(POLL_PERIOD);
+            }
+            listing.port.close();
+            self.registry.remove(listing);
+        }
+    }
+}
+
+/// Ends the queries and handles that a Rust module leaves behind, before its code is freed.
+pub(crate) struct Departures;
+
+impl Going for Departures {
+    fn going(module: &Module) {
+        let Some(Registry { leases, .. }) = registry::get() else {
+            return;
+        };
+        while let Some(first) = leases.of(module, None) {
+            for (_, id) in core::iter::successors(Some(first), |&at| leases.of(module, Some(at))) {
+                QueryId(id).cancel();
+                let owns = |listing: &Listing| listing.port.queue.has_owner(id);
+                registry::search(0, owns).inspect(|(_, listing)| listing.port.release(id));
+            }
+            fsleep(POLL_PERIOD);
+        }
+    }
+}

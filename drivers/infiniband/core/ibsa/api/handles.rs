@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What lasts until its owner releases it: watches, subscriptions and memberships.
+
+use super::{mailbox::Mailbox, submit::new_id, Sa};
+use crate::{
+    ah::Ah,
+    errno,
+    host::Host,
+    leases::{Lease, Origin},
+    port::Port,
+    queue::{Listener, Owner},
+};
+use kernel::{prelude::*, rbtree::RBTreeNode, sync::Arc};
+use rdma::alloc::NOIO;
+use sa::{
+    cache::Destination,
+    client::{Client, Failure, Id},
+    multicast::{Join, Setback},
+    record::{McMemberRecord, Notice, Trap},
+    time::Millis,
+    Gid,
+};
+
+/// A watch, a subscription or a membership. It may outlive its adapter.
+///
+/// Dropping it ends that, and sleeps until its callback is not running. A callback may drop the
+/// handles of its own port, its own too. A module that unloads waits for all its callbacks.
+#[must_use]
+pub struct Handle {
+    port: Arc<Port>,
+    id: Option<Id>,
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.id.inspect(|&id| self.port.release(id));
+    }
+}
+
+type Start<'a> = &'a dyn Fn(&mut Client<Host>, Id) -> Result<(), Failure>;
+
+impl Sa<'_> {
+    #[inline(never)]
+    fn enrol(&self, listener: Listener, origin: Origin, start: Start<'_>) -> Result<Handle> {
+        let (id, port) = (new_id(), self.port.clone());
+        let _lease = Lease::new(&port.leases, origin, id, NOIO)?;
+        let mut owner = Some(RBTreeNode::new(id, Some(Owner { listener, _lease }), NOIO)?);
+        // Under the machine's lock, so that a call which fails has run no callback.
+        let started = port.with_client(|client| {
+            start(client, id).map(|()| owner.take().map(|owner| port.queue.add_owner(owner)))
+        });
+        started?.map_err(errno::of_failure)?;
+        Ok(Handle { port, id: Some(id) })
+    }
+
+    /// Keeps a destination resolved. May sleep.
+    ///
+    /// `callback` gets the first result, each that differs from the one before, and `ENODEV` last.
+    pub fn watch_path(
+        &self,
+        destination: &Destination,
+        callback: impl FnMut(Result<&Ah<'_>>) + Send + 'static,
+    ) -> Result<Handle> {
+        let origin = Origin::of(&callback);
+        let listener = Listener::Watch(KBox::new(callback, NOIO)?);
+        self.enrol(listener, origin, &|client, id| {
+            client.watch(id, destination)
+        })
+    }
+
+    /// Hears of the generic notices with a trap number. The port subscribes in the background, and
+    /// again after the SA has forgotten. May sleep.
+    ///
+    /// `callback` gets `EOVERFLOW` if notices were dropped, `EOPNOTSUPP` if the port turns out to be
+    /// a virtual function, which no notice reaches, and `ENODEV` last.
+    pub fn subscribe(
+        &self,
+        trap: Trap,
+        callback: impl FnMut(Result<&Notice>) + Send + 'static,
+    ) -> Result<Handle> {
+        let origin = Origin::of(&callback);
+        let listener = Listener::Subscription(KBox::new(callback, NOIO)?);
+        self.enrol(listener, origin, &|client, id| client.subscribe(id, trap))
+    }
+
+    /// Is a member of a group for as long as the handle lasts. May sleep.
+    ///
+    /// `callback` gets the group and its attributes after each join, and otherwise why the port is
+    /// no member for now. Joining is tried again, with backoff, after all but `ENODEV`.
+    pub fn join(
+        &self,
+        join: &Join,
+        callback: impl FnMut(Result<(&McMemberRecord, &Ah<'_>)>) + Send + 'static,
+    ) -> Result<Handle> {
+        let origin = Origin::of(&callback);
+        let listener = Listener::Membership(KBox::new(callback, NOIO)?);
+        self.enrol(listener, origin, &|client, id| client.join(id, join))
+    }
+
+    /// Joins for an operator, until [`Self::leave`]. It gives up at the first refusal, or after
+    /// `timeout`.
+    pub(crate) fn join_and_hold(&self, join: &Join, timeout: Millis) -> Result<McMemberRecord> {
+        let mailbox = Mailbox::new(GFP_KERNEL)?;
+        let sender = mailbox.clone();
+        let passing = [Setback::TimedOut, Setback::NotReady, Setback::Reset].map(errno::of_setback);
+        let mut handle = self.join(join, move |news| {
+            if !news.is_err_and(|error| passing.contains(&error)) {
+                sender.put(news.map(|(group, _)| *group));
+            }
+        })?;
+        mailbox.filled.wait_at_most(timeout.0)?;
+        let (group, id) = (mailbox.take().ok_or(EINTR)??, handle.id.ok_or(EINVAL)?);
+        (self.port.with_client(|client| client.hold(id))?).map_err(errno::of_failure)?;
+        handle.id = None;
+        Ok(group)
+    }
+
+    pub(crate) fn leave(&self, mgid: Gid) -> Result {
+        let id = self.port.with_client(|client| client.held(mgid))?;
+        id.map(|id| self.port.release(id)).ok_or(ENOENT)
+    }
+}

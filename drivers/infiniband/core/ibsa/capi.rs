@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The C boundary: the functions of `<rdma/ibsa.h>`, and the one that `glue.c` calls.
+//!
+//! # Safety
+//!
+//! That header asks three things of every caller, and the exports rely on them. The device stays
+//! registered during the call. A pointer is null, or valid for the call. A callback can be called
+//! with its context, from any thread, until its query is over or its handle has been released.
+
+mod ah;
+mod handles;
+mod records;
+mod resolve;
+mod services;
+mod twins;
+
+use crate::{api::Sa, memory::now, params, registry};
+use kernel::prelude::*;
+use rdma::Device;
+use rdma_bindings as bindings;
+use sa::{client::Event, time::Millis};
+
+/// Has the compiler hold each export to its prototype.
+macro_rules! declared_in_c {
+    ($($module:ident: $($name:ident)+;)*) => {
+        const _: () = {
+            $($(let _ = [bindings::$name, $module::$name];)+)*
+        };
+    };
+}
+
+declared_in_c! {
+    ah: ibsa_init_ah_attr_from_path ibsa_init_ah_from_mcmember;
+    twins: ibsa_path_rec_get ibsa_service_rec_get ibsa_guid_info_rec_query ibsa_cancel_query;
+    resolve: ibsa_resolve_ah ibsa_resolve_ah_wait ibsa_resolve_ah_async ibsa_invalidate ibsa_prefetch;
+    handles: ibsa_release ibsa_watch_path ibsa_subscribe ibsa_join;
+    services: ibsa_multipath ibsa_alias_add ibsa_alias_del ibsa_alias_list ibsa_lookup ibsa_lookup_prefetch;
+}
+
+const _: [unsafe extern "C" fn(bool); 2] = [bindings::ibsa_params_changed, ibsa_params_changed];
+
+/// Tells every port that a parameter was written to, which was `sa_key` if `key`. Sleeps.
+#[no_mangle]
+extern "C" fn ibsa_params_changed(key: bool) {
+    registry::for_each(|port| {
+        // A port that is closed has no use for parameters.
+        let _ = port.with_client(|client| match key {
+            true => client.handle(Event::KeyChanged, now()),
+            false => client.handle(Event::Configured(params::config()), now()),
+        });
+    });
+}
+
+/// # Safety
+///
+/// The device stays registered during `'a`.
+#[inline(always)]
+unsafe fn link<'a>(device: *mut bindings::ib_device, number: u32) -> Result<rdma::Port<'a>> {
+    // SAFETY: The caller keeps the device registered during `'a`.
+    unsafe { Device::from_raw(device) }.port(number)
+}
+
+/// # Safety
+///
+/// The device stays registered during `'a`.
+unsafe fn sa_of<'a>(device: *mut bindings::ib_device, number: u32) -> Result<Sa<'a>> {
+    // SAFETY: The caller keeps the device registered during `'a`.
+    Sa::of(unsafe { link(device, number) }?)
+}
+
+/// Borrows an argument, and refuses a null one.
+///
+/// # Safety
+///
+/// `pointer` is null, or valid and unchanged during `'a`.
+#[inline(always)]
+unsafe fn argument<'a, T>(pointer: *const T) -> Result<&'a T> {
+    // SAFETY: The caller vouches for a pointer that is not null, and `as_ref` checks for null.
+    unsafe { pointer.as_ref() }.ok_or(EINVAL)
+}
+
+fn millis(timeout_ms: c_ulong) -> Millis {
+    Millis(timeout_ms.try_into().unwrap_or(u32::MAX))
+}
+
+fn count(count: usize) -> c_int {
+    count.try_into().unwrap_or(c_int::MAX)
+}
+
+fn status<T>(result: &Result<T>) -> c_int {
+    result.as_ref().err().map_or(0, |error| error.to_errno())
+}
+
+/// What a caller wants passed to its callback.
+#[derive(Clone, Copy)]
+struct Context(*mut c_void);
+
+// SAFETY: It is only handed back, and the caller knows that a worker will do so.
+unsafe impl Send for Context {}
+
+impl Context {
+    /// Closures capture the whole value through a method, and only the pointer through a field.
+    fn get(self) -> *mut c_void {
+        self.0
+    }
+}

@@ -1,0 +1,305 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The twins that ask the SA, and the calling contract that they share with the kernel's client.
+
+use super::{
+    argument, count, link, millis,
+    records::{path_from_c, path_to_c},
+    status, Context,
+};
+use crate::{
+    api::{path_in, records_in, Call, QueryId, Records, Sa},
+    errno,
+    host::Host,
+};
+use core::ptr::{self, NonNull};
+use kernel::{error::from_result, prelude::*};
+use rdma::alloc::{from_gfp, NOWAIT};
+use rdma_bindings as bindings;
+use sa::{
+    client::{Answer, Command, Id},
+    mad::{Attribute, Method, Request},
+    record::Mask,
+};
+
+/// The kernel's client counts its ids from 0, so those from here on are ibsa's.
+const FIRST_ID: c_int = 1 << 30;
+const SERVICE_RECORD_LEN: usize = 176;
+
+fn id_of(query: QueryId) -> c_int {
+    FIRST_ID | (query.0 .0 as c_int & (FIRST_ID - 1))
+}
+
+/// A use of a client, for which `ib_sa_unregister_client` waits.
+struct ClientUse(NonNull<bindings::ib_sa_client>);
+
+// SAFETY: The count is atomic.
+unsafe impl Send for ClientUse {}
+
+impl Drop for ClientUse {
+    fn drop(&mut self) {
+        // SAFETY: This value is a use, so the client is there.
+        unsafe { bindings::rdma_helper_sa_client_put(self.0.as_ptr()) }
+    }
+}
+
+/// The arguments that every asynchronous call has.
+pub(super) struct Async {
+    pub(super) client: *mut bindings::ib_sa_client,
+    pub(super) timeout_ms: c_ulong,
+    pub(super) gfp_mask: bindings::gfp_t,
+    pub(super) query: *mut *mut bindings::ib_sa_query,
+}
+
+impl Async {
+    /// Submits a query, and returns its id.
+    ///
+    /// # Safety
+    ///
+    /// The client is registered, and `query` is null or writable.
+    pub(super) unsafe fn submit(
+        self,
+        sa: &Sa<'_>,
+        command: Command<Host>,
+        callback: impl FnOnce(rdma::Port<'_>, Result<Answer<Host>>) + Send + 'static,
+    ) -> Result<c_int> {
+        let (client, query) = NonNull::new(self.client)
+            .zip(NonNull::new(self.query))
+            .ok_or(EINVAL)?;
+        // SAFETY: The client is registered, which is a use that keeps it alive.
+        unsafe { bindings::rdma_helper_sa_client_get(client.as_ptr()) };
+        let client = ClientUse(client);
+        let store = |id: QueryId| {
+            // SAFETY: `query` is not null, so it is the caller's to write. What is stored is a
+            // name, and never followed as a pointer.
+            unsafe { query.write(ptr::without_provenance_mut(id.0 .0 as usize)) }
+        };
+        let call = Call::new(command, millis(self.timeout_ms), from_gfp(self.gfp_mask));
+        let submitted = sa.submit(call, store, move |link, answer| {
+            callback(link, answer);
+            drop(client);
+        });
+        submitted.map(id_of).inspect_err(|_| store(QueryId(Id(0))))
+    }
+}
+
+/// # Safety
+///
+/// As `<rdma/ibsa.h>` says.
+#[no_mangle]
+pub(super) unsafe extern "C" fn ibsa_path_rec_get(
+    client: *mut bindings::ib_sa_client,
+    device: *mut bindings::ib_device,
+    port_num: u32,
+    rec: *mut bindings::sa_path_rec,
+    comp_mask: bindings::ib_sa_comp_mask,
+    timeout_ms: c_ulong,
+    gfp_mask: bindings::gfp_t,
+    callback: Option<unsafe extern "C" fn(c_int, *mut bindings::sa_path_rec, c_uint, *mut c_void)>,
+    context: *mut c_void,
+    query: *mut *mut bindings::ib_sa_query,
+) -> c_int {
+    from_result(|| {
+        // SAFETY: The caller keeps the device registered for the call, and `rec` valid.
+        let (sa, record) = unsafe { (Sa::of(link(device, port_num)?)?, argument(rec)?) };
+        if sa.link.is_opa() {
+            // SAFETY: The port has an SA, and the caller's contract is this function's.
+            return Ok(unsafe {
+                bindings::ib_sa_path_rec_get(
+                    client, device, port_num, rec, comp_mask, timeout_ms, gfp_mask, callback,
+                    context, query,
+                )
+            });
+        }
+        let question = Command::Path(path_from_c(record)?, Mask(u64::from_be(comp_mask)));
+        let (opa, context) = (
+            record.rec_type == bindings::SA_PATH_REC_TYPE_OPA,
+            Context(context),
+        );
+        let deliver = move |_: rdma::Port<'_>, answer| {
+            let mut own = path_in(answer).map(|path| path_to_c(&path, opa));
+            let (status, paths) = (status(&own), own.is_ok().into());
+            let own = own.as_mut().map_or(ptr::null_mut(), ptr::from_mut);
+            // SAFETY: The caller lets its callback be called until the query is over, which it is
+            // only after this. `own` outlasts the call.
+            callback.inspect(|callback| unsafe { callback(status, own, paths, context.get()) });
+        };
+        // SAFETY: The caller has registered `client`, and `query` is null or its to write.
+        unsafe {
+            Async {
+                client,
+                timeout_ms,
+                gfp_mask,
+                query,
+            }
+            .submit(&sa, question, deliver)
+        }
+    })
+}
+
+fn services(records: Records) -> Result<KVVec<bindings::sa_service_rec>> {
+    let mut services = KVVec::new();
+    for wire in records.reply().map_err(errno::of)?.wire_records() {
+        let mut wire: [u8; SERVICE_RECORD_LEN] = *wire.first_chunk().ok_or(rdma::errno::EBADMSG)?;
+        let mut service = bindings::sa_service_rec::default();
+        // SAFETY: The function reads a ServiceRecord on the wire, and writes the struct.
+        unsafe { bindings::ib_sa_unpack_service(wire.as_mut_ptr().cast(), &mut service) };
+        services.push(service, NOWAIT)?;
+    }
+    (!services.is_empty())
+        .then_some(services)
+        .ok_or(rdma::errno::ENODATA)
+}
+
+/// # Safety
+///
+/// As `<rdma/ibsa.h>` says.
+#[no_mangle]
+pub(super) unsafe extern "C" fn ibsa_service_rec_get(
+    client: *mut bindings::ib_sa_client,
+    device: *mut bindings::ib_device,
+    port_num: u32,
+    rec: *mut bindings::sa_service_rec,
+    comp_mask: bindings::ib_sa_comp_mask,
+    timeout_ms: c_ulong,
+    gfp_mask: bindings::gfp_t,
+    callback: Option<
+        unsafe extern "C" fn(c_int, *mut bindings::sa_service_rec, c_uint, *mut c_void),
+    >,
+    context: *mut c_void,
+    query: *mut *mut bindings::ib_sa_query,
+) -> c_int {
+    from_result(|| {
+        // SAFETY: The caller keeps the device registered for the call, and `rec` valid.
+        let (sa, mut record) = unsafe { (Sa::of(link(device, port_num)?)?, *argument(rec)?) };
+        if sa.link.is_opa() {
+            // SAFETY: The port has an SA, and the caller's contract is this function's.
+            return Ok(unsafe {
+                bindings::ib_sa_service_rec_get(
+                    client, device, port_num, rec, comp_mask, timeout_ms, gfp_mask, callback,
+                    context, query,
+                )
+            });
+        }
+        let (mut wire, mask) = ([0u8; SERVICE_RECORD_LEN], Mask(u64::from_be(comp_mask)));
+        // SAFETY: The function reads the struct, and writes a ServiceRecord on the wire.
+        unsafe { bindings::ib_sa_pack_service(&mut record, wire.as_mut_ptr().cast()) };
+        let request = Request::from_wire(Method::GET_TABLE, Attribute::SERVICE_RECORD, &wire, mask);
+        let context = Context(context);
+        let deliver = move |_: rdma::Port<'_>, answer| {
+            let mut own = records_in(answer).and_then(services);
+            let status = status(&own);
+            let (first, len) = own
+                .as_mut()
+                .map_or((ptr::null_mut(), 0), |all| (all.as_mut_ptr(), all.len()));
+            // SAFETY: The caller lets its callback be called until the query is over, which it is
+            // only after this. `own` outlasts the call.
+            callback.inspect(|callback| unsafe {
+                callback(status, first, count(len) as c_uint, context.get())
+            });
+        };
+        // SAFETY: The caller has registered `client`, and `query` is null or its to write.
+        unsafe {
+            Async {
+                client,
+                timeout_ms,
+                gfp_mask,
+                query,
+            }
+            .submit(&sa, Command::Twin(request.ok_or(EINVAL)?), deliver)
+        }
+    })
+}
+
+/// The C struct has no padding, and is the record on the wire.
+type GuidInfoWire = [u8; size_of::<bindings::ib_sa_guidinfo_rec>()];
+kernel::static_assert!(size_of::<GuidInfoWire>() == 72);
+
+fn guid_info(records: Records) -> Result<bindings::ib_sa_guidinfo_rec> {
+    let reply = records.reply().map_err(errno::of)?;
+    let wire = reply.wire_records().next().and_then(<[u8]>::first_chunk);
+    // SAFETY: The struct is integers, for which any bytes are valid.
+    Ok(unsafe {
+        core::mem::transmute::<GuidInfoWire, bindings::ib_sa_guidinfo_rec>(
+            *wire.ok_or(rdma::errno::EBADMSG)?,
+        )
+    })
+}
+
+/// # Safety
+///
+/// As `<rdma/ibsa.h>` says.
+#[no_mangle]
+pub(super) unsafe extern "C" fn ibsa_guid_info_rec_query(
+    client: *mut bindings::ib_sa_client,
+    device: *mut bindings::ib_device,
+    port_num: u32,
+    rec: *mut bindings::ib_sa_guidinfo_rec,
+    comp_mask: bindings::ib_sa_comp_mask,
+    method: u8,
+    timeout_ms: c_ulong,
+    gfp_mask: bindings::gfp_t,
+    callback: Option<unsafe extern "C" fn(c_int, *mut bindings::ib_sa_guidinfo_rec, *mut c_void)>,
+    context: *mut c_void,
+    query: *mut *mut bindings::ib_sa_query,
+) -> c_int {
+    from_result(|| {
+        // SAFETY: The caller keeps the device registered for the call, and `rec` valid. Any struct
+        // without padding can be read as bytes.
+        let (sa, wire) = unsafe {
+            (
+                Sa::of(link(device, port_num)?)?,
+                argument(rec.cast::<GuidInfoWire>())?,
+            )
+        };
+        if sa.link.is_opa() {
+            // SAFETY: The port has an SA, and the caller's contract is this function's.
+            return Ok(unsafe {
+                bindings::ib_sa_guid_info_rec_query(
+                    client, device, port_num, rec, comp_mask, method, timeout_ms, gfp_mask,
+                    callback, context, query,
+                )
+            });
+        }
+        let request = Request::from_wire(
+            Method(method),
+            Attribute::GUID_INFO_RECORD,
+            wire,
+            Mask(u64::from_be(comp_mask)),
+        );
+        let known = [Method::GET, Method::SET, Method::DELETE].contains(&Method(method));
+        let (request, context) = (request.filter(|_| known).ok_or(EINVAL)?, Context(context));
+        let deliver = move |_: rdma::Port<'_>, answer| {
+            let mut own = records_in(answer).and_then(guid_info);
+            let status = status(&own);
+            let own = own.as_mut().map_or(ptr::null_mut(), ptr::from_mut);
+            // SAFETY: The caller lets its callback be called until the query is over, which it is
+            // only after this. `own` outlasts the call.
+            callback.inspect(|callback| unsafe { callback(status, own, context.get()) });
+        };
+        // SAFETY: The caller has registered `client`, and `query` is null or its to write.
+        unsafe {
+            Async {
+                client,
+                timeout_ms,
+                gfp_mask,
+                query,
+            }
+            .submit(&sa, Command::Twin(request), deliver)
+        }
+    })
+}
+
+/// # Safety
+///
+/// None: `query` is only compared. The signature is the prototype's.
+#[no_mangle]
+pub(super) unsafe extern "C" fn ibsa_cancel_query(id: c_int, query: *mut bindings::ib_sa_query) {
+    let own = QueryId(Id(query.addr() as u64));
+    if id == id_of(own) {
+        own.cancel();
+    } else if (0..FIRST_ID).contains(&id) && !query.is_null() {
+        // SAFETY: The function follows `query` only if that is what it has under `id`.
+        unsafe { bindings::ib_sa_cancel_query(id, query) }
+    }
+}

@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The module's parameters, which `glue.c` defines and sysfs can change at any moment.
+
+use rdma_bindings::{self as bindings, ibsa_params};
+use sa::{
+    cache::Lifetimes,
+    client::{Config, NoticeMode},
+    engine::Limits,
+    time::Millis,
+};
+
+macro_rules! read {
+    ($name:ident) => {
+        // SAFETY: The struct is a static of this module, and the field an aligned integer no wider
+        // than a word. A volatile load of that is `READ_ONCE`, so a write through sysfs cannot tear it.
+        unsafe { (&raw const ibsa_params.$name).read_volatile() }
+    };
+}
+
+pub(crate) fn config() -> Config {
+    Config {
+        limits: Limits {
+            window: read!(window),
+            reply: (read!(reply_limit_kb) as usize).saturating_mul(1024),
+            ..Limits::DEFAULT
+        },
+        lifetimes: lifetimes(),
+        cache_size: read!(cache_size) as usize,
+        twin_max_age: twin_max_age(),
+        notices: match read!(notices) {
+            bindings::IBSA_NOTICES_MODE_NONE => NoticeMode::Off,
+            bindings::IBSA_NOTICES_MODE_CACHE => NoticeMode::Cache,
+            _ => NoticeMode::OnDemand,
+        },
+    }
+}
+
+#[inline]
+pub(crate) fn lifetimes() -> Lifetimes {
+    Lifetimes {
+        path: Millis(read!(path_lifetime_ms)),
+        negative: Millis(read!(negative_lifetime_ms)),
+        stale: Millis(read!(stale_lifetime_ms)),
+    }
+}
+
+pub(crate) fn twin_max_age() -> Millis {
+    Millis(read!(twin_max_age_ms))
+}
+
+pub(crate) fn queue_limit() -> u32 {
+    read!(queue_limit)
+}
+
+/// A secret. It goes from here into a MAD's header, and the state machine never sees it.
+pub(crate) fn sa_key() -> u64 {
+    read!(sa_key)
+}

@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The module's tracepoints.
+
+use crate::errno;
+use rdma_bindings as bindings;
+use sa::{
+    cache::{Address, Entry, Question},
+    engine::Post,
+    Gid, Lid,
+};
+
+pub(crate) fn request(link: rdma::Port<'_>, post: &Post) {
+    let Post {
+        tid,
+        to,
+        request,
+        timeout,
+        attempt,
+        ..
+    } = post;
+    let (device, method, attribute) = (
+        link.device().as_raw(),
+        request.method(),
+        request.attribute(),
+    );
+    // SAFETY: `link` borrows a registered device, of which the function only copies the name.
+    unsafe {
+        bindings::ibsa_trace_request(
+            device,
+            link.number(),
+            *tid,
+            method.0,
+            attribute.0,
+            to.lid.0,
+            timeout.0,
+            *attempt,
+        )
+    }
+}
+
+pub(crate) fn reply(link: rdma::Port<'_>, tid: u32, error: Option<sa::Error>, elapsed_us: u32) {
+    let error = error.map_or(0, |error| errno::of(error).to_errno());
+    // SAFETY: `link` borrows a registered device, of which the function only copies the name.
+    unsafe {
+        bindings::ibsa_trace_reply(
+            link.device().as_raw(),
+            link.number(),
+            tid,
+            error,
+            elapsed_us,
+        )
+    }
+}
+
+/// Costs a hit nothing while it is off.
+#[inline(always)]
+pub(crate) fn hit(link: rdma::Port<'_>, entry: &Entry, stale: bool) {
+    #[cold]
+    #[inline(never)]
+    fn record(link: rdma::Port<'_>, entry: &Entry, stale: bool) {
+        let dgid = entry
+            .answer()
+            .map_or(entry.question().summary().dgid, |path| path.dgid)
+            .to_bytes();
+        // SAFETY: `link` borrows a registered device, and the function reads 16 bytes from `dgid`,
+        // which has as many. It keeps neither pointer.
+        unsafe {
+            bindings::ibsa_trace_hit(
+                link.device().as_raw(),
+                link.number(),
+                dgid.as_ptr(),
+                entry.dlid().0,
+                stale,
+            )
+        }
+    }
+
+    #[cfg(CONFIG_TRACEPOINTS)]
+    // SAFETY: The path names a tracepoint, whose `key` is a static key that starts out false.
+    let on = unsafe {
+        kernel::jump_label::static_branch_unlikely!(
+            bindings::__tracepoint_ibsa_hit,
+            bindings::tracepoint,
+            key
+        )
+    };
+    #[cfg(not(CONFIG_TRACEPOINTS))]
+    let on = false;
+    if on {
+        record(link, entry, stale);
+    }
+}
+
+pub(crate) fn miss(link: rdma::Port<'_>, question: &Question) {
+    let asked = question.summary();
+    let dgid = asked.dgid.to_bytes();
+    // SAFETY: `link` borrows a registered device, and the function reads 16 bytes from `dgid`,
+    // which has as many. It keeps neither pointer.
+    unsafe {
+        bindings::ibsa_trace_miss(
+            link.device().as_raw(),
+            link.number(),
+            dgid.as_ptr(),
+            asked.dlid.0,
+        )
+    }
+}
+
+pub(crate) fn invalidate(link: rdma::Port<'_>, address: Option<Address>, count: usize) {
+    let (dgid, dlid) = match address {
+        Some(Address::Gid(gid)) => (gid, Lid(0)),
+        Some(Address::Lid(lid)) => (Gid::ZERO, lid),
+        None => (Gid::ZERO, Lid(0)),
+    };
+    let (device, dgid) = (link.device().as_raw(), dgid.to_bytes());
+    // SAFETY: `link` borrows a registered device, and the function reads 16 bytes from `dgid`,
+    // which has as many. It keeps neither pointer.
+    unsafe {
+        bindings::ibsa_trace_invalidate(device, link.number(), dgid.as_ptr(), dlid.0, count as u32)
+    }
+}

@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Carries MADs between a port's state machine and ib_mad.
+
+use crate::{
+    ah::{self, Source},
+    host::{Host, Link},
+    memory::now,
+    params,
+};
+use kernel::{prelude::*, sync::Arc};
+use rdma::{
+    gid::Kind,
+    mad::{self, Agent, Outgoing, Peer, Received},
+    worker::Wake,
+};
+use sa::{
+    client::{Client, Event, NoticeMode},
+    engine::{Completion, Post},
+    mad::Method,
+    notice::Report,
+    port::SaAddress,
+    record::Record,
+    Gid, Lid,
+};
+use zerocopy::IntoBytes;
+
+pub(crate) struct Transport {
+    /// Where the last request went.
+    peer: Option<(SaAddress, Peer)>,
+    /// ib_mad lets an agent of the SA's class have 16 requests out, and one without a class 128. So
+    /// requests and Reports have an agent each.
+    requests: Agent,
+    reports: Option<Agent>,
+    link: Link,
+}
+
+impl Transport {
+    /// Registers the agents, which wake `owner` when there is something to receive.
+    pub(crate) fn new(link: Link, owner: Arc<dyn Wake>) -> Result<Self> {
+        Ok(Self {
+            peer: None,
+            requests: Agent::new(link.device.clone(), link.number, None, owner.clone())?,
+            reports: Self::report_agent(&link, owner)?,
+            link,
+        })
+    }
+
+    fn report_agent(link: &Link, owner: Arc<dyn Wake>) -> Result<Option<Agent>> {
+        if params::config().notices == NoticeMode::Off || link.port().ok_or(ENODEV)?.is_opa() {
+            return Ok(None);
+        }
+        let method = Some(Method::REPORT.0);
+        match Agent::new(link.device.clone(), link.number, method, owner) {
+            Err(EINVAL) => {
+                let name = link.device.name();
+                let name = CStr::from_bytes_until_nul(&name).unwrap_or_default();
+                pr_notice!(
+                    "{name} port {}: another agent takes the SA's notices, so paths only expire\n",
+                    link.number
+                );
+                Ok(None)
+            }
+            agent => agent.map(Some),
+        }
+    }
+
+    pub(crate) fn receives_reports(&self) -> bool {
+        self.reports.is_some()
+    }
+
+    /// Forgets what a port event has outdated.
+    pub(crate) fn reset(&mut self) {
+        self.peer = None;
+        self.requests.abort_all();
+    }
+
+    /// Has the owner woken only when more than `slack` posts have ended.
+    pub(crate) fn set_slack(&mut self, slack: u32) {
+        self.requests.set_slack(slack as usize);
+    }
+
+    /// Sends a request, and returns whether ib_mad will report its end.
+    pub(crate) fn send(&mut self, client: &mut Client<Host>, post: &Post) -> bool {
+        let sent = self.post(client.port().base_gid, post);
+        let failed = sent.inspect_err(|&error| {
+            let (tid, how, micros) = (post.tid, failure(error), 0);
+            client.handle(Event::Ended { tid, how, micros }, now());
+        });
+        failed.is_ok()
+    }
+
+    fn post(&mut self, own: Gid, post: &Post) -> Result {
+        let peer = match self.peer.take().filter(|(address, _)| *address == post.to) {
+            Some((_, peer)) => peer,
+            None => {
+                let link = self.link.port().ok_or(ENODEV)?;
+                let attr = ah::make(link, &post.to.attributes(own), Source::Find(Kind::IB))?;
+                let pkey_index = post.to.pkey_index(link.pkey_index(post.to.pkey.0));
+                (self.requests).peer(&attr, post.to.qpn, pkey_index.ok_or(rdma::errno::ENOKEY)?)?
+            }
+        };
+        let tid = (u64::from(self.requests.tid_prefix()) << 32) | u64::from(post.tid);
+        let mut header = post.request.header(tid);
+        if post.keyed {
+            header.sm_key = params::sa_key().into();
+        }
+        let mad = Outgoing {
+            header: &header.to_bytes(),
+            data: post.request.data(),
+            // Zero would mean that no reply is due.
+            timeout_ms: post.timeout.0.max(1),
+            tag: post.tid,
+        };
+        let posted = self.requests.post(&peer, &mad);
+        self.peer = Some((post.to, peer));
+        posted
+    }
+
+    /// Passes the end of a post to the client, and returns whether there was one.
+    pub(crate) fn receive_reply(&mut self, client: &mut Client<Host>) -> bool {
+        let Some(event) = self.requests.next_event() else {
+            return false;
+        };
+        if let mad::Event::Ended {
+            tag: tid,
+            reply,
+            elapsed,
+        } = event
+        {
+            let (mut spare, limit) = (KVVec::new(), params::config().limits.reply);
+            let how = reply.as_ref().map_err(|error| *error).and_then(|received| {
+                let (sender, mad) = (sender(received), received.joined(&mut spare, limit)?);
+                Ok(Completion::Reply { sender, mad })
+            });
+            let micros = elapsed.as_micros_ceil().try_into().unwrap_or(u32::MAX);
+            let how = how.unwrap_or_else(failure);
+            client.handle(Event::Ended { tid, how, micros }, now());
+        }
+        true
+    }
+
+    /// Passes a Report to the client, and returns whether the agent had any event.
+    pub(crate) fn receive_report(&mut self, client: &mut Client<Host>) -> bool {
+        let Some(agent) = &mut self.reports else {
+            return false;
+        };
+        let event = agent.next_event();
+        if let Some(mad::Event::Request(received)) = &event {
+            if let Some(report) = client.receive(received.first(), sender(received), now()) {
+                // The SA repeats a Report that is not acknowledged.
+                let _ = acknowledge(agent, received, &report);
+            }
+        }
+        event.is_some()
+    }
+}
+
+fn acknowledge(agent: &mut Agent, received: &Received, report: &Report) -> Result {
+    let (peer, notice) = (agent.sender_of(received)?, report.notice.emit());
+    let mad = Outgoing {
+        header: &report.acknowledgement().to_bytes(),
+        data: notice.as_bytes(),
+        timeout_ms: 0,
+        tag: 0,
+    };
+    agent.post(&peer, &mad)
+}
+
+fn failure<'a>(error: Error) -> Completion<'a> {
+    match error {
+        rdma::errno::ETIMEDOUT => Completion::TimedOut,
+        ENOMEM => Completion::Failed(sa::Error::NoMemory),
+        _ => Completion::Failed(sa::Error::Transport),
+    }
+}
+
+fn sender(received: &Received) -> Lid {
+    Lid(received.slid().try_into().unwrap_or(0))
+}

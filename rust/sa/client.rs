@@ -1,0 +1,436 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The state machine of one port: all that it holds, and every decision that it takes.
+//!
+//! A [`Client`] does no I/O and reads no clock. Its driver passes in what callers ask for and what
+//! happens ([`Client::handle`]), carries out what [`Client::poll_transmit`] and [`Client::poll`]
+//! return, and comes back at [`Client::deadline`]. No call does more than a small amount of work,
+//! however much the port holds: what is left shows as [`Action::Continue`].
+//!
+//! # Examples
+//!
+//! ```ignore
+//! client.submit(id, Command::Lookup(address), timeout, now, now)?;
+//! loop {
+//!     while let Some(post) = client.poll_transmit(now) {
+//!         agent.send(post); // Each ends in an `Event::Ended`.
+//!     }
+//!     match client.poll(now) {
+//!         Some(Action::Complete(id, answer)) => call_back(id, answer),
+//!         Some(other) => carry_out(other),
+//!         None => break timer.set(client.deadline()),
+//!     }
+//! }
+//! ```
+
+mod admission;
+mod alias;
+mod cache;
+mod capabilities;
+mod context;
+mod host;
+mod interface;
+mod invalidation;
+mod lookup;
+mod membership;
+mod multipath;
+mod notices;
+mod operation;
+mod owners;
+mod path;
+mod prefetch;
+mod queries;
+mod refusal;
+mod replies;
+mod resolve;
+mod watch;
+
+use crate::{
+    alias::Alias,
+    cache::{Address, Destination},
+    engine::{Contact, Engine, Post},
+    multicast::Join,
+    notice::Report,
+    port::Snapshot,
+    record::{ClassPortInfo, Trap},
+    time::{Instant, Jitter, Millis},
+    Error, Gid, Lid,
+};
+use cache::Cache;
+use capabilities::Capabilities;
+use context::{Context, FollowUp, Waiter};
+use membership::Memberships;
+use notices::Notices;
+use operation::Outcome;
+use queries::Queries;
+use replies::Replies;
+use watch::Watches;
+
+pub use host::{Counter, Host, Observation};
+pub use interface::{
+    Action, Answer, Command, Config, Event, Failure, Id, JoinNews, Knowledge, MembershipState,
+    NoticeMode, NoticeState, Purpose,
+};
+pub use invalidation::Invalidation;
+
+/// The SA client of one port.
+pub struct Client<H: Host> {
+    cx: Context<H>,
+    queries: Queries<H>,
+    replies: Replies<H>,
+    watches: Watches<H>,
+    memberships: Memberships<H>,
+    notices: Notices<H>,
+    capabilities: Capabilities,
+    /// When the port was last read for want of an event.
+    last_read: Option<Instant>,
+}
+
+impl<H: Host> Client<H> {
+    /// A port that seems down is read again at most this often for callers,
+    const READ_PAUSE: Millis = Millis(100);
+    /// and this often for watches and memberships.
+    const READ_PERIOD: Millis = Millis(2_000);
+
+    /// Makes the client of a port that is down until an [`Event::Port`] says otherwise.
+    ///
+    /// It takes charge of the two empty tables, which are hashed with `seed`.
+    pub fn new(
+        host: H,
+        (paths, identities): (H::Paths, H::Identities),
+        seed: u64,
+        config: Config,
+        mut jitter: Jitter,
+    ) -> Self {
+        let mut fork = || Jitter::new(jitter.draw());
+        Self {
+            notices: Notices::new(config.notices, host.receives_reports(), fork()),
+            cx: Context::new(
+                host,
+                Engine::new(config.limits, fork()),
+                Cache::new(paths, identities, seed),
+                config,
+                fork(),
+            ),
+            queries: Queries::default(),
+            replies: Replies::default(),
+            watches: Watches::default(),
+            memberships: Memberships::default(),
+            capabilities: Capabilities::new(fork()),
+            last_read: None,
+        }
+    }
+
+    /// Starts a query that a caller made at `made`. Unless this fails, it ends in exactly one
+    /// [`Action::Complete`]. Nothing happens if a query with this `id` is under way.
+    pub fn submit(
+        &mut self,
+        id: Id,
+        command: Command<H>,
+        timeout: Millis,
+        made: Instant,
+        now: Instant,
+    ) -> Result<(), Error> {
+        self.cx.now = now;
+        self.queries
+            .submit(&mut self.cx, id, command, timeout, made)?;
+        self.follow_up();
+        Ok(())
+    }
+
+    /// Has a query complete with [`Error::Cancelled`], unless it has its answer.
+    pub fn cancel(&mut self, id: Id, now: Instant) {
+        self.cx.now = now;
+        self.queries.cancel(&mut self.cx, id);
+    }
+
+    /// Keeps a destination resolved, with [`Action::Watch`], until [`Self::release`].
+    pub fn watch(&mut self, id: Id, destination: &Destination) -> Result<(), Failure> {
+        self.watches.add(&mut self.cx, id, destination)
+    }
+
+    /// Passes on the notices with a trap number, as [`Action::Notice`], until [`Self::release`].
+    pub fn subscribe(&mut self, id: Id, trap: Trap) -> Result<(), Failure> {
+        self.notices.subscribe(&self.cx, id, trap)
+    }
+
+    /// Keeps the port in a group, with [`Action::Membership`], until [`Self::release`].
+    pub fn join(&mut self, id: Id, join: &Join) -> Result<(), Failure> {
+        self.memberships
+            .add(&mut self.cx, &mut self.notices, id, join)
+    }
+
+    /// Marks a membership as an operator's, of which a group has one.
+    pub fn hold(&mut self, id: Id) -> Result<(), Failure> {
+        self.memberships.hold(id)
+    }
+
+    /// Returns the operator's membership of a group.
+    pub fn held(&self, mgid: Gid) -> Option<Id> {
+        self.memberships.held(mgid)
+    }
+
+    /// Ends a watch, a subscription or a membership. No later action is for its owner.
+    pub fn release(&mut self, id: Id) {
+        self.watches.remove(&mut self.cx, &mut self.queries, id);
+        self.notices.unsubscribe(id);
+        self.memberships.release(&mut self.notices, id);
+    }
+
+    /// Takes a step of an invalidation. Returns how many paths it dropped, once it is over.
+    pub fn invalidate(&mut self, invalidation: &mut Invalidation, now: Instant) -> Option<usize> {
+        self.cx.now = now;
+        invalidation.step(&mut self.cx, &mut self.watches)
+    }
+
+    /// Takes what has happened.
+    pub fn handle(&mut self, event: Event<'_>, now: Instant) {
+        self.cx.now = now;
+        match event {
+            Event::Port(snapshot) => self.port_read(snapshot),
+            Event::Ended { tid, how, micros } => {
+                let Some((finished, reply)) = replies::judge(&mut self.cx, tid, how, micros) else {
+                    return;
+                };
+                let outcome = Outcome {
+                    reply,
+                    serial: finished.serial,
+                };
+                for served in 0.. {
+                    if served == Replies::<H>::AT_ONCE && self.replies.keep(&finished, reply) {
+                        return;
+                    }
+                    match self.cx.engine.next_waiter(&finished) {
+                        Some(waiter) => self.deliver(waiter, outcome),
+                        None => return,
+                    }
+                }
+            }
+            Event::Joined(id, news) => self.memberships.hear(id, news),
+            Event::Configured(config) => self.configure(config),
+            Event::KeyChanged => self.cx.engine.forget_ignored(),
+            Event::Leaving => {
+                self.cx.leaving = true;
+                self.cx.aliases.abandon_all();
+                self.notices.leave();
+            }
+        }
+    }
+
+    /// Takes a MAD that came unasked. Returns the Report in it, if that is to be acknowledged.
+    pub fn receive(&mut self, mad: &[u8], sender: Lid, now: Instant) -> Option<Report> {
+        self.cx.now = now;
+        self.notices.receive(&self.cx, mad, sender)
+    }
+
+    fn port_read(&mut self, snapshot: Snapshot) {
+        let (cx, sa) = (&mut self.cx, snapshot.sa());
+        if snapshot.epoch != cx.port.epoch {
+            cx.port = snapshot;
+            cx.engine.restart(sa.ok());
+            cx.owners.port_changed(&snapshot);
+            cx.aliases.port_changed(cx.now, &mut cx.jitter);
+            self.capabilities.port_changed();
+            self.notices.port_changed(cx);
+            self.watches.review_all();
+            self.memberships.review_all();
+        }
+        cx.port_in_doubt = false;
+        // Without an SM they wait on, since the next event often brings one.
+        if sa == Err(Error::PortDown) {
+            cx.engine.fail_all(Error::PortDown);
+        }
+    }
+
+    fn configure(&mut self, config: Config) {
+        let before = core::mem::replace(&mut self.cx.config, config);
+        self.cx.engine.limits = config.limits;
+        if config.cache_size == 0 && before.cache_size != 0 {
+            invalidation::flush(&mut self.cx, &mut self.watches);
+        }
+    }
+
+    /// Hands the outcome of a request to the part that waited for it.
+    fn deliver(&mut self, waiter: Waiter, outcome: Outcome<'_>) {
+        let cx = &mut self.cx;
+        match waiter {
+            Waiter::Query(id, tag) => self.queries.resume(cx, id, tag, outcome),
+            Waiter::Membership(id) => self.memberships.resume(cx, id, outcome.reply),
+            Waiter::Capabilities => {
+                if self.capabilities.finish(cx, outcome.reply) {
+                    invalidation::flush(cx, &mut self.watches);
+                }
+            }
+            Waiter::Subscription(order) => self.notices.finish(cx, order, outcome.reply),
+            Waiter::OwnPort => self.notices.own_port_asked(cx, outcome.reply),
+            Waiter::Alias => cx.aliases.finish(outcome.reply, cx.now, &mut cx.jitter),
+            // Every NodeRecord is learnt from as it arrives.
+            Waiter::Owner(_) => {}
+        }
+        self.follow_up();
+    }
+
+    /// Does what a query has asked for and cannot do itself.
+    fn follow_up(&mut self) {
+        match self.cx.follow_up.take() {
+            Some(FollowUp::Renew(destination)) => {
+                let id = Id::of_renewal(&destination, &self.cx.port, self.cx.cache.seed());
+                let (command, now) = (Command::Resolve(destination, Purpose::Renewal), self.cx.now);
+                // Without memory, the next hit asks again.
+                let _ =
+                    (self.queries).submit(&mut self.cx, id, command, Command::<H>::UNWAITED, now);
+            }
+            Some(FollowUp::Invalidate(gid)) => {
+                let mut invalidation = Invalidation::of(Some(Address::Gid(gid)));
+                while (invalidation.step(&mut self.cx, &mut self.watches)).is_none() {}
+            }
+            None => {}
+        }
+    }
+
+    /// Returns a request to send. Call it until it returns none, before each [`Self::poll`].
+    pub fn poll_transmit(&mut self, now: Instant) -> Option<Post> {
+        let post = self.cx.engine.poll_transmit(now)?;
+        self.cx.host.observe(Observation::Request(&post));
+        self.cx.count(match post.attempt {
+            0 => Counter::Requests,
+            _ => Counter::Retries,
+        });
+        Some(post)
+    }
+
+    /// Takes the most urgent step that is due, and returns what comes of it, or none if idle.
+    pub fn poll(&mut self, now: Instant) -> Option<Action<H>> {
+        self.cx.now = now;
+        if self.read_due().is_some_and(|due| due <= now) {
+            (self.last_read, self.cx.port_in_doubt) = (Some(now), false);
+            return Some(Action::ReadPort);
+        }
+        let action = self.serve_callers().or_else(|| self.serve_port());
+        self.follow_up();
+        action
+    }
+
+    fn serve_callers(&mut self) -> Option<Action<H>> {
+        let cx = &mut self.cx;
+        if let Some(action) = self.queries.next_complete(cx) {
+            return Some(self.watches.intercept(cx, action));
+        }
+        if let Some((waiter, error)) = cx.engine.poll(cx.now) {
+            if ![Error::Cancelled, Error::PortDown].contains(&error) {
+                cx.count(Counter::Expired);
+            }
+            let (reply, serial) = (Err(error), cx.cache.doubts.serial());
+            self.deliver(waiter, Outcome { reply, serial });
+            return Some(Action::Continue);
+        }
+        if let Some(kept) = self.replies.take() {
+            if let Some(waiter) = cx.engine.next_waiter(&kept.finished) {
+                self.deliver(waiter, kept.outcome());
+                self.replies.put_back(kept);
+            }
+            return Some(Action::Continue);
+        }
+        None
+    }
+
+    fn serve_port(&mut self) -> Option<Action<H>> {
+        let cx = &mut self.cx;
+        if let Some(mgid) = self.notices.take_deleted_group() {
+            self.memberships.group_deleted(mgid);
+        }
+        self.capabilities
+            .poll(cx)
+            .or_else(|| alias::poll(cx))
+            .or_else(|| self.notices.poll(cx, &mut self.watches))
+            .or_else(|| self.memberships.poll(cx))
+            .or_else(|| self.queries.poll(cx))
+            .or_else(|| self.watches.poll(cx, &mut self.queries))
+            .or_else(|| cx.tidy(self.queries.is_empty()))
+    }
+
+    /// A driver can lose the event that says that its port is up.
+    fn read_due(&self) -> Option<Instant> {
+        let kept = !self.watches.is_empty() || !self.memberships.is_empty();
+        let pause = match self.cx.port_in_doubt {
+            true => Self::READ_PAUSE,
+            false => kept.then_some(Self::READ_PERIOD)?,
+        };
+        let due = self.last_read.map_or(Instant(0), |last| last.after(pause));
+        (!self.cx.port.active).then_some(due)
+    }
+
+    /// Returns when there is next something to poll, if nothing happens before.
+    pub fn deadline(&self) -> Option<Instant> {
+        let cx = &self.cx;
+        let deadlines = [
+            self.read_due(),
+            self.queries.deadline(),
+            cx.engine.deadline(),
+            self.replies.deadline(),
+            self.capabilities.deadline(cx),
+            alias::deadline(cx),
+            self.notices.deadline(cx),
+            self.memberships.deadline(),
+            self.watches.deadline(cx),
+            cx.tidy_deadline(),
+        ];
+        deadlines.into_iter().flatten().min()
+    }
+
+    /// Returns how many ended posts the driver may leave for a moment, to take them in one go.
+    pub fn slack(&self) -> u32 {
+        self.cx.engine.slack()
+    }
+
+    /// Returns whether, after [`Event::Leaving`], the SA has been told all that it can be.
+    pub fn has_left(&self) -> bool {
+        let told = self.notices.has_left() && self.cx.aliases.are_gone();
+        told || self.cx.port.sa().is_err()
+    }
+
+    /// Returns what readers of the tables need. It may change with any call that takes `&mut self`.
+    pub fn knowledge(&self) -> Knowledge {
+        Knowledge {
+            generations: self.cx.cache.generations(),
+            qos_off_in: self.cx.cache.qos_off_in,
+            own: self.cx.owners.own(),
+            contact: self.contact(),
+        }
+    }
+
+    /// Returns the port as the client last heard of it.
+    pub fn port(&self) -> &Snapshot {
+        &self.cx.port
+    }
+
+    /// Returns whether the SA answers.
+    pub fn contact(&self) -> Contact {
+        self.cx.engine.contact()
+    }
+
+    /// Returns what the SA last said that it can do.
+    pub fn capabilities(&self) -> Option<ClassPortInfo> {
+        self.cx.capabilities
+    }
+
+    /// Returns how many paths are cached.
+    pub fn cached(&self) -> usize {
+        self.cx.cache.paths.count()
+    }
+
+    /// Returns whether the cache hears of ports that come and go.
+    pub fn notices(&self) -> NoticeState {
+        self.notices.state(&self.cx)
+    }
+
+    /// Returns the first alias from slot `index` on, and whether it is being restored.
+    pub fn alias_from(&self, index: u8) -> Option<(Alias, bool)> {
+        self.cx.aliases.listed_from(index)
+    }
+
+    /// Returns the first membership from `id` on.
+    pub fn membership_from(&self, id: Id) -> Option<(Id, MembershipState)> {
+        self.memberships.listed_from(id)
+    }
+}

@@ -1,0 +1,219 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Giving a port alias GUIDs, taking them away, and keeping the SA in step.
+
+use super::{
+    context::{Context, FollowUp, Waiter},
+    operation::{Operation, Outcome, Progress, Step, Task},
+    owners::{ask_own_port, own_port_asked},
+    Action, Answer, Command, Failure, Host,
+};
+use crate::{
+    alias::{Alias, Standing},
+    engine::Terms,
+    time::{Instant, Millis},
+    Error, Gid, Guid,
+};
+
+/// Waits until the port's GID table has an alias, or no longer has it. The SA answers before the SM
+/// has programmed the port, and ib_core tells nobody when the table changes.
+fn await_table<H: Host>(cx: &Context<H>, task: &Task, alias: Alias, there: bool) -> Progress<H> {
+    let shows = cx.host.gid(alias.index).map(|gid| gid.guid) == Some(alias.guid);
+    if shows == there {
+        return Ok(Step::Done(Answer::Alias(alias.index, gid_of(cx, alias))));
+    }
+    match cx.now < task.deadline {
+        true => Ok(Step::WakeAt(cx.now.after(Millis(4)))),
+        false => Err(Error::TimedOut.into()),
+    }
+}
+
+fn gid_of<H: Host>(cx: &Context<H>, alias: Alias) -> Gid {
+    Gid::new(cx.port.base_gid.prefix, alias.guid)
+}
+
+pub(super) struct AddAlias {
+    guid: Guid,
+    /// The slot that it has reserved, with the GUID that the SM has assigned, if it has.
+    alias: Option<Alias>,
+    /// Whether it waits to hear if the port is a virtual function.
+    asks_own_port: bool,
+}
+
+impl AddAlias {
+    pub(super) fn new(guid: Guid) -> Self {
+        Self {
+            guid,
+            alias: None,
+            asks_own_port: false,
+        }
+    }
+
+    fn reserve<H: Host>(&self, cx: &mut Context<H>) -> Result<Alias, Failure> {
+        // The other slots of a virtual function's port are its neighbours'.
+        if cx.owners.is_function(&cx.port) {
+            return Err(Failure::Unsupported);
+        }
+        let mut table =
+            (0..Alias::LIMIT).map_while(|index| Some((index, cx.host.gid(index)?.guid)));
+        let in_use = cx.aliases.find(self.guid).is_some()
+            || table.clone().any(|(_, guid)| guid == self.guid);
+        if self.guid != Guid(0) && in_use {
+            return Err(Error::Duplicate.into());
+        }
+        let is_free =
+            |&(index, guid): &_| index > 0 && guid == Guid(0) && cx.aliases.is_free(index);
+        let (index, _) = table.find(is_free).ok_or(Failure::NoSpace)?;
+        let guid = self.guid;
+        cx.aliases.reserve(Alias { index, guid })?;
+        Ok(Alias { index, guid })
+    }
+
+    fn register<H: Host>(&mut self, cx: &mut Context<H>, task: &Task) -> Progress<H> {
+        let alias = match self.alias {
+            Some(alias) => alias,
+            None => *self.alias.insert(self.reserve(cx)?),
+        };
+        task.ask(cx, alias.register(cx.port.lid), 0)
+    }
+}
+
+impl<H: Host> Operation<H> for AddAlias {
+    /// After a port event the SA may have forgotten the alias, so it is registered again.
+    fn start(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H> {
+        self.asks_own_port = self.alias.is_none() && ask_own_port(cx, task.waiter(0), task.terms());
+        match self.asks_own_port {
+            true => Ok(Step::Wait),
+            false => self.register(cx, task),
+        }
+    }
+
+    fn resume(
+        &mut self,
+        cx: &mut Context<H>,
+        task: &mut Task,
+        _: u32,
+        Outcome { reply, .. }: Outcome<'_>,
+    ) -> Progress<H> {
+        let Some(alias) = self.alias.as_mut().filter(|_| !self.asks_own_port) else {
+            self.asks_own_port = false;
+            own_port_asked(cx);
+            task.renew_deadline(cx.now);
+            return self.register(cx, task);
+        };
+        match reply.and_then(|reply| alias.granted(&reply)) {
+            Ok(guid) => alias.guid = guid,
+            // The slot is unchanged, and may be somebody else's.
+            Err(error @ Error::Duplicate) => {
+                cx.aliases.free(alias.index);
+                self.alias = None;
+                return Err(error.into());
+            }
+            Err(error) => return Err(error.into()),
+        }
+        task.renew_deadline(cx.now);
+        self.wake(cx, task)
+    }
+
+    fn wake(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H> {
+        let alias = self.alias.ok_or(Failure::NotFound)?;
+        let step = await_table(cx, task, alias, true)?;
+        if matches!(step, Step::Done(_)) {
+            let standing = match cx.leaving {
+                true => Standing::Abandoned,
+                false => Standing::Registered,
+            };
+            cx.aliases.set(alias, standing);
+            cx.follow_up = Some(FollowUp::Invalidate(gid_of(cx, alias)));
+        }
+        Ok(step)
+    }
+
+    /// The registration may have arrived, though it was not confirmed.
+    fn abort(&mut self, cx: &mut Context<H>) {
+        if let Some(alias) = self.alias.take() {
+            cx.aliases.set(alias, Standing::Abandoned);
+        }
+    }
+}
+
+pub(super) struct DeleteAlias {
+    guid: Guid,
+    alias: Option<Alias>,
+    /// Whether the SA has confirmed.
+    deleted: bool,
+}
+
+impl DeleteAlias {
+    pub(super) fn new(guid: Guid) -> Self {
+        Self {
+            guid,
+            alias: None,
+            deleted: false,
+        }
+    }
+}
+
+impl<H: Host> Operation<H> for DeleteAlias {
+    fn start(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H> {
+        if self.deleted {
+            return self.wake(cx, task);
+        }
+        let listed = || cx.aliases.find(self.guid).filter(|found| found.1.is_kept());
+        let alias = self.alias.or_else(|| Some(listed()?.0));
+        let alias = *self.alias.insert(alias.ok_or(Failure::NotFound)?);
+        cx.aliases.set(alias, Standing::Reserved);
+        // A registration that is still being repeated could overtake the deletion.
+        if cx.aliases.withdraw(alias.index) {
+            cx.engine.withdraw(Waiter::Alias);
+        }
+        task.ask(cx, alias.delete(cx.port.lid), 0)
+    }
+
+    fn resume(
+        &mut self,
+        cx: &mut Context<H>,
+        task: &mut Task,
+        _: u32,
+        outcome: Outcome<'_>,
+    ) -> Progress<H> {
+        let alias = outcome
+            .reply
+            .map(|_| self.alias)?
+            .ok_or(Failure::NotFound)?;
+        self.deleted = true;
+        cx.aliases.free(alias.index);
+        cx.follow_up = Some(FollowUp::Invalidate(gid_of(cx, alias)));
+        task.renew_deadline(cx.now);
+        self.wake(cx, task)
+    }
+
+    fn wake(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H> {
+        await_table(cx, task, self.alias.ok_or(Failure::NotFound)?, false)
+    }
+
+    /// The caller hears of a failure, so the alias stays. The deletion may have arrived all the same.
+    fn abort(&mut self, cx: &mut Context<H>) {
+        if let Some(alias) = self.alias.take().filter(|_| !self.deleted) {
+            cx.aliases.set(alias, Standing::Restoring);
+        }
+    }
+}
+
+/// Registers again an alias that the SA may have forgotten, or deletes one that was abandoned.
+pub(super) fn poll<H: Host>(cx: &mut Context<H>) -> Option<Action<H>> {
+    deadline(cx).filter(|&due| due <= cx.now)?;
+    let request = cx.aliases.begin(cx.port.lid)?;
+    let terms = Terms {
+        bound: true,
+        ..cx.own_terms(Command::<H>::UNWAITED)
+    };
+    if let Err(error) = cx.ask(Waiter::Alias, request, terms) {
+        cx.aliases.finish(Err(error), cx.now, &mut cx.jitter);
+    }
+    Some(Action::Continue)
+}
+
+pub(super) fn deadline<H: Host>(cx: &Context<H>) -> Option<Instant> {
+    cx.aliases.deadline().filter(|_| cx.is_online())
+}

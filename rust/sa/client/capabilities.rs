@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the SA can do, from its ClassPortInfo. Every SA answers that, so it also shows who is alive.
+
+use super::{
+    context::{Context, Waiter},
+    Action, Host,
+};
+use crate::{
+    mad::{Attribute, Method, Reply, Request},
+    poll::Poll,
+    record::{ClassPortInfo, Mask},
+    time::{Instant, Jitter, Millis},
+    Error,
+};
+
+pub(super) struct Capabilities(Poll);
+
+impl Capabilities {
+    const TIMEOUT: Millis = Millis(5_000);
+
+    pub(super) fn new(jitter: Jitter) -> Self {
+        Self(Poll::new(jitter))
+    }
+
+    /// A request that is out goes to the new SA by itself.
+    pub(super) fn port_changed(&mut self) {
+        self.0.ask_now();
+    }
+
+    pub(super) fn poll<H: Host>(&mut self, cx: &mut Context<H>) -> Option<Action<H>> {
+        if cx.engine.take_doubt() {
+            self.0.ask_now();
+        }
+        (Self::asks(cx) && self.0.begin(cx.now)).then_some(())?;
+        let request = Request::from_wire(Method::GET, Attribute::CLASS_PORT_INFO, &[], Mask::NONE)?;
+        if let Err(error) = cx.ask(Waiter::Capabilities, request, cx.own_terms(Self::TIMEOUT)) {
+            self.finish(cx, Err(error));
+        }
+        Some(Action::Continue)
+    }
+
+    fn asks<H: Host>(cx: &Context<H>) -> bool {
+        cx.is_online() && !cx.leaving
+    }
+
+    /// Takes the outcome. Returns whether QoS came on under paths that were cached without it.
+    pub(super) fn finish<H: Host>(
+        &mut self,
+        cx: &mut Context<H>,
+        reply: Result<Reply<'_>, Error>,
+    ) -> bool {
+        let info = reply.and_then(|reply| reply.record::<ClassPortInfo>()).ok();
+        // An SM can take up a QoS policy without any event.
+        let good_for = info.map(|_| cx.config.lifetimes.path.max(Poll::LONGEST));
+        self.0.finish(good_for, cx.now);
+        let Some(info) = info else {
+            return false;
+        };
+        cx.capabilities = Some(info);
+        let off_in = if info.has_qos() { 0 } else { cx.port.epoch };
+        core::mem::replace(&mut cx.cache.qos_off_in, off_in) == cx.port.epoch && info.has_qos()
+    }
+
+    pub(super) fn deadline<H: Host>(&self, cx: &Context<H>) -> Option<Instant> {
+        let due = self.0.deadline().filter(|_| Self::asks(cx))?;
+        Some(if cx.engine.has_doubt() {
+            Instant(0)
+        } else {
+            due
+        })
+    }
+}

@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a client needs of its environment.
+
+use crate::{
+    cache::{Address, Entry, Freshness, Question, Table, Tolerance, View},
+    engine::Post,
+    lookup,
+    memory::Memory,
+    record::{McMemberRecord, Notice},
+    Error, Gid, PKey,
+};
+
+/// Memory, and what the host keeps in memory about the port. No method waits, or reaches the fabric.
+pub trait Host: Memory + Sized {
+    /// The table of paths.
+    type Paths: Table<Entry>;
+    /// The table of identities.
+    type Identities: Table<lookup::Entry>;
+
+    /// Runs [`crate::cache::find`] on the table of paths.
+    fn find_path(
+        &self,
+        question: &Question,
+        view: &View,
+        tolerance: Tolerance,
+    ) -> Option<(Entry, Freshness)>;
+
+    /// Returns whether the SA has InfiniBand's wire format, and not Omni-Path's.
+    fn is_infiniband(&self) -> bool;
+
+    /// Returns whether the port's Reports come to this client.
+    fn receives_reports(&self) -> bool;
+
+    /// Returns the GID in a slot of the port's table, zero if it is empty, and none past the end.
+    fn gid(&self, index: u8) -> Option<Gid>;
+
+    /// Returns whether the port's table has a GID.
+    fn has_gid(&self, gid: Gid) -> bool;
+
+    /// Returns where the port has the partition of `pkey`.
+    fn pkey_index(&self, pkey: PKey) -> Option<u16>;
+
+    /// Returns what ib_core's multicast layer knows of a group on this port.
+    fn known_group(&self, mgid: Gid) -> Option<McMemberRecord>;
+
+    /// Takes something that an operator may want to see.
+    fn observe(&self, observation: Observation<'_>);
+}
+
+/// What feeds counters, tracepoints and `ibsa monitor`.
+#[derive(Clone, Copy, Debug)]
+pub enum Observation<'a> {
+    /// A counter rises by so much.
+    Count(Counter, usize),
+    /// A request is sent.
+    Request(&'a Post),
+    /// A transaction got its reply.
+    Reply {
+        /// Its transaction ID.
+        tid: u32,
+        /// What is wrong with the reply, if anything.
+        error: Option<Error>,
+        /// How long its last attempt took.
+        micros: u32,
+    },
+    /// A caller was served from this entry.
+    Hit(&'a Entry, Freshness),
+    /// No entry served a caller.
+    Miss(&'a Question),
+    /// An invalidation of one port, or of all, dropped so many paths.
+    Invalidated(Option<Address>, usize),
+    /// The SA sent a notice.
+    Notice(&'a Notice),
+}
+
+/// What a client counts, beside the other observations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Counter {
+    /// Waiters that were served by another's request.
+    Shared,
+    /// Waiters whose time ran out.
+    Expired,
+    /// First attempts.
+    Requests,
+    /// Further attempts.
+    Retries,
+    /// Attempts without a reply from the SA.
+    Timeouts,
+    /// Replies that said BUSY.
+    Busy,
+    /// Redirections.
+    Redirects,
+    /// Attempts that the adapter did not send.
+    SendErrors,
+    /// Replies and Reports that make no sense.
+    Malformed,
+    /// Replies and Reports that the SA did not send.
+    Foreign,
+    /// Paths that went for the size limit.
+    Evicted,
+    /// Notices over the rate limit.
+    NoticesDropped,
+}

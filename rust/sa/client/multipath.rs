@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A search for several paths, each with its attributes.
+
+use super::{
+    context::Context,
+    operation::{Operation, Outcome, Progress, Step, Task},
+    owners::OwnerSearch,
+    Answer, Failure, Host,
+};
+use crate::{
+    cache::{Owner, Owners, Resolution},
+    engine::{Terms, TimeLimit},
+    memory::List,
+    multipath::{failover_pair, Advice, Found, Search},
+    time::Millis,
+    Error,
+};
+
+/// How many pairs are asked about at once.
+const LANES: usize = 16;
+/// The tag of the request for advice. The others are those of the lanes.
+const ADVICE: u32 = LANES as u32;
+
+/// What a lane waits for.
+#[derive(Clone, Copy)]
+enum Lane {
+    Paths(usize),
+    /// Whether the paths of a pair need a GRH.
+    Owners(usize, OwnerSearch),
+}
+
+pub(super) struct Multipath<H: Host> {
+    search: Search<H>,
+    /// What each pair that has been asked about has yielded.
+    pairs: H::List<H::List<Found>>,
+    lanes: H::List<Option<Lane>>,
+    advice: Option<Advice>,
+    /// The result, and how many pairs are in it.
+    all: (H::List<Found>, usize),
+}
+
+impl<H: Host> Multipath<H> {
+    /// Advice is worth this long a wait.
+    const PATIENCE: Millis = Millis(2_000);
+
+    pub(super) fn new(search: Search<H>) -> Self {
+        Self {
+            search,
+            pairs: Default::default(),
+            lanes: Default::default(),
+            advice: None,
+            all: Default::default(),
+        }
+    }
+
+    fn ask_for_advice(&self, cx: &mut Context<H>, task: &Task) {
+        let capable = cx.capabilities.is_none_or(|sa| sa.has_multipath());
+        let request = self.search.advice_request();
+        if let Some(request) = request.filter(|request| capable && !cx.engine.ignores(request)) {
+            let patience = task.deadline.since(cx.now).percent(50).min(Self::PATIENCE);
+            let terms = Terms {
+                optional: true,
+                limit: TimeLimit::Until(cx.now.after(patience)),
+                ..task.terms()
+            };
+            // The search does without.
+            let _ = cx.ask(task.waiter(ADVICE), request, terms);
+        }
+    }
+
+    /// Gives each free lane the next pair.
+    fn proceed(&mut self, cx: &mut Context<H>, task: &Task) -> Progress<H> {
+        for (tag, lane) in (0..)
+            .zip(self.lanes.iter_mut())
+            .filter(|lane| lane.1.is_none())
+        {
+            let pair = self.pairs.len();
+            let Some(request) = self.search.request(pair) else {
+                break;
+            };
+            let terms = Terms {
+                since: cx.cache.doubts.serial(),
+                ..task.terms()
+            };
+            self.pairs.push(Default::default())?;
+            cx.ask(task.waiter(tag), request, terms)?;
+            *lane = Some(Lane::Paths(pair));
+        }
+        let waits =
+            self.lanes.iter().any(Option::is_some) || cx.engine.is_waiting(task.waiter(ADVICE));
+        Ok(match waits {
+            true => Step::Wait,
+            false => Step::WakeAt(cx.now),
+        })
+    }
+
+    /// Gives the paths of a pair their attributes, or returns what that has to wait for.
+    fn settle(
+        &mut self,
+        cx: &mut Context<H>,
+        waiter: (&Task, u32),
+        pair: usize,
+        mut owners: OwnerSearch,
+    ) -> Option<Lane> {
+        let found = self.pairs.get_mut(pair)?;
+        let first = (found.first()?.path.ok()).filter(|path| cx.port.owns(path.slid))?;
+        let destination = self.search.destination_of(&first);
+        if owners.advance(cx, waiter, &destination, &first).is_none() {
+            return Some(Lane::Owners(pair, owners));
+        }
+        let (near, far) = (cx.owners.own(), owners.far);
+        for item in found.iter_mut() {
+            item.resolution = item.path.ok().map(|path| {
+                let resolution = Resolution::with_grh(path, &cx.port, false);
+                let attributes = destination.attributes(&path, Owners { near, far }, &cx.port);
+                Resolution {
+                    attributes: attributes.unwrap_or(resolution.attributes),
+                    ..resolution
+                }
+            });
+        }
+        None
+    }
+}
+
+impl<H: Host> Operation<H> for Multipath<H> {
+    fn start(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H> {
+        (self.pairs, self.all) = Default::default();
+        (self.lanes, self.advice) = (List::filled(None, LANES)?, None);
+        self.ask_for_advice(cx, task);
+        self.proceed(cx, task)
+    }
+
+    fn resume(
+        &mut self,
+        cx: &mut Context<H>,
+        task: &mut Task,
+        tag: u32,
+        Outcome { reply, .. }: Outcome<'_>,
+    ) -> Progress<H> {
+        let next = match self.lanes.get(tag as usize).copied().flatten() {
+            Some(Lane::Paths(pair)) => {
+                let found = self.pairs.get_mut(pair).ok_or(Error::Malformed)?;
+                self.search.take(pair, reply, found)?;
+                self.settle(cx, (task, tag), pair, OwnerSearch::new(Owner::UNASKED))
+            }
+            Some(Lane::Owners(pair, mut owners)) => {
+                let first = self.pairs.get(pair).and_then(|found| found.first());
+                let path = first.ok_or(Error::Malformed)?.path?;
+                owners.hear(cx, &path, reply);
+                self.settle(cx, (task, tag), pair, owners)
+            }
+            None => {
+                self.advice = reply.ok().and_then(|reply| Search::<H>::advice(&reply));
+                None
+            }
+        };
+        if let Some(lane) = self.lanes.get_mut(tag as usize) {
+            *lane = next;
+        }
+        self.proceed(cx, task)
+    }
+
+    /// Puts the result together, a pair at a time.
+    fn wake(&mut self, cx: &mut Context<H>, _: &mut Task) -> Progress<H> {
+        let (all, gathered) = &mut self.all;
+        if let Some(found) = self.pairs.get_mut(*gathered).map(core::mem::take) {
+            found.iter().try_for_each(|&item| all.push(item))?;
+            *gathered = gathered.saturating_add(1);
+            return Ok(Step::WakeAt(cx.now));
+        }
+        let mut all = core::mem::take(all);
+        if self.search.is_failover() {
+            let pair = failover_pair(&core::mem::take(&mut all), self.advice);
+            (pair.into_iter().flatten()).try_for_each(|item| all.push(item))?;
+        }
+        Ok(Step::Done(Answer::Paths(all)))
+    }
+
+    fn confirm(
+        &self,
+        cx: &Context<H>,
+        task: &Task,
+        answer: &mut Result<Answer<H>, Failure>,
+    ) -> bool {
+        answer.is_err() || task.epoch == cx.port.epoch
+    }
+}

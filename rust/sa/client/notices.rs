@@ -1,0 +1,274 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Subscribing to the SA's notices, and acting on them.
+
+use super::{
+    context::{Context, Waiter},
+    invalidation::Invalidation,
+    owners::{ask_own_port, own_port_asked},
+    watch::Watches,
+    Action, Command, Counter, Failure, Host, Id, NoticeMode, NoticeState, Observation,
+};
+use crate::{
+    cache::Owner,
+    mad::Reply,
+    memory::Map,
+    notice::{Gate, Order, Outdated, Report, Subscriptions, Verdict, CACHE_TRAPS},
+    record::{Notice, Trap},
+    time::{Instant, Jitter},
+    Error, Gid, Lid,
+};
+
+/// A notice that is being acted on, or the news that there will be none.
+#[derive(Clone, Copy)]
+struct Pending {
+    news: Result<Notice, Failure>,
+    /// It comes first, so that a subscriber who asks at once gets nothing outdated.
+    invalidation: Option<Invalidation>,
+    /// The subscribers from this one on have yet to be told.
+    next: (u16, Id),
+}
+
+impl Pending {
+    fn new(news: Result<Notice, Failure>, outdated: Option<Outdated>) -> Self {
+        Self {
+            news,
+            invalidation: outdated.map(Invalidation::after),
+            next: (news.map_or(0, |notice| notice.trap.0), Id(0)),
+        }
+    }
+}
+
+pub(super) struct Notices<H: Host> {
+    mode: NoticeMode,
+    /// Whether Reports can reach the port, as far as it knows.
+    listens: bool,
+    subscriptions: Subscriptions,
+    gate: Gate,
+    subscribers: H::Map<Id, Trap>,
+    by_trap: H::Map<(u16, Id), ()>,
+    current: Option<Pending>,
+    /// The notices that follow it, in the order of arrival.
+    queue: H::Map<u64, Notice>,
+    last: u64,
+    /// A group that the SA has deleted, for the memberships to hear of.
+    deleted: Option<Gid>,
+}
+
+impl<H: Host> Notices<H> {
+    /// How many notices can wait for slow subscribers.
+    const BACKLOG: u64 = 1024;
+
+    pub(super) fn new(mode: NoticeMode, receives_reports: bool, jitter: Jitter) -> Self {
+        let listens = receives_reports && mode != NoticeMode::Off;
+        let mut this = Self {
+            mode,
+            listens,
+            subscriptions: Subscriptions::new(jitter),
+            gate: Gate::new(),
+            subscribers: Default::default(),
+            by_trap: Default::default(),
+            current: None,
+            queue: Default::default(),
+            last: 0,
+            deleted: None,
+        };
+        CACHE_TRAPS.into_iter().for_each(|trap| _ = this.want(trap));
+        this
+    }
+
+    /// Subscribes to a trap for the port's own sake, if the mode allows. Returns whether it does.
+    pub(super) fn want(&mut self, trap: Trap) -> bool {
+        self.listens && self.mode == NoticeMode::Cache && self.subscriptions.add(trap).is_ok()
+    }
+
+    /// Undoes that.
+    pub(super) fn unwant(&mut self, trap: Trap) {
+        self.subscriptions.remove(trap);
+    }
+
+    pub(super) fn subscribe(&mut self, cx: &Context<H>, id: Id, trap: Trap) -> Result<(), Failure> {
+        if !self.listens || cx.owners.is_function(&cx.port) {
+            return Err(Failure::Unsupported);
+        }
+        self.subscriptions.add(trap).map_err(|_| Failure::NoSpace)?;
+        let listed = (self.by_trap.insert((trap.0, id), ()))
+            .and_then(|()| self.subscribers.insert(id, trap));
+        Ok(listed.inspect_err(|_| {
+            self.by_trap.remove(&(trap.0, id));
+            self.subscriptions.remove(trap);
+        })?)
+    }
+
+    pub(super) fn unsubscribe(&mut self, id: Id) {
+        if let Some(trap) = self.subscribers.remove(&id) {
+            self.by_trap.remove(&(trap.0, id));
+            self.subscriptions.remove(trap);
+        }
+    }
+
+    pub(super) fn port_changed(&mut self, cx: &Context<H>) {
+        self.gate.forget();
+        self.subscriptions.reset(cx.is_online(), cx.now);
+    }
+
+    pub(super) fn leave(&mut self) {
+        self.listens = false;
+        self.subscriptions.clear();
+    }
+
+    pub(super) fn has_left(&self) -> bool {
+        self.subscriptions.is_settled()
+    }
+
+    pub(super) fn receive(&mut self, cx: &Context<H>, mad: &[u8], sender: Lid) -> Option<Report> {
+        let Ok(report) = Report::parse(mad) else {
+            cx.count(Counter::Malformed);
+            return None;
+        };
+        let sa = [
+            cx.port.sm_lid,
+            cx.engine.redirected_to().unwrap_or_default(),
+        ];
+        match self.gate.admit(&report, sender, &sa, cx.now) {
+            Verdict::Foreign => {
+                cx.count(Counter::Foreign);
+                return None;
+            }
+            Verdict::Duplicate => {}
+            Verdict::OverLimit => cx.count(Counter::NoticesDropped),
+            Verdict::Fresh => {
+                cx.host.observe(Observation::Notice(&report.notice));
+                self.last = self.last.wrapping_add(1);
+                let oldest = self.queue.key_from(&0).unwrap_or(self.last);
+                let room = self.last.wrapping_sub(oldest) < Self::BACKLOG;
+                if !room || self.queue.insert(self.last, report.notice).is_err() {
+                    cx.count(Counter::NoticesDropped);
+                    self.gate.overflow();
+                }
+            }
+        }
+        Some(report)
+    }
+
+    pub(super) fn finish(
+        &mut self,
+        cx: &Context<H>,
+        order: Order,
+        reply: Result<Reply<'_>, Error>,
+    ) {
+        self.subscriptions.complete(order, reply.map(drop), cx.now);
+    }
+
+    /// Takes the end of the wait to hear whether the port is a virtual function.
+    pub(super) fn own_port_asked(&mut self, cx: &mut Context<H>, reply: Result<Reply<'_>, Error>) {
+        // After a port event it is asked again.
+        if !matches!(reply, Err(Error::Cancelled | Error::PortDown)) {
+            own_port_asked(cx);
+        }
+    }
+
+    /// Returns, once, the group that the notice in hand says was deleted.
+    pub(super) fn take_deleted_group(&mut self) -> Option<Gid> {
+        self.deleted.take()
+    }
+
+    pub(super) fn poll(
+        &mut self,
+        cx: &mut Context<H>,
+        watches: &mut Watches<H>,
+    ) -> Option<Action<H>> {
+        self.deadline(cx).filter(|&due| due <= cx.now)?;
+        if self.current.is_none() {
+            self.current = self.next_pending(cx);
+        }
+        Some(match self.current.is_some() {
+            true => self.act(cx, watches).unwrap_or(Action::Continue),
+            false => self.send_order(cx),
+        })
+    }
+
+    fn next_pending(&mut self, cx: &Context<H>) -> Option<Pending> {
+        // The functions of an mlx4 port share its LID and QP 1. Reports reach only the physical one,
+        // and the SA keeps one subscription for all, which any of them could end.
+        if self.listens && cx.owners.is_function(&cx.port) {
+            self.listens = false;
+            self.subscriptions.forget();
+            return Some(Pending::new(Err(Failure::Unsupported), None));
+        }
+        if self.gate.take_overflow(cx.now) {
+            let everything = Some(Outdated::Everything);
+            return Some(Pending::new(Err(Failure::Overflow), everything));
+        }
+        let notice = self.queue.remove(&self.queue.key_from(&0)?)?;
+        self.deleted = (notice.subject()).filter(|_| notice.trap == Trap::GROUP_DELETED);
+        Some(Pending::new(Ok(notice), Outdated::by(&notice)))
+    }
+
+    /// Takes a step of the invalidation, or tells the next subscriber.
+    fn act(&mut self, cx: &mut Context<H>, watches: &mut Watches<H>) -> Option<Action<H>> {
+        let pending = self.current.as_mut()?;
+        if let Some(invalidation) = &mut pending.invalidation {
+            invalidation.step(cx, watches)?;
+            pending.invalidation = None;
+            return None;
+        }
+        let mut next = self.by_trap.key_from(&pending.next);
+        if let Ok(notice) = pending.news {
+            let any = (Trap::ANY.0, Id(0)).max(pending.next);
+            next = (next.filter(|(trap, _)| *trap == notice.trap.0))
+                .or_else(|| self.by_trap.key_from(&any))
+                .filter(|_| notice.is_generic);
+        }
+        let Some((trap, id)) = next else {
+            self.current = None;
+            return None;
+        };
+        pending.next = (trap, Id(id.0.wrapping_add(1)));
+        Some(Action::Notice(id, pending.news))
+    }
+
+    fn send_order(&mut self, cx: &mut Context<H>) -> Action<H> {
+        let terms = cx.own_terms(Command::<H>::UNWAITED);
+        if self.listens
+            && cx.owners.own() == Owner::UNASKED
+            && ask_own_port(cx, Waiter::OwnPort, terms)
+        {
+            return Action::Continue;
+        }
+        if let Some(order) = self.subscriptions.poll(cx.now) {
+            if let Err(error) = cx.ask(Waiter::Subscription(order), order.request(), terms) {
+                self.finish(cx, order, Err(error));
+            }
+        }
+        Action::Continue
+    }
+
+    pub(super) fn deadline(&self, cx: &Context<H>) -> Option<Instant> {
+        if self.current.is_some()
+            || self.deleted.is_some()
+            || self.queue.key_from(&0).is_some()
+            || (self.listens && cx.owners.is_function(&cx.port))
+        {
+            return Some(Instant(0));
+        }
+        let orders = self.subscriptions.deadline();
+        let orders = orders.filter(|_| !self.listens || !cx.engine.is_waiting(Waiter::OwnPort));
+        Instant::earliest(orders, self.gate.deadline())
+    }
+
+    pub(super) fn state(&self, cx: &Context<H>) -> NoticeState {
+        let statuses = CACHE_TRAPS.map(|trap| self.subscriptions.status(trap));
+        if self.mode != NoticeMode::Cache {
+            NoticeState::Off
+        } else if !self.listens || cx.owners.is_function(&cx.port) {
+            NoticeState::Unavailable
+        } else if statuses.iter().flatten().any(Result::is_err) {
+            NoticeState::Failed
+        } else if statuses.contains(&None) {
+            NoticeState::Pending
+        } else {
+            NoticeState::Subscribed
+        }
+    }
+}

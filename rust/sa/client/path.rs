@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Queries of one request: the one for a path, and any other.
+
+use super::{
+    context::Context,
+    operation::{Operation, Outcome, Progress, Step, Task},
+    Answer, Host, Observation,
+};
+use crate::{
+    cache::{Question, Tolerance},
+    engine::{Terms, TimeLimit},
+    mad::{Method, Records, Request},
+    record::{Mask, PathRecord},
+};
+
+/// Asks for a path, as `ib_sa_path_rec_get()` does.
+pub(super) struct PathGet {
+    record: PathRecord,
+    mask: Mask,
+    /// How many invalidations came before the call.
+    began: u64,
+}
+
+impl PathGet {
+    pub(super) fn new<H: Host>(cx: &Context<H>, record: &PathRecord, mask: Mask) -> Self {
+        Self {
+            record: record.masked(mask),
+            mask,
+            began: cx.cache.doubts.serial(),
+        }
+    }
+
+    fn ask<H: Host>(&self, cx: &mut Context<H>, task: &Task, since: u64) -> Progress<H> {
+        let terms = Terms {
+            since,
+            ..Terms::new(TimeLimit::AsKernel(task.timeout))
+        };
+        let request = Request::new(Method::GET, &self.record, self.mask);
+        cx.ask(task.waiter(0), request, terms)?;
+        Ok(Step::Wait)
+    }
+}
+
+impl<H: Host> Operation<H> for PathGet {
+    fn start(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H> {
+        let Some(question) = Question::new(&self.record, self.mask) else {
+            return self.ask(cx, task, self.began);
+        };
+        let young = Tolerance::Younger(cx.config.twin_max_age);
+        if let Some((entry, freshness)) = cx.find_path(&question, young) {
+            cx.host.observe(Observation::Hit(&entry, freshness));
+            return Ok(Step::Done(Answer::Path(entry.answer_to(&question)?)));
+        }
+        cx.host.observe(Observation::Miss(&question));
+        self.ask(cx, task, cx.last_doubt_about(&question))
+    }
+
+    fn resume(
+        &mut self,
+        cx: &mut Context<H>,
+        task: &mut Task,
+        _: u32,
+        Outcome { reply, serial }: Outcome<'_>,
+    ) -> Progress<H> {
+        let path = reply.and_then(|reply| reply.record::<PathRecord>());
+        // Only the answer shows that an invalidation of a LID bore on a shared request. If that
+        // request was sent after the call, it is as new as the kernel's client would have it.
+        let question = Question::new(&self.record, self.mask).filter(|_| serial < self.began);
+        if question.is_some_and(|asked| cx.last_doubt(&asked, path.as_ref().ok()) > serial) {
+            return self.ask(cx, task, self.began);
+        }
+        Ok(Step::Done(Answer::Path(path?)))
+    }
+
+    /// The request is the caller's own, and goes to the new SA as it is.
+    fn is_bound(&self) -> bool {
+        false
+    }
+}
+
+/// Sends a caller's request, whose reply is never taken from a cache.
+pub(super) struct Exchange {
+    request: Request,
+    as_kernel: bool,
+}
+
+impl Exchange {
+    pub(super) fn new(request: Request, as_kernel: bool) -> Self {
+        Self { request, as_kernel }
+    }
+}
+
+impl<H: Host> Operation<H> for Exchange {
+    fn start(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H> {
+        let limit = match self.as_kernel {
+            true => TimeLimit::AsKernel(task.timeout),
+            false => TimeLimit::Until(task.deadline),
+        };
+        // Nothing tells which ports the request is about.
+        let terms = Terms {
+            since: cx.cache.doubts.serial(),
+            ..Terms::new(limit)
+        };
+        cx.ask(task.waiter(0), self.request.clone(), terms)?;
+        Ok(Step::Wait)
+    }
+
+    fn resume(
+        &mut self,
+        _: &mut Context<H>,
+        _: &mut Task,
+        _: u32,
+        outcome: Outcome<'_>,
+    ) -> Progress<H> {
+        Ok(Step::Done(Answer::Records(Records::new(&outcome.reply?)?)))
+    }
+
+    fn is_bound(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Filling a cache from the SA's tables, a few records at a time.
+
+use super::{
+    context::Context,
+    lookup::store,
+    operation::{Operation, Outcome, Progress, Step, Task},
+    Answer, Failure, Host,
+};
+use crate::{
+    cache::{PathsPerLid, Scope},
+    lookup::{self, Key, Matcher},
+    mad::{Records, Reply, Request},
+    record::{PathRecord, PortInfoRecord},
+};
+
+/// A table that is being stored.
+struct Cursor<H: Host> {
+    records: Records<H>,
+    position: usize,
+}
+
+impl<H: Host> Cursor<H> {
+    /// How many records one step takes.
+    const STEP: usize = 64;
+
+    fn new(outcome: Outcome<'_>) -> Result<Self, Failure> {
+        Ok(Self {
+            records: Records::new(&outcome.reply?)?,
+            position: 0,
+        })
+    }
+
+    fn next(&mut self) -> Option<Reply<'_>> {
+        let part = self.records.slice(self.position, Self::STEP);
+        self.position = self.position.saturating_add(Self::STEP);
+        part.wire_records().next().map(|_| part)
+    }
+}
+
+/// How far a prefetch has got.
+#[derive(Default)]
+struct Tally {
+    starts: u8,
+    /// The tables take account of so many invalidations.
+    serial: u64,
+    stored: usize,
+}
+
+impl Tally {
+    fn start<H: Host>(&mut self, cx: &mut Context<H>, task: &Task, first: Request) -> Progress<H> {
+        // Waiting for the port to be read, and one more start once it is, is no sign of change.
+        self.starts = self.starts.saturating_add(cx.port.active.into());
+        if self.starts > Task::RETRIES + 1 {
+            return Err(Failure::Outdated);
+        }
+        (self.serial, self.stored) = (cx.cache.doubts.serial(), 0);
+        task.ask(cx, first, cx.cache.doubts.last_flush())
+    }
+
+    /// Returns whether everything was invalidated since. Invalidating one port costs only its record.
+    fn is_void<H: Host>(&self, cx: &Context<H>) -> bool {
+        cx.cache.doubts.last_flush() > self.serial
+    }
+
+    fn count(&mut self, stored: bool) {
+        self.stored = self.stored.saturating_add(stored.into());
+    }
+}
+
+/// Caches a path to every port.
+pub(super) struct Prefetch<H: Host> {
+    scope: Scope,
+    tally: Tally,
+    table: Option<(Cursor<H>, PathsPerLid<H>)>,
+}
+
+impl<H: Host> Prefetch<H> {
+    pub(super) fn new(scope: Scope) -> Self {
+        Self {
+            scope,
+            tally: Tally::default(),
+            table: None,
+        }
+    }
+}
+
+impl<H: Host> Operation<H> for Prefetch<H> {
+    fn start(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H> {
+        if !self.scope.is_valid() {
+            return Err(Failure::Invalid);
+        }
+        self.table = None;
+        let request = self.scope.request(cx.port.base_gid, None);
+        self.tally.start(cx, task, request)
+    }
+
+    fn resume(
+        &mut self,
+        cx: &mut Context<H>,
+        _: &mut Task,
+        _: u32,
+        outcome: Outcome<'_>,
+    ) -> Progress<H> {
+        let per_lid = PathsPerLid::new(outcome.reply?.records()?)?;
+        self.table = Some((Cursor::new(outcome)?, per_lid));
+        self.tally.serial = outcome.serial;
+        Ok(Step::WakeAt(cx.now))
+    }
+
+    fn wake(&mut self, cx: &mut Context<H>, _: &mut Task) -> Progress<H> {
+        let Some((cursor, per_lid)) = self.table.as_mut().filter(|_| !self.tally.is_void(cx))
+        else {
+            return Ok(Step::Retry);
+        };
+        let Some(part) = cursor.next() else {
+            let count = self.tally.stored.min(cx.config.cache_size);
+            return Ok(Step::Done(Answer::Count(count)));
+        };
+        for path in part.records::<PathRecord>()? {
+            if let Some(question) = self.scope.question_behind(cx.port.base_gid, &path) {
+                let owner = per_lid.owner(&path);
+                cx.owners.learn_own(owner, &cx.port);
+                let stored = cx.store_path(question, Ok(path), owner, self.tally.serial)?;
+                self.tally.count(stored);
+            }
+        }
+        Ok(Step::WakeAt(cx.now))
+    }
+}
+
+/// Caches the identity of every port, from the table of nodes and then that of ports.
+pub(super) struct LookupPrefetch<H: Host> {
+    tally: Tally,
+    matcher: Matcher<H>,
+    table: Option<Cursor<H>>,
+    has_nodes: bool,
+}
+
+impl<H: Host> Default for LookupPrefetch<H> {
+    fn default() -> Self {
+        Self {
+            tally: Tally::default(),
+            matcher: Matcher::default(),
+            table: None,
+            has_nodes: false,
+        }
+    }
+}
+
+impl<H: Host> Operation<H> for LookupPrefetch<H> {
+    fn start(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H> {
+        (self.matcher, self.table, self.has_nodes) = (Matcher::default(), None, false);
+        self.tally.start(cx, task, lookup::all_nodes())
+    }
+
+    fn resume(
+        &mut self,
+        cx: &mut Context<H>,
+        _: &mut Task,
+        _: u32,
+        outcome: Outcome<'_>,
+    ) -> Progress<H> {
+        self.table = Some(Cursor::new(outcome)?);
+        self.tally.serial = self.tally.serial.min(outcome.serial);
+        Ok(Step::WakeAt(cx.now))
+    }
+
+    fn wake(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H> {
+        let Some(cursor) = self.table.as_mut().filter(|_| !self.tally.is_void(cx)) else {
+            return Ok(Step::Retry);
+        };
+        match (cursor.next(), self.has_nodes) {
+            (Some(nodes), false) => self.matcher.add_nodes(&nodes)?,
+            (None, false) => {
+                (self.table, self.has_nodes) = (None, true);
+                task.renew_deadline(cx.now);
+                return task.ask(cx, lookup::all_ports(), cx.cache.doubts.last_flush());
+            }
+            (Some(ports), true) => {
+                let ports = ports.records::<PortInfoRecord>()?;
+                for port in ports.filter_map(|port| self.matcher.identify(&port)) {
+                    let stored = store(cx, Key::Lid(port.base_lid), Ok(port), self.tally.serial)?;
+                    self.tally.count(stored);
+                }
+            }
+            (None, true) => return Ok(Step::Done(Answer::Count(self.tally.stored))),
+        }
+        Ok(Step::WakeAt(cx.now))
+    }
+}

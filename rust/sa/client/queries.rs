@@ -1,0 +1,259 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The queries of a port, from their submission to their one completion.
+
+use super::{
+    alias::{AddAlias, DeleteAlias},
+    context::{Context, Waiter},
+    lookup::Lookup,
+    multipath::Multipath,
+    operation::{Operation, Outcome, Progress, Step, Task},
+    path::{Exchange, PathGet},
+    prefetch::{LookupPrefetch, Prefetch},
+    resolve::Resolve,
+    Action, Answer, Command, Failure, Host, Id, Purpose,
+};
+use crate::{
+    memory::Map,
+    time::{Instant, Millis},
+    Error,
+};
+
+enum Work<H: Host> {
+    Path(PathGet),
+    Exchange(Exchange),
+    Resolve(Resolve),
+    Lookup(Lookup),
+    Prefetch(Prefetch<H>),
+    LookupPrefetch(LookupPrefetch<H>),
+    Multipath(Multipath<H>),
+    AddAlias(AddAlias),
+    DeleteAlias(DeleteAlias),
+}
+
+impl<H: Host> Work<H> {
+    fn new(cx: &Context<H>, command: Command<H>) -> Self {
+        match command {
+            Command::Path(record, mask) => Self::Path(PathGet::new(cx, &record, mask)),
+            Command::Twin(request) => Self::Exchange(Exchange::new(request, true)),
+            Command::Request(request) => Self::Exchange(Exchange::new(request, false)),
+            Command::Resolve(to, purpose) => Self::Resolve(Resolve::new(cx, to, purpose)),
+            Command::Lookup(address) => Self::Lookup(Lookup::new(cx, address)),
+            Command::Prefetch(scope) => Self::Prefetch(Prefetch::new(scope)),
+            Command::LookupPrefetch => Self::LookupPrefetch(LookupPrefetch::default()),
+            Command::Multipath(search) => Self::Multipath(Multipath::new(search)),
+            Command::AddAlias(guid) => Self::AddAlias(AddAlias::new(guid)),
+            Command::DeleteAlias(guid) => Self::DeleteAlias(DeleteAlias::new(guid)),
+        }
+    }
+
+    fn operation(&mut self) -> &mut dyn Operation<H> {
+        match self {
+            Self::Path(operation) => operation,
+            Self::Exchange(operation) => operation,
+            Self::Resolve(operation) => operation,
+            Self::Lookup(operation) => operation,
+            Self::Prefetch(operation) => operation,
+            Self::LookupPrefetch(operation) => operation,
+            Self::Multipath(operation) => operation,
+            Self::AddAlias(operation) => operation,
+            Self::DeleteAlias(operation) => operation,
+        }
+    }
+}
+
+/// Where a query stands among the timers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Due {
+    /// It has its answer.
+    Complete,
+    At(Instant),
+}
+
+enum Input<'a> {
+    Start,
+    Outcome(u32, Outcome<'a>),
+    Wake,
+    Cancel,
+}
+
+struct Query<H: Host> {
+    work: Work<H>,
+    task: Task,
+    due: Due,
+    answer: Option<Result<Answer<H>, Failure>>,
+}
+
+/// Withdraws all requests of a query.
+fn withdraw<H: Host>(cx: &mut Context<H>, id: Id) {
+    while let Some(waiter @ Waiter::Query(of, _)) = cx.engine.waiter_from(Waiter::Query(id, 0)) {
+        if of != id {
+            return;
+        }
+        cx.engine.withdraw(waiter);
+    }
+}
+
+impl<H: Host> Query<H> {
+    fn start(&mut self, cx: &mut Context<H>) -> Progress<H> {
+        withdraw(cx, self.task.id);
+        self.task.epoch = cx.port.epoch;
+        self.work.operation().start(cx, &mut self.task)
+    }
+
+    /// Lets the operation go on, and returns when it is next due.
+    fn advance(&mut self, cx: &mut Context<H>, input: Input<'_>) -> Due {
+        let operation = self.work.operation();
+        let outdated = self.task.epoch != cx.port.epoch && operation.is_bound();
+        let mut progress = match input {
+            Input::Cancel => Err(Error::Cancelled.into()),
+            Input::Outcome(_, outcome) if matches!(outcome.reply, Err(Error::PortDown)) => {
+                Err(Error::PortDown.into())
+            }
+            Input::Outcome(tag, outcome) if !outdated => {
+                operation.resume(cx, &mut self.task, tag, outcome)
+            }
+            Input::Wake if !outdated => operation.wake(cx, &mut self.task),
+            _ => self.start(cx),
+        };
+        self.answer = Some(loop {
+            match progress {
+                Ok(Step::Wait) => return Due::At(Instant::NEVER),
+                Ok(Step::WakeAt(time)) => return Due::At(time),
+                Ok(Step::Retry) => {
+                    self.task.retries = self.task.retries.saturating_add(1);
+                    progress = self.start(cx);
+                }
+                Ok(Step::Done(answer)) => break Ok(answer),
+                Err(failure) => {
+                    self.work.operation().abort(cx);
+                    break Err(failure);
+                }
+            }
+        });
+        withdraw(cx, self.task.id);
+        Due::Complete
+    }
+}
+
+pub(super) struct Queries<H: Host> {
+    by_id: H::Map<Id, Query<H>>,
+    /// Each query, once.
+    timers: H::Map<(Due, Id), ()>,
+}
+
+impl<H: Host> Default for Queries<H> {
+    fn default() -> Self {
+        Self {
+            by_id: Default::default(),
+            timers: Default::default(),
+        }
+    }
+}
+
+impl<H: Host> Queries<H> {
+    pub(super) fn is_empty(&self) -> bool {
+        self.first().is_none()
+    }
+
+    fn first(&self) -> Option<(Due, Id)> {
+        self.timers.key_from(&(Due::Complete, Id(0)))
+    }
+
+    pub(super) fn submit(
+        &mut self,
+        cx: &mut Context<H>,
+        id: Id,
+        command: Command<H>,
+        timeout: Millis,
+        made: Instant,
+    ) -> Result<(), Error> {
+        if self.by_id.get(&id).is_some() {
+            return Ok(());
+        }
+        let renews = matches!(command, Command::Resolve(_, Purpose::Renewal));
+        let mut task = Task {
+            id,
+            timeout,
+            deadline: made,
+            background: renews || id.is_unwaited(),
+            epoch: cx.port.epoch,
+            retries: 0,
+        };
+        task.renew_deadline(made);
+        let (work, due) = (Work::new(cx, command), Due::At(Instant::NEVER));
+        let query = Query {
+            work,
+            task,
+            due,
+            answer: None,
+        };
+        self.timers.insert((due, id), ())?;
+        if let Err(error) = self.by_id.insert(id, query) {
+            self.timers.remove(&(due, id));
+            return Err(error);
+        }
+        self.advance(cx, id, Input::Start);
+        Ok(())
+    }
+
+    fn advance(&mut self, cx: &mut Context<H>, id: Id, input: Input<'_>) {
+        let Some(query) = self
+            .by_id
+            .get_mut(&id)
+            .filter(|query| query.answer.is_none())
+        else {
+            return;
+        };
+        let due = query.advance(cx, input);
+        if due != query.due {
+            self.timers.rekey(&(query.due, id), (due, id));
+            query.due = due;
+        }
+    }
+
+    pub(super) fn resume(&mut self, cx: &mut Context<H>, id: Id, tag: u32, outcome: Outcome<'_>) {
+        self.advance(cx, id, Input::Outcome(tag, outcome));
+    }
+
+    pub(super) fn cancel(&mut self, cx: &mut Context<H>, id: Id) {
+        self.advance(cx, id, Input::Cancel);
+    }
+
+    /// Ends a query without a completion.
+    pub(super) fn remove(&mut self, cx: &mut Context<H>, id: Id) {
+        self.cancel(cx, id);
+        self.by_id.remove(&id);
+        self.timers.remove(&(Due::Complete, id));
+    }
+
+    /// Completes a query that has its answer, unless that was outdated while it waited here.
+    pub(super) fn next_complete(&mut self, cx: &mut Context<H>) -> Option<Action<H>> {
+        let (_, id) = self.first().filter(|(due, _)| *due == Due::Complete)?;
+        let query = self.by_id.get_mut(&id)?;
+        let mut answer = query.answer.take()?;
+        if !(query.work.operation()).confirm(cx, &query.task, &mut answer) {
+            let invalidated = query.task.epoch == cx.port.epoch;
+            query.task.retries = query.task.retries.saturating_add(invalidated.into());
+            self.advance(cx, id, Input::Start);
+            return Some(Action::Continue);
+        }
+        self.by_id.remove(&id);
+        self.timers.remove(&(Due::Complete, id));
+        Some(Action::Complete(id, answer))
+    }
+
+    /// Wakes a query whose time has come.
+    pub(super) fn poll(&mut self, cx: &mut Context<H>) -> Option<Action<H>> {
+        let (_, id) = self.first().filter(|(due, _)| *due <= Due::At(cx.now))?;
+        self.advance(cx, id, Input::Wake);
+        Some(Action::Continue)
+    }
+
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        match self.first()?.0 {
+            Due::Complete => Some(Instant(0)),
+            Due::At(time) => time.unless_never(),
+        }
+    }
+}

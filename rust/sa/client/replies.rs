@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a port learns from each reply, whoever waits for it.
+
+use super::{context::Context, operation::Outcome, Counter, Host, Observation};
+use crate::{
+    cache::{Owner, Question},
+    engine::{Completion, Finished, Setback, Verdict},
+    lookup,
+    mad::{Records, Reply},
+    memory::Map,
+    time::Instant,
+    Error,
+};
+
+/// Takes the end of a post. Returns its transaction and the outcome, if that is over.
+pub(super) fn judge<'a, H: Host>(
+    cx: &mut Context<H>,
+    tid: u32,
+    how: Completion<'a>,
+    micros: u32,
+) -> Option<(Finished, Result<Reply<'a>, Error>)> {
+    let (finished, mut reply) = match cx.engine.complete(tid, how, cx.now) {
+        Verdict::Finished(finished, reply) => (finished, reply),
+        Verdict::Obsolete => return None,
+        Verdict::Retry(setback) => {
+            cx.count(match setback {
+                Setback::TimedOut | Setback::Vacant => Counter::Timeouts,
+                Setback::Busy => Counter::Busy,
+                Setback::Redirected => Counter::Redirects,
+                Setback::Foreign => Counter::Foreign,
+                Setback::Failed => Counter::SendErrors,
+            });
+            return None;
+        }
+    };
+    if let Some(question) = Question::of(&finished.request) {
+        let answer = reply.and_then(|reply| question.answer_in(&reply));
+        // Without memory, the next caller asks again.
+        let _ = cx.store_path(question, answer, Owner::UNASKED, finished.serial);
+        reply = answer.and(reply);
+    } else if let Ok(reply) = &reply {
+        cx.owners.learn(reply, &cx.port);
+        if finished.request == lookup::all_nodes() {
+            cx.owners.got_table(cx.now);
+        }
+    }
+    let error = reply.err();
+    if matches!(error, Some(Error::Malformed | Error::Oversized)) {
+        cx.count(Counter::Malformed);
+    }
+    cx.host.observe(Observation::Reply { tid, error, micros });
+    Some((finished, reply))
+}
+
+/// A reply that has more waiters.
+pub(super) struct Kept<H: Host> {
+    pub(super) finished: Finished,
+    records: Result<Records<H>, Error>,
+}
+
+impl<H: Host> Kept<H> {
+    pub(super) fn outcome(&self) -> Outcome<'_> {
+        Outcome {
+            reply: (self.records.as_ref().map(Records::reply)).map_err(|error| *error),
+            serial: self.finished.serial,
+        }
+    }
+}
+
+/// The replies whose waiters are too many to serve in one go.
+pub(super) struct Replies<H: Host> {
+    /// The one that is being served. It is here, so that putting it back needs no memory.
+    current: Option<Kept<H>>,
+    others: H::Map<u64, Kept<H>>,
+    last: u64,
+}
+
+impl<H: Host> Default for Replies<H> {
+    fn default() -> Self {
+        Self {
+            current: None,
+            others: Default::default(),
+            last: 0,
+        }
+    }
+}
+
+impl<H: Host> Replies<H> {
+    /// So many waiters are served from the reply itself.
+    pub(super) const AT_ONCE: usize = 16;
+
+    /// Keeps a copy of a reply, unless there is no memory for that.
+    pub(super) fn keep(&mut self, finished: &Finished, reply: Result<Reply<'_>, Error>) -> bool {
+        let records = reply.and_then(|reply| Records::new(&reply));
+        if reply.is_ok() && records.is_err() {
+            return false;
+        }
+        self.last = self.last.wrapping_add(1);
+        let finished = finished.clone();
+        (self.others.insert(self.last, Kept { finished, records })).is_ok()
+    }
+
+    pub(super) fn take(&mut self) -> Option<Kept<H>> {
+        (self.current.take()).or_else(|| self.others.remove(&self.others.key_from(&0)?))
+    }
+
+    pub(super) fn put_back(&mut self, kept: Kept<H>) {
+        self.current = Some(kept);
+    }
+
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        (self.current.is_some() || self.others.key_from(&0).is_some()).then_some(Instant(0))
+    }
+}

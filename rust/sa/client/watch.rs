@@ -1,0 +1,335 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Destinations that are kept resolved.
+
+use super::{
+    context::Context, queries::Queries, Action, Answer, Command, Failure, Host, Id, Purpose,
+};
+use crate::{
+    cache::{Address, Destination, Freshness, Name, Resolution, Stamp, Tolerance},
+    engine::Contact,
+    memory::Map,
+    poll::Poll,
+    time::Instant,
+    Error,
+};
+
+/// A path and when the SA gave it, or why there is none.
+type Resolved = Result<(Resolution, Stamp), Failure>;
+
+/// Where a watch stands among the timers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Due {
+    At(Instant),
+    /// It needs the SA, and has waited for its turn since then.
+    Queued(Instant),
+    /// It has a query, under its own ID.
+    Asking,
+}
+
+struct Watch {
+    destination: Destination,
+    /// The subnet prefix that the destination was given under.
+    prefix: u64,
+    due: Due,
+    /// What it is indexed under: what was asked for, and the LID and the GUID that it leads to.
+    names: [Name; 3],
+    failures: u32,
+    /// Its last path, unless that was invalidated. The cache may have had no room for it.
+    last: Option<(Resolution, Stamp)>,
+    told: Option<Result<(Resolution, u16), Failure>>,
+}
+
+impl Watch {
+    /// Returns what the watch can be told without asking, and what that is worth.
+    fn known<H: Host>(
+        &self,
+        cx: &Context<H>,
+        tolerance: Tolerance,
+    ) -> Option<(Resolved, Freshness)> {
+        let destination = self.destination.renumbered(&cx.port, self.prefix);
+        let question = destination.question(cx.port.base_gid)?;
+        if let Some((entry, worth)) = cx.find_path(&question, tolerance) {
+            let stale = worth == Freshness::Stale;
+            let found = destination.resolved_by(&entry, stale, cx.owners.own(), &cx.port);
+            let found = found.transpose()?.map_err(Failure::from);
+            return Some((found.map(|found| (found, entry.stamp)), worth));
+        }
+        let (last, stamp) = self.last?;
+        let worth = stamp.freshness(&cx.view(), true);
+        let stale = worth == Freshness::Stale;
+        let serves = worth != Freshness::Dead && (!stale || tolerance == Tolerance::Stale);
+        serves.then_some((Ok((Resolution { stale, ..last }, stamp)), worth))
+    }
+}
+
+pub(super) struct Watches<H: Host> {
+    by_id: H::Map<Id, Watch>,
+    /// Each watch, once.
+    timers: H::Map<(Due, Id), ()>,
+    /// Each watch, once for each position in its names.
+    by_name: H::Map<(Name, Id, u8), ()>,
+    /// All from this one on have yet to be made due.
+    review: Option<Id>,
+    /// How many have a query.
+    asking: u32,
+    /// Some backed off because the SA was silent.
+    missed_sa: bool,
+}
+
+impl<H: Host> Default for Watches<H> {
+    fn default() -> Self {
+        Self {
+            by_id: Default::default(),
+            timers: Default::default(),
+            by_name: Default::default(),
+            review: None,
+            asking: 0,
+            missed_sa: false,
+        }
+    }
+}
+
+impl<H: Host> Watches<H> {
+    /// How many have a query at once. The others wait without a clock running, so that no number of
+    /// watches can fill a queue or time out in one.
+    const ASKING: u32 = 128;
+    /// While the SA answers others, a timeout is told only if it comes so often in a row.
+    const TIMEOUTS: u32 = 3;
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.by_id.key_from(&Id(0)).is_none()
+    }
+
+    pub(super) fn add(
+        &mut self,
+        cx: &mut Context<H>,
+        id: Id,
+        destination: &Destination,
+    ) -> Result<(), Failure> {
+        if !destination.is_valid() {
+            return Err(Failure::Invalid);
+        }
+        let name = match destination.address {
+            Address::Gid(gid) => gid.guid.into(),
+            Address::Lid(lid) => lid.into(),
+        };
+        let watch = Watch {
+            destination: *destination,
+            prefix: cx.port.base_gid.prefix,
+            due: Due::At(Instant(0)),
+            names: [name; 3],
+            failures: 0,
+            last: None,
+            told: None,
+        };
+        self.by_id.insert(id, watch)?;
+        let indexed = (self.timers.insert((Due::At(Instant(0)), id), ()))
+            .and_then(|()| (0..3).try_for_each(|at| self.by_name.insert((name, id, at), ())));
+        Ok(indexed.inspect_err(|_| _ = self.unindex(id))?)
+    }
+
+    fn unindex(&mut self, id: Id) -> Option<Watch> {
+        let watch = self.by_id.remove(&id)?;
+        self.timers.remove(&(watch.due, id));
+        for (at, name) in (0..).zip(watch.names) {
+            self.by_name.remove(&(name, id, at));
+        }
+        Some(watch)
+    }
+
+    pub(super) fn remove(&mut self, cx: &mut Context<H>, queries: &mut Queries<H>, id: Id) {
+        if self
+            .unindex(id)
+            .is_some_and(|watch| watch.due == Due::Asking)
+        {
+            self.asking = self.asking.saturating_sub(1);
+            queries.remove(cx, id);
+        }
+    }
+
+    fn schedule(&mut self, id: Id, due: Due) {
+        if let Some(watch) = self.by_id.get_mut(&id).filter(|watch| watch.due != due) {
+            self.timers.rekey(&(watch.due, id), (due, id));
+            watch.due = due;
+        }
+    }
+
+    /// Makes a watch due. One that is asking needs nothing: its query checks its own answer.
+    fn hasten(&mut self, id: Id) {
+        if let Some(watch) = self.by_id.get_mut(&id) {
+            watch.failures = 0;
+            if matches!(watch.due, Due::At(_)) {
+                self.schedule(id, Due::At(Instant(0)));
+            }
+        }
+    }
+
+    /// Has every watch look again.
+    pub(super) fn review_all(&mut self) {
+        self.review = self.by_id.key_from(&Id(0));
+    }
+
+    /// Has the first watch from `from` on look again, if it has a name up to `last`. Returns where
+    /// to go on.
+    pub(super) fn outdate_next(&mut self, from: (Name, Id), last: Name) -> Option<(Name, Id)> {
+        let (name, id, _) = self.by_name.key_from(&(from.0, from.1, 0))?;
+        let watch = self.by_id.get_mut(&id).filter(|_| name <= last)?;
+        watch.last = None;
+        self.hasten(id);
+        Some((name, Id(id.0.wrapping_add(1))))
+    }
+
+    /// Returns a watch that waits for its turn, if that has come or is not worth waiting for.
+    fn next_queued(&self, cx: &Context<H>) -> Option<Id> {
+        let (due, id) = self.timers.key_from(&(Due::Queued(Instant(0)), Id(0)))?;
+        let turn = self.asking < Self::ASKING || cx.engine.contact() == Contact::Silent;
+        (turn && due != Due::Asking).then_some(id)
+    }
+
+    fn sa_is_back(&self, cx: &Context<H>) -> bool {
+        self.missed_sa && cx.engine.contact() == Contact::Answering
+    }
+
+    pub(super) fn poll(
+        &mut self,
+        cx: &mut Context<H>,
+        queries: &mut Queries<H>,
+    ) -> Option<Action<H>> {
+        if self.sa_is_back(cx) {
+            self.missed_sa = false;
+            self.review_all();
+        }
+        let first = self.timers.key_from(&(Due::At(Instant(0)), Id(0)));
+        let due = first.filter(|(due, _)| *due <= Due::At(cx.now));
+        if let Some(id) = self.next_queued(cx).or(due.map(|(_, id)| id)) {
+            return Some(self.look(cx, queries, id).unwrap_or(Action::Continue));
+        }
+        let from = self.review.take()?;
+        if let Some(id) = self.by_id.key_from(&from) {
+            self.review = Some(Id(id.0.wrapping_add(1)));
+            self.hasten(id);
+        }
+        Some(Action::Continue)
+    }
+
+    /// Serves a watch from what is known, or has it ask.
+    fn look(&mut self, cx: &mut Context<H>, queries: &mut Queries<H>, id: Id) -> Option<Action<H>> {
+        let watch = self.by_id.get_mut(&id)?;
+        if !cx.port.active {
+            return self.finish(cx, id, Err(Error::PortDown.into()));
+        }
+        if watch.prefix == 0 {
+            watch.prefix = cx.port.base_gid.prefix;
+        }
+        if let Some((known, Freshness::Fresh)) = watch.known(cx, Tolerance::Fresh) {
+            return self.finish(cx, id, known);
+        }
+        let silent = cx.engine.contact() == Contact::Silent;
+        let stale = silent.then(|| watch.known(cx, Tolerance::Stale)).flatten();
+        let stale = stale.map(|(known, _)| known);
+        if self.asking >= Self::ASKING {
+            if silent {
+                return self.finish(cx, id, stale.unwrap_or(Err(Error::TimedOut.into())));
+            }
+            self.schedule(id, Due::Queued(cx.now));
+            return None;
+        }
+        let destination = watch.destination.renumbered(&cx.port, watch.prefix);
+        let command = Command::Resolve(destination, Purpose::Renewal);
+        if let Err(error) = queries.submit(cx, id, command, Command::<H>::UNWAITED, cx.now) {
+            return self.finish(cx, id, Err(error.into()));
+        }
+        self.asking = self.asking.saturating_add(1);
+        self.schedule(id, Due::Asking);
+        self.tell(cx, id, stale?)
+    }
+
+    /// Takes the completion of a watch's own query. Any other action passes through.
+    pub(super) fn intercept(&mut self, cx: &mut Context<H>, action: Action<H>) -> Action<H> {
+        let (id, answer) = match action {
+            Action::Complete(id, answer) if self.by_id.get(&id).is_some() => (id, answer),
+            other => return other,
+        };
+        self.asking = self.asking.saturating_sub(1);
+        let result = match answer {
+            Ok(Answer::Resolved(resolution, stamp)) => Ok((resolution, stamp)),
+            Ok(_) => Err(Error::Malformed.into()),
+            Err(failure @ Failure::Sa(error)) if error.is_silence() => {
+                let known = (self.by_id.get(&id)).and_then(|own| own.known(cx, Tolerance::Stale));
+                known.map_or(Err(failure), |(known, _)| known)
+            }
+            Err(failure) => Err(failure),
+        };
+        self.finish(cx, id, result).unwrap_or(Action::Continue)
+    }
+
+    /// Schedules the next look, and tells the owner if there is news.
+    fn finish(&mut self, cx: &mut Context<H>, id: Id, result: Resolved) -> Option<Action<H>> {
+        let watch = self.by_id.get_mut(&id)?;
+        let good = result.is_ok_and(|(resolution, _)| !resolution.stale);
+        let pause = match good {
+            // Often enough to find the entry aging, and a change that another caller brought in.
+            true => cx.config.lifetimes.path.percent(6).max(Poll::SHORTEST),
+            false => Poll::SHORTEST.doubled(watch.failures, Poll::LONGEST),
+        };
+        watch.failures = match good {
+            true => 0,
+            false => watch.failures.saturating_add(1),
+        };
+        let silent = cx.engine.contact() == Contact::Silent;
+        self.missed_sa |= silent && !good;
+        // The port's own troubles are no news of the destination.
+        let passing = match result {
+            Err(Failure::Sa(Error::NoMemory)) => true,
+            Err(Failure::Sa(Error::TimedOut)) => !silent && watch.failures < Self::TIMEOUTS,
+            _ => false,
+        };
+        self.schedule(id, Due::At(cx.now.after(cx.jitter.shorten(pause, 50))));
+        (!passing).then(|| self.tell(cx, id, result))?
+    }
+
+    fn tell(&mut self, cx: &Context<H>, id: Id, result: Resolved) -> Option<Action<H>> {
+        let watch = self.by_id.get_mut(&id)?;
+        let mut names = watch.names;
+        match result {
+            Ok((resolution, stamp)) => {
+                let fresh = stamp.freshness(&cx.view(), true) != Freshness::Stale;
+                // One that is stale though young was invalidated on its way.
+                watch.last = Some((resolution, stamp)).filter(|_| !(resolution.stale && fresh));
+                names[1] = resolution.path.dlid.into();
+                names[2] = resolution.path.dgid.guid.into();
+            }
+            Err(Failure::Sa(Error::Refused(status))) if status.is_not_found() => {
+                (watch.last, names[1], names[2]) = (None, Name::UNKNOWN_PORT, names[0]);
+            }
+            Err(_) => {}
+        }
+        for (at, (old, new)) in (0..).zip(watch.names.into_iter().zip(names)) {
+            if old != new {
+                self.by_name.rekey(&(old, id, at), (new, id, at));
+            }
+        }
+        watch.names = names;
+
+        let news = result.and_then(|(resolution, _)| {
+            let pkey_index = cx.host.pkey_index(resolution.path.pkey);
+            let source = resolution.attributes.grh.map(|grh| grh.sgid);
+            match source.is_none_or(|gid| cx.host.has_gid(gid)) {
+                true => Ok((resolution, pkey_index.ok_or(Failure::NoPKey)?)),
+                false => Err(Failure::NotFound),
+            }
+        });
+        (watch.told.replace(news) != Some(news)).then_some(Action::Watch(id, news))
+    }
+
+    pub(super) fn deadline(&self, cx: &Context<H>) -> Option<Instant> {
+        if self.review.is_some() || self.sa_is_back(cx) || self.next_queued(cx).is_some() {
+            return Some(Instant(0));
+        }
+        match self.timers.key_from(&(Due::At(Instant(0)), Id(0)))?.0 {
+            Due::At(time) => Some(time),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A transaction in the window, and the pace of its attempts.
+
+use super::{
+    transactions::Transaction,
+    window::{Share, Window},
+    Setback, KERNEL_ATTEMPTS,
+};
+use crate::{
+    port::SaAddress,
+    time::{Instant, Millis},
+};
+
+/// The engine's counts at the moment of a post, which tell what has come in since.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Mark {
+    pub(super) at: Instant,
+    pub(super) replies: u64,
+    pub(super) prompt: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Attempts {
+    pub(super) transaction: u64,
+    pub(super) share: Share,
+    /// Set while a post is outstanding.
+    pub(super) posted_to: Option<SaAddress>,
+    /// Set between two posts.
+    pub(super) paused_until: Option<Instant>,
+    pub(super) first: Mark,
+    pub(super) latest: Mark,
+    /// The count of the SA's replies when an attempt last came back as unsupported.
+    pub(super) unsupported_at: Option<u64>,
+    pub(super) redirects: u8,
+    pub(super) timeouts: u8,
+    count: u32,
+    /// How many replies came from elsewhere.
+    foreign: u8,
+    /// The exponent of the backoff.
+    doublings: u32,
+}
+
+impl Attempts {
+    /// The first step of a backoff is at least this long,
+    pub(super) const SHORTEST: Millis = Millis(20);
+    /// and at most this,
+    const LONGEST_FIRST: Millis = Millis(2_000);
+    /// and no step is longer than this, or the last hosts sit out an SA that has recovered.
+    const LONGEST: Millis = Millis(4_000);
+    /// A post for a table may last this long all the same.
+    const LONGEST_TABLE: Millis = Millis(16_000);
+    /// While an SA is quick but requests get lost, a first step is at most this, or 8 round trips.
+    const WHILE_LOSSY: Millis = Millis(250);
+    /// After this many foreign replies, each further one earns a pause.
+    const PROMPT_REPOSTS: u8 = 3;
+    /// With no more transactions than this in the window, backing off spares the SA little.
+    const FEW: u32 = 2;
+
+    pub(super) fn new(transaction: u64, share: Share) -> Self {
+        Self {
+            transaction,
+            share,
+            posted_to: None,
+            paused_until: None,
+            first: Mark::default(),
+            latest: Mark::default(),
+            unsupported_at: None,
+            redirects: 0,
+            timeouts: 0,
+            count: 0,
+            foreign: 0,
+            doublings: 0,
+        }
+    }
+
+    pub(super) fn count(&self) -> u32 {
+        self.count
+    }
+
+    /// Starts from a tenth of the caller's time, as the kernel's client does.
+    fn step(&self, patience: Millis, longest_first: Millis) -> Millis {
+        let first = patience.percent(10).min(longest_first).max(Self::SHORTEST);
+        first.doubled(self.doublings, Self::LONGEST)
+    }
+
+    /// Returns how long the next post waits for its reply.
+    pub(super) fn timeout(
+        &self,
+        transaction: &Transaction,
+        window: &Window,
+        now: Instant,
+        mut jitter: impl FnMut(Millis) -> Millis,
+    ) -> Millis {
+        let (patience, half) = (transaction.patience, transaction.patience.percent(50));
+        let longest_first = match window.is_lossy(now) {
+            true => (window.latency().percent(800)).clamp(Self::WHILE_LOSSY, Self::LONGEST_FIRST),
+            false => Self::LONGEST_FIRST,
+        };
+        let step = self.step(patience, longest_first);
+        // A large table must arrive whole within one post: ib_mad gives no credit for progress.
+        if transaction.kind.is_some_and(|kind| kind.is_bulky()) {
+            return jitter(step.max(half.min(Self::LONGEST_TABLE)));
+        }
+        // Asking a slow SA again only adds to its work.
+        let expected = match self.count {
+            0 => window.latency().percent(200).min(half).min(Self::LONGEST),
+            _ => Millis(0),
+        };
+        let timeout = jitter(step).max(expected);
+        // An SA that returns just in time for the kernel's last attempt must get one of ours too.
+        match transaction.last_attempt.since(now) {
+            left if transaction.as_kernel && left >= Self::SHORTEST => timeout.min(left),
+            _ => timeout,
+        }
+    }
+
+    /// Notes a post, and the engine's counts of all replies and of the prompt ones.
+    pub(super) fn post(&mut self, to: SaAddress, replies: u64, prompt: u64, at: Instant) {
+        (self.posted_to, self.paused_until) = (Some(to), None);
+        self.latest = Mark {
+            at,
+            replies,
+            prompt,
+        };
+        if self.count == 0 {
+            self.first = self.latest;
+        }
+        self.count = self.count.saturating_add(1);
+    }
+
+    /// Returns how long to pause after `setback`, before jitter.
+    pub(super) fn back_off(
+        &mut self,
+        setback: Setback,
+        transaction: &Transaction,
+        window: &Window,
+    ) -> Millis {
+        let pause = match setback {
+            // The SA's own reply may be right behind. But if every reply is foreign, reposting at
+            // once would flood the SA.
+            Setback::Foreign if self.foreign < Self::PROMPT_REPOSTS => {
+                self.foreign = self.foreign.saturating_add(1);
+                return Millis(0);
+            }
+            Setback::Redirected => return Millis(0),
+            Setback::TimedOut if self.keeps_pace(transaction, window) => return Millis(0),
+            // ib_mad drops a reply unless the request is posted, so the wait for a slow SA goes
+            // into the next timeout.
+            Setback::TimedOut => Millis(0),
+            Setback::Busy | Setback::Failed | Setback::Foreign | Setback::Vacant => {
+                self.step(transaction.patience, Self::LONGEST_FIRST)
+            }
+        };
+        self.doublings = self.doublings.saturating_add(1);
+        pause
+    }
+
+    /// Returns whether to go on at the pace of the kernel's client: where the SA is quick and the
+    /// request was just lost, or where no other request would show that the SA is there.
+    fn keeps_pace(&self, transaction: &Transaction, window: &Window) -> bool {
+        transaction.as_kernel
+            && transaction.attempts < KERNEL_ATTEMPTS
+            && (window.prompt() != self.latest.prompt || window.occupied() <= Self::FEW)
+    }
+}

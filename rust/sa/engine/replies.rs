@@ -1,0 +1,213 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the end of a post means for its transaction.
+
+use super::{kinds::Kinds, Contact, Engine};
+use crate::{
+    mad::{Header, Method, Reply, Request},
+    memory::{Map, Memory},
+    record::{ClassPortInfo, Record},
+    time::Instant,
+    Error, Lid, Status,
+};
+
+/// How many times one transaction follows a redirection.
+const MAX_REDIRECTS: u8 = 3;
+
+/// How a [`Post`](super::Post) ended.
+#[derive(Clone, Copy, Debug)]
+pub enum Completion<'a> {
+    /// A MAD with its transaction ID came.
+    Reply {
+        /// From where.
+        sender: Lid,
+        /// The whole transfer. It may be cut short once it exceeds the limit for a reply.
+        mad: &'a [u8],
+    },
+    /// None came in time.
+    TimedOut,
+    /// It could not be sent, or its reply could not be kept.
+    Failed(Error),
+}
+
+/// What a [`Completion`] amounts to.
+#[derive(Debug)]
+#[expect(clippy::large_enum_variant)] // Boxing would allocate, and the value is short-lived.
+pub enum Verdict<'a> {
+    /// The transaction is over. [`Engine::next_waiter`] has those who waited for it.
+    Finished(Finished, Result<Reply<'a>, Error>),
+    /// The request will go out again, if that is still worth it.
+    Retry(Setback),
+    /// The post is from before a restart.
+    Obsolete,
+}
+
+/// Why a request goes out again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Setback {
+    /// No reply came.
+    TimedOut,
+    /// The SA said BUSY.
+    Busy,
+    /// The SA said where else to ask.
+    Redirected,
+    /// The reply did not come from where the request went.
+    Foreign,
+    /// The SM's host seems to have answered in the place of an SM that is not running.
+    Vacant,
+    /// The adapter could not send it.
+    Failed,
+}
+
+/// A transaction that is over.
+#[derive(Clone, Debug)]
+pub struct Finished {
+    pub(super) id: u64,
+    /// What it asked.
+    pub request: Request,
+    /// How many invalidations there had been when it was sent.
+    pub serial: u64,
+}
+
+impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
+    /// Takes the end of the post of `tid`.
+    pub fn complete<'a>(&mut self, tid: u32, how: Completion<'a>, now: Instant) -> Verdict<'a> {
+        self.judge(tid, how, now).unwrap_or(Verdict::Obsolete)
+    }
+
+    fn judge<'a>(&mut self, tid: u32, how: Completion<'a>, now: Instant) -> Option<Verdict<'a>> {
+        let to = self.posted.get_mut(&tid)?.posted_to.take()?;
+        let mad = match how {
+            Completion::Reply { sender, mad } if sender == to.lid => mad,
+            Completion::Reply { .. } => return self.retry(tid, Setback::Foreign, None, now),
+            Completion::Failed(error) => return self.retry(tid, Setback::Failed, Some(error), now),
+            Completion::TimedOut => return self.time_out(tid, now),
+        };
+        // A redirection carries a ClassPortInfo, whatever was asked, so the status comes first.
+        let (status, data) = Header::split(mad).map_or((Status::OK, mad), |(header, data)| {
+            (Status(header.status.get()), data)
+        });
+        if status == Status::UNSUPPORTED_ATTRIBUTE && self.is_vacant(tid)? {
+            self.window.narrow(now);
+            return self.retry(tid, Setback::Vacant, Some(Error::TimedOut), now);
+        }
+        self.evidence.hear();
+        let attempts = self.posted.get_mut(&tid)?;
+        let result = if mad.len() > self.limits.reply {
+            Err(Error::Oversized)
+        } else if status.is_busy() {
+            self.window.narrow(now);
+            return self.retry(tid, Setback::Busy, Some(Error::Refused(Status::BUSY)), now);
+        } else if status.is_redirect() {
+            attempts.redirects = attempts.redirects.saturating_add(1);
+            let target = match attempts.redirects {
+                ..=MAX_REDIRECTS => (ClassPortInfo::read(data).ok_or(Error::Malformed))
+                    .and_then(|info| to.redirected(&info)),
+                _ => Err(Error::Refused(Status::REDIRECT)),
+            };
+            self.redirect = target.ok();
+            match target {
+                Ok(_) => return self.retry(tid, Setback::Redirected, None, now),
+                Err(error) => Err(error),
+            }
+        } else {
+            Reply::parse(&self.transactions.get(attempts.transaction)?.request, mad)
+        };
+        Some(Verdict::Finished(self.finish(tid, now)?, result))
+    }
+
+    /// Returns whether "unsupported attribute" is the word of the SM's host and not of the SA.
+    ///
+    /// ib_mad gives that status to each Get or Set that no agent takes, as when the SM has died. It
+    /// is the SA's own only for an optional attribute, and if the SA answered between two of them.
+    fn is_vacant(&mut self, tid: u32) -> Option<bool> {
+        let attempts = self.posted.get_mut(&tid)?;
+        let transaction = self.transactions.get(attempts.transaction)?;
+        if ![Method::GET, Method::SET].contains(&transaction.request.method()) {
+            return Some(false);
+        }
+        if transaction.kind.is_none() {
+            self.evidence.vacate();
+            self.redirect = None;
+            return Some(true);
+        }
+        let replies = self.evidence.replies();
+        let earlier = attempts.unsupported_at.replace(replies);
+        let vacant = earlier.is_none_or(|count| count == replies);
+        if vacant {
+            self.evidence.doubt();
+        }
+        Some(vacant)
+    }
+
+    fn time_out<'a>(&mut self, tid: u32, now: Instant) -> Option<Verdict<'a>> {
+        let attempts = self.posted.get_mut(&tid)?;
+        attempts.timeouts = attempts.timeouts.saturating_add(1);
+        let (id, replies) = (attempts.transaction, self.evidence.replies());
+        let transaction = self.transactions.get(id)?;
+        match transaction.kind {
+            None => {
+                self.window.narrow(now);
+                if replies == attempts.latest.replies {
+                    self.evidence.miss();
+                }
+            }
+            Some(_) if replies == attempts.first.replies => self.evidence.doubt(),
+            Some(kind) if attempts.timeouts >= Kinds::TIMEOUTS => self.kinds.ignored(kind, now),
+            Some(_) => {}
+        }
+        if self.contact() == Contact::Silent {
+            self.redirect = None;
+        }
+        if transaction.optional && self.ignores(&transaction.request) {
+            self.leave_window(tid);
+            self.transactions.abandon(id, Error::TimedOut);
+            return Some(Verdict::Retry(Setback::TimedOut));
+        }
+        self.retry(tid, Setback::TimedOut, Some(Error::TimedOut), now)
+    }
+
+    /// Schedules the next attempt. `error` is what a waiter hears whose time ends before a reply.
+    fn retry<'a>(
+        &mut self,
+        tid: u32,
+        setback: Setback,
+        error: Option<Error>,
+        now: Instant,
+    ) -> Option<Verdict<'a>> {
+        let attempts = self.posted.get_mut(&tid)?;
+        let transaction = self.transactions.get_mut(attempts.transaction)?;
+        transaction.last_error = error.unwrap_or(transaction.last_error);
+        let pause = attempts.back_off(setback, transaction, &self.window);
+        let due = now.after(self.jitter.shorten(pause, self.limits.jitter));
+        attempts.paused_until = Some(due);
+        self.resume = Instant::earliest(self.resume, Some(due));
+        Some(Verdict::Retry(setback))
+    }
+
+    fn finish(&mut self, tid: u32, now: Instant) -> Option<Finished> {
+        let attempts = *self.posted.get(&tid)?;
+        let id = attempts.transaction;
+        let transaction = self.transactions.remove(id)?;
+        self.evidence.answer(now);
+        if let Some(kind) = transaction.kind {
+            self.kinds.answered(kind);
+        } else {
+            // A reply does not say which attempt it answers. If first attempts were answered
+            // meanwhile, one was lost. If not, the SA may just be that slow.
+            let slow = attempts.timeouts > 0 && self.window.prompt() == attempts.first.prompt;
+            if attempts.count() == 1 || slow {
+                self.window.measure(now.since(attempts.first.at));
+            }
+            if attempts.count() == 1 {
+                self.window.widen(self.limits.window, now);
+            }
+        }
+        self.leave_window(tid);
+        Some(Finished {
+            id,
+            request: transaction.request,
+            serial: transaction.serial,
+        })
+    }
+}

@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What bounds an engine, and what a waiter asks of it.
+
+use crate::time::{Instant, Millis};
+
+/// The bounds of an engine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// How wide the window may grow.
+    pub window: u32,
+    /// The size of the largest reply, in bytes.
+    pub reply: usize,
+    /// The largest share of a timeout or pause that is cut off at random, in percent.
+    pub jitter: u32,
+}
+
+impl Limits {
+    /// The module's defaults.
+    pub const DEFAULT: Self = Self {
+        window: 128,
+        reply: 32 << 20,
+        jitter: 50,
+    };
+}
+
+/// When a waiter gives up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TimeLimit {
+    /// At this time.
+    Until(Instant),
+    /// No sooner than the kernel's client would with this timeout. That starts when the request is
+    /// sent, and covers eleven attempts of a tenth each.
+    AsKernel(Millis),
+}
+
+impl TimeLimit {
+    /// Returns the time that sets the pace of the attempts.
+    pub(super) fn patience(self, now: Instant) -> Millis {
+        match self {
+            Self::Until(deadline) => deadline.since(now),
+            Self::AsKernel(timeout) => timeout,
+        }
+    }
+}
+
+/// How to go about a request.
+#[derive(Clone, Copy, Debug)]
+pub struct Terms {
+    /// When to give up.
+    pub limit: TimeLimit,
+    /// No caller waits for it, so callers go first.
+    pub background: bool,
+    /// The waiter can do without, and would sooner fail than wait on an SA that ignores the kind.
+    pub optional: bool,
+    /// The request names the port's own LID or GID, and must not be sent after a port event.
+    pub bound: bool,
+    /// It shares no request that was sent before the invalidation with this serial number.
+    pub since: u64,
+}
+
+impl Terms {
+    /// Returns the terms of a caller who needs the answer, and shares any equal request.
+    pub const fn new(limit: TimeLimit) -> Self {
+        Self {
+            limit,
+            background: false,
+            optional: false,
+            bound: false,
+            since: 0,
+        }
+    }
+
+    pub(super) fn is_as_kernel(&self) -> bool {
+        matches!(self.limit, TimeLimit::AsKernel(_))
+    }
+}

@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! How many requests a port has outstanding, and how long it expects a reply to take.
+
+use super::transactions::Queue;
+use crate::time::{Instant, Millis};
+
+/// Whose place in the window a transaction takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Share {
+    Callers,
+    Background,
+    Restricted,
+}
+
+/// Widens by one for each reply to a first attempt, and narrows by an eighth for each loss or BUSY.
+pub(super) struct Window {
+    size: u32,
+    occupied: u32,
+    background: u32,
+    restricted: u32,
+    latency: Millis,
+    /// How many first attempts have been answered, and when the last was.
+    prompt: u64,
+    last_prompt: Option<Instant>,
+    last_loss: Option<Instant>,
+}
+
+impl Window {
+    /// The size with which a burst begins, as it may on every host at once.
+    const INITIAL: u32 = 32;
+    /// With less, the last hosts of a storm take longer than the kernel's client.
+    const NARROWEST: u32 = 16;
+
+    pub(super) fn new() -> Self {
+        Self {
+            size: Self::INITIAL,
+            occupied: 0,
+            background: 0,
+            restricted: 0,
+            latency: Millis(0),
+            prompt: 0,
+            last_prompt: None,
+            last_loss: None,
+        }
+    }
+
+    pub(super) fn occupied(&self) -> u32 {
+        self.occupied
+    }
+
+    pub(super) fn latency(&self) -> Millis {
+        self.latency
+    }
+
+    pub(super) fn prompt(&self) -> u64 {
+        self.prompt
+    }
+
+    /// Returns the queues that may send now, in their order of precedence.
+    ///
+    /// A quarter of the window is kept for callers, and at most a quarter goes to what the SA may
+    /// ignore. Otherwise callers go first, but cannot starve the others of their first place.
+    pub(super) fn order(&self, limit: u32) -> [Option<Queue>; 5] {
+        let size = self.size.min(limit);
+        let open = self.occupied < size;
+        let spare =
+            open && self.background.saturating_add(self.restricted) < size.saturating_sub(size / 4);
+        let restricted = spare && self.restricted < (size / 4).max(1);
+        [
+            (restricted && self.restricted == 0).then_some(Queue::Restricted),
+            (spare && self.background == 0).then_some(Queue::Background),
+            open.then_some(Queue::Callers),
+            restricted.then_some(Queue::Restricted),
+            spare.then_some(Queue::Background),
+        ]
+    }
+
+    fn count(&mut self, share: Share, change: i32) {
+        self.occupied = self.occupied.saturating_add_signed(change);
+        match share {
+            Share::Callers => {}
+            Share::Background => self.background = self.background.saturating_add_signed(change),
+            Share::Restricted => self.restricted = self.restricted.saturating_add_signed(change),
+        }
+    }
+
+    pub(super) fn enter(&mut self, share: Share) {
+        self.count(share, 1);
+    }
+
+    /// Frees a place. Unless more is `queued`, the last one ends a burst.
+    pub(super) fn leave(&mut self, share: Share, queued: bool) {
+        self.count(share, -1);
+        if self.occupied == 0 && !queued {
+            self.size = self.size.min(Self::INITIAL);
+        }
+    }
+
+    /// Notes a reply to a first attempt.
+    pub(super) fn widen(&mut self, limit: u32, now: Instant) {
+        self.size = self.size.saturating_add(1).min(limit.max(Self::INITIAL));
+        (self.prompt, self.last_prompt) = (self.prompt.wrapping_add(1), Some(now));
+    }
+
+    /// Notes a loss or BUSY.
+    pub(super) fn narrow(&mut self, now: Instant) {
+        self.size = self.size.saturating_sub(self.size / 8).max(Self::NARROWEST);
+        self.last_loss = Some(now);
+    }
+
+    /// Takes a round trip into the estimate, which rises at once and falls by a quarter of the way.
+    pub(super) fn measure(&mut self, round_trip: Millis) {
+        let fall = self.latency.0.saturating_sub(round_trip.0).div_ceil(4);
+        self.latency = Millis(self.latency.0.saturating_sub(fall)).max(round_trip);
+    }
+
+    /// Returns whether requests get lost while others are answered at once.
+    pub(super) fn is_lossy(&self, now: Instant) -> bool {
+        let within = |at: Option<Instant>, ms| at.is_some_and(|at| now.since(at) < Millis(ms));
+        within(self.last_prompt, 1_000) && within(self.last_loss, 10_000)
+    }
+}
