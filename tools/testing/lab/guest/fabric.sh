@@ -73,13 +73,14 @@ opensm_standby() {
 
 sm_is() { [[ $(diag sminfo "$2" "$(lid "$2")") == *"SMINFO_$1"* ]]; }
 
+# sm_serves PORT [SUBNET]: SUBNET is what `wire get PORT subnet` prints.
 sm_serves() {
-	local own folder state value
+	local own folder state value name subnet=${2:-$(wire get "$1" subnet)}
 	own=$(port_file "$1" lid)
 	for folder in /sys/class/infiniband/*/ports/*; do
-		read -r value <"$folder/link_layer"
+		name=${folder#/sys/class/infiniband/} && name=${name/\/ports\//:}
 		read -r state <"$folder/state"
-		[[ $value == InfiniBand && $state != *DOWN ]] || continue
+		[[ $subnet == *"\"${name%:1}\""* && $state != *DOWN ]] || continue
 		read -r value <"$folder/sm_lid"
 		[[ $state == *ACTIVE && $value == "$own" ]] || fail "$folder is '$state' with SM LID $value"
 	done
@@ -87,7 +88,7 @@ sm_serves() {
 	diag saquery "$1" -t 1000 -c >/dev/null
 }
 
-wait_for_sm() { wait_for -t 1200 sm_serves "$1"; }
+wait_for_sm() { wait_for -t 1200 sm_serves "$1" "$(wire get "$1" subnet)"; }
 
 opensm_signal() { kill "-$1" "$(<"$(sm_folder "${2:-sim0}")/pid")"; }
 

@@ -50,19 +50,17 @@ fn choose_host(
         );
         return Ok(index);
     }
-    let used: Vec<_> = fabric.hosts.iter().map(|host| &*host.node).collect();
-    let node = match node {
-        Some(node) => node,
-        None => fabric
-            .topology
+    let used: Vec<_> = fabric.hosts.iter().map(|host| host.place).collect();
+    let topology = &fabric.topology;
+    let place = match node {
+        Some(node) => topology
+            .host(node)
+            .with_context(|| format!("the topology has no host {node}"))?,
+        None => topology
             .unused_host(&used)
             .context("the topology has too few hosts")?,
     };
-    ensure!(
-        fabric.topology.is_host(node),
-        "the topology has no host {node}"
-    );
-    let host = Host::attach(node, port.clone())?;
+    let host = Host::attach(topology, place, port.clone())?;
     let (index, shared, smps) = (fabric.hosts.len(), shared.clone(), host.client.listener()?);
     thread::spawn(move || loop {
         report(

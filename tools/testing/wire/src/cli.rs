@@ -53,7 +53,13 @@ pub enum Command {
     },
     /// Fills every empty slot of the GID table
     FillGids { port: PortName },
-    /// Pulls the cables of a port or a node
+    /// Prints the ports that a packet to a LID leaves by
+    Route {
+        port: PortName,
+        #[arg(value_parser = number::<u16>)]
+        dlid: u16,
+    },
+    /// Pulls the cables of a port, a node or NODE[PORT]
     Unlink { target: String },
     /// Puts them back
     Relink { target: String },

@@ -5,7 +5,7 @@
 use crate::{
     adapters,
     capture::Capture,
-    cli::{Answer, Command, Scope},
+    cli::{Answer, Command, PortName, Scope},
     fabric::{Fabric, Shared},
     fault::Action,
     filter::Filter,
@@ -49,13 +49,11 @@ fn run_locked(fabric: &mut Fabric, command: Command, folder: &Path) -> Result<St
     match command {
         Command::Show => {
             let ports = fabric.hosts.iter().filter(|host| host.plug.is_some());
-            return Ok(format!(
-                "{:#}\n",
-                ports.map(Host::describe).collect::<Value>()
-            ));
+            let ports = ports.map(|host| describe(fabric, host));
+            return Ok(format!("{:#}\n", ports.collect::<Value>()));
         }
         Command::Get { port, key } => {
-            return match fabric.host(&port)?.describe().get(&key) {
+            return match describe(fabric, &fabric.hosts[fabric.index(&port)?]).get(&key) {
                 Some(Value::String(text)) => Ok(format!("{text}\n")),
                 Some(value) => Ok(format!("{value}\n")),
                 None => bail!("a port has no `{key}`; see `wire show`"),
@@ -94,6 +92,7 @@ fn run_locked(fabric: &mut Fabric, command: Command, folder: &Path) -> Result<St
             host.fill_guids();
             host.publish(true)?;
         }
+        Command::Route { port, dlid } => return route(fabric, &port, dlid),
         Command::Unlink { target } => return cables(fabric, "Unlink", &target),
         Command::Relink { target } => return cables(fabric, "ReLink", &target),
         Command::Ibsim { line } => return fabric.console(&line),
@@ -163,11 +162,33 @@ fn run_locked(fabric: &mut Fabric, command: Command, folder: &Path) -> Result<St
     Ok(String::new())
 }
 
+fn describe(fabric: &Fabric, host: &Host) -> Value {
+    let ports = fabric.hosts.iter().filter(|other| {
+        other.plug.is_some() && fabric.topology.share_a_subnet(host.place, other.place)
+    });
+    let mut value = host.describe();
+    value["subnet"] = ports.map(|other| other.name.to_string()).collect();
+    value
+}
+
+fn route(fabric: &Fabric, port: &PortName, dlid: u16) -> Result<String> {
+    let (from, topology) = (&fabric.hosts[fabric.index(port)?], &fabric.topology);
+    let mut exits = String::new();
+    let leave = |(node, port)| exits += &format!("{}[{port}]\n", topology.name(node));
+    match fabric.forwarding.route(topology, from.place, dlid, leave) {
+        Ok(_) => Ok(exits),
+        Err(fate) => bail!("{fate} after {}", exits.lines().last().unwrap_or_default()),
+    }
+}
+
 fn cables(fabric: &mut Fabric, verb: &str, target: &str) -> Result<String> {
-    let port = target
-        .parse()
-        .and_then(|port| Ok(fabric.host(&port)?.node.clone()));
-    fabric.console(&format!("{verb} \"{}\"", port.as_deref().unwrap_or(target)))
+    let host = target.parse().and_then(|port| fabric.index(&port));
+    let line = match (host, target.rsplit_once('[')) {
+        (Ok(host), _) => format!("{verb} \"{}\"", fabric.hosts[host].node),
+        (_, Some((node, port))) => format!("{verb} \"{node}\"[{port}"),
+        _ => format!("{verb} \"{target}\""),
+    };
+    fabric.console(&line)
 }
 
 /// Refuses a misspelt port, which would match nothing and so let a test pass.

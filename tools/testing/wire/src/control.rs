@@ -29,6 +29,7 @@ use std::{
 
 const SOCKET: &str = "/run/wire.sock";
 const LOG: &str = "/run/wire.log";
+const DEFAULT_ADAPTERS: usize = 3;
 
 pub fn start() -> Result<()> {
     ensure!(
@@ -56,11 +57,16 @@ pub fn start() -> Result<()> {
 
 pub fn serve(options: &Start) -> Result<()> {
     let fabric = Fabric::start(&options.topology)?;
-    for index in 0..if options.nodes.is_empty() {
-        3
-    } else {
-        options.nodes.len()
-    } {
+    let count = match options.nodes.len() {
+        0 => fabric
+            .lock()
+            .topology
+            .linked_hosts()
+            .count()
+            .clamp(1, DEFAULT_ADAPTERS),
+        count => count,
+    };
+    for index in 0..count {
         let nodes = options.nodes.get(index).cloned().into_iter().collect();
         adapters::add(
             &fabric,

@@ -6,6 +6,7 @@ use crate::{
     cli::PortName,
     device::Device,
     fault::Faults,
+    forwarding::Forwarding,
     host::Host,
     ibsim::Ibsim,
     layout::{Envelope, MULTICAST_QPN},
@@ -26,6 +27,7 @@ use std::{
 pub struct Fabric {
     pub ibsim: Ibsim,
     pub topology: Topology,
+    pub forwarding: Forwarding,
     /// The hosts that have or had an adapter. None is ever removed, so an index stays valid.
     pub hosts: Vec<Host>,
     /// Each adapter by its name, with the thread that reads from it.
@@ -54,10 +56,11 @@ pub fn report(result: Result<()>) {
 
 impl Fabric {
     pub fn start(file: &Path) -> Result<Shared> {
-        let text = fs::read(file).with_context(|| file.display().to_string())?;
-        let topology = Topology::parse(&String::from_utf8_lossy(&text));
+        let read = || Topology::read(&fs::read(file)?);
+        let (topology, text) = read().with_context(|| file.display().to_string())?;
         let shared = Shared(Arc::new(Mutex::new(Self {
-            ibsim: Ibsim::start(file, &topology)?,
+            ibsim: Ibsim::start(&topology, &text)?,
+            forwarding: Forwarding::new(&topology),
             topology,
             hosts: Vec::new(),
             readers: BTreeMap::new(),
@@ -97,7 +100,7 @@ impl Fabric {
     }
 
     pub fn console(&mut self, line: &str) -> Result<String> {
-        let output = self.ibsim.console(line)?;
+        let output = self.ibsim.console(&self.topology.renumber_line(line))?;
         self.topology.apply(line);
         self.hosts.iter_mut().try_for_each(Host::refresh)?;
         Ok(output)
@@ -117,7 +120,9 @@ impl Fabric {
         owners
             .min_by_key(|&host| {
                 let host = &self.hosts[host];
-                let is_near = self.topology.connected(&self.hosts[from].node, &host.node);
+                let is_near = self
+                    .topology
+                    .share_a_subnet(self.hosts[from].place, host.place);
                 (!is_near, !host.is_active())
             })
             .map(|host| self.end(host))
@@ -149,29 +154,46 @@ impl Fabric {
         if from.is_some_and(|host| !host.is_active()) {
             return "sender-down";
         }
-        let to = |host| self.deliver_to(from, host, packet);
         let result = match &packet.to {
-            Some(end) => to(&self.hosts[end.host]),
+            Some(end) => self.deliver_unicast(from, &self.hosts[end.host], packet),
             None if packet.is_multicast() && packet.envelope.dqpn == MULTICAST_QPN => {
-                let receivers = self.hosts.iter().filter(|host| to(host).is_ok()).count();
-                (receivers > 0).then_some(()).ok_or("no-member")
+                let mlid = packet.envelope.dlid;
+                let tree = from.map(|from| self.forwarding.flood(&self.topology, from.place, mlid));
+                let is_reached =
+                    |host: &&Host| tree.as_ref().is_none_or(|tree| tree.contains(&host.place));
+                let reached = self.hosts.iter().filter(is_reached);
+                let receivers = reached.filter(|host| self.deliver_to(host, packet).is_ok());
+                (receivers.count() > 0).then_some(()).ok_or("no-member")
             }
             None => Err("no-port"),
         };
         result.err().unwrap_or("delivered")
     }
 
-    fn deliver_to(
+    /// `to` has the packet's DLID, but gets the packet only if the switches send it there.
+    fn deliver_unicast(
         &self,
         from: Option<&Host>,
         to: &Host,
         packet: &Packet,
     ) -> Result<(), &'static str> {
+        if let Some(from) = from.filter(|from| from.place != to.place && to.is_active()) {
+            let dlid = to.routed_lid(packet.envelope.dlid);
+            if self
+                .forwarding
+                .route(&self.topology, from.place, dlid, drop)?
+                != to.place
+            {
+                return Err("no-route");
+            }
+        }
+        self.deliver_to(to, packet)
+    }
+
+    fn deliver_to(&self, to: &Host, packet: &Packet) -> Result<(), &'static str> {
         let mut envelope = packet.envelope;
         if !to.is_active() {
             return Err("receiver-down");
-        } else if from.is_some_and(|from| !self.topology.connected(&from.node, &to.node)) {
-            return Err("no-route");
         } else if envelope.has_grh == 0 && to.plug.as_ref().is_some_and(|plug| plug.grh_required) {
             return Err("no-grh");
         } else if envelope.has_grh != 0 && !packet.is_multicast() && !to.has_gid(envelope.grh.dgid)

@@ -10,6 +10,7 @@ use crate::{
     layout::{Envelope, PortState},
     packet::{be, put, PERMISSIVE_LID},
     smp::{self, Pending},
+    topology::{Port, Topology},
 };
 use anyhow::Result;
 use clap::{Args, ValueEnum};
@@ -75,6 +76,8 @@ impl Plug {
 
 pub struct Host {
     pub node: String,
+    /// Its port in the topology.
+    pub place: Port,
     pub node_guid: u64,
     pub client: Arc<Client>,
     /// Set if this is no port of its own, but a virtual function of one.
@@ -94,7 +97,8 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn attach(node: &str, name: PortName) -> Result<Self> {
+    pub fn attach(topology: &Topology, place: Port, name: PortName) -> Result<Self> {
+        let node = topology.name(place.0);
         let client = Client::connect(node)?;
         // Only an SMP gives the port's GUID.
         let mut get = [0; 256];
@@ -106,11 +110,12 @@ impl Host {
         let node_info = &reply.mad[smp::DATA];
 
         let mut configured = PortState::new_zeroed();
-        configured.guids[0] = be(node_info, 20..28);
+        configured.guids[0] = topology.guid(place).unwrap_or(be(node_info, 20..28));
         // OpenSM's default. ibsim does not remember what an SM has set.
         configured.subnet_timeout = 18;
         Ok(Self {
             node: node.to_owned(),
+            place,
             node_guid: be(node_info, 12..20),
             client: Arc::new(client),
             function: None,
@@ -128,6 +133,7 @@ impl Host {
     pub fn virtual_function(&self, name: PortName, function: Function) -> Self {
         Self {
             node: self.node.clone(),
+            place: self.place,
             node_guid: function.guid,
             client: self.client.clone(),
             function: Some(function),
@@ -284,6 +290,11 @@ impl Host {
         let mask = self.port.path_mask();
         let is_port = self.plug.is_some() && self.function.is_none();
         is_port && lid != 0 && lid | mask == self.port.lid | mask
+    }
+
+    /// The LID by which the switches know this port's `lid`, which differs if that is overridden.
+    pub fn routed_lid(&self, lid: u16) -> u16 {
+        self.configured.lid | (lid & self.port.path_mask() & self.configured.path_mask())
     }
 
     pub fn has_gid(&self, gid: [u8; 16]) -> bool {

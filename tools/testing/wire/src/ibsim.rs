@@ -5,12 +5,12 @@
 use crate::{packet::PERMISSIVE_LID, topology::Topology};
 use anyhow::{ensure, Context, Result};
 use std::{
+    fs,
     io::{BufRead, BufReader, Write},
     os::{
         linux::net::SocketAddrExt,
         unix::net::{SocketAddr, UnixDatagram},
     },
-    path::Path,
     process::{Child, ChildStdin, ChildStdout, Command, Stdio},
     sync::atomic::{AtomicU32, Ordering},
     time::Duration,
@@ -28,7 +28,10 @@ pub struct Ibsim {
 }
 
 impl Ibsim {
-    pub fn start(file: &Path, topology: &Topology) -> Result<Self> {
+    /// Starts it on `topology`, of which `text` is ibsim's copy.
+    pub fn start(topology: &Topology, text: &str) -> Result<Self> {
+        const FILE: &str = "/run/wire.topology";
+        fs::write(FILE, text).context(FILE)?;
         let (nodes, switches, ports) = topology.size();
         // Left without its console, ibsim would spin for ever.
         let mut process = Command::new("setpriv")
@@ -38,7 +41,7 @@ impl Ibsim {
                 format!("-S{switches}"),
                 format!("-P{ports}"),
             ])
-            .arg(file)
+            .arg(FILE)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()

@@ -22,6 +22,7 @@ mod fabric;
 mod fault;
 mod filter;
 mod forge;
+mod forwarding;
 mod function;
 mod host;
 mod ibsim;

@@ -8,6 +8,7 @@ use crate::{
     ibsim::Smp,
     layout::Envelope,
     packet::{be, put, ATTRIBUTE, CLASS, METHOD, PERMISSIVE_LID, RESPONSE, SET, STATUS, TID},
+    topology::Port,
 };
 use anyhow::Result;
 use std::ops::Range;
@@ -20,11 +21,14 @@ pub const NODE_INFO: u16 = 0x11;
 const GUID_INFO: u16 = 0x14;
 const PORT_INFO: u16 = 0x15;
 const PKEY_TABLE: u16 = 0x16;
+const MELLANOX_PORT_INFO: u16 = 0xff90;
 
 const RETURNING: u8 = 0x80;
 const HOP_POINTER: usize = 6;
 const HOP_COUNT: usize = 7;
 const MODIFIER: Range<usize> = 20..24;
+/// The part of the modifier that names a port.
+const PORT_NUMBER: usize = 23;
 pub const DATA: Range<usize> = 64..128;
 const FIRST_HOP: usize = 129;
 
@@ -35,7 +39,11 @@ pub const CAN_REREGISTER: u32 = 1 << 25;
 pub const GUID_CAP: usize = 128;
 
 /// A request that waits for its response: one that the host sent, or one that its SM is to answer.
-pub struct Pending([u8; 256]);
+pub struct Pending {
+    request: [u8; 256],
+    /// The port that one from the host arrives at.
+    target: Option<Port>,
+}
 
 /// ibsim writes its client's number over the top 16 bits of a TID.
 fn sent_key(mad: &[u8]) -> u64 {
@@ -53,14 +61,22 @@ impl Fabric {
         envelope: &Envelope,
         payload: &[u8],
     ) -> Result<()> {
-        let host = &mut self.hosts[from];
         let mut smp = Smp::new(envelope.dlid, payload.try_into()?);
         // A virtual function has no QP0.
-        if smp.mad[METHOD] == TRAP_REPRESS || host.function.is_some() {
+        if smp.mad[METHOD] == TRAP_REPRESS || self.hosts[from].function.is_some() {
             return Ok(());
         } else if smp.mad[METHOD] & RESPONSE == 0 {
-            host.smps.insert(sent_key(payload), Pending(smp.mad));
-        } else if let Some(Pending(mut directed)) = host.smps.remove(&received_key(payload)) {
+            let (request, target) = (smp.mad, self.target(from, &smp));
+            self.hosts[from]
+                .smps
+                .insert(sent_key(payload), Pending { request, target });
+            if let (Some((node, _)), PORT_INFO | MELLANOX_PORT_INFO) =
+                (target, be(payload, ATTRIBUTE) as u16)
+            {
+                self.renumber(from, node, &mut smp.mad[PORT_NUMBER]);
+            }
+        } else if let Some(pending) = self.hosts[from].smps.remove(&received_key(payload)) {
+            let mut directed = pending.request;
             for field in [METHOD..STATUS.end, DATA] {
                 put(&mut directed, field.start, &payload[field]);
             }
@@ -70,7 +86,29 @@ impl Fabric {
         if smp.mad[CLASS] == DIRECTED_ROUTE {
             smp.mad[HOP_POINTER] = 0;
         }
-        host.client.send(&smp)
+        self.hosts[from].client.send(&smp)
+    }
+
+    fn target(&self, from: usize, smp: &Smp) -> Option<Port> {
+        let (host, dlid) = (&self.hosts[from], smp.dlid.get());
+        if dlid == PERMISSIVE_LID {
+            let route = smp.mad[FIRST_HOP..].get(..smp.mad[HOP_COUNT].into())?;
+            self.topology.follow(host.place, route)
+        } else if host.has_lid(dlid) {
+            Some(host.place)
+        } else {
+            self.forwarding
+                .route(&self.topology, host.place, dlid, drop)
+                .ok()
+        }
+    }
+
+    /// Changes a port number between ibsim's and the one that `asker` sees. That is the file's, but
+    /// for its own node, where it must be the adapter's.
+    fn renumber(&self, asker: usize, node: usize, number: &mut u8) {
+        if node != self.hosts[asker].place.0 {
+            *number = self.topology.renumber((node, *number));
+        }
     }
 
     pub fn smp_from_ibsim(&mut self, to: usize, mut smp: Smp) -> Result<()> {
@@ -80,16 +118,20 @@ impl Fabric {
             smps.remove(&sent_key(&smp.mad));
             return Ok(());
         } else if smp.mad[METHOD] & RESPONSE != 0 {
-            let Some(Pending(request)) = smps.remove(&sent_key(&smp.mad)) else {
+            let Some(Pending { request, target }) = smps.remove(&sent_key(&smp.mad)) else {
                 return Ok(());
             };
             put(&mut smp.mad, TID.start, &request[TID]);
             smp.mad[HOP_POINTER] = directed.into();
-            self.play_sma(to, &request, &mut smp)?;
+            put(&mut smp.mad, MODIFIER.start, &request[MODIFIER]);
+            if let Some(target) = target {
+                self.play_sma(to, target, &request, &mut smp.mad)?;
+            }
         } else if directed {
             // ib_mad drops a directed request, such as a standby's SMInfo, if the adapter has no SMA
             // in its driver. So the SM gets it as a LID-routed one.
-            smps.insert(received_key(&smp.mad), Pending(smp.mad));
+            let (request, target) = (smp.mad, None);
+            smps.insert(received_key(&smp.mad), Pending { request, target });
             smp.mad[CLASS] = LID_ROUTED;
             smp.mad[HOP_COUNT] = 0;
         }
@@ -107,27 +149,57 @@ impl Fabric {
         Ok(())
     }
 
-    /// Completes ibsim's response from a host, and tells the host's adapter what a Set has changed.
-    fn play_sma(&mut self, asker: usize, request: &[u8; 256], response: &mut Smp) -> Result<()> {
-        let target = if request[CLASS] == DIRECTED_ROUTE {
-            let route = request[FIRST_HOP..]
-                .get(..request[HOP_COUNT].into())
-                .unwrap_or_default();
-            let Some(end) = self.topology.host_at(&self.hosts[asker].node, route) else {
-                return Ok(());
-            };
-            self.hosts.iter().position(|host| end == (&host.node, 1))
-        } else {
-            let lid = response.slid.get();
-            let Some(host) = self.hosts.iter().position(|host| host.has_lid(lid)) else {
-                return Ok(());
-            };
-            Some(host)
-        };
+    /// Learns from a switch's response, or completes a host's.
+    fn play_sma(
+        &mut self,
+        asker: usize,
+        target: Port,
+        request: &[u8; 256],
+        response: &mut [u8; 256],
+    ) -> Result<()> {
+        const LOCAL_PORT_IN_NODE_INFO: usize = 36;
+        const LOCAL_PORT_IN_PORT_INFO: usize = 28;
+        let (node, attribute) = (target.0, be(request, ATTRIBUTE) as u16);
+        let succeeded = be(response, STATUS) & 0x7fff == 0;
+        let data = &mut response[DATA];
+        if self.topology.is_switch(node) {
+            if succeeded && request[METHOD] == SET {
+                self.forwarding
+                    .learn(node, attribute, be(request, MODIFIER) as u32, data);
+            }
+            return Ok(());
+        }
+        let guid = self.topology.guid(target).map(u64::to_be_bytes);
+        let guid = guid.as_ref().map_or(&[][..], |guid| guid);
+        let mut is_about_target = true;
+        match attribute {
+            NODE_INFO => {
+                put(data, 20, guid);
+                self.renumber(asker, node, &mut data[LOCAL_PORT_IN_NODE_INFO]);
+            }
+            GUID_INFO if be(request, MODIFIER) == 0 => put(data, 0, guid),
+            PORT_INFO => {
+                self.renumber(asker, node, &mut data[LOCAL_PORT_IN_PORT_INFO]);
+                is_about_target =
+                    [0, data[LOCAL_PORT_IN_PORT_INFO]].contains(&request[PORT_NUMBER]);
+            }
+            _ => {}
+        }
+        let host = self.hosts.iter().position(|host| host.place == target);
+        self.play_port(host.filter(|_| is_about_target), request, response)
+    }
+
+    /// Adds what ibsim does not keep of a port, and tells its adapter what a Set has changed.
+    fn play_port(
+        &mut self,
+        target: Option<usize>,
+        request: &[u8; 256],
+        response: &mut [u8; 256],
+    ) -> Result<()> {
         let (is_set, given) = (request[METHOD] == SET, &request[DATA]);
         let block = be(request, MODIFIER) as u16 as usize;
-        let succeeded = be(&response.mad, STATUS) & 0x7fff == 0;
-        let (header, data) = response.mad[..DATA.end].split_at_mut(DATA.start);
+        let succeeded = be(response, STATUS) & 0x7fff == 0;
+        let (header, data) = response[..DATA.end].split_at_mut(DATA.start);
         let mut reregistered = None;
         let host = target.map(|index| &mut self.hosts[index]);
         match (be(request, ATTRIBUTE) as u16, host) {

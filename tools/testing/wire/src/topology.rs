@@ -4,13 +4,27 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-/// A node's index and one of its port numbers.
-type End = (usize, u8);
+mod file;
+#[cfg(test)]
+mod tests;
+
+/// A node's index and one of its port numbers, as the file has them.
+pub type Port = (usize, u8);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Switch,
+    Host,
+    Router,
+}
 
 struct Node {
     name: String,
-    is_switch: bool,
-    ports: usize,
+    kind: Kind,
+    ports: u8,
+    /// The port that an adapter gets: a host's first that has a cable. ibsim attaches a client to
+    /// port 1 only, so there the two change numbers.
+    attached: u8,
 }
 
 #[derive(Default)]
@@ -18,21 +32,19 @@ pub struct Topology {
     nodes: Vec<Node>,
     indices: HashMap<String, usize>,
     /// Each cable, from both of its ends.
-    cables: BTreeMap<End, End>,
+    cables: BTreeMap<Port, Port>,
     /// Those that were pulled.
-    pulled: BTreeMap<End, End>,
-    /// For each node, a number that it shares with the nodes that it can reach.
-    islands: Vec<usize>,
+    pulled: BTreeMap<Port, Port>,
+    /// The port GUIDs that the file gives. ibsim makes up its own.
+    guids: HashMap<Port, u64>,
+    /// For each switch and each attached port's node, a number that it shares with those it can reach.
+    subnets: Vec<usize>,
 }
 
-/// The number in `[3]...`.
-fn bracketed(text: &str) -> Option<u8> {
-    text.trim_start()
-        .strip_prefix('[')?
-        .split_once(']')?
-        .0
-        .parse()
-        .ok()
+/// Splits `[3]...` into the number and the rest.
+fn bracketed(text: &str) -> Option<(u8, &str)> {
+    let (number, rest) = text.trim_start().strip_prefix('[')?.split_once(']')?;
+    Some((number.trim().parse().ok()?, rest))
 }
 
 /// Splits at the first quoted name.
@@ -42,47 +54,12 @@ fn quoted(text: &str) -> Option<(&str, &str, &str)> {
     Some((before, name, after))
 }
 
-fn at(node: usize) -> std::ops::RangeInclusive<End> {
+fn at(node: usize) -> std::ops::RangeInclusive<Port> {
     (node, 0)..=(node, u8::MAX)
 }
 
 impl Topology {
-    /// Reads ibsim's format, which includes ibnetdiscover's. ibsim is the one to complain of errors.
-    pub fn parse(text: &str) -> Self {
-        let mut this = Self::default();
-        let mut cables = Vec::new();
-        for (before, name, after) in text.lines().filter_map(quoted) {
-            let mut words = before.split_whitespace();
-            if let Some(kind @ ("Switch" | "Hca" | "Ca" | "Rt")) = words.next() {
-                let ports = words
-                    .next()
-                    .and_then(|count| count.parse::<u8>().ok())
-                    .unwrap_or(0)
-                    .into();
-                this.indices.insert(name.to_owned(), this.nodes.len());
-                this.nodes.push(Node {
-                    name: name.to_owned(),
-                    is_switch: kind == "Switch",
-                    ports,
-                });
-            } else if let (Some(node), Some(port), Some(far_port)) = (
-                this.nodes.len().checked_sub(1),
-                bracketed(before),
-                bracketed(after),
-            ) {
-                cables.push(((node, port), name, far_port));
-            }
-        }
-        for (near, name, port) in cables {
-            if let Some(&far) = this.indices.get(name) {
-                this.connect(near, (far, port));
-            }
-        }
-        this.find_islands();
-        this
-    }
-
-    fn connect(&mut self, near: End, far: End) {
+    fn connect(&mut self, near: Port, far: Port) {
         if !self.cables.contains_key(&near) && !self.cables.contains_key(&far) {
             for (from, to) in [(near, far), (far, near)] {
                 self.cables.insert(from, to);
@@ -91,30 +68,30 @@ impl Topology {
         }
     }
 
-    fn find_islands(&mut self) {
-        self.islands = vec![usize::MAX; self.nodes.len()];
+    fn find_subnets(&mut self) {
+        let mut subnets = vec![usize::MAX; self.nodes.len()];
+        // A host passes nothing on.
+        let counts =
+            |&(node, port): &Port| self.is_switch(node) || port == self.nodes[node].attached;
         for first in 0..self.nodes.len() {
             let mut open = vec![first];
             while let Some(node) = open.pop() {
-                if self.islands[node] == usize::MAX {
-                    self.islands[node] = first;
-                    // A host passes nothing on, and adapters use its port 1.
-                    let uses = |end: &End| self.nodes[end.0].is_switch || end.1 == 1;
-                    let cables = self
-                        .cables
-                        .range(at(node))
-                        .filter(|(a, b)| uses(a) && uses(b));
+                if subnets[node] == usize::MAX {
+                    subnets[node] = first;
+                    let cables = self.cables.range(at(node));
+                    let cables = cables.filter(|(near, far)| counts(near) && counts(far));
                     open.extend(cables.map(|(_, far)| far.0));
                 }
             }
         }
+        self.subnets = subnets;
     }
 
     /// Follows a line that ibsim's console has accepted.
     pub fn apply(&mut self, line: &str) -> Option<()> {
         let (verb, name, rest) = quoted(line)?;
-        let (node, port) = (*self.indices.get(name)?, bracketed(rest));
-        let chosen = |cables: &BTreeMap<End, End>| -> Vec<(End, End)> {
+        let (node, port) = (*self.indices.get(name)?, bracketed(rest).map(|port| port.0));
+        let chosen = |cables: &BTreeMap<Port, Port>| -> Vec<(Port, Port)> {
             let all = cables.range(at(node)).map(|(near, far)| (*near, *far));
             all.filter(|(near, _)| port.is_none_or(|port| port == near.1))
                 .collect()
@@ -122,7 +99,7 @@ impl Topology {
         let verb = verb.trim().to_lowercase();
         if "link".starts_with(&verb) {
             let (_, far, rest) = quoted(rest)?;
-            self.connect((node, port?), (*self.indices.get(far)?, bracketed(rest)?));
+            self.connect((node, port?), (*self.indices.get(far)?, bracketed(rest)?.0));
         } else if "unlink".starts_with(&verb) || "clear".starts_with(&verb) {
             for (from, to) in chosen(&self.cables)
                 .into_iter()
@@ -136,94 +113,101 @@ impl Topology {
                 .into_iter()
                 .for_each(|(near, far)| self.connect(near, far));
         }
-        self.find_islands();
+        self.find_subnets();
         Some(())
+    }
+
+    /// Turns the file's number of a port into ibsim's, or back.
+    pub fn renumber(&self, (node, port): Port) -> u8 {
+        match self.nodes[node].attached {
+            attached if port == attached => 1,
+            attached if port == 1 => attached,
+            _ => port,
+        }
+    }
+
+    /// A line for ibsim's console, with ibsim's number in each `"name"[port]`.
+    pub fn renumber_line(&self, mut line: &str) -> String {
+        let mut result = String::new();
+        while let Some((before, name, rest)) = quoted(line) {
+            result += &format!("{before}\"{name}\"");
+            line = rest;
+            if let (Some(&node), Some((port, rest))) = (self.indices.get(name), bracketed(rest)) {
+                result += &format!("[{}]", self.renumber((node, port)));
+                line = rest;
+            }
+        }
+        result + line
     }
 
     /// Upper bounds of the numbers of nodes, switches and ports.
     pub fn size(&self) -> (usize, usize, usize) {
-        let switches = self.nodes.iter().filter(|node| node.is_switch).count();
-        let ports: usize = self.nodes.iter().map(|node| node.ports + 1).sum();
-        (self.nodes.len() + 1, switches + 1, ports + 1)
+        let switches = (0..self.nodes.len()).filter(|&node| self.is_switch(node));
+        let ports = self.nodes.iter().map(|node| usize::from(node.ports) + 1);
+        (
+            self.nodes.len() + 1,
+            switches.count() + 1,
+            ports.sum::<usize>() + 1,
+        )
     }
 
-    pub fn is_host(&self, name: &str) -> bool {
-        self.indices
-            .get(name)
-            .is_some_and(|&node| !self.nodes[node].is_switch)
+    pub fn name(&self, node: usize) -> &str {
+        &self.nodes[node].name
     }
 
-    pub fn connected(&self, a: &str, b: &str) -> bool {
-        let island = |name| self.indices.get(name).map(|&node| self.islands[node]);
-        island(a) == island(b)
+    pub fn is_switch(&self, node: usize) -> bool {
+        self.nodes[node].kind == Kind::Switch
     }
 
-    /// The first linked host that is not `used`, on a switch of its own if there is one.
-    pub fn unused_host(&self, used: &[&str]) -> Option<&String> {
-        let switch = |name: &str| Some(self.cables.get(&(*self.indices.get(name)?, 1))?.0);
-        let taken: HashSet<_> = used.iter().map(|name| switch(name)).collect();
-        let hosts = self
-            .nodes
-            .iter()
-            .filter(|node| !node.is_switch)
-            .map(|node| &node.name);
-        hosts
-            .filter(|name| switch(name).is_some() && !used.contains(&name.as_str()))
-            .min_by_key(|name| taken.contains(&switch(name)))
+    /// The port that an adapter gets on the host of that name.
+    pub fn host(&self, name: &str) -> Option<Port> {
+        let node = *self.indices.get(name)?;
+        (!self.is_switch(node)).then_some((node, self.nodes[node].attached))
     }
 
-    /// The host at the end of a directed route, and the port that the route enters it by.
-    pub fn host_at(&self, from: &str, route: &[u8]) -> Option<(&str, u8)> {
-        let start = (*self.indices.get(from)?, 1);
-        let (node, port) = route
-            .iter()
-            .try_fold(start, |end, &port| self.cables.get(&(end.0, port)).copied())?;
-        (!self.nodes[node].is_switch).then_some((&self.nodes[node].name, port))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Topology;
-
-    const FABRIC: &str = r#"
-Switch 8 "left"
-[1] "a"[1]
-[2] "b"[1](b1) # "b's description"
-[8] "right"[8]
-
-Switch 8 "right" # "a description"
-[1] "c"[1]
-
-Hca 2 "a"
-[1](a1) "left"[1]
-Hca 1 "b"
-Ca 1 "c"
-"#;
-
-    #[test]
-    fn adapters_spread_over_the_switches_before_they_share_one() {
-        let fabric = Topology::parse(FABRIC);
-        assert_eq!(fabric.unused_host(&["a"]).unwrap(), "c");
-        assert_eq!(fabric.unused_host(&["a", "c"]).unwrap(), "b");
-        assert_eq!(fabric.unused_host(&["a", "b", "c"]), None);
+    pub fn guid(&self, port: Port) -> Option<u64> {
+        self.guids.get(&port).copied()
     }
 
-    #[test]
-    fn a_directed_route_follows_the_cables() {
-        let fabric = Topology::parse(FABRIC);
-        assert_eq!(fabric.host_at("a", &[]), Some(("a", 1)));
-        assert_eq!(fabric.host_at("a", &[1, 8, 1]), Some(("c", 1)));
-        assert_eq!(fabric.host_at("a", &[1, 8]), None);
-        assert_eq!(fabric.host_at("a", &[1, 7, 1]), None);
+    /// The far end of a port's cable.
+    pub fn peer(&self, port: Port) -> Option<Port> {
+        self.cables.get(&port).copied()
     }
 
-    #[test]
-    fn pulling_a_cable_splits_the_fabric_until_it_is_back() {
-        let mut fabric = Topology::parse(FABRIC);
-        fabric.apply(r#"Unlink "left"[8]"#);
-        assert!(fabric.connected("a", "b") && !fabric.connected("a", "c"));
-        fabric.apply(r#"ReLink "right""#);
-        assert!(fabric.connected("a", "c"));
+    pub fn share_a_subnet(&self, a: Port, b: Port) -> bool {
+        self.subnets[a.0] == self.subnets[b.0]
+    }
+
+    pub fn linked_hosts(&self) -> impl Iterator<Item = Port> + '_ {
+        let nodes = self.nodes.iter().enumerate();
+        nodes
+            .filter(|(_, node)| node.kind == Kind::Host)
+            .map(|(index, node)| (index, node.attached))
+            .filter(|port| self.cables.contains_key(port))
+    }
+
+    /// The first linked host that is not `used`. If it can, it is in the subnet of the first that
+    /// is, and on a switch of its own.
+    pub fn unused_host(&self, used: &[Port]) -> Option<Port> {
+        let switch = |port| self.peer(port).map(|(switch, _)| switch);
+        let taken: HashSet<_> = used.iter().map(|&port| switch(port)).collect();
+        self.linked_hosts()
+            .filter(|port| !used.contains(port))
+            .min_by_key(|&port| {
+                let is_near = used
+                    .first()
+                    .is_none_or(|&first| self.share_a_subnet(first, port));
+                (!is_near, taken.contains(&switch(port)))
+            })
+    }
+
+    /// The port that a directed route from an adapter enters last.
+    pub fn follow(&self, from: Port, route: &[u8]) -> Option<Port> {
+        let Some((&first, rest)) = route.split_first() else {
+            return Some(from);
+        };
+        let start = self.peer((from.0, self.renumber((from.0, first))))?;
+        rest.iter()
+            .try_fold(start, |(node, _), &port| self.peer((node, port)))
     }
 }
