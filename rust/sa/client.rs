@@ -308,7 +308,9 @@ impl<H: Host> Client<H> {
         }
         let action = self.serve_callers().or_else(|| self.serve_port());
         self.follow_up();
-        action
+        // The engine may have taken a step of which nothing came.
+        let behind = || self.cx.engine.deadline().is_some_and(|due| due <= now);
+        action.or_else(|| behind().then_some(Action::Continue))
     }
 
     fn serve_callers(&mut self) -> Option<Action<H>> {

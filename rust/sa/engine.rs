@@ -39,6 +39,8 @@ pub use terms::{Limits, Terms, TimeLimit};
 /// How many requests ib_mad lets the kernel's client have outstanding, and how often that sends one.
 const KERNEL_WINDOW: u32 = 128;
 const KERNEL_ATTEMPTS: u32 = 11;
+/// How many waiters one call gives more time.
+const STEP: usize = 64;
 
 /// A request to send once.
 #[derive(Debug)]
@@ -71,6 +73,8 @@ pub struct Engine<T: Ord + Copy, M: Memory> {
     resume: Option<Instant>,
     /// No transaction enters the window before this, for want of memory.
     stalled_until: Instant,
+    /// The waiters of this transaction, from this one on, have yet to have their clocks started.
+    starting: Option<(u64, T)>,
     /// What all waiters are to fail with.
     failure: Option<Error>,
     next_tid: u32,
@@ -93,6 +97,7 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
             kinds: Kinds::default(),
             resume: None,
             stalled_until: Instant(0),
+            starting: None,
             failure: None,
             next_tid: jitter.draw() as u32,
             sa: None,
@@ -210,7 +215,7 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
     }
 
     /// Takes out a waiter that will get no reply, with the reason. [`Error::Cancelled`] says that a
-    /// port event has outdated its request. Call it until it returns none.
+    /// port event has outdated its request. Call it until [`Self::deadline`] lies ahead.
     pub fn poll(&mut self, now: Instant) -> Option<(T, Error)> {
         let failed = self.waiter_from(T::default()).zip(self.failure);
         self.failure = failed.map(|(_, error)| error);
@@ -228,32 +233,41 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
     }
 
     fn next_expired(&mut self, now: Instant) -> Option<(T, Error)> {
+        self.starting = (self.starting).and_then(|from| self.waiters.start_clocks(from, now));
         // The kernel's client would have these on the wire by now, with their time running.
         while let Some(id) = self.next_to_time() {
             self.start_clocks(id, now);
         }
-        loop {
-            let (waiter, id, running_since) = self.waiters.due(now)?;
+        for _ in 0..STEP {
+            let (waiter, id, clock) = self.waiters.due(now)?;
             let transaction = self.transactions.get(id);
-            // Loss costs the kernel's client a query only after all its attempts. A narrow window
-            // and backoff must not make that fewer, while the SA answers others.
-            let owed = transaction.is_some_and(|found| found.attempts < KERNEL_ATTEMPTS);
-            if !running_since.is_some_and(|since| owed && self.evidence.answered_after(since)) {
-                let error = transaction.map_or(Error::TimedOut, |found| found.last_error);
+            let error = transaction.map_or(Error::TimedOut, |found| found.last_error);
+            let Some((clock, transaction)) = clock.zip(transaction) else {
+                return Some((waiter, error));
+            };
+            if transaction.attempts < KERNEL_ATTEMPTS && self.evidence.answered_after(clock.started)
+            {
+                // Loss costs the kernel's client a query only after all its attempts. A narrow
+                // window and backoff must not make that fewer, while the SA answers others.
+                self.waiters.start_clock(waiter, now);
+            } else if self.sa.is_some() && !self.evidence.failed_since(clock.last_attempt()) {
+                // The SA may have come back while longer posts took up the window.
+                self.waiters.postpone(waiter, now);
+            } else {
                 return Some((waiter, error));
             }
-            self.waiters.start_clock(waiter, now);
         }
+        None
     }
 
     fn next_to_time(&self) -> Option<u64> {
         let room = self.contact() == Contact::Silent && self.transactions.timed() < KERNEL_WINDOW;
-        room.then(|| self.transactions.head(Queue::Callers))?
+        (room && self.starting.is_none()).then(|| self.transactions.head(Queue::Callers))?
     }
 
     fn start_clocks(&mut self, id: u64, now: Instant) {
         self.transactions.start_clock(id, now);
-        self.waiters.start_clocks(id, now);
+        self.starting = self.waiters.start_clocks((id, T::default()), now);
     }
 
     /// Returns a request to send. Call it until it returns none.
@@ -302,7 +316,7 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
     /// Returns the transaction whose turn it is, if the window has room for it.
     fn next_in_line(&self) -> Option<u64> {
         let mut order = self.window.order(self.limits.window).into_iter().flatten();
-        self.sa?;
+        self.sa.filter(|_| self.starting.is_none())?;
         order.find_map(|queue| match queue {
             Queue::Callers => (self.transactions.head(Queue::Timed))
                 .or_else(|| self.transactions.head(Queue::Callers)),
@@ -330,6 +344,7 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
             self.stalled_until = now.after(Attempts::SHORTEST);
             // Or a twin would wait for as long as memory is short.
             self.start_clocks_once(id, now);
+            self.evidence.fail(now);
             return None;
         }
         self.window.enter(attempts.share);
@@ -373,6 +388,7 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
     /// Returns when there is next something to poll, if no post ends before.
     pub fn deadline(&self) -> Option<Instant> {
         let at_once = self.failure.is_some()
+            || self.starting.is_some()
             || self.transactions.head(Queue::Abandoned).is_some()
             || self.next_to_time().is_some();
         let deadlines = [

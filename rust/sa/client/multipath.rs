@@ -36,6 +36,8 @@ pub(super) struct Multipath<H: Host> {
     pairs: H::List<H::List<Found>>,
     lanes: H::List<Option<Lane>>,
     advice: Option<Advice>,
+    /// How many invalidations came before its requests.
+    serial: u64,
     /// The result, and how many pairs are in it.
     all: (H::List<Found>, usize),
 }
@@ -50,6 +52,7 @@ impl<H: Host> Multipath<H> {
             pairs: Default::default(),
             lanes: Default::default(),
             advice: None,
+            serial: 0,
             all: Default::default(),
         }
     }
@@ -128,6 +131,7 @@ impl<H: Host> Operation<H> for Multipath<H> {
     fn start(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H> {
         (self.pairs, self.all) = Default::default();
         (self.lanes, self.advice) = (List::filled(None, LANES)?, None);
+        self.serial = cx.cache.doubts.serial();
         self.ask_for_advice(cx, task);
         self.proceed(cx, task)
     }
@@ -184,6 +188,16 @@ impl<H: Host> Operation<H> for Multipath<H> {
         task: &Task,
         answer: &mut Result<Answer<H>, Failure>,
     ) -> bool {
-        answer.is_err() || task.epoch == cx.port.epoch
+        let Ok(Answer::Paths(all)) = answer else {
+            return true;
+        };
+        if cx.cache.doubts.serial() != self.serial {
+            // To search again for one invalidation would cost up to thousands of requests.
+            for found in all.iter_mut().filter_map(|found| found.resolution.as_mut()) {
+                let names = [found.path.dlid.into(), found.path.dgid.guid.into()];
+                found.stale = cx.cache.doubts.latest(names, cx.port.lmc) > self.serial;
+            }
+        }
+        task.epoch == cx.port.epoch
     }
 }

@@ -230,7 +230,11 @@ impl<H: Host> Watches<H> {
         let stale = stale.map(|(known, _)| known);
         if self.asking >= Self::ASKING {
             if silent {
-                return self.finish(cx, id, stale.unwrap_or(Err(Error::TimedOut.into())));
+                // It has not asked, and a slow SA seems silent for a moment.
+                let is_news = stale.is_some() || watch.failures >= Self::TIMEOUTS;
+                let result = stale.unwrap_or(Err(Error::TimedOut.into()));
+                self.schedule_next(cx, id, &result);
+                return is_news.then(|| self.tell(cx, id, result))?;
             }
             self.schedule(id, Due::Queued(cx.now));
             return None;
@@ -264,8 +268,8 @@ impl<H: Host> Watches<H> {
         self.finish(cx, id, result).unwrap_or(Action::Continue)
     }
 
-    /// Schedules the next look, and tells the owner if there is news.
-    fn finish(&mut self, cx: &mut Context<H>, id: Id, result: Resolved) -> Option<Action<H>> {
+    /// Schedules the look that follows `result`, and returns how many in a row have failed.
+    fn schedule_next(&mut self, cx: &mut Context<H>, id: Id, result: &Resolved) -> Option<u32> {
         let watch = self.by_id.get_mut(&id)?;
         let good = result.is_ok_and(|(resolution, _)| !resolution.stale);
         let pause = match good {
@@ -277,15 +281,22 @@ impl<H: Host> Watches<H> {
             true => 0,
             false => watch.failures.saturating_add(1),
         };
+        let failures = watch.failures;
+        self.missed_sa |= !good && cx.engine.contact() == Contact::Silent;
+        self.schedule(id, Due::At(cx.now.after(cx.jitter.shorten(pause, 50))));
+        Some(failures)
+    }
+
+    /// Schedules the next look, and tells the owner if there is news.
+    fn finish(&mut self, cx: &mut Context<H>, id: Id, result: Resolved) -> Option<Action<H>> {
+        let failures = self.schedule_next(cx, id, &result)?;
         let silent = cx.engine.contact() == Contact::Silent;
-        self.missed_sa |= silent && !good;
         // The port's own troubles are no news of the destination.
         let passing = match result {
             Err(Failure::Sa(Error::NoMemory)) => true,
-            Err(Failure::Sa(Error::TimedOut)) => !silent && watch.failures < Self::TIMEOUTS,
+            Err(Failure::Sa(Error::TimedOut)) => !silent && failures < Self::TIMEOUTS,
             _ => false,
         };
-        self.schedule(id, Due::At(cx.now.after(cx.jitter.shorten(pause, 50))));
         (!passing).then(|| self.tell(cx, id, result))?
     }
 
@@ -301,7 +312,12 @@ impl<H: Host> Watches<H> {
                 names[2] = resolution.path.dgid.guid.into();
             }
             Err(Failure::Sa(Error::Refused(status))) if status.is_not_found() => {
-                (watch.last, names[1], names[2]) = (None, Name::UNKNOWN_PORT, names[0]);
+                // Any port that comes may have the LID, but one with the GID says so by name.
+                let awaited = match watch.destination.address {
+                    Address::Gid(_) => names[0],
+                    Address::Lid(_) => Name::UNKNOWN_PORT,
+                };
+                (watch.last, names[1], names[2]) = (None, awaited, names[0]);
             }
             Err(_) => {}
         }

@@ -30,8 +30,8 @@ pub(super) struct Attempts {
     pub(super) paused_until: Option<Instant>,
     pub(super) first: Mark,
     pub(super) latest: Mark,
-    /// The count of the SA's replies when an attempt last came back as unsupported.
-    pub(super) unsupported_at: Option<u64>,
+    /// When an attempt last came back as unsupported.
+    pub(super) unsupported_at: Option<Instant>,
     pub(super) redirects: u8,
     pub(super) timeouts: u8,
     count: u32,
@@ -108,11 +108,14 @@ impl Attempts {
             _ => Millis(0),
         };
         let timeout = jitter(step).max(expected);
-        // An SA that returns just in time for the kernel's last attempt must get one of ours too.
-        match transaction.last_attempt.since(now) {
-            left if transaction.as_kernel && left >= Self::SHORTEST => timeout.min(left),
-            _ => timeout,
-        }
+        // An SA that returns just in time for the kernel's last attempt must get one of ours too,
+        // which then holds its place no longer than the kernel's would.
+        let last = transaction.last_attempt;
+        let end = last.after(patience.percent(10).max(Self::SHORTEST));
+        let next = [last, end]
+            .into_iter()
+            .find(|&time| transaction.as_kernel && time > now);
+        next.map_or(timeout, |time| timeout.min(time.since(now)))
     }
 
     /// Notes a post, and the engine's counts of all replies and of the prompt ones.

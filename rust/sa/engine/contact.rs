@@ -22,6 +22,10 @@ pub(super) struct Evidence {
     replies: u64,
     /// When it last ended a transaction.
     last_answer: Option<Instant>,
+    /// It was still there at this time: it has answered a request that was first sent then.
+    alive_at: Option<Instant>,
+    /// When the latest attempt was made that has come to nothing.
+    last_failure: Option<Instant>,
     confirmed: bool,
     /// Timeouts in a row of requests that every SA answers.
     timeouts: u32,
@@ -52,7 +56,22 @@ impl Evidence {
         self.last_answer.is_some_and(|last| last > time)
     }
 
-    pub(super) fn hear(&mut self) {
+    /// Returns whether an attempt that was made at `time` or later has come to nothing.
+    pub(super) fn failed_since(&self, time: Instant) -> bool {
+        self.last_failure >= Some(time)
+    }
+
+    pub(super) fn fail(&mut self, attempted: Instant) {
+        self.last_failure = self.last_failure.max(Some(attempted));
+    }
+
+    pub(super) fn was_alive_at(&self, time: Instant) -> bool {
+        self.alive_at >= Some(time)
+    }
+
+    /// Notes a reply to a request that was first sent at `asked`.
+    pub(super) fn hear(&mut self, asked: Instant) {
+        self.alive_at = self.alive_at.max(Some(asked));
         self.replies = self.replies.wrapping_add(1);
         (self.confirmed, self.timeouts, self.doubt) = (true, 0, false);
     }

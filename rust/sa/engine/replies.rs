@@ -87,12 +87,12 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
         let (status, data) = Header::split(mad).map_or((Status::OK, mad), |(header, data)| {
             (Status(header.status.get()), data)
         });
-        if status == Status::UNSUPPORTED_ATTRIBUTE && self.is_vacant(tid)? {
+        if status == Status::UNSUPPORTED_ATTRIBUTE && self.is_vacant(tid, now)? {
             self.window.narrow(now);
             return self.retry(tid, Setback::Vacant, Some(Error::TimedOut), now);
         }
-        self.evidence.hear();
         let attempts = self.posted.get_mut(&tid)?;
+        self.evidence.hear(attempts.first.at);
         let result = if mad.len() > self.limits.reply {
             Err(Error::Oversized)
         } else if status.is_busy() {
@@ -119,8 +119,9 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
     /// Returns whether "unsupported attribute" is the word of the SM's host and not of the SA.
     ///
     /// ib_mad gives that status to each Get or Set that no agent takes, as when the SM has died. It
-    /// is the SA's own only for an optional attribute, and if the SA answered between two of them.
-    fn is_vacant(&mut self, tid: u32) -> Option<bool> {
+    /// is the SA's own only for an optional attribute, and if the SA answered a request that was
+    /// made between two of them. A reply to an earlier one may be the last of a dying SM.
+    fn is_vacant(&mut self, tid: u32, now: Instant) -> Option<bool> {
         let attempts = self.posted.get_mut(&tid)?;
         let transaction = self.transactions.get(attempts.transaction)?;
         if ![Method::GET, Method::SET].contains(&transaction.request.method()) {
@@ -131,9 +132,8 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
             self.redirect = None;
             return Some(true);
         }
-        let replies = self.evidence.replies();
-        let earlier = attempts.unsupported_at.replace(replies);
-        let vacant = earlier.is_none_or(|count| count == replies);
+        let earlier = attempts.unsupported_at.replace(now);
+        let vacant = !earlier.is_some_and(|time| self.evidence.was_alive_at(time));
         if vacant {
             self.evidence.doubt();
         }
@@ -178,6 +178,9 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
         let attempts = self.posted.get_mut(&tid)?;
         let transaction = self.transactions.get_mut(attempts.transaction)?;
         transaction.last_error = error.unwrap_or(transaction.last_error);
+        if transaction.kind.is_none() || transaction.as_kernel {
+            self.evidence.fail(attempts.latest.at);
+        }
         let pause = attempts.back_off(setback, transaction, &self.window);
         let due = now.after(self.jitter.shorten(pause, self.limits.jitter));
         attempts.paused_until = Some(due);

@@ -2,19 +2,38 @@
 
 //! Those who wait for a reply: by name, by transaction and by deadline.
 
-use super::TimeLimit;
+use super::{TimeLimit, STEP};
 use crate::{
     memory::{Map, Memory},
     time::{Instant, Millis},
     Error,
 };
 
+/// The time of a waiter that is owed what the kernel's client would do.
+#[derive(Clone, Copy)]
+pub(super) struct Clock {
+    pub(super) started: Instant,
+    timeout: Millis,
+}
+
+impl Clock {
+    /// Returns when the kernel's client would make its last attempt.
+    pub(super) fn last_attempt(self) -> Instant {
+        self.started.after(self.timeout)
+    }
+
+    /// Returns when that would time out. A clock that counts whole ticks may be about to move on.
+    fn end(self) -> Instant {
+        (self.started.after(self.timeout.percent(110))).after(Instant::COARSEST_TICK)
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Waiter {
     transaction: u64,
     due: Instant,
-    /// How long its clock runs once it is started. A waiter with a fixed deadline has none.
-    span: Option<Millis>,
+    /// A waiter with a fixed deadline has none.
+    clock: Option<Clock>,
 }
 
 pub(super) struct Waiters<T: Ord + Copy, M: Memory> {
@@ -35,16 +54,17 @@ impl<T: Ord + Copy, M: Memory> Default for Waiters<T, M> {
 
 impl<T: Ord + Copy + Default, M: Memory> Waiters<T, M> {
     pub(super) fn add(&mut self, name: T, transaction: u64, limit: TimeLimit) -> Result<(), Error> {
-        let (due, span) = match limit {
+        let (due, clock) = match limit {
             TimeLimit::Until(deadline) => (deadline, None),
             TimeLimit::AsKernel(timeout) => {
-                (Instant::NEVER, Some(timeout.percent(110).max(Millis(1))))
+                let started = Instant::NEVER;
+                (started, Some(Clock { started, timeout }))
             }
         };
         let waiter = Waiter {
             transaction,
             due,
-            span,
+            clock,
         };
         self.by_name.insert(name, waiter)?;
         let indexed = (self.by_transaction.insert((transaction, name), ()))
@@ -62,27 +82,48 @@ impl<T: Ord + Copy + Default, M: Memory> Waiters<T, M> {
         Some(waiter.transaction)
     }
 
-    /// Gives a waiter its whole span from now on, unless its deadline is fixed.
-    pub(super) fn start_clock(&mut self, name: T, now: Instant) {
+    /// Moves the deadline of a waiter that has a clock.
+    fn adjust(&mut self, name: T, change: impl FnOnce(&mut Clock) -> Instant) {
         if let Some(Waiter {
             due,
-            span: Some(span),
+            clock: Some(clock),
             ..
         }) = self.by_name.get_mut(&name)
         {
-            // A clock that counts whole ticks may be about to move on.
-            let next = now.after(*span).after(Instant::COARSEST_TICK);
+            let next = change(clock);
             self.by_deadline.rekey(&(*due, name), (next, name));
             *due = next;
         }
     }
 
-    pub(super) fn start_clocks(&mut self, transaction: u64, now: Instant) {
-        let mut next = self.by_transaction.key_from(&(transaction, T::default()));
-        while let Some(key) = next.filter(|key| key.0 == transaction) {
+    /// Gives a waiter its whole time from now on, unless its deadline is fixed.
+    pub(super) fn start_clock(&mut self, name: T, now: Instant) {
+        self.adjust(name, |clock| {
+            clock.started = now;
+            clock.end()
+        });
+    }
+
+    /// Has a waiter whose time is up come due again soon, and then ever more rarely.
+    pub(super) fn postpone(&mut self, name: T, now: Instant) {
+        self.adjust(name, |clock| {
+            now.after(
+                now.since(clock.end())
+                    .percent(50)
+                    .max(Instant::COARSEST_TICK),
+            )
+        });
+    }
+
+    /// Starts the clocks of a few of a transaction's waiters, from a name on. Returns where to go on.
+    pub(super) fn start_clocks(&mut self, from: (u64, T), now: Instant) -> Option<(u64, T)> {
+        let mut next = self.by_transaction.key_from(&from);
+        for _ in 0..STEP {
+            let key = next.filter(|key| key.0 == from.0)?;
             self.start_clock(key.1, now);
             next = self.by_transaction.key_after(&key);
         }
+        next.filter(|key| key.0 == from.0)
     }
 
     pub(super) fn first_from(&self, name: T) -> Option<T> {
@@ -95,13 +136,11 @@ impl<T: Ord + Copy + Default, M: Memory> Waiters<T, M> {
         (found == transaction).then_some(name)
     }
 
-    /// Returns a waiter whose time is up, its transaction, and when its clock was started, if it
-    /// has one.
-    pub(super) fn due(&self, now: Instant) -> Option<(T, u64, Option<Instant>)> {
+    /// Returns a waiter whose time is up, its transaction, and its clock if it has one.
+    pub(super) fn due(&self, now: Instant) -> Option<(T, u64, Option<Clock>)> {
         let (due, name) = self.by_deadline.key_from(&Default::default())?;
         let waiter = self.by_name.get(&name).filter(|_| due <= now)?;
-        let started = |span| due.before(span).before(Instant::COARSEST_TICK);
-        Some((name, waiter.transaction, waiter.span.map(started)))
+        Some((name, waiter.transaction, waiter.clock))
     }
 
     pub(super) fn deadline(&self) -> Option<Instant> {
