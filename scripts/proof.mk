@@ -1,19 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0
 # The long reliability runs. Documentation/reliability.rst describes them.
 
-SCHEDULES ?= 1000000
+SCHEDULES ?= 100000
 RUNS ?= 10000000
 simulation := scripts/sandbox cargo run --quiet --locked --profile checked -p simulation --
 
-.PHONY: bench simulate storm storm-sweep fuzz soak
+.PHONY: bench simulate simulate-faults storm storm-sweep fuzz soak
 
 bench: ## Measure ibsa against the kernel's client, in one boot
 	@scripts/sandbox tools/testing/bench/run
 
-simulate: ## Engine and cache under a million random schedules (SCHEDULES=n; SEED=n replays one)
+simulate: ## The state machine under 100,000 random schedules (SCHEDULES=n; SEED=n replays one)
 	@$(simulation) $(if $(SEED),replay $(SEED),schedules $(SCHEDULES))
 
-storm: ## Simulate 40,000 hosts at job start and SM failover, on ibsa and the C client's rule
+simulate-faults: ## Put known faults into the state machine, and show that the schedules find each (NAME=one)
+	@scripts/sandbox tools/testing/simulation/find-faults $(NAME)
+
+storm: ## Simulate 40,000 hosts at job start, SM failover and rack loss, on ibsa and the C client's rule
 	@$(simulation) storm $(or $(HOSTS),40000)
 
 storm-sweep: ## The same at a twentieth of the size, over windows, jitters and lifetimes

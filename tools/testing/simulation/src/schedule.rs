@@ -1,203 +1,330 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! One port's client under a random schedule of calls, faults and fabric changes.
+//! One port's client under a random schedule of calls, faults and changes of the fabric.
 
-mod subnet;
+mod recovery;
 
 use crate::{
-    fabric::{gid, port, OWN},
-    heap::{FAILURES, HELD},
-    host::Machine,
+    fabric::gid,
+    heap::{Array, HELD},
+    model::{mgid, Dice, Rig, Sm, Subnet},
+    Tally,
 };
 use sa::{
-    cache::{Address, Lifetimes},
-    client::{Action, Answer, Client, Command, Config, Event, Failure, Id, Invalidation},
-    engine::{Completion, Limits},
-    port::Snapshot,
-    record::{Mask, PathRecord as Path},
-    time::{Instant, Jitter, Millis},
-    Error, PKey,
+    cache::{Address, Destination, Lifetimes, Scope},
+    client::{Command, Config, Id, NoticeMode},
+    engine::Limits,
+    mad::Attribute,
+    multicast::{Join, JoinState},
+    multipath::{Choice, Search},
+    record::{Mask, PathRecord as Path, Trap},
+    time::Millis,
+    Gid, Guid, Lid, PKey,
 };
 use std::collections::BTreeMap;
-use subnet::{Dice, Subnet, HOSTS};
 
 const STEPS: usize = 60;
-const LIFETIMES: Lifetimes = Lifetimes {
-    path: Millis(8_000),
-    negative: Millis(500),
-    stale: Millis(5_000),
-};
+/// Most calls are about the hosts from 3 to this one, so that they meet.
+const LAST_PEER: u16 = 6;
+/// How many watches or calls make a crowd.
+const CROWD: u16 = 500;
 
-/// How often each thing happened, which shows that the schedules reach it.
-#[derive(Debug, Default, PartialEq)]
-pub struct Tally {
-    schedules: u64,
-    queries: u64,
-    answered: u64,
-    failed: u64,
-    cancelled: u64,
-    out_of_memory: u64,
-    retries: u64,
-}
-
-struct Query {
-    asked: Path,
-    mask: Mask,
-    /// Its answer must not be older than this revision of the subnet.
-    floor: u32,
-}
-
-struct Run<'a> {
+struct Schedule {
+    rig: Rig,
     dice: Dice,
-    now: Instant,
-    subnet: Subnet,
-    client: Client<Machine>,
-    window: u32,
-    epoch: u32,
-    /// For each host, the revision of the subnet when its paths were last invalidated.
-    floors: [u32; HOSTS as usize],
-    waiting: BTreeMap<u64, Query>,
-    /// When each outstanding post times out.
-    posted: BTreeMap<u32, Instant>,
-    tally: &'a mut Tally,
-    verbose: bool,
+    /// Whether the SA and the link may fail.
+    faulty: bool,
+    /// Whether allocations may.
+    starving: bool,
+    has_died: bool,
+    /// The last call about each alias, and whether that was to add it.
+    aliases: BTreeMap<Guid, (Id, bool)>,
 }
 
-/// Runs a schedule for each seed, and panics with the seed of one that breaks an invariant.
-pub fn run_all(seeds: impl IntoIterator<Item = u64>, verbose: bool) -> Tally {
-    struct Blame(u64);
-    impl Drop for Blame {
-        fn drop(&mut self) {
-            if std::thread::panicking() {
-                eprintln!("To replay: make simulate SEED={}", self.0);
-            }
-        }
+/// Plays the schedule of `seed`, and panics if that breaks an invariant.
+pub fn play(seed: u64, verbose: bool) -> Tally {
+    let mut schedule = Schedule::new(seed, verbose);
+    if schedule.rig.subnet.hosts > CROWD {
+        schedule.crowd();
     }
-
-    let mut tally = Tally::default();
-    for seed in seeds {
-        let _blame = Blame(seed);
-        Run::new(seed, &mut tally, verbose).play();
-        tally.schedules += 1;
+    for _ in 0..STEPS {
+        schedule.step();
     }
-    tally
+    schedule.recover();
+    schedule.wind_down();
+    schedule.rig.tally
 }
 
-impl<'a> Run<'a> {
-    fn new(seed: u64, tally: &'a mut Tally, verbose: bool) -> Self {
-        let mut dice = Dice(Jitter::new(seed));
-        let limits = Limits {
-            window: dice.pick([1, 2, 4, 16]),
-            jitter: dice.pick([0, 50, 100]),
-            ..Limits::DEFAULT
-        };
-        Self {
-            subnet: Subnet::new(Dice(Jitter::new(dice.0.draw()))),
-            client: Machine::default().client(
-                Config {
-                    limits,
-                    lifetimes: LIFETIMES,
-                    ..Config::DEFAULT
+impl Schedule {
+    fn new(seed: u64, verbose: bool) -> Self {
+        let mut dice = Dice::new(seed);
+        let crowded = dice.one_in(32);
+        let config = Config {
+            limits: Limits {
+                window: if crowded {
+                    16
+                } else {
+                    dice.pick([1, 4, 16, 128])
                 },
-                seed,
-            ),
-            window: limits.window,
+                jitter: dice.pick([0, 50, 50, 100]),
+                ..Limits::DEFAULT
+            },
+            lifetimes: Lifetimes {
+                path: Millis(20_000),
+                negative: Millis(500),
+                stale: Millis(10_000),
+            },
+            twin_max_age: Millis(300),
+            notices: dice.pick([NoticeMode::OnDemand, NoticeMode::Cache]),
+            ..Config::DEFAULT
+        };
+        let mut subnet = Subnet::new(if crowded { CROWD + 3 } else { LAST_PEER });
+        (subnet.qos, subnet.locked, subnet.function) =
+            (dice.one_in(2), dice.one_in(6), dice.one_in(8));
+        // A request that is ignored would have a window of one to itself.
+        subnet.locked &= config.limits.window > 1;
+        let mut rig = Rig::new(subnet, config, seed, verbose);
+        let faulty = !dice.one_in(4);
+        rig.link.latency = Millis(dice.pick([1, 1, 5, 40]));
+        rig.link.faults = if faulty {
+            dice.pick([0, 10, 40, 90])
+        } else {
+            0
+        };
+        rig.owners.expect_answers = !faulty && config.limits.window >= 16;
+        let subnet = &rig.subnet;
+        rig.log(format_args!(
+            "{config:?}, locked {}, function {}",
+            subnet.locked, subnet.function
+        ));
+        Self {
+            rig,
+            faulty,
+            starving: faulty && dice.one_in(3),
             dice,
-            now: Instant(0),
-            epoch: 0,
-            floors: Default::default(),
-            waiting: BTreeMap::new(),
-
-            posted: BTreeMap::new(),
-            tally,
-            verbose,
+            has_died: false,
+            aliases: BTreeMap::new(),
         }
     }
 
-    fn log(&self, what: std::fmt::Arguments<'_>) {
-        if self.verbose {
-            println!("{:>7} ms  {what}", self.now.0);
+    /// Far more watches than a slow SA answers within a timeout, and then an invalidation of more
+    /// than one step, with calls between its steps.
+    fn crowd(&mut self) {
+        let rig = &mut self.rig;
+        let latency = std::mem::replace(&mut rig.link.latency, Millis(400));
+        let mut crowd: Vec<_> = (3..3 + CROWD)
+            .map(|host| rig.watch(Destination::new(Address::Gid(gid(host)))))
+            .collect();
+        rig.run(15_000);
+        crowd.drain(..).for_each(|id| rig.release(id));
+        rig.link.latency = latency;
+        let to = |service| Destination {
+            scope: Scope {
+                service_id: Some(service),
+                ..Scope::default()
+            },
+            ..Destination::new(Address::Gid(gid(3)))
+        };
+        crowd.extend((0..150).map(|service| rig.watch(to(service))));
+        rig.run(2_000);
+        rig.subnet.move_host(3);
+        let mut invalidating = rig.begin_invalidation(Some(Address::Gid(gid(3))));
+        while !rig.continue_invalidation(&mut invalidating) {
+            rig.resolve(to(self.dice.below(150)), 1_000);
+            crowd.push(rig.watch(to(self.dice.below(150))));
+            (0..self.dice.below(4)).for_each(|_| _ = rig.step());
         }
+        rig.run(2_000);
+        crowd.into_iter().for_each(|id| rig.release(id));
     }
 
-    fn play(mut self) {
-        self.port_event(true);
-        for _ in 0..STEPS {
-            match self.dice.below(40) {
-                0 => self.port_event(false),
-                1 => self.port_event(true),
-                2 => self.fail_over(),
-                3 | 4 => self.move_host(),
-                5 => FAILURES.set(self.dice.0.draw() & self.dice.0.draw() & 0xfff),
-                6..=8 => self.cancel(),
-                _ => {
-                    let timeout = self.dice.pick([0, 30, 1_000, 1_000, 5_000]);
-                    self.query(Millis(timeout));
-                }
-            }
-            let pause = self.dice.pick([0, 0, 0, 1, 5, 5, 40, 300, 2_000]);
-            self.advance(Millis(pause));
+    fn step(&mut self) {
+        match self.dice.below(10) {
+            0 => self.upheaval(),
+            1 | 2 => self.change(),
+            3 | 4 => self.handle(),
+            _ => self.query(),
         }
-
-        // Whatever went before, the port works once the faults end.
-        FAILURES.set(0);
-        self.subnet.heal();
-        if !self.subnet.up {
-            self.port_event(true);
-        }
-        self.advance(Millis(60_000));
-        let failed = self.tally.failed;
-        self.query(Millis(5_000));
-        self.advance(Millis(30_000));
-        assert_eq!(failed, self.tally.failed, "no recovery");
-        assert!(self.waiting.is_empty(), "a query never completed");
-        self.port_event(false);
-        self.advance(Millis(60_000));
-        assert_eq!(
-            (HELD.get(), self.client.deadline()),
-            (0, None),
-            "an idle client holds something"
+        // The worker may be behind when the next thing happens.
+        (0..self.dice.below(4)).for_each(|_| _ = self.rig.step());
+        let latency = self.rig.link.latency.0;
+        self.rig.pass(
+            self.dice
+                .pick([0, 0, 0, latency, latency, 2 * latency, 10, 300, 2_000]),
+        );
+        let to = self.destination();
+        self.rig.read(&to);
+        let (owners, cached) = (self.rig.owners.count(), self.rig.client.cached());
+        let bound = 200 + 30 * owners + 20 * usize::from(self.rig.subnet.hosts) + 2 * cached;
+        assert!(
+            HELD.get() <= bound + 8 * self.rig.outstanding(),
+            "memory is not bounded: {}",
+            HELD.get()
         );
     }
 
-    fn snapshot(&self) -> Snapshot {
-        Snapshot {
-            epoch: self.epoch,
-            active: self.subnet.up,
-            ..port(self.subnet.sm)
+    /// Something happens to the port, the link or the SM.
+    fn upheaval(&mut self) {
+        let (rig, dice) = (&mut self.rig, &mut self.dice);
+        match dice.below(12) {
+            0 => {
+                rig.up = false;
+                rig.port_event();
+            }
+            // The driver loses the event.
+            1 => rig.up = true,
+            2 | 3 => {
+                rig.up = true;
+                rig.port_event();
+            }
+            4..=6 => {
+                rig.subnet.fail_over();
+                rig.subnet.move_host(3);
+                (rig.up, rig.subnet.sm, rig.subnet.qos) = (true, Sm::Running, dice.one_in(2));
+                if dice.one_in(3) {
+                    rig.subnet.prefix = (0xfec0 << 48) + dice.below(2);
+                }
+                rig.port_event();
+            }
+            7..=9 if self.faulty => {
+                rig.subnet.sm = dice.pick([Sm::Running, Sm::Silent, Sm::Dead]);
+                // An SM that dies, answers and dies again within one call looks like one that lacks an attribute.
+                if rig.subnet.sm == Sm::Dead && std::mem::replace(&mut self.has_died, true) {
+                    rig.subnet.sm = Sm::Silent;
+                }
+            }
+            10 if self.faulty => rig.link.loses = dice.pick([None, Some(Attribute::NODE_RECORD)]),
+            _ => {}
+        }
+        rig.log(format_args!(
+            "up {}, {:?}, loses {:x?}",
+            rig.up, rig.subnet.sm, rig.link.loses
+        ));
+    }
+
+    /// Something happens to a peer, a group, the cache or memory.
+    fn change(&mut self) {
+        let (host, address) = (self.peer(), self.address());
+        let (rig, dice) = (&mut self.rig, &mut self.dice);
+        let gid = rig.subnet.gid(host);
+        match dice.below(12) {
+            // Hosts 5 and 6 stay, so that any news of their going is false.
+            0..=2 if host < 5 => {
+                rig.log(format_args!("host {host} moves"));
+                rig.subnet.move_host(host);
+                rig.report(
+                    rig.subnet
+                        .lid(host)
+                        .map_or(Trap::PORT_WENT, |_| Trap::PORT_CAME),
+                    gid,
+                );
+            }
+            3..=5 => rig.invalidate(Some(address)),
+            6 if dice.one_in(2) => rig.invalidate(None),
+            7 => rig.invalidate_unused(Address::Lid(Lid(4 * 4_000))),
+            8 => rig.resize_cache(dice.pick([0, 1, 3, 1_000, 1_000])),
+            9 => {
+                let mgid = mgid(dice.below(2));
+                rig.subnet.groups.toggle_other(mgid);
+                if !rig.subnet.groups.by_mgid.contains_key(&mgid) {
+                    rig.report(Trap::GROUP_DELETED, mgid);
+                }
+            }
+            _ if self.starving => rig.starve(dice.0.draw() & dice.0.draw()),
+            _ => {}
         }
     }
 
-    fn port_event(&mut self, up: bool) {
-        self.log(format_args!("port event: up {up}, SM {}", self.subnet.sm));
-        self.epoch += 1;
-        self.subnet.up = up;
-        self.floors = [self.subnet.revise(); HOSTS as usize];
-        self.posted.clear();
-        self.client.handle(Event::Port(self.snapshot()), self.now);
+    /// A caller takes or releases a handle, or cancels a query.
+    fn handle(&mut self) {
+        let to = self.destination();
+        let (rig, dice) = (&mut self.rig, &mut self.dice);
+        let (join, owners) = (Join::new(mgid(dice.below(2))), &rig.owners);
+        match dice.below(10) {
+            0..=2 => _ = rig.watch(to),
+            3 => {
+                _ = rig.subscribe(dice.pick([
+                    Trap::PORT_CAME,
+                    Trap::PORT_WENT,
+                    Trap::GROUP_DELETED,
+                ]))
+            }
+            4 => _ = rig.join(join.or_create(1, PKey::DEFAULT)),
+            5 => _ = rig.join(join.state(JoinState::SEND_ONLY)),
+            6 | 7 => {
+                let mut ids = owners
+                    .watches
+                    .keys()
+                    .chain(owners.subscribers.keys())
+                    .chain(owners.members.keys());
+                if let Some(&id) = ids.nth(dice.below(6) as usize) {
+                    rig.release(id);
+                }
+            }
+            _ => {
+                let mut ids = owners.waiting.keys().chain(owners.answers.keys().rev());
+                if let Some(&id) = ids.nth(dice.below(3) as usize) {
+                    rig.cancel(id);
+                }
+            }
+        }
     }
 
-    fn fail_over(&mut self) {
-        self.subnet.fail_over(self.now);
-        self.port_event(true);
+    fn peer(&mut self) -> u16 {
+        3 + self.dice.below((LAST_PEER - 2).into()) as u16
     }
 
-    fn move_host(&mut self) {
-        let host = self.dice.below(HOSTS.into()) as u16;
-        self.log(format_args!("host {host} moves"));
-        self.subnet.move_host(host);
-        self.floors[usize::from(host)] = self.subnet.revise();
-        let mut invalidation = Invalidation::of(Some(Address::Gid(gid(host))));
-        while self
-            .client
-            .invalidate(&mut invalidation, self.now)
-            .is_none()
-        {}
+    fn gid(&mut self) -> Gid {
+        let number = self.peer() | self.dice.pick([0, 0, 0, Subnet::ALIAS]);
+        Gid::new(self.rig.client.port().base_gid.prefix, gid(number).guid)
     }
 
-    /// Asks with the mask of `ibsa_resolve_ah`, IPoIB, SRP or rdma_cm.
-    fn query(&mut self, timeout: Millis) {
-        let host = self.dice.below(HOSTS.into()) as u16;
+    fn address(&mut self) -> Address {
+        let host = self.peer();
+        match self.rig.subnet.lid(host).filter(|_| self.dice.one_in(4)) {
+            Some(lid) => Address::Lid(Lid(lid.0 + self.dice.below(2) as u16)),
+            None => Address::Gid(self.gid()),
+        }
+    }
+
+    fn destination(&mut self) -> Destination {
+        let mut to = Destination::new(self.address());
+        match self.dice.below(12) {
+            0 => to.scope.pkey = Some(PKey(0x8002)),
+            1 => to.scope.service_id = Some(self.dice.below(2)),
+            2 => to.address = Address::Gid(Gid::new(Subnet::REMOTE, gid(3_000).guid)),
+            _ => {}
+        }
+        to
+    }
+
+    fn query(&mut self) {
+        let timeout = self.dice.pick([0, 30, 1_000, 1_000, 5_000]);
+        let own = self.rig.client.port().base_gid;
+        let command = match self.dice.below(24) {
+            0..=6 => self.twin(own),
+            7 => Command::Twin(Scope::default().request(own, Some(self.address()))),
+            8 | 9 => Command::Lookup(self.address()),
+            10 => Command::Prefetch(Scope::default()),
+            11 => Command::LookupPrefetch,
+            12 | 13 => {
+                let sources = Array(vec![own; self.dice.pick([1, 2])]);
+                let (peers, choice) = (
+                    Array(vec![self.gid(), self.gid()]),
+                    self.dice.pick([Choice::Each(2), Choice::Failover]),
+                );
+                Command::Multipath(
+                    Search::new(sources, peers, Scope::default(), choice, false).unwrap(),
+                )
+            }
+            14 | 15 => return self.alias(timeout),
+            _ => return self.resolve(timeout),
+        };
+        self.rig.submit(command, timeout);
+    }
+
+    /// Asks with the mask of `ibsa_resolve_ah()`, IPoIB, SRP or rdma_cm.
+    fn twin(&mut self, own: Gid) -> Command<crate::host::Machine> {
         let srp = Path::PKEY | Path::SERVICE_ID;
         let extra = [
             Mask::NONE,
@@ -205,145 +332,57 @@ impl<'a> Run<'a> {
             srp,
             srp | Path::REVERSIBLE | Path::QOS_CLASS,
         ];
-        let mask = Path::DGID | Path::SGID | Path::NUMB_PATH | self.dice.pick(extra);
         let asked = Path {
-            dgid: gid(host),
-            sgid: OWN,
+            dgid: self.gid(),
+            sgid: own,
             numb_path: 1,
             reversible: true,
             pkey: PKey(self.dice.pick([0xffff, 0xffff, 0x7fff, 0x8002])),
             service_id: self.dice.below(2),
             ..Path::default()
-        }
-        .masked(mask);
-        let floor = self.floors[usize::from(host)];
-        self.tally.queries += 1;
-        let (id, command) = (self.tally.queries, Command::Path(asked, mask));
-        self.log(format_args!(
-            "query: host {host}, mask {:#x}, {timeout:?}",
-            mask.0
-        ));
-        match self
-            .client
-            .submit(Id(id), command, timeout, self.now, self.now)
-        {
-            Ok(()) => _ = self.waiting.insert(id, Query { asked, mask, floor }),
-            Err(error) => {
-                assert_eq!(error, Error::NoMemory);
-                self.tally.out_of_memory += 1;
-            }
+        };
+        Command::Path(
+            asked,
+            Path::DGID | Path::SGID | Path::NUMB_PATH | self.dice.pick(extra),
+        )
+    }
+
+    fn resolve(&mut self, timeout: u32) {
+        let to = self.destination();
+        let cached = self.rig.read(&to).is_some_and(|found| !found.stale);
+        let id = self.rig.resolve(to, timeout);
+        if cached && !self.starving && self.dice.one_in(2) {
+            self.rig.drain();
+            let served = self
+                .rig
+                .owners
+                .answers
+                .get(&id)
+                .is_some_and(|answer| answer.0.is_ok());
+            assert!(served, "a call whose path is cached was not served at once");
         }
     }
 
-    fn cancel(&mut self) {
-        self.log(format_args!("cancel"));
-        let id = self.tally.queries.saturating_sub(self.dice.below(4));
-        self.client.cancel(Id(id), self.now);
-    }
-
-    /// Lets `span` pass, waking the engine only when it asked to be woken or a post ends.
-    fn advance(&mut self, span: Millis) {
-        let end = self.now.after(span);
-        loop {
-            self.drive();
-            let timeout = self.posted.iter().map(|(&tid, &due)| (due, tid)).min();
-            let times = [
-                timeout.map(|(due, _)| due),
-                self.subnet.deadline(),
-                self.client.deadline(),
-            ];
-            let Some(next) = times
-                .into_iter()
-                .flatten()
-                .min()
-                .filter(|&next| next <= end)
-            else {
-                break;
+    fn alias(&mut self, timeout: u32) {
+        let guid = gid(self.dice.pick([0x1002, 0x2002])).guid;
+        let last = self.aliases.get(&guid);
+        if last.is_none_or(|(id, _)| !self.rig.owners.waiting.contains_key(id)) {
+            let adds = !self.kept_aliases().contains(&guid);
+            let command = if adds {
+                Command::AddAlias(guid)
+            } else {
+                Command::DeleteAlias(guid)
             };
-            self.now = next;
-            if let Some((tid, sender, mad)) = self.subnet.arrival(next) {
-                self.complete(tid, Completion::Reply { sender, mad: &mad });
-            } else if let Some((_, tid)) = timeout.filter(|(due, _)| *due <= next) {
-                self.complete(tid, Completion::TimedOut);
-            }
-        }
-        self.now = end;
-    }
-
-    fn drive(&mut self) {
-        loop {
-            while let Some(post) = self.client.poll_transmit(self.now) {
-                self.log(format_args!("post {:#x}, {:?}", post.tid, post.timeout));
-                assert!(
-                    self.subnet.up && post.timeout.0 > 0,
-                    "a post that cannot be answered"
-                );
-                let earlier = self.posted.insert(post.tid, self.now.after(post.timeout));
-                assert!(earlier.is_none(), "one TID is posted twice");
-                self.tally.retries += u64::from(post.attempt > 0);
-                if !self.subnet.send(&post, self.now) {
-                    self.complete(post.tid, Completion::Failed(Error::Transport));
-                }
-            }
-            match self.client.poll(self.now) {
-                Some(Action::Complete(id, answer)) => self.end(id, answer),
-                Some(Action::ReadPort) => {
-                    self.client.handle(Event::Port(self.snapshot()), self.now)
-                }
-                Some(_) => {}
-                None => break,
-            }
-        }
-        assert!(
-            self.posted.len() <= self.window as usize,
-            "the window is exceeded"
-        );
-        assert!(
-            self.client.deadline().is_none_or(|due| due > self.now),
-            "the client would spin"
-        );
-    }
-
-    fn end(&mut self, id: Id, answer: Result<Answer<Machine>, Failure>) {
-        let query = self.waiting.remove(&id.0).expect("a query completed twice");
-        match answer {
-            Ok(Answer::Path(path)) => {
-                let revision = subnet::revision(&path);
-                assert!(revision >= query.floor, "a forged or outdated answer");
-                if revision >= self.floors[(path.dgid.guid.0 & 0xff) as usize] {
-                    let now = self.subnet.answer(&query.asked, query.mask);
-                    assert_eq!(Ok(subnet::unmarked(path)), now, "not what the SA would say");
-                }
-                self.tally.answered += 1;
-            }
-            Err(Failure::Sa(Error::Refused(sa::Status::NO_RECORDS))) => self.tally.answered += 1,
-            Err(Failure::Sa(Error::Cancelled)) => self.tally.cancelled += 1,
-            _ => self.tally.failed += 1,
+            self.aliases
+                .insert(guid, (self.rig.submit(command, timeout), adds));
         }
     }
 
-    fn complete(&mut self, tid: u32, how: Completion<'_>) {
-        if self.posted.remove(&tid).is_some() {
-            self.client.handle(
-                Event::Ended {
-                    tid,
-                    how,
-                    micros: 0,
-                },
-                self.now,
-            );
-        }
+    fn kept_aliases(&self) -> Vec<Guid> {
+        let client = &self.rig.client;
+        let all = std::iter::successors(client.alias_from(0), |(alias, _)| {
+            client.alias_from(alias.index + 1)
+        });
+        all.map(|(alias, _)| alias.guid).collect()
     }
-}
-
-#[test]
-fn random_schedules_keep_every_invariant_and_reach_every_case() {
-    let tally = format!("{:#?}", run_all(0..2_000, false));
-    assert!(!tally.contains(": 0,"), "{tally}");
-}
-
-#[test]
-fn a_seed_replays_exactly() {
-    assert_eq!(run_all(5..25, false), run_all(5..25, false));
-    assert_ne!(run_all(5..25, false), run_all(6..26, false));
 }

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A whole cluster against one SA of fixed capacity: a job starts, and then the SM fails over.
+//! A whole cluster against one SA of fixed capacity: a job starts, the SM fails over, a rack is lost.
 
 mod clients;
 
 use clients::{Client, Ibsa, KernelClient};
 use sa::{
     cache::{Freshness, Lifetimes, Stamp, View},
+    client::{Config, NoticeMode},
     engine::Limits,
     time::{Instant, Jitter, Millis},
 };
@@ -22,18 +23,46 @@ const HOSTS_PER_CAPACITY: usize = 400;
 const BACKLOG: usize = 1_000;
 /// Hosts begin within this many milliseconds of each other.
 const SKEW: u64 = 1_000;
-/// A new SM is silent during its first sweep.
-const FIRST_SWEEP: u64 = 5_000;
-/// When a host goes and when it returns, in each phase.
-const NOTICES: [u64; 2] = [10_000, 20_000];
+/// A phase begins at this time, so that the module has been loaded before.
+const START: u64 = 10_000;
+/// How many hosts a rack has.
+const RACK: usize = 40;
+/// OpenSM keeps unanswered Reports in a table of this size, and crashes when they fill it.
+const PENDING_REPORTS: usize = 1_000;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    JobStart,
+    /// Every port gets an event, and every host asks for its paths again.
+    Failover,
+    /// The SM's sweep finds the rack gone, and the job starts again on the other hosts.
+    RackLoss,
+}
+
+impl Phase {
+    const ALL: [(Self, &str); 3] = [
+        (Self::JobStart, "job start"),
+        (Self::Failover, "failover"),
+        (Self::RackLoss, "rack loss"),
+    ];
+
+    /// Returns for how many milliseconds the SA is silent because the SM sweeps.
+    fn sweep(self) -> u64 {
+        match self {
+            Self::JobStart => 0,
+            Self::Failover => 5_000,
+            Self::RackLoss => 1_000,
+        }
+    }
+}
 
 #[derive(Debug, Default, PartialEq)]
 struct Outcome {
     requests: u64,
-    reports: u64,
+    reports: usize,
     /// How many calls ended without an answer, and were made again.
     timeouts: u64,
-    /// When each host had all its paths, in ascending order.
+    /// When each host had all its paths, in ascending order. Empty if the SM crashed.
     finished: Vec<u64>,
 }
 
@@ -45,15 +74,22 @@ impl Outcome {
 
 /// Runs one phase until every host has `peers` paths, with an SA that serves `capacity` packets a
 /// millisecond.
-fn phase<C: Client>(hosts: &mut [C], peers: u16, capacity: usize, failover: bool) -> Outcome {
-    let mut chance = Jitter::new(failover.into());
+fn phase<C: Client>(hosts: &mut [C], peers: u16, capacity: usize, phase: Phase) -> Outcome {
+    let mut chance = Jitter::new(phase as u64);
     let mut outcome = Outcome::default();
-    // A request by host and TID, or a Report.
-    let mut backlog = VecDeque::<Option<(usize, u32)>>::new();
+    let lost = if phase == Phase::RackLoss { RACK } else { 0 };
+    // The sweep makes a Report of each lost port for each subscriber, all before any is answered.
+    outcome.reports = lost * hosts.iter().filter(|host| host.is_subscribed()).count();
+    if outcome.reports > PENDING_REPORTS {
+        return outcome;
+    }
+    let hosts = &mut hosts[lost..];
+    // A request by host and TID, or the answer to a Report.
+    let mut backlog = VecDeque::<Option<(usize, u32)>>::from(vec![None; outcome.reports]);
     let mut calendar = vec![Vec::new(); 1 << 16];
     let slot = |time: u64| time as usize % (1 << 16);
     let count = hosts.len() as u64;
-    let mut due: Vec<_> = (0..count).map(|host| host * SKEW / count).collect();
+    let mut due: Vec<_> = (0..count).map(|host| START + host * SKEW / count).collect();
     let mut begun = vec![false; hosts.len()];
     let mut done = begun.clone();
     let mut sent = Vec::new();
@@ -61,7 +97,7 @@ fn phase<C: Client>(hosts: &mut [C], peers: u16, capacity: usize, failover: bool
         calendar[slot(time)].push(host);
     }
 
-    let mut now = 0;
+    let mut now = START;
     while outcome.finished.len() < hosts.len() {
         let mut woken = std::mem::take(&mut calendar[slot(now)]);
         woken.retain(|&host| due[host] == now);
@@ -69,26 +105,21 @@ fn phase<C: Client>(hosts: &mut [C], peers: u16, capacity: usize, failover: bool
             hosts[host].receive(tid, Instant(now));
             woken.push(host);
         }
-        if NOTICES.contains(&now) {
-            let subscribers = hosts.iter().filter(|host| host.is_subscribed()).count();
-            outcome.reports += subscribers as u64;
-            backlog.extend(std::iter::repeat_n(None, subscribers));
-        }
         // No host may always be first to the last free place in the backlog.
         for last in (1..woken.len()).rev() {
             woken.swap(last, chance.draw() as usize % (last + 1));
         }
         for host in woken {
             if !std::mem::replace(&mut begun[host], true) {
-                hosts[host].begin(peers, failover, Instant(now));
+                hosts[host].begin(peers, phase == Phase::Failover, Instant(now));
             }
             outcome.timeouts += hosts[host].run(Instant(now), &mut sent);
             if hosts[host].missing() == 0 && !std::mem::replace(&mut done[host], true) {
-                outcome.finished.push(now);
+                outcome.finished.push(now - START);
             }
             for tid in sent.drain(..) {
                 outcome.requests += 1;
-                if backlog.len() < capacity * BACKLOG && !(failover && now < FIRST_SWEEP) {
+                if backlog.len() < capacity * BACKLOG && now >= START + phase.sweep() {
                     backlog.push_back(Some((host, tid)));
                 }
             }
@@ -102,12 +133,20 @@ fn phase<C: Client>(hosts: &mut [C], peers: u16, capacity: usize, failover: bool
     outcome
 }
 
-/// Returns the outcomes of the job start and of the failover.
-fn both<C: Client>(hosts: usize, peers: u16, make: impl Fn(u64) -> C) -> [Outcome; 2] {
-    [false, true].map(|failover| {
+/// Returns the outcome of each phase.
+fn phases<C: Client>(hosts: usize, peers: u16, make: impl Fn(u64) -> C) -> [Outcome; 3] {
+    Phase::ALL.map(|(which, _)| {
         let mut clients: Vec<_> = (0..hosts as u64).map(&make).collect();
-        phase(&mut clients, peers, hosts / HOSTS_PER_CAPACITY, failover)
+        phase(&mut clients, peers, hosts / HOSTS_PER_CAPACITY, which)
     })
+}
+
+fn kernel(hosts: usize, peers: u16) -> [Outcome; 3] {
+    phases(hosts, peers, |_| KernelClient::default())
+}
+
+fn ibsa(hosts: usize, peers: u16, config: Config) -> [Outcome; 3] {
+    phases(hosts, peers, |seed| Ibsa::new(config, seed))
 }
 
 fn print_heading() {
@@ -117,47 +156,56 @@ fn print_heading() {
     );
 }
 
-fn print(client: &str, outcomes: &[Outcome; 2]) {
-    for (name, outcome) in ["job start", "failover"].iter().zip(outcomes) {
+fn print(client: &str, outcomes: &[Outcome; 3]) {
+    for ((_, name), outcome) in Phase::ALL.iter().zip(outcomes) {
         let Outcome {
             requests,
             reports,
             timeouts,
             ..
         } = outcome;
-        let seconds = outcome.seconds();
-        println!("{client:<26}{name:<10}{requests:>11}{reports:>9}{timeouts:>10}{seconds:>9.1}");
+        let seconds = match outcome.finished.is_empty() {
+            true => "SM dies".into(),
+            false => format!("{:.1}", outcome.seconds()),
+        };
+        println!("{client:<26}{name:<10}{requests:>11}{reports:>9}{timeouts:>10}{seconds:>9}");
     }
 }
 
-/// Compares ibsa at its defaults with the kernel's client.
+const SUBSCRIBING: Config = Config {
+    notices: NoticeMode::Cache,
+    ..Config::DEFAULT
+};
+
+/// Compares ibsa with the kernel's client.
 pub fn compare(hosts: usize) {
     print_heading();
-    print(
-        "kernel client",
-        &both(hosts, PEERS, |_| KernelClient::default()),
-    );
-    print(
-        "ibsa",
-        &both(hosts, PEERS, |seed| Ibsa::new(Limits::DEFAULT, false, seed)),
-    );
+    print("kernel client", &kernel(hosts, PEERS));
+    print("ibsa", &ibsa(hosts, PEERS, Config::DEFAULT));
+    print("ibsa, notices=Y", &ibsa(hosts, PEERS, SUBSCRIBING));
 }
 
 /// Varies the window, the jitter and the lifetime, one at a time.
 pub fn sweep(hosts: usize) {
-    let run = |limits| both(hosts, PEERS, |seed| Ibsa::new(limits, false, seed));
+    let with = |limits| Config {
+        limits,
+        ..Config::DEFAULT
+    };
     print_heading();
-    for window in [4, 8, 16, 32, 64, 128] {
-        let limits = Limits {
+    print(
+        &format!("kernel client, {MANY_PEERS} paths"),
+        &kernel(hosts, MANY_PEERS),
+    );
+    for window in [16, 32, 128] {
+        let config = with(Limits {
             window,
             ..Limits::DEFAULT
-        };
-        let alone = phase(&mut [Ibsa::new(limits, false, 0)], 2_000, 100, false);
-        print(&format!("window {window}"), &run(limits));
+        });
         print(
-            &format!("  with {MANY_PEERS} paths"),
-            &both(hosts, MANY_PEERS, |seed| Ibsa::new(limits, false, seed)),
+            &format!("window {window}, {MANY_PEERS} paths"),
+            &ibsa(hosts, MANY_PEERS, config),
         );
+        let alone = phase(&mut [Ibsa::new(config, 0)], 2_000, 200, Phase::JobStart);
         println!(
             "{:<26}{:<10}{:>11}{:>28.3}",
             "",
@@ -167,21 +215,15 @@ pub fn sweep(hosts: usize) {
         );
     }
     for jitter in [0, 25, 50, 75, 100] {
-        print(
-            &format!("jitter {jitter}%"),
-            &run(Limits {
-                jitter,
-                ..Limits::DEFAULT
-            }),
-        );
+        let config = with(Limits {
+            jitter,
+            ..Limits::DEFAULT
+        });
+        print(&format!("jitter {jitter}%"), &ibsa(hosts, PEERS, config));
     }
-    print(
-        "notices=Y",
-        &both(hosts, PEERS, |seed| Ibsa::new(Limits::DEFAULT, true, seed)),
-    );
 
     println!("\nlifetime   mean load   peak load   (refreshes, as a share of the SA's capacity)");
-    let [start, _] = run(Limits::DEFAULT);
+    let [start, ..] = ibsa(hosts, PEERS, Config::DEFAULT);
     let capacity = (hosts / HOSTS_PER_CAPACITY) as f64 * 1e3;
     for seconds in [30, 60, 120, 300, 600, 900] {
         let load = refreshes(&start.finished, Millis(seconds * 1_000));
@@ -229,13 +271,17 @@ fn refreshes(learnt: &[u64], path: Millis) -> Vec<u32> {
 
 #[test]
 fn an_overloaded_sa_gets_fewer_requests_than_from_the_kernel_client_and_finishes_no_later() {
-    let mut ibsa: Vec<_> = (0..HOSTS_PER_CAPACITY as u64)
-        .map(|seed| Ibsa::new(Limits::DEFAULT, false, seed))
+    let outcomes = ibsa(HOSTS_PER_CAPACITY, PEERS, Config::DEFAULT);
+    for (ibsa, kernel) in outcomes.iter().zip(kernel(HOSTS_PER_CAPACITY, PEERS)) {
+        assert!(ibsa.finished.len() == kernel.finished.len() && ibsa.reports == 0);
+        assert!(ibsa.requests * 2 < kernel.requests && ibsa.seconds() <= kernel.seconds());
+    }
+}
+
+#[test]
+fn with_notices_a_lost_rack_overflows_the_table_of_reports() {
+    let mut hosts: Vec<_> = (0..2 * RACK as u64)
+        .map(|seed| Ibsa::new(SUBSCRIBING, seed))
         .collect();
-    let mut kernel: Vec<_> = ibsa.iter().map(|_| KernelClient::default()).collect();
-    let (ibsa, kernel) = (
-        phase(&mut ibsa, PEERS, 1, false),
-        phase(&mut kernel, PEERS, 1, false),
-    );
-    assert!(ibsa.requests * 2 < kernel.requests && ibsa.seconds() <= kernel.seconds());
+    assert!(phase(&mut hosts, PEERS, 1, Phase::RackLoss).reports > PENDING_REPORTS);
 }

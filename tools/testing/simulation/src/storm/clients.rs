@@ -8,8 +8,8 @@ use crate::{
 };
 use sa::{
     cache::{Address, Scope},
-    client::{self, Action, Command, Config, Event, Id, NoticeMode, NoticeState},
-    engine::{Completion, Limits},
+    client::{self, Action, Command, Config, Event, Id, NoticeState},
+    engine::Completion,
     mad::{Attribute, Request},
     port::Snapshot,
     record::{ClassPortInfo, PathRecord},
@@ -95,14 +95,7 @@ pub struct Ibsa {
 }
 
 impl Ibsa {
-    pub fn new(limits: Limits, notices: bool, seed: u64) -> Self {
-        let mut config = Config {
-            limits,
-            ..Config::DEFAULT
-        };
-        if notices {
-            config.notices = NoticeMode::Cache;
-        }
+    pub fn new(config: Config, seed: u64) -> Self {
         let client = Machine::default().client(config, seed);
         let mut this = Self {
             client,
@@ -113,10 +106,12 @@ impl Ibsa {
         // The module was loaded before the job starts.
         this.client.handle(Event::Port(port(SM)), Instant(0));
         let mut sent = Vec::new();
-        for now in [0, 0, 500, 500].map(Instant) {
+        for now in [0, 0, 500, 500, 500].map(Instant) {
             this.run(now, &mut sent);
             sent.drain(..).for_each(|tid| this.receive(tid, now));
         }
+        this.run(Instant(500), &mut sent);
+        assert!(sent.is_empty());
         this
     }
 

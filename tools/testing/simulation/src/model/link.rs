@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The way to the SA and back, which loses, delays, repeats and forges.
+
+use super::{Dice, Sm, Subnet};
+use crate::fabric::{path_to, reply};
+use sa::{
+    engine::Post,
+    mad::Attribute,
+    record::{ClassPortInfo, PathRecord},
+    time::Millis,
+    Lid, Status,
+};
+
+const STRANGER: Lid = Lid(999);
+
+pub struct Link {
+    pub latency: Millis,
+    /// The share of requests that meet a fault, in percent.
+    pub faults: u64,
+    /// Every request for this attribute is lost.
+    pub loses: Option<Attribute>,
+    /// Whether the port has the SA_Key.
+    pub has_key: bool,
+    dice: Dice,
+}
+
+impl Link {
+    pub fn new(seed: u64) -> Self {
+        Self {
+            latency: Millis(1),
+            faults: 0,
+            loses: None,
+            has_key: false,
+            dice: Dice::new(!seed),
+        }
+    }
+
+    /// Returns each MAD that comes back with its delay and sender, or none if the adapter fails.
+    pub fn carry(
+        &mut self,
+        post: &Post,
+        subnet: &mut Subnet,
+    ) -> Option<Vec<(Millis, Lid, Vec<u8>)>> {
+        let (request, to, mut delay) = (&post.request, post.to.lid, self.latency);
+        // The SA has a second address to redirect to, which goes with it.
+        let second = Lid(subnet.sm_lid.0 + 100);
+        let fault = (self.dice.below(100) < self.faults).then(|| self.dice.below(12));
+        let mut back = Vec::new();
+        if ![subnet.sm_lid, second].contains(&to) || self.loses == Some(request.attribute()) {
+            return Some(back);
+        }
+        let mad = match fault {
+            Some(0 | 1) => None,
+            Some(2) => return None,
+            Some(3 | 4) if subnet.sm == Sm::Running => {
+                Some(reply::<PathRecord>(request, Status::BUSY, &[]))
+            }
+            Some(5) if subnet.sm == Sm::Running => {
+                let redirect_lid = self.dice.pick([second, second, STRANGER]);
+                let info = ClassPortInfo {
+                    redirect_lid,
+                    redirect_qpn: 1,
+                    ..Default::default()
+                };
+                Some(reply(request, Status::REDIRECT, &[info]))
+            }
+            _ => subnet.serve(request, post.keyed && self.has_key),
+        };
+        let Some(mut mad) = mad.filter(|_| fault != Some(6)) else {
+            return Some(back);
+        };
+        match fault {
+            Some(7 | 8) => delay = Millis(self.dice.pick([10, 200, 3_000])),
+            Some(9) => back.push((Millis(self.dice.pick([1, 50, 3_000])), to, mad.clone())),
+            Some(10) => back.push((
+                Millis(0),
+                Lid(STRANGER.0 + 1),
+                reply(request, Status::OK, &[path_to(3)]),
+            )),
+            Some(11) => mad.truncate(self.dice.below(100) as usize),
+            _ => {}
+        }
+        back.push((delay, to, mad));
+        Some(back)
+    }
+}

@@ -1,0 +1,244 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Which paths may be handed out, judged by the revision in which the SA computed each.
+
+use super::{host_of, Rig, Subnet};
+use crate::{heap::STEPS, host::SEED};
+use sa::{
+    cache::{Address, Destination, Entry, Freshness, Question, Resolution, Tolerance, View},
+    client::{Config, Event, Host, Invalidation},
+    mad::{Reply, Request},
+    record::{Mask, PathRecord as Path},
+};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Cause {
+    Call,
+    Notice,
+    PortEvent,
+}
+
+/// Something that outdates paths, with the revisions in which it began and was over.
+struct Doubt {
+    cause: Cause,
+    address: Option<Address>,
+    began: u32,
+    over: u32,
+}
+
+#[derive(Default)]
+pub struct History {
+    doubts: Vec<Doubt>,
+    has_notices: bool,
+}
+
+impl History {
+    fn add(&mut self, cause: Cause, address: Option<Address>, began: u32, over: u32) -> usize {
+        self.doubts.push(Doubt {
+            cause,
+            address,
+            began,
+            over,
+        });
+        self.doubts.len() - 1
+    }
+
+    pub fn port_event(&mut self, revision: u32) {
+        self.add(Cause::PortEvent, None, revision, revision);
+    }
+
+    pub fn notice(&mut self, address: Address, revision: u32) {
+        self.add(Cause::Notice, Some(address), revision, u32::MAX);
+        self.has_notices = true;
+    }
+
+    /// A worker that rests has acted on every notice.
+    pub fn rest(&mut self, subnet: &mut Subnet) {
+        if std::mem::take(&mut self.has_notices) {
+            let revision = subnet.revise();
+            let notices = self
+                .doubts
+                .iter_mut()
+                .filter(|doubt| doubt.cause == Cause::Notice);
+            notices.for_each(|doubt| doubt.over = doubt.over.min(revision));
+        }
+    }
+
+    /// Returns the causes that had outdated `path` by the revision `by`.
+    fn outdating(&self, path: Path, by: u32) -> impl Iterator<Item = Cause> + '_ {
+        let later = self
+            .doubts
+            .iter()
+            .rev()
+            .take_while(move |doubt| doubt.began > path.flow_label);
+        let bearing = later.filter(move |doubt| {
+            doubt.over <= by
+                && match doubt.address {
+                    Some(Address::Gid(gid)) => gid.guid == path.dgid.guid,
+                    Some(Address::Lid(lid)) => lid.0 & !3 == path.dlid.0 & !3,
+                    None => true,
+                }
+        });
+        bearing.map(|doubt| doubt.cause)
+    }
+}
+
+/// An invalidation that is under way.
+pub struct Invalidating(Invalidation, usize);
+
+impl Rig {
+    pub fn begin_invalidation(&mut self, address: Option<Address>) -> Invalidating {
+        self.log(format_args!("invalidate {address:x?}"));
+        let index = self
+            .history
+            .add(Cause::Call, address, self.subnet.revise(), u32::MAX);
+        Invalidating(Invalidation::of(address), index)
+    }
+
+    /// Takes a step, and returns whether it was the last.
+    pub fn continue_invalidation(
+        &mut self,
+        Invalidating(invalidation, index): &mut Invalidating,
+    ) -> bool {
+        let over = self
+            .call(|client, now| client.invalidate(invalidation, now))
+            .is_some();
+        if over {
+            self.history.doubts[*index].over = self.subnet.revise();
+        }
+        over
+    }
+
+    pub fn invalidate(&mut self, address: Option<Address>) {
+        let mut invalidating = self.begin_invalidation(address);
+        while !self.continue_invalidation(&mut invalidating) {}
+    }
+
+    /// Invalidates a port about which nothing is held, which must cost next to nothing.
+    pub fn invalidate_unused(&mut self, address: Address) {
+        self.drain();
+        let before = STEPS.get();
+        self.invalidate(Some(address));
+        let steps = STEPS.get() - before;
+        // The first thing that an empty port holds may have it look for what to free.
+        self.step();
+        assert!(
+            steps <= 30 && !self.step(),
+            "an unrelated invalidation caused work: {steps}"
+        );
+    }
+
+    pub fn resize_cache(&mut self, cache_size: usize) {
+        self.log(format_args!("cache_size {cache_size}"));
+        if cache_size == 0 && self.config.cache_size != 0 {
+            let revision = self.subnet.revise();
+            self.history.add(Cause::Call, None, revision, revision);
+        }
+        self.config = Config {
+            cache_size,
+            ..self.config
+        };
+        let before = STEPS.get();
+        self.handle(Event::Configured(self.config));
+        assert!(
+            cache_size == 0 || STEPS.get() - before <= 30,
+            "shrinking the cache blocked the worker"
+        );
+    }
+
+    fn find(&self, question: &Question, tolerance: Tolerance) -> Option<(Entry, Freshness)> {
+        let knowledge = self.client.knowledge();
+        let view = View {
+            now: self.now,
+            epoch: self.client.port().epoch,
+            qos_off_in: knowledge.qos_off_in,
+            generations: knowledge.generations,
+            seed: SEED,
+            lifetimes: self.config.lifetimes,
+        };
+        self.machine.find_path(question, &view, tolerance)
+    }
+
+    /// Resolves from the table alone, as a caller does who cannot wait.
+    pub fn read(&mut self, to: &Destination) -> Option<Resolution> {
+        let (port, knowledge) = (*self.client.port(), self.client.knowledge());
+        let question = to.question(port.base_gid).filter(|_| port.active)?;
+        let (entry, worth) =
+            self.find(&question, Tolerance::of_resolver(knowledge.contact, false))?;
+        assert!(self.config.cache_size > 0, "a cache of size 0 had a hit");
+        let (stale, lifetimes) = (worth == Freshness::Stale, self.config.lifetimes);
+        let limit = lifetimes.path.0 + if stale { lifetimes.stale.0 } else { 0 };
+        assert!(entry.stamp.age(self.now).0 < limit, "a hit is too old");
+        let found = to.resolved_by(&entry, stale, knowledge.own, &port).ok()??;
+        let invalidated = self
+            .history
+            .outdating(found.path, self.subnet.revision)
+            .any(|cause| cause != Cause::PortEvent);
+        assert!(!invalidated, "an invalidated path is still in the table");
+        self.check_resolution(to, &found);
+        self.note(if stale { "stale hits" } else { "hits" });
+        Some(found)
+    }
+
+    /// Checks a path that must take account of all that had happened by the revision `by`.
+    pub(super) fn check_path(&self, (asked, mask): (Path, Mask), path: &Path, by: u32) {
+        assert!(path.flow_label != 0, "a forged path was handed out");
+        assert!(
+            self.history.outdating(*path, by).next().is_none(),
+            "an outdated path was handed out as fresh: {path:x?}"
+        );
+        if self.subnet.changed(host_of(Address::Lid(path.dlid))) <= path.flow_label {
+            let unmarked = |path: Path| Path {
+                flow_label: 0,
+                ..path
+            };
+            let truth = self.subnet.path(&asked, mask).map(unmarked);
+            assert!(
+                truth == Some(unmarked(*path)),
+                "a path is not what the SA would say: {path:x?}, {truth:x?}"
+            );
+        }
+    }
+
+    pub(super) fn check_resolution(&self, to: &Destination, found: &Resolution) {
+        let is_alias = matches!(to.address, Address::Gid(gid) if gid.guid.0 & 0xf000 != 0);
+        let needs_grh = is_alias || self.subnet.function || found.path.hop_limit > 0;
+        assert!(
+            found.attributes.grh.is_some() || !needs_grh,
+            "a GRH is missing: {to:x?}"
+        );
+        if !found.stale {
+            let query = to
+                .scope
+                .query(self.client.port().base_gid, Some(to.address));
+            self.check_path(query, &found.path, self.subnet.revision);
+        }
+    }
+
+    /// Checks that a path which has just come is cached, unless something bore on its own port
+    /// after the revision `sent`.
+    pub(super) fn check_cached(&self, request: &Request, mad: &[u8], sent: u32) {
+        let Some(question) =
+            Question::of(request).filter(|_| !self.starved && self.config.cache_size > 0)
+        else {
+            return;
+        };
+        let path = Reply::parse(request, mad).and_then(|reply| question.answer_in(&reply));
+        let Some(path) = path
+            .ok()
+            .filter(|path| path.flow_label != 0 && path.hop_limit == 0)
+        else {
+            return;
+        };
+        let host = host_of(Address::Lid(path.dlid));
+        let bears = |doubt: &Doubt| {
+            doubt.over > sent && doubt.address.is_none_or(|address| host_of(address) == host)
+        };
+        // Adding an alias invalidates the port itself.
+        let excused = host == 2 || self.history.doubts.iter().any(bears);
+        assert!(
+            excused || self.find(&question, Tolerance::Fresh).is_some(),
+            "an answer was not cached though nothing bore on its port"
+        );
+    }
+}

@@ -1,0 +1,185 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! An SA that is dead, slow or locked down, and what a timeout means.
+
+use super::*;
+use crate::model::Sm;
+use sa::{client::Event, engine::Contact, time::Millis, Error};
+
+#[test]
+fn a_query_waits_for_the_standby_while_a_dead_sms_host_answers() {
+    let mut rig = Rig::small();
+    rig.subnet.sm = Sm::Dead;
+    let ids = [
+        rig.resolve(to(3), 5_000),
+        rig.submit(twin(4), 5_000),
+        rig.submit(Command::Lookup(to(5).address), 5_000),
+    ];
+    rig.run(3_000);
+    assert_eq!(
+        (rig.client.contact(), rig.owners.waiting.len()),
+        (Contact::Silent, 3)
+    );
+    rig.subnet.fail_over();
+    rig.subnet.sm = Sm::Running;
+    rig.port_event();
+    assert!(ids.into_iter().all(|id| rig.answer(id).is_ok()));
+}
+
+#[test]
+fn the_last_reply_of_a_dying_sm_does_not_make_its_hosts_refusals_the_sas() {
+    let mut rig = Rig::small();
+    rig.link.latency = Millis(20);
+    rig.submit(twin(3), 1_000);
+    rig.drain();
+    (rig.subnet.sm, rig.link.latency) = (Sm::Dead, Millis(1));
+    let lookup = Command::Lookup(to(5).address);
+    assert_eq!(rig.ask(lookup, 1_000).err(), Some(Error::TimedOut.into()));
+}
+
+#[test]
+fn an_attribute_that_a_live_sa_lacks_is_reported_as_that() {
+    let (method, mask) = (sa::mad::Method::GET, sa::record::Mask::NONE);
+    let request = sa::mad::Request::from_wire(method, Attribute(0x77), &[], mask).unwrap();
+    let refusal = Error::Refused(sa::Status::UNSUPPORTED_ATTRIBUTE);
+    assert_eq!(
+        Rig::small().ask(Command::Twin(request), 1_000).err(),
+        Some(refusal.into())
+    );
+}
+
+#[test]
+fn a_moment_of_silence_is_no_news_to_watches_that_wait_for_their_turn() {
+    let mut rig = Rig::settled(Subnet::new(300), Config::DEFAULT);
+    rig.link.latency = Millis(400);
+    rig.submit(twin(3), 100);
+    let watches: Vec<_> = (4..300).map(|host| rig.watch(to(host))).collect();
+    rig.run(15_000);
+    assert!(watches
+        .iter()
+        .all(|id| matches!(rig.owners.watches[id].told[..], [Ok(_)])));
+}
+
+#[test]
+fn without_an_sm_stale_paths_are_served_and_watches_report_no_peer_as_gone() {
+    for sm in [Sm::Dead, Sm::Silent] {
+        let mut rig = Rig::small();
+        let watch = rig.watch(to(3));
+        rig.resolved(to(4));
+        rig.subnet.sm = sm;
+        rig.run(330_000);
+        assert!(rig.resolved(to(4)).stale && rig.last_told(watch).unwrap().stale);
+        assert!(rig.owners.watches[&watch].told.iter().all(Result::is_ok));
+        rig.subnet.sm = Sm::Running;
+        rig.run(60_000);
+        assert!(!rig.last_told(watch).unwrap().stale);
+    }
+}
+
+#[test]
+fn a_twins_time_starts_when_it_is_sent_however_long_the_queue() {
+    let mut rig = Rig::settled(Subnet::new(2_003), Config::DEFAULT);
+    rig.link.latency = Millis(200);
+    let ids: Vec<_> = (3..2_003).map(|host| rig.submit(twin(host), 500)).collect();
+    assert!(ids.iter().all(|&id| rig.answer(id).is_ok()));
+    assert!(rig.took(ids[1_999]) > 3_000);
+}
+
+#[test]
+fn a_lone_twin_gives_up_on_a_silent_sa_when_the_kernels_client_does() {
+    let mut rig = Rig::small();
+    rig.subnet.sm = Sm::Silent;
+    let id = rig.submit(twin(3), 1_000);
+    assert_eq!(rig.answer(id).err(), Some(Error::TimedOut.into()));
+    assert!((1_100..=1_120).contains(&rig.took(id)));
+}
+
+#[test]
+fn a_twin_does_not_fail_for_a_silence_that_ended_while_others_held_the_window() {
+    let mut rig = Rig::settled(Subnet::new(100), Config::DEFAULT);
+    rig.subnet.sm = Sm::Silent;
+    (3..50).for_each(|host| _ = rig.resolve(to(host), 60_000));
+    rig.run(10_000);
+    rig.subnet.sm = Sm::Running;
+    let ids = [3, 99].map(|host| rig.submit(twin(host), 20));
+    assert!(ids.into_iter().all(|id| rig.answer(id).is_ok()));
+}
+
+#[test]
+fn the_window_opens_to_128_while_replies_are_prompt_and_narrows_under_loss() {
+    let mut rig = Rig::settled(Subnet::new(2_003), Config::DEFAULT);
+    (3..2_003).for_each(|host| _ = rig.submit(twin(host), 1_000));
+    rig.run(5);
+    assert_eq!(rig.outstanding(), 128);
+    rig.subnet.sm = Sm::Silent;
+    rig.run(8_000);
+    assert!(rig.outstanding() <= 16);
+}
+
+#[test]
+fn one_timeout_covers_a_whole_multipath_search() {
+    let mut rig = Rig::settled(Subnet::new(400), Config::DEFAULT);
+    rig.link.latency = Millis(900);
+    let peers: Vec<_> = (3..400).map(gid).collect();
+    let id = rig.submit(multipath(&[OWN], &peers, Choice::Each(1)), 4_000);
+    assert_eq!(rig.answer(id).err(), Some(Error::TimedOut.into()));
+    assert!((4_000..=4_010).contains(&rig.took(id)));
+}
+
+fn locked() -> Rig {
+    let mut subnet = Subnet::new(100);
+    subnet.locked = true;
+    Rig::settled(subnet, Config::DEFAULT)
+}
+
+#[test]
+fn a_kind_of_request_that_the_sa_ignores_is_learnt_once_and_holds_up_no_resolve() {
+    let mut rig = locked();
+    assert!(rig.resolved(to(3)).attributes.grh.is_some());
+    let asked = rig.sent(Attribute::NODE_RECORD);
+    for host in 4..100 {
+        let id = rig.resolve(to(host), 1_000);
+        assert!(rig.resolution(id).attributes.grh.is_some() && rig.took(id) == 1);
+    }
+    assert_eq!(
+        (rig.sent(Attribute::NODE_RECORD), rig.client.contact()),
+        (asked, Contact::Answering)
+    );
+}
+
+#[test]
+fn lookups_that_a_locked_sa_ignores_neither_fill_the_window_nor_make_it_silent() {
+    let mut rig = locked();
+    (3..100).for_each(|host| _ = rig.submit(Command::Lookup(to(host).address), 10_000));
+    for host in 3..100 {
+        rig.run(100);
+        assert_ne!(rig.client.contact(), Contact::Silent);
+        let id = rig.submit(twin(host), 1_000);
+        assert!(rig.answer(id).is_ok() && rig.took(id) == 1);
+    }
+}
+
+#[test]
+fn a_locked_sa_gives_a_failover_pair_and_with_the_key_a_lookup() {
+    let mut rig = locked();
+    let pair = rig.paths(multipath(
+        &[OWN, gid(5)],
+        &[gid(3), gid(4)],
+        Choice::Failover,
+    ));
+    assert!(pair.len() == 2 && pair.iter().all(|found| found.path.is_ok()));
+    assert!(rig.ask(Command::Lookup(to(3).address), 1_000).is_err());
+    rig.link.has_key = true;
+    rig.handle(Event::KeyChanged);
+    assert!(rig.ask(Command::Lookup(to(3).address), 1_000).is_ok());
+}
+
+#[test]
+fn a_port_whose_event_was_lost_serves_the_next_caller() {
+    let mut rig = Rig::small();
+    rig.up = false;
+    rig.port_event();
+    assert_eq!(rig.ask(twin(3), 1_000).err(), Some(Error::PortDown.into()));
+    rig.up = true;
+    assert!(rig.ask(twin(3), 1_000).is_ok());
+}
