@@ -7,6 +7,7 @@ use core::num::NonZeroI32;
 use kernel::error::{code, Error};
 
 /// Stands in for the constructor that Linux 7.2 keeps private. It only ever runs in the compiler.
+#[allow(clippy::unwrap_used)]
 const fn from_errno(errno: u32) -> Error {
     assert!(errno <= bindings::MAX_ERRNO);
     let negative = NonZeroI32::new(-(errno as i32)).unwrap();
