@@ -53,6 +53,14 @@ pub enum Command {
     },
     /// Fills every empty slot of the GID table
     FillGids { port: PortName },
+    /// Sets a slot of the P_Key table
+    Pkey {
+        port: PortName,
+        #[arg(value_parser = number::<usize>)]
+        slot: usize,
+        #[arg(value_parser = number::<u16>)]
+        pkey: u16,
+    },
     /// Prints the ports that a packet to a LID leaves by
     Route {
         port: PortName,

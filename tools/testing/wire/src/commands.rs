@@ -87,6 +87,15 @@ fn run_locked(fabric: &mut Fabric, command: Command, folder: &Path) -> Result<St
                 .context("the GID table has no such slot")? = guid;
             host.publish(true)?;
         }
+        Command::Pkey { port, slot, pkey } => {
+            let host = fabric.host(&port)?;
+            *host
+                .configured
+                .pkeys
+                .get_mut(slot)
+                .context("the P_Key table has no such slot")? = pkey;
+            host.publish(true)?;
+        }
         Command::FillGids { port } => {
             let host = fabric.host(&port)?;
             host.fill_guids();
