@@ -37,6 +37,7 @@ CFLAGS_REMOVE_$(provider)/helpers.o := -Wmissing-prototypes -Wmissing-declaratio
 
 obj-m += ibsa_probe.o ibsa_soak.o
 ibsa_probe-y := $(addprefix tools/testing/ulps/probe/, \
-	main.o options.o batch.o calls.o standing.o timing.o lids.o seeded.o single.o)
+	main.o options.o batch.o calls.o standing.o timing.o lids.o seeded.o single.o \
+	parity.o upkeep.o)
 ibsa_soak-y := $(addprefix tools/testing/ulps/soak/,main.o calls.o)
 endif

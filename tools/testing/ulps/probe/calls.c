@@ -62,7 +62,7 @@ int probe_guids(const struct probe_options *options)
 
 static void say_ah(int status, const struct ibsa_ah *ah, void *context)
 {
-	char text[128];
+	char text[160];
 
 	probe_describe(text, sizeof(text), status, ah);
 	probe_say("%s", text);

@@ -50,6 +50,20 @@ requests() { wire count --from sim1 --attr path; }
 # sent FILTER...: the wire has seen such a packet.
 sent() { (($(wire count "$@"))); }
 
+# transactions FILTER...: prints how many requests those are, without their repeats.
+transactions() { wire log "$@" | jq -s 'map(.tid) | unique | length'; }
+
+# port_says KEY [DEVICE]: prints a value of `ibsa ports`, for sim1 by default.
+port_says() { ibsa -C "${2:-sim1}" --json ports | jq -r ".[0].$1"; }
+
+# claim_qos DEVICE: with QoS on, each service has paths of its own, which is how a cache gets large.
+# OpenSM would program every pair of switch ports for that, which takes an emulated guest too long.
+claim_qos() {
+	wire mangle --patch 63=52 --to "$1" --attr class-port-info
+	wire event "$1" sm-change
+	wait_for prints true port_says sa_qos "$1"
+}
+
 # Prints one of sim1's counters.
 counter() { ibsa -C sim1 --json stats | jq ".[0].counters.$1"; }
 
@@ -71,3 +85,9 @@ settled() { wait_for notices_are 'off|subscribed'; }
 
 # The same, for a scenario that needs IBSA_ARGS=notices=Y.
 subscribed() { wait_for notices_are subscribed; }
+
+# Has the SA ignore the records that NVIDIA's enhanced trust model keeps from sim1.
+lock_down() {
+	local attribute
+	for attribute in node port-info link 0x14 0x15 multipath; do wire drop --from sim1 --attr $attribute; done
+}

@@ -84,6 +84,7 @@ static const struct {
 	{ "resolve", .call = probe_resolve },
 	{ "multipath", .call = probe_multipath },
 	{ "lookup", .call = probe_lookup },
+	{ "parity", .call = probe_parity },
 	{ "watch", .call = probe_watch },
 	{ "subscribe", .call = probe_subscribe },
 	{ "join", .call = probe_join },
@@ -94,6 +95,11 @@ static const struct {
 	{ "time_hits", .call = probe_time_hits },
 	{ "time_queries", .call = probe_time_queries },
 	{ "time_prefetch", .call = probe_time_prefetch },
+	{ "time_invalidate", .call = probe_time_invalidate },
+	{ "gather_notices", .call = probe_gather_notices },
+	{ "time_notices", .call = probe_time_notices },
+	{ "metronome", .call = probe_metronome },
+	{ "lateness", .call = probe_lateness },
 };
 
 static int run(const char *line, const struct kernel_param *param)
@@ -162,6 +168,7 @@ static int __init probe_init(void)
 
 static void __exit probe_exit(void)
 {
+	probe_end_upkeep();
 	probe_release(NULL);
 	probe_end_batch();
 	ib_unregister_client(&client);

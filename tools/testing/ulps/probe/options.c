@@ -13,6 +13,7 @@ static const struct {
 } numbers[] = {
 	NUMBER(n), NUMBER(timeout), NUMBER(kernel), NUMBER(spread), NUMBER(every), NUMBER(trap),
 	NUMBER(hosts), NUMBER(services), NUMBER(rate), NUMBER(mtu), NUMBER(flags),
+	NUMBER(together),
 };
 
 static int parse_gid(const char *value, union ib_gid *gid)
@@ -135,8 +136,8 @@ void probe_describe(char *text, size_t size, int status, const struct ibsa_ah *a
 		return;
 	}
 	snprintf(text, size,
-		 "ret=%d dlid=%u sl=%u path_bits=%u grh=%d sgid_index=%u pkey_index=%u mtu=%d stale=%d",
+		 "ret=%d dlid=%u sl=%u path_bits=%u grh=%d sgid_index=%u pkey_index=%u mtu=%d stale=%d dgid=%pI6c",
 		 status, rdma_ah_get_dlid(&ah->attr), ah->attr.sl, rdma_ah_get_path_bits(&ah->attr),
 		 !!(ah->attr.ah_flags & IB_AH_GRH), ah->attr.grh.sgid_index, ah->pkey_index,
-		 ib_mtu_enum_to_int(ah->mtu), ah->stale);
+		 ib_mtu_enum_to_int(ah->mtu), ah->stale, &ah->attr.grh.dgid);
 }

@@ -28,7 +28,7 @@ struct probe_options {
 	struct ibsa_dest dest;
 	/* Whose mask a query has, or which form of a call to use. */
 	char like[8];
-	u32 n, timeout, kernel, spread, every, trap, hosts, services, rate, mtu, flags;
+	u32 n, timeout, kernel, spread, every, trap, hosts, services, rate, mtu, flags, together;
 };
 
 int probe_parse(struct probe_options *options, struct ib_device *device, u32 port,
@@ -56,6 +56,9 @@ int probe_resolve(const struct probe_options *options);
 int probe_multipath(const struct probe_options *options);
 int probe_lookup(const struct probe_options *options);
 
+/* parity.c */
+int probe_parity(const struct probe_options *options);
+
 /* standing.c */
 int probe_watch(const struct probe_options *options);
 int probe_subscribe(const struct probe_options *options);
@@ -69,5 +72,13 @@ int probe_time_ah(const struct probe_options *options);
 int probe_time_hits(const struct probe_options *options);
 int probe_time_queries(const struct probe_options *options);
 int probe_time_prefetch(const struct probe_options *options);
+
+/* upkeep.c */
+int probe_time_invalidate(const struct probe_options *options);
+int probe_gather_notices(const struct probe_options *options);
+int probe_time_notices(const struct probe_options *options);
+int probe_metronome(const struct probe_options *options);
+int probe_lateness(const struct probe_options *options);
+void probe_end_upkeep(void);
 
 #endif
