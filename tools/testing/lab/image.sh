@@ -97,6 +97,7 @@ make_job() {
 	for name in KERNEL SERIES ULPS FABRIC LMC OPENSM_ARGS WIRE_ARGS IBSA_ARGS RELEASE TIMEOUT; do
 		printf 'export %s=%q\n' $name "${!name}"
 	done >"$1/options"
+	[[ -z $VARIABLES ]] || echo "export $VARIABLES" >>"$1/options"
 }
 
 # Makes the folder $work, which goes at exit. It is on the cache's file system, for hard links.

@@ -6,7 +6,7 @@
 declare -Ar DEFAULTS=(
 	[KERNEL]=stock [SERIES]=${IBSA_SERIES:-7.3} [ULPS]=stock [CPUS]=2 [MEMORY]=2048 [QEMU_ARGS]='' [OUT]='' [ROOT]=''
 	[SCRIPT]='' [MODULES]='' [RELEASE]='' [FABRIC]=yes [LMC]=2 [TOPOLOGY]='' [HOSTS]=16
-	[OPENSM_ARGS]='' [WIRE_ARGS]='' [IBSA_ARGS]='' [TIMEOUT]=900
+	[OPENSM_ARGS]='' [WIRE_ARGS]='' [IBSA_ARGS]='' [TIMEOUT]=900 [VARIABLES]=''
 )
 
 # Jobs that agree on these can share a boot.
