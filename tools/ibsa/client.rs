@@ -15,10 +15,18 @@ use sa::{
     record::{Mask, PortInfo, Record},
     Gid, Guid,
 };
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
 use zerocopy::IntoBytes;
 
 /// How often to repeat a request that a signal interrupted without ending us, as Ctrl-Z does.
 const INTERRUPTIONS: usize = 16;
+
+/// How often, and how far apart, to look whether the SA still answers after a timeout.
+const CONTACT_POLLS: u32 = 20;
+const CONTACT_PAUSE: Duration = Duration::from_millis(50);
 
 /// A local port.
 #[derive(Clone)]
@@ -45,6 +53,12 @@ impl Port {
     pub fn name(&self) -> String {
         format!("{} port {}", self.device, self.number)
     }
+
+    /// Returns whether the port's contact with the SA has this name in [`uapi::CONTACTS`].
+    pub fn contact_is(&self, name: &str) -> bool {
+        let contact = self.attributes.get(uapi::CONTACT);
+        contact.and_then(|contact| uapi::CONTACTS.get(usize::from(contact))) == Some(&name)
+    }
 }
 
 impl Options {
@@ -62,13 +76,14 @@ pub fn connect() -> Result<Family> {
     })
 }
 
+fn all_ports(family: &Family) -> Result<Vec<Port>> {
+    let replies = family.request(Operation::PortGet as u8, true, &Attributes::default())?;
+    replies.into_iter().map(Port::new).collect()
+}
+
 /// Returns the ports that `-C` and `-P` leave in. If they are given, they must leave one.
 pub fn ports(family: &Family, options: &Options) -> Result<Vec<Port>> {
-    let replies = family.request(Operation::PortGet as u8, true, &Attributes::default())?;
-    let mut ports = replies
-        .into_iter()
-        .map(Port::new)
-        .collect::<Result<Vec<_>>>()?;
+    let mut ports = all_ports(family)?;
     ports.sort_by_key(|port| (port.device.len(), port.device.clone(), port.number));
     let (chosen, others): (Vec<_>, Vec<_>) = ports
         .into_iter()
@@ -94,6 +109,8 @@ pub fn ports(family: &Family, options: &Options) -> Result<Vec<Port>> {
 pub struct Client {
     family: Family,
     timeout_ms: u32,
+    /// When the timeout began, if all requests share it.
+    start: Option<Instant>,
     pub port: Port,
 }
 
@@ -108,8 +125,40 @@ impl Client {
         Ok(Self {
             family,
             timeout_ms: options.timeout,
+            start: None,
             port,
         })
+    }
+
+    /// Has the timeout run from now, for all requests together.
+    pub fn with_one_timeout(self) -> Self {
+        let start = Some(Instant::now());
+        Self { start, ..self }
+    }
+
+    /// Never 0, which would ask the module not to wait at all.
+    fn remaining_ms(&self) -> u32 {
+        let spent = self.start.map_or(0, |start| start.elapsed().as_millis());
+        let spent = u32::try_from(spent).unwrap_or(u32::MAX);
+        self.timeout_ms.saturating_sub(spent).max(1)
+    }
+
+    /// Returns the port once the module has found out whether a timeout means a silent SA.
+    fn port_after_timeout(&self) -> Option<Port> {
+        (0..CONTACT_POLLS).find_map(|poll| {
+            if poll > 0 {
+                thread::sleep(CONTACT_PAUSE);
+            }
+            let mut ports = all_ports(&self.family).ok()?.into_iter();
+            ports.find(|port| port.name() == self.port.name() && !port.contact_is("unconfirmed"))
+        })
+    }
+
+    fn failure(&self, refusal: Refusal, operation: Operation) -> failure::Failure {
+        let unexplained = refusal.errno == libc::ETIMEDOUT && operation.may_need_key();
+        let port = unexplained.then(|| self.port_after_timeout()).flatten();
+        let ignored = port.is_some_and(|port| port.contact_is("answering"));
+        failure::Failure::new(refusal, operation, &self.port, ignored)
     }
 
     /// Returns all replies to a request. A refusal becomes a [`failure::Failure`].
@@ -119,7 +168,7 @@ impl Client {
             .with(uapi::PORT, self.port.number)
             .with(
                 uapi::TIMEOUT_MS,
-                (!operation.is_local()).then_some(self.timeout_ms),
+                (!operation.is_local()).then(|| self.remaining_ms()),
             );
         let mut repeats = if operation.is_repeatable() {
             0..INTERRUPTIONS
@@ -135,7 +184,7 @@ impl Client {
                 Err(error) => error.downcast::<Refusal>()?,
             };
             if error.errno != libc::EINTR || repeats.next().is_none() {
-                bail!(failure::Failure::new(error, operation, &self.port));
+                bail!(self.failure(error, operation));
             }
         }
     }

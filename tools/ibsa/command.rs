@@ -32,7 +32,9 @@ pub fn run(Arguments { options, command }: Arguments, out: &mut Output) -> Resul
         Command::Monitor { count } => monitor::run(&options, count, out),
         Command::Path { scope, dest } => path::path(&client()?, &scope, &dest, out),
         Command::Ah { scope, grh, dest } => path::ah(&client()?, &scope, grh, &dest, out),
-        Command::Multipath(arguments) => multipath::run(&client()?, &arguments, out),
+        Command::Multipath(arguments) => {
+            multipath::run(&client()?.with_one_timeout(), &arguments, out)
+        }
         Command::Mcast { action } => mcast::run(&client()?, action, out),
         Command::Alias { action } => alias::run(&client()?, action, out),
         Command::Cache { action } => cache::run(&client()?, action, out),

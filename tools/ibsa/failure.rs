@@ -17,6 +17,12 @@ pub const NO_PORTS: &str = "this network namespace has no InfiniBand port; \
 const START_SM: &str = "start OpenSM, or the subnet manager of a switch";
 const SEE_SM_LOG: &str = "see the subnet manager's log";
 
+/// A locked-down SA drops the requests of a port that it does not trust, with no status.
+const IGNORED: (&str, &str) = (
+    "timeout: the SA answers, but not this request",
+    "it may want a key, so set or check the module parameter sa_key, or else wait longer with -t",
+);
+
 /// Returns the cause that `errno` stands for in an answer to `operation`, and the remedy.
 fn explain(errno: i32, operation: Operation) -> Option<(&'static str, &'static str)> {
     Some(match (errno, operation) {
@@ -63,6 +69,14 @@ fn explain(errno: i32, operation: Operation) -> Option<(&'static str, &'static s
             "the SA refused the join",
             "give --qkey to create the group, or check that its attributes match",
         ),
+        (ENOSR, McastJoin | McastGet) => (
+            "the SA has no MLID left for a new group",
+            "have unused groups left, or let groups share an MLID",
+        ),
+        (EMEDIUMTYPE, _) => (
+            "the port is too slow for the group, or its MTU too small",
+            "check its link with \"ibstat\", or give the group a lower rate or MTU",
+        ),
         (ERANGE, McastJoin | McastGet) => (
             "the group has another rate or MTU",
             "relax --rate and --mtu",
@@ -75,7 +89,10 @@ fn explain(errno: i32, operation: Operation) -> Option<(&'static str, &'static s
             "the SA has forgotten the membership",
             "wait for ibsa to join again",
         ),
-        (ENOKEY, McastJoin | McastGet) => ("the partition does not match", "check --pkey"),
+        (ENOKEY, McastJoin | McastGet) => (
+            "the group is in another partition, or the port is no member of it",
+            "check --pkey, and the subnet manager's partitions",
+        ),
         (ENOKEY, _) => ("the port is not in that partition", "check --pkey"),
         (ENOENT, _) => (
             "the port does not have that source GID",
@@ -99,7 +116,10 @@ fn explain(errno: i32, operation: Operation) -> Option<(&'static str, &'static s
             "the port or its SA does not support the request",
             "see \"ibsa ports\": an OPA port has no such service",
         ),
-        (ELOOP, _) => ("the SA keeps redirecting", SEE_SM_LOG),
+        (ELOOP, _) => (
+            "the SA keeps redirecting, or to a Q_Key that the kernel cannot use",
+            SEE_SM_LOG,
+        ),
         (EREMOTEIO, _) => ("the SA gave an unknown status", SEE_SM_LOG),
         (EBADMSG, _) => ("the SA's reply is malformed", SEE_SM_LOG),
         (EMSGSIZE, _) => (
@@ -132,15 +152,18 @@ pub struct Failure {
     operation: Operation,
     port: String,
     state: u8,
+    /// Whether it timed out while the SA answered other requests.
+    ignored: bool,
 }
 
 impl Failure {
-    pub fn new(refusal: Refusal, operation: Operation, port: &Port) -> Self {
+    pub fn new(refusal: Refusal, operation: Operation, port: &Port, ignored: bool) -> Self {
         Self {
             refusal,
             operation,
             port: port.name(),
             state: port.state,
+            ignored,
         }
     }
 }
@@ -153,7 +176,8 @@ impl fmt::Display for Failure {
             ENETDOWN if linked => EAGAIN,
             errno => errno,
         };
-        match explain(errno, self.operation) {
+        let explanation = self.ignored.then_some(IGNORED);
+        match explanation.or_else(|| explain(errno, self.operation)) {
             Some((cause, remedy)) => write!(f, "{cause} ({}); {remedy}", self.port),
             None => write!(f, "{} ({})", self.refusal, self.port),
         }

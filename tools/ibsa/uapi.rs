@@ -107,6 +107,14 @@ impl Operation {
         )
     }
 
+    /// Returns whether it rests on records that a locked-down SA gives only for its key.
+    pub fn may_need_key(self) -> bool {
+        matches!(
+            self,
+            Self::CachePrefetch | Self::LookupGet | Self::LookupPrefetch | Self::TableGet
+        )
+    }
+
     /// Returns whether doing it twice is the same as doing it once.
     pub fn is_repeatable(self) -> bool {
         !matches!(
