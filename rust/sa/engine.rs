@@ -250,10 +250,11 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
                 // Loss costs the kernel's client a query only after all its attempts. A narrow
                 // window and backoff must not make that fewer, while the SA answers others.
                 self.waiters.start_clock(waiter, now);
-            } else if self.sa.is_some() && !self.evidence.failed_since(clock.last_attempt()) {
-                // The SA may have come back while longer posts took up the window.
-                self.waiters.postpone(waiter, now);
-            } else {
+                continue;
+            }
+            // The SA may have come back while longer posts took up the window.
+            let failed = self.evidence.last_failure();
+            if self.sa.is_none() || !self.waiters.postpone(waiter, failed, now) {
                 return Some((waiter, error));
             }
         }

@@ -56,9 +56,8 @@ impl Evidence {
         self.last_answer.is_some_and(|last| last > time)
     }
 
-    /// Returns whether an attempt that was made at `time` or later has come to nothing.
-    pub(super) fn failed_since(&self, time: Instant) -> bool {
-        self.last_failure >= Some(time)
+    pub(super) fn last_failure(&self) -> Option<Instant> {
+        self.last_failure
     }
 
     pub(super) fn fail(&mut self, attempted: Instant) {

@@ -14,11 +14,13 @@ use crate::{
 pub(super) struct Clock {
     pub(super) started: Instant,
     timeout: Millis,
+    /// Its deadline is that for the reply to an attempt as late as the kernel's last.
+    is_final: bool,
 }
 
 impl Clock {
     /// Returns when the kernel's client would make its last attempt.
-    pub(super) fn last_attempt(self) -> Instant {
+    fn last_attempt(self) -> Instant {
         self.started.after(self.timeout)
     }
 
@@ -58,7 +60,14 @@ impl<T: Ord + Copy + Default, M: Memory> Waiters<T, M> {
             TimeLimit::Until(deadline) => (deadline, None),
             TimeLimit::AsKernel(timeout) => {
                 let started = Instant::NEVER;
-                (started, Some(Clock { started, timeout }))
+                (
+                    started,
+                    Some(Clock {
+                        started,
+                        timeout,
+                        is_final: false,
+                    }),
+                )
             }
         };
         let waiter = Waiter {
@@ -99,20 +108,32 @@ impl<T: Ord + Copy + Default, M: Memory> Waiters<T, M> {
     /// Gives a waiter its whole time from now on, unless its deadline is fixed.
     pub(super) fn start_clock(&mut self, name: T, now: Instant) {
         self.adjust(name, |clock| {
-            clock.started = now;
+            (clock.started, clock.is_final) = (now, false);
             clock.end()
         });
     }
 
-    /// Has a waiter whose time is up come due again soon, and then ever more rarely.
-    pub(super) fn postpone(&mut self, name: T, now: Instant) {
+    /// Gives a waiter whose time is up some more, and returns whether it did. It is owed an attempt
+    /// as late as the last of the kernel's client, and as long a wait for the reply. `failed` is when
+    /// the latest attempt was made that has come to nothing.
+    pub(super) fn postpone(&mut self, name: T, failed: Option<Instant>, now: Instant) -> bool {
+        let mut next = now;
         self.adjust(name, |clock| {
-            now.after(
-                now.since(clock.end())
-                    .percent(50)
-                    .max(Instant::COARSEST_TICK),
-            )
+            next = match failed.filter(|&time| time >= clock.last_attempt()) {
+                _ if clock.is_final => now,
+                Some(time) => {
+                    clock.is_final = true;
+                    time.after(clock.timeout.percent(10))
+                }
+                None => now.after(
+                    now.since(clock.end())
+                        .percent(50)
+                        .max(Instant::COARSEST_TICK),
+                ),
+            };
+            next
         });
+        next > now
     }
 
     /// Starts the clocks of a few of a transaction's waiters, from a name on. Returns where to go on.

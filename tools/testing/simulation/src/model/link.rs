@@ -78,7 +78,7 @@ impl Link {
                 Lid(STRANGER.0 + 1),
                 reply(request, Status::OK, &[path_to(3)]),
             )),
-            Some(11) => mad.truncate(self.dice.below(100) as usize),
+            Some(11) if subnet.sm == Sm::Running => mad.truncate(self.dice.below(100) as usize),
             _ => {}
         }
         back.push((delay, to, mad));

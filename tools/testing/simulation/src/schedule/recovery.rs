@@ -25,6 +25,8 @@ impl Schedule {
         FAILURES.set(0);
         // Without an event, so that the client has to find out.
         (rig.up, rig.subnet.sm, rig.link.faults, rig.link.loses) = (true, Sm::Running, 0, None);
+        // Aliases that are not cached would use up the NodeRecords that a port may ask for.
+        rig.resize_cache(1_000);
         let to = Destination::new(Address::Gid(rig.subnet.gid(5)));
         rig.watch(to);
         // The longest pause is that between two trials of an SA that ignored a kind of request.
