@@ -84,6 +84,8 @@ pub struct Client<H: Host> {
     capabilities: Capabilities,
     /// When the port was last read for want of an event.
     last_read: Option<Instant>,
+    /// Counts the calls of [`Self::poll`].
+    polls: u8,
 }
 
 impl<H: Host> Client<H> {
@@ -118,6 +120,7 @@ impl<H: Host> Client<H> {
             memberships: Memberships::default(),
             capabilities: Capabilities::new(fork()),
             last_read: None,
+            polls: 0,
         }
     }
 
@@ -212,7 +215,7 @@ impl<H: Host> Client<H> {
             Event::Leaving => {
                 self.cx.leaving = true;
                 self.cx.aliases.abandon_all();
-                self.notices.leave();
+                self.notices.leave(&self.cx);
             }
         }
     }
@@ -306,18 +309,28 @@ impl<H: Host> Client<H> {
             (self.last_read, self.cx.port_in_doubt) = (Some(now), false);
             return Some(Action::ReadPort);
         }
-        let action = self.serve_callers().or_else(|| self.serve_port());
+        // A callback that asks again for what is cached has a completion ready at every poll.
+        self.polls = self.polls.wrapping_add(1);
+        let completion = (self.polls % 8 != 0)
+            .then(|| self.next_complete())
+            .flatten();
+        let action = completion
+            .or_else(|| self.serve_waiters())
+            .or_else(|| self.serve_port())
+            .or_else(|| self.next_complete());
         self.follow_up();
         // The engine may have taken a step of which nothing came.
         let behind = || self.cx.engine.deadline().is_some_and(|due| due <= now);
         action.or_else(|| behind().then_some(Action::Continue))
     }
 
-    fn serve_callers(&mut self) -> Option<Action<H>> {
+    fn next_complete(&mut self) -> Option<Action<H>> {
+        let action = self.queries.next_complete(&mut self.cx)?;
+        Some(self.watches.intercept(&mut self.cx, action))
+    }
+
+    fn serve_waiters(&mut self) -> Option<Action<H>> {
         let cx = &mut self.cx;
-        if let Some(action) = self.queries.next_complete(cx) {
-            return Some(self.watches.intercept(cx, action));
-        }
         if let Some((waiter, error)) = cx.engine.poll(cx.now) {
             if ![Error::Cancelled, Error::PortDown].contains(&error) {
                 cx.count(Counter::Expired);
@@ -353,13 +366,18 @@ impl<H: Host> Client<H> {
 
     /// A driver can lose the event that says that its port is up.
     fn read_due(&self) -> Option<Instant> {
+        if self.cx.port.active {
+            return None;
+        }
+
         let kept = !self.watches.is_empty() || !self.memberships.is_empty();
-        let pause = match self.cx.port_in_doubt {
+
+        let twins_wait = || self.cx.engine.waiter_from(Waiter::default()).is_some();
+        let pause = match self.cx.port_in_doubt || twins_wait() {
             true => Self::READ_PAUSE,
             false => kept.then_some(Self::READ_PERIOD)?,
         };
-        let due = self.last_read.map_or(Instant(0), |last| last.after(pause));
-        (!self.cx.port.active).then_some(due)
+        Some(self.last_read.map_or(Instant(0), |last| last.after(pause)))
     }
 
     /// Returns when there is next something to poll, if nothing happens before.

@@ -75,10 +75,12 @@ pub struct Engine<T: Ord + Copy, M: Memory> {
     stalled_until: Instant,
     /// The waiters of this transaction, from this one on, have yet to have their clocks started.
     starting: Option<(u64, T)>,
-    /// What all waiters are to fail with.
-    failure: Option<Error>,
+    /// What the waiters from this one on are to fail with.
+    failure: Option<(T, Error)>,
     next_tid: u32,
     sa: Option<SaAddress>,
+    /// The SM that `kinds` is about.
+    sm_lid: Lid,
     redirect: Option<SaAddress>,
     jitter: Jitter,
     /// May change at any time.
@@ -101,6 +103,7 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
             failure: None,
             next_tid: jitter.draw() as u32,
             sa: None,
+            sm_lid: Lid(0),
             redirect: None,
             jitter,
             limits,
@@ -118,12 +121,17 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
                 self.transactions.remove_if_unwanted(id);
             }
         }
-        (self.window, self.kinds) = (Window::new(), Kinds::default());
+        self.window = Window::new();
+        self.kinds.hasten_trials();
+        if let Some(other) = sa.filter(|sa| sa.lid != self.sm_lid) {
+            (self.sm_lid, self.kinds) = (other.lid, Kinds::default());
+        }
     }
 
-    /// Has [`Self::poll`] fail every waiter with `error`.
+    /// Has [`Self::poll`] fail every waiter with `error`, but for the twins that came while there
+    /// was an SA. In the kernel's client those go on, and succeed if the link returns in time.
     pub fn fail_all(&mut self, error: Error) {
-        self.failure = Some(error);
+        self.failure = Some((T::default(), error));
     }
 
     /// Returns what the engine knows of the SA.
@@ -177,7 +185,7 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
     ) -> Result<bool, Error> {
         self.withdraw(waiter);
         let (id, shared) = self.transactions.find_or_add(request, &terms, now)?;
-        if let Err(error) = self.waiters.add(waiter, id, terms.limit) {
+        if let Err(error) = self.waiters.add(waiter, id, terms.limit, self.sa.is_some()) {
             self.transactions.remove_if_unwanted(id);
             return Err(error);
         }
@@ -217,13 +225,19 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
     /// Takes out a waiter that will get no reply, with the reason. [`Error::Cancelled`] says that a
     /// port event has outdated its request. Call it until [`Self::deadline`] lies ahead.
     pub fn poll(&mut self, now: Instant) -> Option<(T, Error)> {
-        let failed = self.waiter_from(T::default()).zip(self.failure);
-        self.failure = failed.map(|(_, error)| error);
-        let (waiter, error) = failed
+        let (waiter, error) = self
+            .next_failed()
             .or_else(|| self.next_abandoned())
             .or_else(|| self.next_expired(now))?;
         self.withdraw(waiter);
         Some((waiter, error))
+    }
+
+    fn next_failed(&mut self) -> Option<(T, Error)> {
+        let (from, error) = self.failure.take()?;
+        let (waiter, fails) = self.waiters.next_to_fail(from)?;
+        self.failure = Some((waiter, error));
+        self.failure.filter(|_| fails)
     }
 
     fn next_abandoned(&self) -> Option<(T, Error)> {
@@ -339,7 +353,7 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
             self.transactions.abandon(id, error);
             return None;
         }
-        let attempts = Attempts::new(id, transaction.queue.share());
+        let attempts = Attempts::new(id, transaction.share());
         if let Err(error) = self.posted.insert(tid, attempts) {
             self.transactions.get_mut(id)?.last_error = error;
             self.stalled_until = now.after(Attempts::SHORTEST);

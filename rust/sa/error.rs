@@ -52,6 +52,15 @@ impl Status {
     pub const fn is_not_found(self) -> bool {
         matches!(self, Self::NO_RECORDS | Self::INVALID_GID)
     }
+
+    /// Returns whether the SA would refuse the same request again, as long as nothing changes.
+    pub const fn is_definite(self) -> bool {
+        self.is_not_found()
+            || matches!(
+                self,
+                Self::REQUEST_INVALID | Self::INSUFFICIENT_COMPONENTS | Self::DENIED
+            )
+    }
 }
 
 /// Why a question got no answer. It becomes an errno only at the module's boundary.

@@ -59,10 +59,14 @@ impl<M: Memory> BaseGuids<M> {
         self.own
     }
 
-    /// Returns whether the port is known to be a virtual function: the first GUID in its table is an
-    /// alias of the port that has its LID.
+    /// Returns whether the port is a virtual function: the first GUID in its table is an alias of the
+    /// port that has its LID. If the SA will not tell, a port that needs a GRH counts as one.
     pub fn is_function(&self, port: &Snapshot) -> bool {
-        self.own.is_known() && self.own.0 != port.base_gid.guid
+        match self.own {
+            Owner::UNASKED => false,
+            Owner::UNTOLD => port.grh_required,
+            Owner(guid) => guid != port.base_gid.guid,
+        }
     }
 
     /// Notes that asking for the port's own record came to nothing, unless it did not.

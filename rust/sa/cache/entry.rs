@@ -17,7 +17,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// Makes an entry of a path or of "no such path". Other failures are not worth remembering.
+    /// Makes an entry of a path or of a definite refusal. Other failures are not worth remembering.
     pub fn new(
         question: Question,
         answer: Result<Path, Error>,
@@ -26,7 +26,7 @@ impl Entry {
     ) -> Option<Self> {
         let answer = match answer {
             Ok(path) => Ok(path),
-            Err(Error::Refused(status)) if status.is_not_found() => Err(status),
+            Err(Error::Refused(status)) if status.is_definite() => Err(status),
             Err(_) => return None,
         };
         let general = view.qos_off_in == view.epoch && answer.is_ok_and(|path| !echoes_qos(&path));

@@ -122,7 +122,14 @@ impl<H: Host> Memberships<H> {
     }
 
     pub(super) fn resume(&mut self, cx: &mut Context<H>, id: Id, reply: Result<Reply<'_>, Error>) {
-        self.update(id, |member| member.resume(cx, id, reply));
+        let mut gone = None;
+        self.update(id, |member| {
+            gone = member.resume(cx, id, reply).then(|| member.mgid())
+        });
+        // The layer keeps its record of the group for as long as any of them stays.
+        if let Some(mgid) = gone {
+            self.group_deleted(mgid);
+        }
     }
 
     /// Has every membership catch up with a port event.

@@ -112,9 +112,13 @@ impl<H: Host> Notices<H> {
         self.subscriptions.reset(cx.is_online(), cx.now);
     }
 
-    pub(super) fn leave(&mut self) {
+    pub(super) fn leave(&mut self, cx: &Context<H>) {
         self.listens = false;
-        self.subscriptions.clear();
+        // A port that may be a virtual function would end the subscriptions of its host.
+        match cx.owners.own().is_known() {
+            true => self.subscriptions.clear(),
+            false => self.subscriptions.forget(),
+        }
     }
 
     pub(super) fn has_left(&self) -> bool {

@@ -245,7 +245,8 @@ impl<H: Host> Queries<H> {
 
     /// Wakes a query whose time has come.
     pub(super) fn poll(&mut self, cx: &mut Context<H>) -> Option<Action<H>> {
-        let (_, id) = self.first().filter(|(due, _)| *due <= Due::At(cx.now))?;
+        let first = self.timers.key_from(&(Due::At(Instant(0)), Id(0)));
+        let (_, id) = first.filter(|(due, _)| *due <= Due::At(cx.now))?;
         self.advance(cx, id, Input::Wake);
         Some(Action::Continue)
     }

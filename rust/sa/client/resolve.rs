@@ -185,7 +185,7 @@ impl<H: Host> Operation<H> for Resolve {
                 self.said = Some(said);
                 self.settle_grh(cx, task)
             }
-            Err(error @ Error::Refused(status)) if status.is_not_found() => {
+            Err(error @ Error::Refused(status)) if status.is_definite() => {
                 self.said = Some(said);
                 Err(error.into())
             }

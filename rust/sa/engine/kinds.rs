@@ -95,6 +95,13 @@ impl Kinds {
         }
     }
 
+    /// Has each kind tried again at the next chance, since the SM may have been restarted.
+    pub(super) fn hasten_trials(&mut self) {
+        for state in self.0.iter_mut().flatten() {
+            (state.next_trial, state.trials) = (Instant(0), 0);
+        }
+    }
+
     pub(super) fn answered(&mut self, kind: Kind) {
         self.get_mut(kind).map(Option::take);
     }

@@ -27,17 +27,6 @@ pub(super) enum Queue {
     Posted,
 }
 
-impl Queue {
-    /// Returns the part of the window that a transaction from here takes.
-    pub(super) fn share(self) -> Share {
-        match self {
-            Self::Background => Share::Background,
-            Self::Restricted => Share::Restricted,
-            _ => Share::Callers,
-        }
-    }
-}
-
 pub(super) struct Transaction {
     pub(super) request: Request,
     pub(super) kind: Option<Kind>,
@@ -63,6 +52,18 @@ pub(super) struct Transaction {
     /// How often it has been posted, to any SA.
     pub(super) attempts: u32,
     pub(super) last_error: Error,
+}
+
+impl Transaction {
+    /// Returns the part of the window that it takes when it leaves its queue.
+    pub(super) fn share(&self) -> Share {
+        match self.queue {
+            Queue::Background => Share::Background,
+            Queue::Restricted => Share::Restricted,
+            _ if self.kind.is_some() => Share::Aside,
+            _ => Share::Callers,
+        }
+    }
 }
 
 pub(super) struct Transactions<M: Memory> {

@@ -36,6 +36,8 @@ struct Waiter {
     due: Instant,
     /// A waiter with a fixed deadline has none.
     clock: Option<Clock>,
+    /// It waits on while the port is down.
+    outlasts: bool,
 }
 
 pub(super) struct Waiters<T: Ord + Copy, M: Memory> {
@@ -55,7 +57,13 @@ impl<T: Ord + Copy, M: Memory> Default for Waiters<T, M> {
 }
 
 impl<T: Ord + Copy + Default, M: Memory> Waiters<T, M> {
-    pub(super) fn add(&mut self, name: T, transaction: u64, limit: TimeLimit) -> Result<(), Error> {
+    pub(super) fn add(
+        &mut self,
+        name: T,
+        transaction: u64,
+        limit: TimeLimit,
+        online: bool,
+    ) -> Result<(), Error> {
         let (due, clock) = match limit {
             TimeLimit::Until(deadline) => (deadline, None),
             TimeLimit::AsKernel(timeout) => {
@@ -74,6 +82,7 @@ impl<T: Ord + Copy + Default, M: Memory> Waiters<T, M> {
             transaction,
             due,
             clock,
+            outlasts: online && clock.is_some(),
         };
         self.by_name.insert(name, waiter)?;
         let indexed = (self.by_transaction.insert((transaction, name), ()))
@@ -145,6 +154,19 @@ impl<T: Ord + Copy + Default, M: Memory> Waiters<T, M> {
             next = self.by_transaction.key_after(&key);
         }
         next.filter(|key| key.0 == from.0)
+    }
+
+    /// Looks among a few waiters, from a name on, for one that does not outlast a port's going down.
+    /// Returns it, or else where to go on, and which of the two that is.
+    pub(super) fn next_to_fail(&self, from: T) -> Option<(T, bool)> {
+        let mut name = self.by_name.key_from(&from)?;
+        for _ in 0..STEP {
+            if !self.by_name.get(&name)?.outlasts {
+                return Some((name, true));
+            }
+            name = self.by_name.key_after(&name)?;
+        }
+        Some((name, false))
     }
 
     pub(super) fn first_from(&self, name: T) -> Option<T> {

@@ -11,6 +11,9 @@ pub(super) enum Share {
     Callers,
     Background,
     Restricted,
+    /// A twin that the SA may ignore. It counts against the limit, as it does in the kernel's client,
+    /// but not against a window that is narrower.
+    Aside,
 }
 
 /// Widens by one for each reply to a first attempt, and narrows by an eighth for each loss or BUSY.
@@ -19,6 +22,7 @@ pub(super) struct Window {
     occupied: u32,
     background: u32,
     restricted: u32,
+    aside: u32,
     latency: Millis,
     /// How many first attempts have been answered, and when the last was.
     prompt: u64,
@@ -38,6 +42,7 @@ impl Window {
             occupied: 0,
             background: 0,
             restricted: 0,
+            aside: 0,
             latency: Millis(0),
             prompt: 0,
             last_prompt: None,
@@ -63,7 +68,7 @@ impl Window {
     /// ignore. Otherwise callers go first, but cannot starve the others of their first place.
     pub(super) fn order(&self, limit: u32) -> [Option<Queue>; 5] {
         let size = self.size.min(limit);
-        let open = self.occupied < size;
+        let open = self.occupied < limit && self.occupied.saturating_sub(self.aside) < size;
         let spare =
             open && self.background.saturating_add(self.restricted) < size.saturating_sub(size / 4);
         let restricted = spare && self.restricted < (size / 4).max(1);
@@ -80,6 +85,7 @@ impl Window {
         self.occupied = self.occupied.saturating_add_signed(change);
         match share {
             Share::Callers => {}
+            Share::Aside => self.aside = self.aside.saturating_add_signed(change),
             Share::Background => self.background = self.background.saturating_add_signed(change),
             Share::Restricted => self.restricted = self.restricted.saturating_add_signed(change),
         }

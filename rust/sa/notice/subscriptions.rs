@@ -184,8 +184,8 @@ impl Subscriptions {
         };
         slot.in_flight = false;
         if !order.subscribe {
-            // Not worth insisting on: a subscription that is left costs only Reports.
-            slot.may_be_held = false;
+            // Not worth insisting on, unless the SA could not be asked at all.
+            slot.may_be_held = outcome == Err(Error::PortDown);
         } else if !slot.outdated {
             slot.status = Some(outcome);
             if outcome.is_err() && slot.users > 0 {

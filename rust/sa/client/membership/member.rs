@@ -45,8 +45,10 @@ pub(super) struct Member {
     group: Option<Result<Group, Setback>>,
     /// What the owner has yet to hear.
     untold: Option<Result<(Group, u16), Setback>>,
-    /// How often in a row the SA did not have the membership that the layer believes in.
-    mistakes: u32,
+    /// The SA did not have the membership, and the layer may still answer from its record of that.
+    mistaken: bool,
+    /// What the layer has granted since, which the owner hears of once the SA confirms it.
+    unconfirmed: Option<(Group, u16)>,
     /// The SA may have a membership that the layer does not know of, and so would not end.
     unlisted: bool,
     released: bool,
@@ -69,7 +71,8 @@ impl Member {
             news: None,
             group: None,
             untold: None,
-            mistakes: 0,
+            mistaken: false,
+            unconfirmed: None,
             unlisted: false,
             released: false,
         }
@@ -154,7 +157,7 @@ impl Member {
     fn follow_prefix<H: Host>(&mut self, cx: &mut Context<H>, id: Id) {
         let source = self.join(cx).source_or(cx.port.base_gid);
         let moved = |group: Group| group.port_gid.prefix != source.prefix && cx.port.active;
-        if self.group.and_then(Result::ok).is_some_and(moved) {
+        if self.believed().is_some_and(moved) {
             self.fail(cx, id, Setback::Reset);
         }
     }
@@ -206,20 +209,32 @@ impl Member {
         if !cx.host.has_gid(group.port_gid) {
             return Err(Setback::UnknownSource);
         }
-        self.rejoin.joined();
-        (self.group, self.untold) = (Some(Ok(group)), Some(Ok((group, pkey_index))));
-        self.rest(cx);
+        match self.mistaken {
+            true => {
+                (self.unconfirmed, self.phase) =
+                    (Some((group, pkey_index)), Phase::Member(Instant(0)))
+            }
+            false => self.announce(cx, (group, pkey_index)),
+        }
         Ok(())
+    }
+
+    fn announce<H: Host>(&mut self, cx: &mut Context<H>, news: (Group, u16)) {
+        self.rejoin.joined();
+        (self.group, self.untold, self.mistaken) = (Some(Ok(news.0)), Some(Ok(news)), false);
+        self.rest(cx);
+    }
+
+    fn believed(&self) -> Option<Group> {
+        (self.unconfirmed.map(|(group, _)| group)).or(self.group.and_then(Result::ok))
     }
 
     /// A group goes with its last full member, and its MLID can then be another group's. Nothing
     /// tells the other members, unless they subscribe.
     fn rest<H: Host>(&mut self, cx: &mut Context<H>) {
-        let pause = match self.mistakes {
-            _ if self.join.join_state().keeps_group() => None,
-            0 => Some(Self::VERIFY_PERIOD),
-            // The layer may have answered from its own record of the group that went.
-            mistakes => Some(Millis(500).doubled(mistakes, Self::VERIFY_PERIOD)),
+        let pause = match self.unconfirmed {
+            Some(_) => Some(Self::TIMEOUT),
+            None => (!self.join.join_state().keeps_group()).then_some(Self::VERIFY_PERIOD),
         };
         let due = pause.map(|pause| cx.now.after(cx.jitter.shorten(pause, 50)));
         self.phase = Phase::Member(due.unwrap_or(Instant::NEVER));
@@ -228,7 +243,7 @@ impl Member {
     fn fail<H: Host>(&mut self, cx: &mut Context<H>, id: Id, setback: Setback) {
         cx.engine.withdraw(Waiter::Membership(id));
         (self.phase, self.leaves, self.unlisted) = (Phase::Idle, true, false);
-        (self.group, self.news) = (Some(Err(setback)), None);
+        (self.group, self.news, self.unconfirmed) = (Some(Err(setback)), None, None);
         // A group that the owner has yet to hear of is no news any more.
         self.untold = self.untold.filter(Result::is_err);
         if self.rejoin.failed(setback, cx.now) {
@@ -266,38 +281,56 @@ impl Member {
     fn verify<H: Host>(&mut self, cx: &mut Context<H>, id: Id) {
         // The SA lists a virtual function's memberships under the port that it is part of.
         let mask = Group::MGID | Group::PORT_GID.when(!cx.owners.is_function(&cx.port));
-        let group = self.group.and_then(Result::ok).unwrap_or_default();
+        let group = self.believed().unwrap_or_default();
         match Self::ask(cx, id, Request::new(Method::GET, &group, mask)) {
             Ok(()) => self.phase = Phase::Verifying,
             Err(_) => self.rest(cx),
         }
     }
 
-    /// Takes the outcome of its own request.
+    /// Takes the outcome of its own request. Returns whether that is the news that its group went.
     pub(super) fn resume<H: Host>(
         &mut self,
         cx: &mut Context<H>,
         id: Id,
         reply: Result<Reply<'_>, Error>,
-    ) {
+    ) -> bool {
         match self.phase {
             Phase::Refused(inquiry) => self.inquire(cx, id, inquiry.advance(&self.join(cx), reply)),
             Phase::Verifying => {
-                let believed = self.group.and_then(Result::ok).map(|group| group.mlid);
-                let holds = match reply.and_then(|reply| reply.record::<Group>()) {
-                    Ok(group) => Some(group.mlid) == believed,
-                    Err(Error::Refused(status)) if status.is_not_found() => false,
-                    // Silence is no news of the group.
-                    Err(_) => return self.rest(cx),
-                };
-                if holds {
-                    self.mistakes = 0;
-                    return self.rest(cx);
-                }
-                self.mistakes = self.mistakes.saturating_add(1);
-                self.fail(cx, id, Setback::Reset);
+                return self.verified(cx, id, reply.and_then(|reply| reply.record()))
             }
             _ => {}
         }
+        false
+    }
+
+    fn verified<H: Host>(
+        &mut self,
+        cx: &mut Context<H>,
+        id: Id,
+        found: Result<Group, Error>,
+    ) -> bool {
+        let holds = match found {
+            Ok(group) => Some(Some(group.mlid) == self.believed().map(|group| group.mlid)),
+            Err(Error::Refused(status)) if status.is_not_found() => Some(false),
+            // Silence is no news of the group.
+            Err(_) => None,
+        };
+        match (holds, self.unconfirmed) {
+            (Some(true), Some(news)) => {
+                self.unconfirmed = None;
+                self.announce(cx, news);
+            }
+            (Some(true) | None, _) => self.rest(cx),
+            // It backs off outside the group, so that the layer's record can go.
+            (Some(false), Some(_)) => self.fail(cx, id, Setback::Refused),
+            (Some(false), None) => {
+                self.mistaken = true;
+                self.fail(cx, id, Setback::Reset);
+                return true;
+            }
+        }
+        false
     }
 }

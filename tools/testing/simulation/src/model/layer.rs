@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! ib_core's multicast layer, which has one errno for every refusal.
+//! ib_core's multicast layer, which has one errno for every refusal, and answers from its own record
+//! of a group that the port is in.
 
 use super::{rig::Happening, Rig, Sm};
 use sa::{
@@ -40,6 +41,16 @@ impl Rig {
     }
 
     pub(super) fn layer_answer(&mut self, id: Id) {
+        let asked = self.attempts.get(&id).map(|attempt| attempt.record);
+        let covers = |held: &Member| {
+            asked
+                .is_some_and(|asked| asked.mgid == held.mgid && asked.join_state == held.join_state)
+        };
+        let held = self
+            .attempts
+            .values()
+            .filter(|other| other.joined == Some(true));
+        let known = held.map(|other| other.record).find(covers);
         let Some(attempt) = self
             .attempts
             .get_mut(&id)
@@ -47,14 +58,19 @@ impl Rig {
         else {
             return;
         };
-        let result = match self.subnet.sm {
-            Sm::Running if self.up => (self.subnet.groups)
+        let result = match (known, self.subnet.sm) {
+            (Some(group), _) => Ok(group),
+            (_, Sm::Running) if self.up => (self.subnet.groups)
                 .join(&attempt.record, attempt.mask)
                 .map_err(|_| Setback::Refused),
-            Sm::Dead => Err(Setback::Refused),
+            (_, Sm::Dead) => Err(Setback::Refused),
             _ => Err(Setback::TimedOut),
         };
         attempt.joined = Some(result.is_ok());
+        attempt.record = Member {
+            join_state: attempt.record.join_state,
+            ..result.unwrap_or(attempt.record)
+        };
         self.handle(Event::Joined(
             id,
             result.map_or_else(JoinNews::Failed, JoinNews::Joined),

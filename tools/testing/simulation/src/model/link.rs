@@ -70,7 +70,7 @@ impl Link {
         let Some(mut mad) = mad.filter(|_| fault != Some(6)) else {
             return Some(back);
         };
-        match fault {
+        match fault.filter(|_| subnet.sm == Sm::Running) {
             Some(7 | 8) => delay = Millis(self.dice.pick([10, 200, 3_000])),
             Some(9) => back.push((Millis(self.dice.pick([1, 50, 3_000])), to, mad.clone())),
             Some(10) => back.push((
@@ -78,7 +78,7 @@ impl Link {
                 Lid(STRANGER.0 + 1),
                 reply(request, Status::OK, &[path_to(3)]),
             )),
-            Some(11) if subnet.sm == Sm::Running => mad.truncate(self.dice.below(100) as usize),
+            Some(11) => mad.truncate(self.dice.below(100) as usize),
             _ => {}
         }
         back.push((delay, to, mad));

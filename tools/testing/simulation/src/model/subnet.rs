@@ -44,6 +44,9 @@ pub struct Subnet {
     pub locked: bool,
     /// The port that asks is a virtual function.
     pub function: bool,
+    pub grh_required: bool,
+    /// The SA's policy forbids every path.
+    pub denies: bool,
     /// Rises with each change and each invalidation. A path has it in its flow label.
     pub revision: u32,
     /// The aliases that the port has registered.
@@ -71,6 +74,8 @@ impl Subnet {
             qos: false,
             locked: false,
             function: false,
+            grh_required: false,
+            denies: false,
             revision: 1,
             slots: Default::default(),
             traps: BTreeSet::new(),
@@ -125,6 +130,7 @@ impl Subnet {
         Snapshot {
             active,
             base_gid,
+            grh_required: self.grh_required,
             ..port(self.sm_lid)
         }
     }
@@ -291,6 +297,7 @@ impl Subnet {
             _ => return None,
         }
         Some(match request.attribute() {
+            Attribute::PATH_RECORD if self.denies => reply::<Path>(request, Status::DENIED, &[]),
             Attribute::PATH_RECORD => found(
                 request,
                 &self.paths(&request.record()?, mask, method.returns_table()),

@@ -145,9 +145,10 @@ impl Schedule {
             subnet.groups.by_mgid.values().all(|group| group.own == 0),
             "a membership is left at the SA"
         );
-        // A failed removal is not repeated, and a virtual function removes nothing.
+        // A failed removal is not repeated, and what may be a virtual function removes nothing.
+        let may_stay = self.faulty || subnet.function || subnet.locked;
         assert!(
-            subnet.traps.is_empty() || self.faulty || subnet.function,
+            subnet.traps.is_empty() || may_stay,
             "a subscription is left at the SA"
         );
         rig.run(90_000);

@@ -39,6 +39,25 @@ fn a_virtual_function_writes_no_alias_and_neither_subscribes_nor_unsubscribes() 
 }
 
 #[test]
+fn a_virtual_function_that_the_sa_will_not_tell_of_harms_no_neighbour() {
+    for grh_required in [true, false] {
+        let mut subnet = Subnet::new(8);
+        (subnet.function, subnet.locked, subnet.grh_required) = (true, true, grh_required);
+        let mut rig = Rig::settled(subnet, SUBSCRIBING);
+        rig.run(10_000);
+        let refusal = rig.ask(Command::AddAlias(gid(0x1002).guid), 5_000).err();
+        assert_eq!(refusal == Some(Failure::Unsupported), grh_required);
+        let asked = rig.sent(Attribute::INFORM_INFO);
+        rig.handle(sa::client::Event::Leaving);
+        rig.run(1_000);
+        assert_eq!(
+            (asked == 0, rig.sent(Attribute::INFORM_INFO)),
+            (grh_required, asked)
+        );
+    }
+}
+
+#[test]
 fn a_guid_in_another_subnet_is_not_the_local_port_with_that_guid() {
     let mut rig = Rig::small();
     let remote = Gid::new(Subnet::REMOTE, gid(3).guid);

@@ -31,6 +31,29 @@ fn a_send_only_member_learns_within_a_minute_that_its_group_moved_and_with_notic
     }
 }
 
+#[test]
+fn send_only_members_of_one_group_do_not_keep_its_dead_mlid_alive_for_each_other() {
+    let mut rig = Rig::small();
+    rig.subnet.groups.toggle_other(mgid(0));
+    let members = [(); 3].map(|()| rig.join(Join::new(mgid(0)).state(JoinState::SEND_ONLY)));
+    rig.run(1_000);
+    let dead = rig.group(members[0]).unwrap().mlid;
+    (0..2).for_each(|_| rig.subnet.groups.toggle_other(mgid(0)));
+    let believers = |rig: &Rig| {
+        let told = members.iter().filter_map(|&member| rig.group(member).ok());
+        told.filter(|group| group.mlid == dead).count()
+    };
+    assert!((0..6_000).any(|_| {
+        rig.run(10);
+        believers(&rig) < 3
+    }));
+    for _ in 0..500 {
+        rig.run(10);
+        assert_eq!(believers(&rig), 0);
+    }
+    assert!(members.iter().all(|&member| rig.group(member).is_ok()));
+}
+
 fn refusal(join: Join, change: impl FnOnce(&mut McMemberRecord)) -> Setback {
     let mut rig = Rig::small();
     let groups = &mut rig.subnet.groups;

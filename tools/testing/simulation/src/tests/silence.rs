@@ -175,6 +175,52 @@ fn a_locked_sa_gives_a_failover_pair_and_with_the_key_a_lookup() {
 }
 
 #[test]
+fn twins_that_the_sa_ignores_leave_the_window_to_paths() {
+    let mut rig = Rig::small();
+    rig.link.loses = Some(Attribute::SERVICE_RECORD);
+    for number in 0..100 {
+        let (method, mask) = (sa::mad::Method::GET, sa::record::Mask::NONE);
+        let request =
+            sa::mad::Request::from_wire(method, Attribute::SERVICE_RECORD, &[number], mask);
+        rig.submit(Command::Twin(request.unwrap()), 5_000);
+    }
+    let id = rig.submit(twin(3), 1_000);
+    assert!(rig.answer(id).is_ok() && rig.took(id) == 1);
+}
+
+#[test]
+fn what_the_sa_ignores_is_remembered_until_another_sm_takes_over() {
+    let mut rig = locked();
+    rig.resolved(to(3));
+    rig.port_event();
+    let id = rig.resolve(to(4), 5_000);
+    assert!(rig.resolution(id).attributes.grh.is_some() && rig.took(id) == 1);
+    rig.subnet.fail_over();
+    rig.subnet.locked = false;
+    rig.port_event();
+    assert_eq!(rig.resolved(to(5)).attributes.grh, None);
+}
+
+#[test]
+fn twins_outlast_a_link_flap_even_if_its_end_has_no_event() {
+    for has_event in [true, false] {
+        let mut rig = Rig::settled(Subnet::new(300), Config::DEFAULT);
+        let twins: Vec<_> = (3..300).map(|host| rig.submit(twin(host), 1_000)).collect();
+        let resolve = rig.resolve(to(3), 1_000);
+        rig.drain();
+        rig.up = false;
+        rig.port_event();
+        rig.run(500);
+        assert_eq!(rig.answer(resolve).err(), Some(Error::PortDown.into()));
+        rig.up = true;
+        if has_event {
+            rig.port_event();
+        }
+        assert!(twins.into_iter().all(|id| rig.answer(id).is_ok()));
+    }
+}
+
+#[test]
 fn a_port_whose_event_was_lost_serves_the_next_caller() {
     let mut rig = Rig::small();
     rig.up = false;

@@ -99,6 +99,37 @@ fn ten_thousand_twins_of_one_path_share_one_request_and_are_served_in_small_step
 }
 
 #[test]
+fn a_callback_that_asks_again_for_what_is_cached_starves_nothing() {
+    let mut rig = Rig::small();
+    rig.resolved(to(3));
+    rig.subnet.sm = crate::model::Sm::Silent;
+    let (late, watch) = (rig.resolve(to(4), 0), rig.watch(to(3)));
+    rig.now = rig.now.after(Millis(10));
+    for _ in 0..40 {
+        rig.resolve(to(3), 1_000);
+        rig.step();
+    }
+    assert!(rig.owners.answers.contains_key(&late) && rig.last_told(watch).is_ok());
+}
+
+#[test]
+fn a_definite_refusal_is_not_asked_for_again_at_once() {
+    let mut rig = Rig::small();
+    rig.subnet.denies = true;
+    for _ in 0..10 {
+        let id = rig.resolve(to(3), 1_000);
+        assert_eq!(
+            rig.answer(id).err(),
+            Some(sa::Error::Refused(sa::Status::DENIED).into())
+        );
+    }
+    assert_eq!(rig.sent(Attribute::PATH_RECORD), 1);
+    rig.subnet.denies = false;
+    rig.run(2_000);
+    rig.resolved(to(3));
+}
+
+#[test]
 fn new_gids_cost_the_sa_few_searches_of_all_nodes() {
     let mut rig = Rig::settled(Subnet::new(2_048), Config::DEFAULT);
     assert!((3..500).all(|host| rig.resolved(to(host)).attributes.grh.is_none()));
