@@ -9,7 +9,7 @@ use kernel::{
     container_of,
     prelude::*,
     sync::{
-        atomic::{Atomic, Relaxed},
+        atomic::{Atomic, Full, Relaxed},
         Arc, Mutex,
     },
     types::Opaque,
@@ -97,6 +97,8 @@ pub struct Worker<J: Job> {
     job: Mutex<Option<J>>,
     queue: Arc<Queue>,
     stopped: Atomic<bool>,
+    /// Whether it has been woken since its last run began.
+    woken: Atomic<bool>,
 }
 
 // SAFETY: A work item is not tied to a thread, and `J` is `Send`.
@@ -116,6 +118,7 @@ impl<J: Job> Worker<J> {
             job <- new_generic_mutex!(None),
             queue,
             stopped: Atomic::new(false),
+            woken: Atomic::new(false),
         })
     }
 
@@ -127,9 +130,33 @@ impl<J: Job> Worker<J> {
 
     /// Has the job run soon, from any context. Does nothing once the worker is stopped.
     pub fn wake(&self) {
+        self.woken.xchg(true, Full);
         // SAFETY: `self.queue` keeps the queue. The item is initialised and pinned, and the drop of
         // the worker disables it before it is freed.
         unsafe { bindings::rdma_helper_mod_delayed_work(self.queue.0.as_ptr(), self.work.get()) }
+    }
+
+    /// Has the job run within `ms`, in place of any time that was set before. A wake-up that is
+    /// pending takes precedence. The job may run up to an eighth early.
+    pub fn wake_within(&self, ms: u32) {
+        if self.woken.load(Relaxed) {
+            return;
+        }
+        // The timer wheel rounds a long delay up by as much.
+        let ms = ms - ms / 8;
+        // SAFETY: As in `wake`. The conversion to jiffies takes any number.
+        unsafe {
+            bindings::mod_delayed_work_on(
+                bindings::wq_misc_consts_WORK_CPU_UNBOUND as c_int,
+                self.queue.0.as_ptr(),
+                self.work.get(),
+                bindings::__msecs_to_jiffies(ms),
+            )
+        };
+        // That may have put off a wake-up from another CPU.
+        if self.woken.cmpxchg(true, true, Full).is_ok() {
+            self.wake();
+        }
     }
 
     fn item(&self) -> *mut bindings::work_struct {
@@ -169,6 +196,7 @@ impl<J: Job> Worker<J> {
             let work = container_of!(item, bindings::delayed_work, work);
             &*container_of!(Opaque::cast_from(work), Self, work)
         };
+        this.woken.xchg(false, Full);
         let delay = Option::as_mut(&mut this.job.lock()).and_then(Job::run);
         if let Some(ms) = delay {
             // SAFETY: As in `wake`, and a disabled item is not queued. A wake-up that is pending

@@ -324,6 +324,15 @@ impl<'a> Reply<'a> {
         self.data.chunks_exact(self.stride)
     }
 
+    /// Returns where each record has a key that the SA shows only to a port with its SA_Key.
+    pub fn secret(&self) -> core::ops::Range<usize> {
+        match self.attribute {
+            // The M_Key, behind the LID, the port number and the options.
+            Attribute::PORT_INFO_RECORD => 4..12,
+            _ => 0..0,
+        }
+    }
+
     /// Returns the records, if they are whole `R`s.
     pub fn records<R: Record + 'a>(&self) -> Result<impl Iterator<Item = R> + Clone + 'a, Error> {
         let whole = self.data.is_empty() || self.stride >= size_of::<R::Wire>();

@@ -46,9 +46,14 @@ pub(super) unsafe fn retire<T: Send + 'static>(node: *mut Node<T>) {
         // SAFETY: A `KBox` is `kmalloc()` memory, and this one starts with an unused head.
         return unsafe { bindings::rdma_helper_kfree_rcu(node.cast()) };
     }
+    // A lazy callback can take 10 s, and the removal of an adapter may be waiting for the drop.
+    #[cfg(not(CONFIG_RCU_LAZY))]
+    use bindings::call_rcu;
+    #[cfg(CONFIG_RCU_LAZY)]
+    use bindings::call_rcu_hurry as call_rcu;
     // SAFETY: The node starts with an unused head. `T` is `Send` and borrows nothing, so any thread
     // can drop it at any time, and the `Reclaimer` keeps the code for that in memory.
-    unsafe { bindings::call_rcu(node.cast(), Some(defer::<T>)) };
+    unsafe { call_rcu(node.cast(), Some(defer::<T>)) };
     if in_deferred_drop() {
         NESTED.fetch_add(1, Full);
     }

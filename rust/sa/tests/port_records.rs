@@ -141,3 +141,16 @@ fn port_info_fields_take_no_bits_from_their_neighbours() {
     port.0[22] = 0;
     assert!(!port.has_extended_speeds() && !port.has_extended_speeds2());
 }
+
+#[test]
+fn only_the_m_key_of_a_port_info_record_is_secret() {
+    use sa::mad::{Attribute, Reply};
+    let mut info = [0; 64];
+    info[..8].fill(0x5e);
+    let bytes = layout(72, &[(4, &info)]);
+    let ports = Reply::table(Attribute::PORT_INFO_RECORD, 72, &bytes).unwrap();
+    assert_eq!(PortInfoRecord::read(&bytes).unwrap().info, PortInfo(info));
+    assert_eq!(bytes[ports.secret()], [0x5e; 8]);
+    let nodes = Reply::table(Attribute::NODE_RECORD, 72, &bytes).unwrap();
+    assert!(nodes.secret().is_empty());
+}

@@ -10,4 +10,16 @@ drops_before_it_is_freed() {
 	assert_eq "$(dmesg | grep -c 'rdma_unload: dropped')" 1
 }
 
+ends_what_is_left() {
+	local adapters=(/sys/class/infiniband/*) line
+	wire drop --attr path
+	modprobe ibsa_unload
+	rmmod ibsa_unload
+	for line in 'query: Some(EINTR)' 'dropped the query' 'dropped the watch'; do
+		assert_eq "$(dmesg | grep -cF "ibsa_unload: $line")" ${#adapters[@]} "$line"
+	done
+	wire heal
+}
+
+check "a query and a watch that a module forgets end before rmmod returns" ends_what_is_left
 check "what a module lets go of in its exit is dropped before rmmod returns" drops_before_it_is_freed

@@ -20,6 +20,7 @@ use rdma::{
     client::{self, Attached},
     event,
     module::{Going, Module},
+    rcu,
 };
 use sa::{client::Event, time::Millis};
 
@@ -126,13 +127,22 @@ impl Going for Departures {
         let Some(Registry { leases, .. }) = registry::get() else {
             return;
         };
-        while let Some(first) = leases.of(module, None) {
-            for (_, id) in core::iter::successors(Some(first), |&at| leases.of(module, Some(at))) {
-                QueryId(id).cancel();
-                let owns = |listing: &Listing| listing.port.queue.has_owner(id);
-                registry::search(0, owns).inspect(|(_, listing)| listing.port.release(id));
+        loop {
+            while let Some(first) = leases.of(module, None) {
+                let next = |&at: &_| leases.of(module, Some(at));
+                for (_, id) in core::iter::successors(Some(first), next) {
+                    QueryId(id).cancel();
+                    let owns = |listing: &Listing| listing.port.queue.has_owner(id);
+                    registry::search(0, owns).inspect(|(_, listing)| listing.port.release(id));
+                }
+                fsleep(POLL_PERIOD);
             }
-            fsleep(POLL_PERIOD);
+            // A closure may have retired a value whose drop is the module's code, and such a drop
+            // may start another query.
+            drop(rcu::Barrier);
+            if leases.of(module, None).is_none() {
+                return;
+            }
         }
     }
 }

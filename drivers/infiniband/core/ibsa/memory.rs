@@ -2,14 +2,14 @@
 
 //! The containers, the time and the chance that the state machine runs on.
 //!
-//! Nothing here waits for reclaim, since a storage ULP may be waiting for the answer.
+//! Nothing here waits for I/O, since a storage ULP may be waiting for the answer.
 
 use core::ops::{Deref, DerefMut};
 use kernel::{
     prelude::*,
     rbtree::{RBTree, RBTreeNode},
 };
-use rdma::{alloc::NOWAIT, clock};
+use rdma::{alloc::NOIO_NORETRY, clock};
 use sa::time::{Instant, Jitter};
 
 fn no_memory<E>(_: E) -> sa::Error {
@@ -26,7 +26,7 @@ impl<K, V> Default for Tree<K, V> {
 
 impl<K: Ord + Copy, V> sa::memory::Map<K, V> for Tree<K, V> {
     fn insert(&mut self, key: K, value: V) -> Result<(), sa::Error> {
-        let node = RBTreeNode::new(key, value, NOWAIT).map_err(no_memory)?;
+        let node = RBTreeNode::new(key, value, NOIO_NORETRY).map_err(no_memory)?;
         self.0.insert(node);
         Ok(())
     }
@@ -91,7 +91,7 @@ impl<T> DerefMut for Array<T> {
 
 impl<T> sa::memory::List<T> for Array<T> {
     fn push(&mut self, value: T) -> Result<(), sa::Error> {
-        self.0.push(value, NOWAIT).map_err(no_memory)
+        self.0.push(value, NOIO_NORETRY).map_err(no_memory)
     }
 
     fn copied(values: &[T]) -> Result<Self, sa::Error>
@@ -99,7 +99,8 @@ impl<T> sa::memory::List<T> for Array<T> {
         T: Copy,
     {
         let mut copy = KVVec::new();
-        copy.extend_from_slice(values, NOWAIT).map_err(no_memory)?;
+        copy.extend_from_slice(values, NOIO_NORETRY)
+            .map_err(no_memory)?;
         Ok(Self(copy))
     }
 
@@ -107,7 +108,7 @@ impl<T> sa::memory::List<T> for Array<T> {
     where
         T: Copy,
     {
-        (KVVec::from_elem(value, len, NOWAIT).map(Self)).map_err(no_memory)
+        (KVVec::from_elem(value, len, NOIO_NORETRY).map(Self)).map_err(no_memory)
     }
 }
 

@@ -8,7 +8,7 @@
 //!
 //! 1. The worker's own mutex, for the length of a run.
 //! 2. `Port::reading`, while the adapter is asked about the port, or the mutex of the registry.
-//! 3. `Port::machine`. Its holder never waits for the fabric, for reclaim or for a caller's code.
+//! 3. `Port::machine`. Its holder never waits for the fabric, for I/O or for a caller's code.
 //! 4. Any one of: the mutex of a cache table, the spinlock of the queue, that of the leases, that of
 //!    a MAD agent.
 
@@ -37,9 +37,11 @@ use rdma::{
 use sa::{
     client::{Client, Event, Id},
     port::Snapshot,
-    time::Instant,
+    time::{Instant, Millis},
     Lid, Lmc,
 };
+
+const REREAD_PERIOD: Millis = Millis(1_000);
 
 /// The state machine, with the agents that it sends through.
 pub(crate) struct Machine {
@@ -47,6 +49,8 @@ pub(crate) struct Machine {
     pub(crate) transport: Transport,
     /// The worker polls the client at this time at the latest.
     pub(crate) polled_by: Instant,
+    /// When to ask the adapter again, if it could not say how the port is.
+    pub(crate) reread: Option<Instant>,
 }
 
 impl Machine {
@@ -54,10 +58,7 @@ impl Machine {
     pub(crate) fn transmit(&mut self) {
         let now = now();
         while let Some(post) = self.client.poll_transmit(now) {
-            // The end of a post wakes the worker.
-            if self.transport.send(&mut self.client, &post) {
-                self.polled_by = self.polled_by.min(now.after(post.timeout));
-            }
+            self.transport.send(&mut self.client, &post);
         }
     }
 }
@@ -134,6 +135,7 @@ impl Port {
             client: KBox::write(room, client),
             transport,
             polled_by: Instant::NEVER,
+            reread: None,
         };
         *port.machine.lock() = Some(machine);
         Ok(port)
@@ -161,9 +163,16 @@ impl Port {
     /// Sends at once what a caller has caused, and leaves all else to the worker.
     fn follow_up(&self, machine: &mut Machine) {
         machine.transmit();
-        if (machine.client.deadline()).is_some_and(|due| due < machine.polled_by) {
-            machine.polled_by = Instant(0);
-            self.wake();
+        if let Some(due) = (machine.client.deadline()).filter(|&due| due < machine.polled_by) {
+            self.poll_by(machine, due);
+        }
+    }
+
+    /// Sets the worker's timer. The machine's lock keeps those who do so in order.
+    pub(crate) fn poll_by(&self, machine: &mut Machine, due: Instant) {
+        machine.polled_by = due;
+        if due != Instant::NEVER {
+            self.worker.wake_within(due.since(now()).0);
         }
     }
 
@@ -228,8 +237,10 @@ impl Port {
     /// cached answer stale before this returns.
     pub(crate) fn read(&self, link: rdma::Port<'_>, event: bool) {
         let _order = self.reading.lock();
-        // A port that cannot be read is taken for one that is down.
-        let attributes = link.query().unwrap_or_default();
+        // A port that cannot be read is taken for one that is down, until it can.
+        let queried = link.query();
+        let reread = queried.is_err().then(|| now().after(REREAD_PERIOD));
+        let attributes = queried.unwrap_or_default();
         let lid = |wide: u32| Lid(wide.try_into().unwrap_or(0));
         let (before, read) = (
             self.cache.state().snapshot,
@@ -255,6 +266,8 @@ impl Port {
                 machine.transport.reset();
             }
             self.cache.state.set(state);
+            machine.reread = reread;
+            reread.inspect(|_| self.wake());
             machine.client.handle(Event::Port(snapshot), now());
             self.follow_up(machine);
         });

@@ -108,7 +108,8 @@ fn pop<V>(tree: &mut RBTree<Id, V>) -> Option<(Id, V)> {
 
 impl Lists {
     fn has(&self, id: Id) -> bool {
-        self.submitted.get(&id).or(self.started.get(&id)).is_some()
+        let trees = [&self.submitted, &self.started, &self.aborted];
+        trees.iter().any(|tree| tree.get(&id).is_some())
     }
 
     fn count_out<T>(&mut self, query: Option<T>) -> Option<T> {

@@ -80,14 +80,12 @@ impl Transport {
         self.requests.set_slack(slack as usize);
     }
 
-    /// Sends a request, and returns whether ib_mad will report its end.
-    pub(crate) fn send(&mut self, client: &mut Client<Host>, post: &Post) -> bool {
-        let sent = self.post(client.port().base_gid, post);
-        let failed = sent.inspect_err(|&error| {
+    /// Sends a request. Its end comes from ib_mad, or at once if it cannot be posted.
+    pub(crate) fn send(&mut self, client: &mut Client<Host>, post: &Post) {
+        if let Err(error) = self.post(client.port().base_gid, post) {
             let (tid, how, micros) = (post.tid, failure(error), 0);
             client.handle(Event::Ended { tid, how, micros }, now());
-        });
-        failed.is_ok()
+        }
     }
 
     fn post(&mut self, own: Gid, post: &Post) -> Result {

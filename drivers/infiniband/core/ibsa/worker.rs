@@ -19,7 +19,7 @@ use kernel::{
     sync::Arc,
 };
 use rdma::{
-    alloc::NOWAIT,
+    alloc::NOIO_NORETRY,
     multicast::{self, News},
     worker::{yield_now, Job, Wake},
 };
@@ -74,8 +74,8 @@ impl Job for PortWorker {
             busy |= (0..BATCH).all(|_| self.act(link));
             let busy_still = busy && now() < end;
             if !busy_still {
-                let due = port.drive(|machine| rest(machine, busy, flowing))?;
-                return due.map(|due| due.since(now()).0);
+                port.drive(|machine| rest(&port, machine, busy, flowing));
+                return None;
             }
             yield_now();
         }
@@ -95,20 +95,20 @@ fn take_input(port: &Port, machine: &mut Machine, flowing: &mut bool) -> bool {
     (0..BATCH).all(|_| port.start_next(machine)) || reports || replies == BATCH
 }
 
-/// Ends a run, and returns when the next is due.
+/// Ends a run, and sets the time of the next.
 ///
 /// While replies flow they are left to gather, since a wake-up costs more than a reply.
-fn rest(machine: &mut Machine, busy: bool, flowing: bool) -> Option<Instant> {
+fn rest(port: &Port, machine: &mut Machine, busy: bool, flowing: bool) {
     let slack = if flowing { machine.client.slack() } else { 0 };
     machine.transport.set_slack(slack);
     let deadlines = [
         busy.then_some(Instant(0)),
         (slack > 0).then(|| now().after(GATHERING)),
         machine.client.deadline(),
+        machine.reread,
     ];
     let due = deadlines.into_iter().flatten().min();
-    machine.polled_by = due.unwrap_or(Instant::NEVER);
-    due
+    port.poll_by(machine, due.unwrap_or(Instant::NEVER));
 }
 
 /// Tells every caller and every owner of a handle that the adapter is going away.
@@ -186,7 +186,10 @@ impl PortWorker {
     fn act(&mut self, link: rdma::Port<'_>) -> bool {
         let action = self.port.drive(|machine| {
             machine.transmit();
-            machine.client.poll(now())
+            match machine.reread {
+                Some(due) if due <= now() => Some(Action::ReadPort),
+                _ => machine.client.poll(now()),
+            }
         });
         action
             .flatten()
@@ -240,8 +243,8 @@ impl PortWorker {
     }
 
     fn join(&mut self, id: Id, record: &McMemberRecord, mask: Mask) -> Result {
-        let room = RBTreeNodeReservation::new(NOWAIT)?;
-        let waker = Arc::new(JoinWaker(self.port.clone(), id), NOWAIT)?;
+        let room = RBTreeNodeReservation::new(NOIO_NORETRY)?;
+        let waker = Arc::new(JoinWaker(self.port.clone(), id), NOIO_NORETRY)?;
         let Link { device, number } = &self.link;
         let join = multicast::Join::new(device, *number, member_to_c(record), mask.0, waker)?;
         self.joins.insert(room.into_node(id, join));

@@ -14,7 +14,7 @@ use crate::{
 };
 use core::ptr::{self, NonNull};
 use kernel::{error::from_result, prelude::*};
-use rdma::alloc::{from_gfp, NOWAIT};
+use rdma::alloc::{from_gfp, NOIO_NORETRY};
 use rdma_bindings as bindings;
 use sa::{
     client::{Answer, Command, Id},
@@ -144,7 +144,7 @@ fn services(records: Records) -> Result<KVVec<bindings::sa_service_rec>> {
         let mut service = bindings::sa_service_rec::default();
         // SAFETY: The function reads a ServiceRecord on the wire, and writes the struct.
         unsafe { bindings::ib_sa_unpack_service(wire.as_mut_ptr().cast(), &mut service) };
-        services.push(service, NOWAIT)?;
+        services.push(service, NOIO_NORETRY)?;
     }
     (!services.is_empty())
         .then_some(services)

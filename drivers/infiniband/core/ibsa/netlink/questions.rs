@@ -292,15 +292,14 @@ impl Dump for Records {
         position: usize,
         message: &mut Message<'_>,
     ) -> Result<Option<usize>> {
-        let Some(record) = self
-            .reply()
-            .map_err(errno::of)?
-            .wire_records()
-            .nth(position)
-        else {
+        let reply = self.reply().map_err(errno::of)?;
+        let Some(wire) = reply.wire_records().nth(position) else {
             return Ok(None);
         };
-        message.put(uapi::IBSA_A_RECORD, record)?;
+        let mut record = KVec::new();
+        record.extend_from_slice(wire, GFP_KERNEL)?;
+        record.get_mut(reply.secret()).unwrap_or_default().fill(0);
+        message.put(uapi::IBSA_A_RECORD, &record[..])?;
         Ok(position.checked_add(1))
     }
 }
