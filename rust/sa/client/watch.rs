@@ -75,6 +75,8 @@ pub(super) struct Watches<H: Host> {
     asking: u32,
     /// Some backed off because the SA was silent.
     missed_sa: bool,
+    /// The last query of a watch ended in silence, and the SA has not answered since.
+    timed_out: bool,
 }
 
 impl<H: Host> Default for Watches<H> {
@@ -86,6 +88,7 @@ impl<H: Host> Default for Watches<H> {
             review: None,
             asking: 0,
             missed_sa: false,
+            timed_out: false,
         }
     }
 }
@@ -197,7 +200,7 @@ impl<H: Host> Watches<H> {
         queries: &mut Queries<H>,
     ) -> Option<Action<H>> {
         if self.sa_is_back(cx) {
-            self.missed_sa = false;
+            (self.missed_sa, self.timed_out) = (false, false);
             self.review_all();
         }
         let first = self.timers.key_from(&(Due::At(Instant(0)), Id(0)));
@@ -230,8 +233,8 @@ impl<H: Host> Watches<H> {
         let stale = stale.map(|(known, _)| known);
         if self.asking >= Self::ASKING {
             if silent {
-                // It has not asked, and a slow SA seems silent for a moment.
-                let is_news = stale.is_some() || watch.failures >= Self::TIMEOUTS;
+                // It has not asked, so it hears of a timeout no sooner than those that have.
+                let is_news = stale.is_some() || self.timed_out;
                 let result = stale.unwrap_or(Err(Error::TimedOut.into()));
                 self.schedule_next(cx, id, &result);
                 return is_news.then(|| self.tell(cx, id, result))?;
@@ -256,6 +259,7 @@ impl<H: Host> Watches<H> {
             other => return other,
         };
         self.asking = self.asking.saturating_sub(1);
+        self.timed_out = matches!(answer, Err(Failure::Sa(error)) if error.is_silence());
         let result = match answer {
             Ok(Answer::Resolved(resolution, stamp)) => Ok((resolution, stamp)),
             Ok(_) => Err(Error::Malformed.into()),

@@ -375,6 +375,12 @@ impl Schedule {
             };
             self.aliases
                 .insert(guid, (self.rig.submit(command, timeout), adds));
+            // Chance alone would rarely hit the few milliseconds between the steps of such a call.
+            if self.dice.one_in(3) {
+                self.rig.pass(self.dice.below(30) as u32);
+                self.rig.subnet.fail_over();
+                self.rig.port_event();
+            }
         }
     }
 

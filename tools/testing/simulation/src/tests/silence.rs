@@ -51,13 +51,26 @@ fn an_attribute_that_a_live_sa_lacks_is_reported_as_that() {
 #[test]
 fn a_moment_of_silence_is_no_news_to_watches_that_wait_for_their_turn() {
     let mut rig = Rig::settled(Subnet::new(300), Config::DEFAULT);
-    rig.link.latency = Millis(400);
-    rig.submit(twin(3), 100);
+    rig.subnet.sm = Sm::Silent;
     let watches: Vec<_> = (4..300).map(|host| rig.watch(to(host))).collect();
-    rig.run(15_000);
+    rig.run(5_500);
+    rig.subnet.sm = Sm::Running;
+    rig.submit(twin(3), 100);
+    rig.run(9_000);
     assert!(watches
         .iter()
         .all(|id| matches!(rig.owners.watches[id].told[..], [Ok(_)])));
+}
+
+#[test]
+fn a_lasting_silence_is_news_to_every_watch_that_has_no_path() {
+    let mut rig = Rig::settled(Subnet::new(600), Config::DEFAULT);
+    rig.subnet.sm = Sm::Silent;
+    let watches: Vec<_> = (4..600).map(|host| rig.watch(to(host))).collect();
+    rig.run(45_000);
+    assert!(watches
+        .iter()
+        .all(|&id| rig.last_told(id) == Err(Error::TimedOut.into())));
 }
 
 #[test]
