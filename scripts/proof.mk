@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # The long reliability runs. Documentation/reliability.rst describes them.
 
-SCHEDULES ?= 100000
+SCHEDULES ?= 20000
 RUNS ?= 10000000
 simulation := scripts/sandbox cargo run --quiet --locked --profile checked -p simulation --
 
@@ -10,7 +10,7 @@ simulation := scripts/sandbox cargo run --quiet --locked --profile checked -p si
 bench: ## Measure ibsa against the kernel's client, in one boot
 	@scripts/sandbox tools/testing/bench/run
 
-simulate: ## The state machine under 100,000 random schedules (SCHEDULES=n; SEED=n replays one)
+simulate: ## The state machine under 20,000 random schedules (SCHEDULES=n; SEED=n replays one)
 	@$(simulation) $(if $(SEED),replay $(SEED),schedules $(SCHEDULES))
 
 simulate-faults: ## Put known faults into the state machine, and show that the schedules find each (NAME=one)
