@@ -2,13 +2,14 @@
 # The long reliability runs. Documentation/reliability.rst describes them.
 
 SCHEDULES ?= 20000
+MINUTES ?= 20
 RUNS ?= 10000000
 simulation := scripts/sandbox cargo run --quiet --locked --profile checked -p simulation --
 
 .PHONY: bench simulate simulate-faults storm storm-sweep fuzz soak
 
-bench: ## Measure ibsa against the kernel's client, in one boot
-	@scripts/sandbox tools/testing/bench/run
+bench: ## Measure ibsa against the kernel's client, in one boot (NAME=parts)
+	@scripts/sandbox tools/testing/bench/run $(if $(call given,NAME),$(NAME))
 
 simulate: ## The state machine under 20,000 random schedules (SCHEDULES=n; SEED=n replays one)
 	@$(simulation) $(if $(SEED),replay $(SEED),schedules $(SCHEDULES))
@@ -25,6 +26,8 @@ storm-sweep: ## The same at a twentieth of the size, over windows, jitters and l
 fuzz: ## Fuzz each parser ten million times (RUNS=n, NAME=target)
 	@scripts/sandbox tools/testing/fuzz/run $(RUNS) $(NAME)
 
-soak: ## Use the whole C API for 20 minutes on the debug kernel, while the fabric changes
-	@tools/testing/lab/enter run KERNEL=debug ULPS=ibsa IBSA_ARGS=notices=Y TIMEOUT=2400 \
+soak: ## Use the whole C API on the debug kernel while the fabric changes (MINUTES=n), then lose a rack
+	@tools/testing/lab/enter run KERNEL=debug ULPS=ibsa IBSA_ARGS=notices=Y VARIABLES=MINUTES=$(MINUTES) \
+		TIMEOUT=$$(($(MINUTES) * 60 + 1200)) \
 		TOPOLOGY=tools/testing/lab/one-switch.topology SCRIPT=tools/testing/ulps/soak/long.sh
+	@tools/testing/lab/enter scenarios NAME=rack-loss HOSTS=640

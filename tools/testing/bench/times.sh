@@ -6,31 +6,30 @@
 SAMPLES=/out/times.jsonl PROFILE=/out/profile.tsv ROUNDS=31 CALLS=100000
 . /src/tools/testing/bench/lib.sh
 . /src/tools/testing/bench/profile.sh
+. /src/tools/testing/bench/upkeep.sh
 
 fact() { echo "$*" >>/out/facts; }
 
 # The probe looks up its destinations' GIDs before it starts the clock.
 flush() { ibsa -C "$1" cache flush >/dev/null && ibsa -C "$1" -t 60000 lookup --prefetch >/dev/null; }
 
-cached_paths() { ibsa -C "$1" --json ports | jq '.[0].cached'; }
+cached_paths() { port_says cached "$1"; }
 
 kernel_kib() { sleep 3 && awk '/^(Slab|VmallocUsed):/ { sum += $2 } END { print sum }' /proc/meminfo; }
 
 query_and_ah() { jq -n "$(cost time_queries sim1 160 hosts=16 every=1 kernel=1) + $(cost time_ah sim1 1000 kernel=1)"; }
 
 queries() {
+	cost time_hits sim1 16 hosts=16 like=wait >/dev/null
 	compare "resolve_ah hit / C's query and AH step" "cost time_hits sim1 $CALLS hosts=16" query_and_ah
 	tune twin_max_age_ms 36000000
 	twins "path_rec_get hit, to its callback" cost time_queries sim1 320 hosts=16 every=1
+}
+
+misses() {
 	tune twin_max_age_ms 0
 	twins "a miss, one at a time" cost time_queries sim1 200 hosts=2000 every=1
 	twins "a miss, 2,000 at once" cost time_queries sim1 2000 hosts=2000 every=2000
-	# ib_mad lets the kernel's client have as many outstanding.
-	local usual
-	usual=$(</sys/module/ibsa/parameters/window)
-	tune window 128
-	twins "a miss, 2,000 at once, window 128" cost time_queries sim1 2000 hosts=2000 every=2000
-	tune window "$usual"
 }
 
 prefetch() {
@@ -42,6 +41,7 @@ prefetch() {
 }
 
 profiles() {
+	tune twin_max_age_ms 0
 	profile "a miss, one at a time: ibsa" 2 2000 time_queries hosts=2000 every=1
 	profile "a miss, one at a time: C" 2 2000 time_queries hosts=2000 every=1 kernel=1
 	profile "a miss, 2,000 at once: ibsa" 8 2000 time_queries hosts=2000 every=2000
@@ -50,16 +50,9 @@ profiles() {
 }
 
 # Each CPU makes as many calls as the one did.
-two_cpus() { compare "a hit on two CPUs / on one" "cost time_hits sim1 $CALLS hosts=16 spread=1" "cost time_hits sim1 $CALLS hosts=16"; }
-
-believes_in_qos() { ibsa -C "$1" --json ports | jq -e '.[0].sa_qos' >/dev/null; }
-
-# With QoS on, each service has paths of its own, which is how the cache gets large. OpenSM would
-# program every pair of switch ports for that, which takes an emulated guest too long.
-claim_qos() {
-	wire mangle --patch 63=52 --to "$1" --attr class-port-info
-	wire event "$1" sm-change
-	wait_for believes_in_qos "$1"
+two_cpus() {
+	cost time_hits sim1 16 hosts=16 like=wait >/dev/null
+	compare "a hit on two CPUs / on one" "cost time_hits sim1 $CALLS hosts=16 spread=1" "cost time_hits sim1 $CALLS hosts=16"
 }
 
 # sim1 gets a large cache and sim2 a small one.
@@ -84,10 +77,7 @@ scaling() {
 }
 
 flush sim1
-address_handles
-hits
-queries
-prefetch
-profiles
-two_cpus
-scaling
+for part in ${PARTS//,/ }; do
+	${part//-/_}
+	wire clear
+done

@@ -7,4 +7,4 @@
 . /lab/lib.sh
 . /src/tools/testing/ulps/soak/lib.sh
 
-soak 60
+BURST=32 soak 60 5000

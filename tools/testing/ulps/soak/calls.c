@@ -100,10 +100,32 @@ static void ask(struct caller *caller, enum call call, const struct ends *ends)
 		ibsa_cancel_query(query->id, query->pointer);
 }
 
+static void put_holding(struct holding *holding)
+{
+	if (refcount_dec_and_test(&holding->users))
+		kfree(holding);
+}
+
+/* Returns whether the handle was still there. */
+static bool release_handle(struct holding *holding)
+{
+	struct ibsa_handle *handle = xchg(&holding->handle, NULL);
+
+	if (!handle)
+		return false;
+	ibsa_release(handle);
+	holding->released = true;
+	put_holding(holding);
+	return true;
+}
+
 static void heard(struct holding *holding, int status)
 {
+	WARN(holding->released, "a callback came after the release");
 	WARN(holding->status == -ENODEV, "a callback came after the last");
 	WRITE_ONCE(holding->status, soak_count(holding->call, status));
+	if (holding->quits && get_random_u32_below(4) && release_handle(holding))
+		atomic_inc(&soak_self_released);
 }
 
 static void watched(int status, const struct ibsa_ah *ah, void *holding)
@@ -124,7 +146,7 @@ static void noticed(int status, const struct ibsa_notice *notice, void *holding)
 	heard(holding, status);
 }
 
-struct holding *soak_hold(enum call call, const struct ends *ends)
+struct holding *soak_hold(enum call call, const struct ends *ends, bool quits)
 {
 	struct ib_sa_mcmember_rec group = {
 		.mgid.raw = { 0xff, 0x12, [15] = 1 + get_random_u32_below(3) },
@@ -132,28 +154,37 @@ struct holding *soak_hold(enum call call, const struct ends *ends)
 		.pkey = cpu_to_be16(IB_DEFAULT_PKEY_FULL),
 	};
 	struct holding *holding = kmalloc(sizeof(*holding), GFP_KERNEL | __GFP_NOFAIL);
+	struct ibsa_handle *handle;
 
-	*holding = (struct holding){ .call = call, .status = -EINPROGRESS };
+	*holding = (struct holding){
+		.users = REFCOUNT_INIT(2),
+		.call = call,
+		.status = -EINPROGRESS,
+		.quits = quits,
+	};
 	if (call == CALL_watch_path)
-		holding->handle = ibsa_watch_path(ends->device, 1, &ends->dest, watched, holding);
+		handle = ibsa_watch_path(ends->device, 1, &ends->dest, watched, holding);
 	else if (call == CALL_subscribe)
-		holding->handle = ibsa_subscribe(ends->device, 1, get_random_u32_inclusive(64, 67),
-						 noticed, holding);
+		handle = ibsa_subscribe(ends->device, 1, get_random_u32_inclusive(64, 67), noticed,
+					holding);
 	else
-		holding->handle = ibsa_join(ends->device, 1, &group,
-					    IB_SA_MCMEMBER_REC_QKEY | IB_SA_MCMEMBER_REC_PKEY |
-					    IB_SA_MCMEMBER_REC_SL | IB_SA_MCMEMBER_REC_FLOW_LABEL |
-					    IB_SA_MCMEMBER_REC_TRAFFIC_CLASS, joined, holding);
-	if (IS_ERR(holding->handle))
-		holding->status = soak_count(call, PTR_ERR(holding->handle));
+		handle = ibsa_join(ends->device, 1, &group,
+				   IB_SA_MCMEMBER_REC_QKEY | IB_SA_MCMEMBER_REC_PKEY |
+				   IB_SA_MCMEMBER_REC_SL | IB_SA_MCMEMBER_REC_FLOW_LABEL |
+				   IB_SA_MCMEMBER_REC_TRAFFIC_CLASS, joined, holding);
+	if (IS_ERR(handle))
+		holding->status = soak_count(call, PTR_ERR(handle));
+	/* The callback may be running already. */
+	smp_store_release(&holding->handle, handle);
 	return holding;
 }
 
 void soak_release(struct holding *holding)
 {
-	if (holding)
-		ibsa_release(holding->handle);
-	kfree(holding);
+	if (!holding)
+		return;
+	release_handle(holding);
+	put_holding(holding);
 }
 
 static void found(const struct ibsa_path *path, void *context)
@@ -212,21 +243,36 @@ static int make_ah(enum call call, const struct ends *ends)
 	return ret;
 }
 
-static int look_up(const struct ends *ends)
+static int look_up(const struct ends *ends, bool may_wait)
 {
 	struct ibsa_identity identity;
 
-	if (get_random_u32_below(2))
+	if (may_wait)
 		return ibsa_lookup(ends->device, 1, &ends->dest, TIMEOUT_MS, &identity);
 	guard(irqsave)();
 	return ibsa_lookup(ends->device, 1, &ends->dest, 0, &identity);
 }
 
+void soak_call_atomic(struct caller *caller, const struct ends *ends, bool local)
+{
+	static const enum call calls[] = {
+		CALL_resolve_ah, CALL_resolve_ah, CALL_resolve_ah_async, CALL_path_rec_get,
+		CALL_init_ah_attr_from_path, CALL_init_ah_from_mcmember, CALL_lookup,
+	};
+	enum call call = local ? calls[get_random_u32_below(ARRAY_SIZE(calls))] :
+				 get_random_u32_below(CALL_resolve_ah + 1);
+
+	if (in_serving_softirq())
+		atomic_inc(&soak_in_softirq);
+	if (call <= CALL_resolve_ah_async)
+		ask(caller, call, ends);
+	else
+		soak_count(call, call == CALL_lookup ? look_up(ends, false) : make_ah(call, ends));
+}
+
 void soak_call(struct caller *caller, const struct ends *ends)
 {
-	/* Every call in turn, among ones that do not wait, so that much is in flight. */
-	enum call call = get_random_u32_below(2) ? get_random_u32_below(CALL_resolve_ah + 1) :
-						   caller->turn++ % CALLS;
+	enum call call = caller->turn++ % CALLS;
 	struct holding **holding = &caller->holdings[get_random_u32_below(HANDLES)];
 	struct ib_device *device = ends->device;
 	union ib_gid gids[2];
@@ -254,13 +300,13 @@ void soak_call(struct caller *caller, const struct ends *ends)
 		soak_count(call, ibsa_alias_list(device, 1, gids, ARRAY_SIZE(gids)));
 		break;
 	case CALL_lookup:
-		soak_count(call, look_up(ends));
+		soak_count(call, look_up(ends, true));
 		break;
 	case CALL_lookup_prefetch:
 		soak_count(call, ibsa_lookup_prefetch(device, 1, TIMEOUT_MS));
 		break;
 	default:
 		soak_release(*holding);
-		*holding = soak_hold(call, ends);
+		*holding = soak_hold(call, ends, get_random_u32_below(2));
 	}
 }

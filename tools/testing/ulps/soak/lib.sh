@@ -3,7 +3,16 @@
 #
 # Drives ibsa_soak, and the fabric under it.
 
-OUTCOMES=/sys/module/ibsa_soak/parameters/outcomes
+SOAK=/sys/module/ibsa_soak/parameters
+OUTCOMES=$SOAK/outcomes
+
+start_calls() { modprobe ibsa_soak "burst=${BURST:-256}"; }
+
+# calls_made [FILE]: prints how many outcomes there have been.
+calls_made() { awk '{ all += $3 } END { print all + 0 }' "${1:-$OUTCOMES}"; }
+
+# at_least NUMBER COMMAND...
+at_least() { assert test "$("${@:2}")" -ge "$1"; }
 
 # Each of the 19 counted calls has had an answer. The lab registers no service, and a subscription
 # needs a notice.
@@ -15,7 +24,7 @@ every_call_works() {
 # Whatever went before, the standing watches and memberships and every call work again.
 recovers() {
 	echo >$OUTCOMES
-	wait_for -t 300 prints 0 cat /sys/module/ibsa_soak/parameters/unsettled
+	wait_for -t 300 prints 0 cat $SOAK/unsettled
 	wait_for -t 300 every_call_works
 }
 
@@ -71,7 +80,7 @@ reload_modules() {
 	unload_modules
 	stop_traffic sim1
 	stop_traffic sim2
-	modprobe ibsa_soak
+	start_calls
 	start_traffic
 }
 
@@ -106,11 +115,12 @@ unloads() {
 	wire remove sim2
 }
 
-# soak SECONDS
+# soak SECONDS CALLS
 soak() {
 	start_traffic
-	modprobe ibsa_soak
+	start_calls
 	check "calls go on while the fabric and the modules change and a fifth of MADs is lost" upheave "$1"
+	check "there were at least $2 calls" at_least "$2" calls_made /tmp/outcomes
 	check "every call, watch and membership works afterwards" recovers
 	check "IPoIB works afterwards" pings
 	check "no callback is lost, and no GID reference is left" unloads

@@ -6,4 +6,4 @@
 . /lab/lib.sh
 . /src/tools/testing/ulps/soak/lib.sh
 
-soak $((20 * 60))
+soak $((MINUTES * 60)) 100000

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Two threads on each CPU use the whole C API on every adapter, for as long as
- * the module is loaded. The parameter "outcomes" reads as lines of "CALL STATUS
- * COUNT", and a write clears it. "unsettled" reads as how many of the watches
- * and memberships that each adapter keeps throughout are failing.
+ * Two threads on each CPU use the whole C API on every adapter, and a timer for
+ * each adapter the calls for any context, for as long as the module is loaded. The
+ * parameter "outcomes" reads as lines of "CALL STATUS COUNT", and a write clears
+ * it. "unsettled" reads as how many of the watches and memberships that each
+ * adapter keeps throughout are failing. "burst" sets the load.
  */
 
 #include <linux/delay.h>
@@ -17,6 +18,7 @@
 #define ADAPTERS 3
 #define CALLERS_PER_CPU 2
 #define PAUSE_MS (IS_ENABLED(CONFIG_KASAN) ? 200 : 20)
+#define TIMER_MS 100
 #define ERRNOS (EHWPOISON + 1)
 
 static struct adapter {
@@ -27,7 +29,18 @@ static struct adapter {
 	union ib_gid gid;
 	u16 lid;
 	struct holding *standing[2];
+	/* It runs while the device is registered. */
+	struct timer_list timer;
+	struct caller in_timer;
 } adapters[ADAPTERS];
+
+static unsigned int burst;
+module_param(burst, uint, 0644);
+MODULE_PARM_DESC(burst, "How many calls that the cache can answer go with each other call");
+
+atomic_t soak_in_softirq, soak_self_released;
+module_param_named(in_softirq, soak_in_softirq.counter, int, 0444);
+module_param_named(self_released, soak_self_released.counter, int, 0444);
 
 static struct caller *callers;
 static unsigned int caller_count;
@@ -87,35 +100,79 @@ static int show_unsettled(char *buffer, const struct kernel_param *param)
 static const struct kernel_param_ops unsettled_ops = { .get = show_unsettled };
 module_param_cb(unsettled, &unsettled_ops, NULL, 0400);
 
-static int work(void *caller)
+/* Picks a destination. Returns false if that adapter has yet to come. */
+static bool choose_ends(const struct adapter *from, struct ends *ends)
 {
 	static const u16 flags[] = { 0, IBSA_DEST_GRH, IBSA_DEST_LID, IBSA_DEST_SERVICE_ID };
+	const struct adapter *to = &adapters[get_random_u32_below(ADAPTERS)];
 
+	*ends = (struct ends){
+		.device = from->device,
+		.own = from->gid,
+		.dest.dgid = to->gid,
+		.dest.dlid = READ_ONCE(to->lid),
+		.dest.service_id = get_random_u8(),
+		.dest.flags = flags[get_random_u32_below(ARRAY_SIZE(flags))],
+	};
+	return ends->dest.dlid;
+}
+
+static int work(void *caller)
+{
 	while (!kthread_should_stop()) {
 		struct adapter *from = &adapters[get_random_u32_below(ADAPTERS)];
-		struct adapter *to = &adapters[get_random_u32_below(ADAPTERS)];
-		struct ends ends = {
-			.dest.dgid = to->gid,
-			.dest.dlid = READ_ONCE(to->lid),
-			.dest.service_id = get_random_u8(),
-			.dest.flags = flags[get_random_u32_below(ARRAY_SIZE(flags))],
-		};
 		struct ib_port_attr port;
+		struct ends ends;
+		unsigned int i;
 
 		/* OpenSM shares the emulated CPUs, and must have time left to answer. */
 		msleep(get_random_u32_below(PAUSE_MS));
 		if (!single_task_running())
 			msleep(get_random_u32_below(10 * PAUSE_MS));
 		guard(rwsem_read)(&from->lock);
-		if (!from->device || !ends.dest.dlid)
+		if (!from->device)
 			continue;
 		if (!ib_query_port(from->device, 1, &port) && port.lid)
 			WRITE_ONCE(from->lid, port.lid);
-		ends.device = from->device;
-		ends.own = from->gid;
+		for (i = 0; i < READ_ONCE(burst) && choose_ends(from, &ends); i++) {
+			soak_call_atomic(caller, &ends, true);
+			cond_resched();
+		}
+		/* After the burst, which would cancel it. */
+		if (!choose_ends(from, &ends))
+			continue;
+		soak_call_atomic(caller, &ends, false);
 		soak_call(caller, &ends);
 	}
 	return 0;
+}
+
+static void tick(struct timer_list *timer)
+{
+	struct adapter *from = container_of(timer, struct adapter, timer);
+	struct ends ends;
+	unsigned int i;
+
+	for (i = 0; i < READ_ONCE(burst) / 32 && choose_ends(from, &ends); i++)
+		soak_call_atomic(&from->in_timer, &ends, true);
+	mod_timer(timer, jiffies + msecs_to_jiffies(TIMER_MS));
+}
+
+static void start_caller(struct caller *caller)
+{
+	spin_lock_init(&caller->lock);
+	ib_sa_register_client(&caller->client);
+}
+
+static void end_caller(struct caller *caller)
+{
+	int i;
+
+	for (i = 0; i < HANDLES; i++)
+		soak_release(caller->holdings[i]);
+	ib_sa_unregister_client(&caller->client);
+	for (i = 0; i < QUERIES; i++)
+		WARN(caller->queries[i].pending, "a callback was lost");
 }
 
 static struct ib_client client;
@@ -137,8 +194,10 @@ static int add(struct ib_device *device)
 	adapter->device = device;
 	adapter->gid = ends.dest.dgid;
 	WRITE_ONCE(adapter->lid, port.lid ?: 1);
-	adapter->standing[0] = soak_hold(CALL_watch_path, &ends);
-	adapter->standing[1] = soak_hold(CALL_join, &ends);
+	adapter->standing[0] = soak_hold(CALL_watch_path, &ends, false);
+	adapter->standing[1] = soak_hold(CALL_join, &ends, false);
+	timer_setup(&adapter->timer, tick, 0);
+	mod_timer(&adapter->timer, jiffies);
 	return 0;
 }
 
@@ -148,7 +207,9 @@ static void remove(struct ib_device *device, void *data)
 	struct adapter *adapter = data;
 
 	guard(rwsem_write)(&adapter->lock);
+	timer_shutdown_sync(&adapter->timer);
 	adapter->device = NULL;
+	/* These also wait for a callback that has released itself, and is still in this module. */
 	soak_release(adapter->standing[0]);
 	soak_release(adapter->standing[1]);
 }
@@ -162,13 +223,11 @@ static void stop(void)
 
 	for (caller = callers; caller < callers + caller_count; caller++) {
 		kthread_stop(caller->task);
-		for (i = 0; i < HANDLES; i++)
-			soak_release(caller->holdings[i]);
-		ib_sa_unregister_client(&caller->client);
-		for (i = 0; i < QUERIES; i++)
-			WARN(caller->queries[i].pending, "a callback was lost");
+		end_caller(caller);
 	}
 	ib_unregister_client(&client);
+	for (i = 0; i < ADAPTERS; i++)
+		end_caller(&adapters[i].in_timer);
 	kvfree(callers);
 }
 
@@ -177,8 +236,10 @@ static int __init soak_init(void)
 	unsigned int wanted = num_online_cpus() * CALLERS_PER_CPU;
 	int i, ret;
 
-	for (i = 0; i < ADAPTERS; i++)
+	for (i = 0; i < ADAPTERS; i++) {
 		init_rwsem(&adapters[i].lock);
+		start_caller(&adapters[i].in_timer);
+	}
 	ret = ib_register_client(&client);
 	if (ret)
 		return ret;
@@ -186,8 +247,7 @@ static int __init soak_init(void)
 	for (; callers && caller_count < wanted; caller_count++) {
 		struct caller *caller = &callers[caller_count];
 
-		spin_lock_init(&caller->lock);
-		ib_sa_register_client(&caller->client);
+		start_caller(caller);
 		caller->task = kthread_run_on_cpu(work, caller, cpumask_nth(caller_count / CALLERS_PER_CPU,
 									cpu_online_mask), "soak/%u");
 		if (IS_ERR(caller->task))

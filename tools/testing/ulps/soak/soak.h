@@ -29,14 +29,18 @@ struct query {
 	struct ib_sa_query *pointer;
 };
 
-/* It is freed as soon as its handle is released, so that KASAN sees a late callback. */
+/* It is freed as soon as nobody needs it, so that KASAN sees a late callback. */
 struct holding {
+	/* Whoever takes it out releases it: the thread, or the callback if it quits. */
 	struct ibsa_handle *handle;
+	/* One for the thread, and one until the handle is released. */
+	refcount_t users;
 	enum call call;
 	int status;
+	bool quits, released;
 };
 
-/* One thread. */
+/* One thread, or one timer. */
 struct caller {
 	struct task_struct *task;
 	struct ib_sa_client client;
@@ -54,14 +58,20 @@ struct ends {
 	struct ibsa_dest dest;
 };
 
+/* How many calls came from timers, and how many callbacks released their own handle. */
+extern atomic_t soak_in_softirq, soak_self_released;
+
 /* Counts an outcome and returns it. */
 int soak_count(enum call call, int status);
 
-/* Makes one random call. */
+/* Makes the next of all calls. */
 void soak_call(struct caller *caller, const struct ends *ends);
 
-/* Starts a watch, a membership or a subscription. */
-struct holding *soak_hold(enum call call, const struct ends *ends);
+/* Makes one of the calls for any context. With @local, one that seldom reaches the SA. */
+void soak_call_atomic(struct caller *caller, const struct ends *ends, bool local);
+
+/* Starts a watch, a membership or a subscription. With @quits, a callback releases it. */
+struct holding *soak_hold(enum call call, const struct ends *ends, bool quits);
 void soak_release(struct holding *holding);
 
 #endif
