@@ -63,11 +63,13 @@ pub(crate) struct Query {
 
 /// What a watch, a subscription or a membership calls.
 pub(crate) enum Listener {
-    Watch(KBox<dyn FnMut(Result<&Ah<'_>>) + Send>),
-    Subscription(KBox<dyn FnMut(Result<&Notice>) + Send>),
+    Watch(KBox<WatchCallback>),
+    Subscription(KBox<NoticeCallback>),
     Membership(KBox<GroupCallback>),
 }
 
+pub(crate) type WatchCallback = dyn FnMut(Result<&Ah<'_>>) + Send;
+pub(crate) type NoticeCallback = dyn FnMut(Result<&Notice>) + Send;
 pub(crate) type GroupCallback = dyn FnMut(Result<(&McMemberRecord, &Ah<'_>)>) + Send;
 
 impl Listener {
