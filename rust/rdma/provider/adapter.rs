@@ -1,49 +1,52 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! An adapter's ports and queue pairs.
+//! An adapter and its queue pairs.
 
 use crate::{
+    bindings,
+    connection::Connection,
+    datagram::Datagrams,
     irq_lock::IrqLock,
     layout::{Envelope, Identity, PortState, MAX_GIDS},
     new_irq_lock,
-    queue_pair::QueuePair,
+    queue_pair::Context,
+    resources::{Link, Resources},
 };
 use kernel::{prelude::*, sync::Arc};
-use zerocopy::{FromZeros, IntoBytes};
+use zerocopy::IntoBytes;
 
 pub(crate) const MAX_QUEUE_PAIRS: usize = 256;
 const MAX_PORTS: u32 = 16;
 
-/// What an adapter's ports are plugged into. No method may sleep or call the adapter.
-pub trait Link: Send + Sync {
-    /// Sends a packet, whose payload is `length` bytes in `pieces`. It may get lost.
-    fn transmit(
-        &self,
-        port: u32,
-        envelope: &Envelope,
-        length: usize,
-        pieces: &mut dyn Iterator<Item = &[u8]>,
-    );
+pub(crate) enum Service {
+    Datagram(Datagrams),
+    Reliable(KBox<Connection>),
+}
 
-    /// Says whether a subnet manager runs on a port.
-    fn set_is_sm(&self, port: u32, is_sm: bool) -> Result;
+pub(crate) struct QueuePair {
+    pub(crate) context: Context,
+    pub(crate) service: Service,
+}
+
+impl QueuePair {
+    pub(crate) fn set_state(&mut self, state: bindings::ib_qp_state) {
+        let context = &mut self.context;
+        match &mut self.service {
+            Service::Datagram(datagrams) => datagrams.set_state(context, state),
+            Service::Reliable(connection) => connection.set_state(context, state),
+        }
+        if state == bindings::IB_QPS_RESET {
+            context.send_cq.forget(context.handle as *mut _);
+            context.receive_cq.forget(context.handle as *mut _);
+        }
+    }
 }
 
 pub(crate) struct State {
-    pub(crate) ports: Ports,
+    pub(crate) resources: Resources,
     /// There is room for [`MAX_QUEUE_PAIRS`].
     pub(crate) queue_pairs: KVVec<QueuePair>,
     pub(crate) last_qpn: u32,
-}
-
-pub(crate) struct Ports(KVec<PortState>);
-
-impl Ports {
-    pub(crate) fn get(&mut self, number: u32) -> Result<&mut PortState> {
-        self.0
-            .get_mut((number as usize).wrapping_sub(1))
-            .ok_or(EINVAL)
-    }
 }
 
 /// An adapter. It exists apart from its [`Registration`](crate::Registration), so that packets
@@ -51,7 +54,6 @@ impl Ports {
 #[pin_data]
 pub struct Adapter {
     pub(crate) identity: Identity,
-    pub(crate) link: Arc<dyn Link>,
     #[pin]
     pub(crate) state: IrqLock<State>,
 }
@@ -65,30 +67,19 @@ impl Adapter {
             return Err(EINVAL);
         }
         let state = State {
-            ports: Ports(Self::blank_ports(identity.ports)?),
+            resources: Resources::new(link, identity.ports)?,
             queue_pairs: KVVec::with_capacity(MAX_QUEUE_PAIRS, GFP_KERNEL)?,
             last_qpn: 1,
         };
-        let adapter = pin_init!(Self { identity, link, state <- new_irq_lock!(state) });
+        let adapter = pin_init!(Self { identity, state <- new_irq_lock!(state) });
         Arc::pin_init(adapter, GFP_KERNEL)
-    }
-
-    fn blank_ports(count: u32) -> Result<KVec<PortState>> {
-        let mut ports = KVec::new();
-        for _ in 0..count {
-            ports.push(PortState::new_zeroed(), GFP_KERNEL)?;
-        }
-        Ok(ports)
     }
 
     /// Changes a port. ib_core notices at the next event.
     pub fn set_port(&self, port: u32, new: &PortState) -> Result {
         self.state.with(|state| {
-            state
-                .ports
-                .get(port)?
-                .as_mut_bytes()
-                .copy_from_slice(new.as_bytes());
+            let own = state.resources.ports.get(port)?;
+            own.as_mut_bytes().copy_from_slice(new.as_bytes());
             Ok(())
         })
     }
@@ -96,17 +87,50 @@ impl Adapter {
     /// Gives a packet to the queue pairs that it is for.
     ///
     /// If none takes it, the error says why: `ENOENT` for no such queue pair, `EPERM` for the P_Key,
-    /// `EACCES` for the Q_Key, `EAGAIN` for no posted receive and `E2BIG` for one that is too small.
+    /// `EACCES` for the Q_Key, `ENOTCONN` for another path than the connection's, `EAGAIN` for no
+    /// posted receive and `E2BIG` for one that is too small.
     pub fn receive(&self, port: u32, envelope: &Envelope, payload: &[u8]) -> Result {
+        self.state.with(
+            |State {
+                 resources,
+                 queue_pairs,
+                 ..
+             }| {
+                let mut result = resources.ports.get(port).and(Err(ENOENT));
+                for QueuePair { context, service } in queue_pairs {
+                    if context.port != port || !context.can_receive() {
+                        continue;
+                    }
+                    result = result.or(match service {
+                        Service::Datagram(own) if own.is_addressed_by(context, envelope) => {
+                            own.receive(context, resources.ports.get(port)?, envelope, payload)
+                        }
+                        Service::Reliable(own)
+                            if envelope.is_reliable() && envelope.dqpn == context.number =>
+                        {
+                            own.receive(context, resources, envelope, payload)
+                        }
+                        _ => continue,
+                    });
+                }
+                result
+            },
+        )
+    }
+
+    /// Sends again what connections have waited too long for, and says whether some still wait.
+    ///
+    /// The adapter has no timer. Once it has sent a connection's packet, its driver calls this every
+    /// few milliseconds until it returns `false`.
+    pub fn expire(&self) -> bool {
         self.state.with(|state| {
-            let attributes = state.ports.get(port)?;
-            let mut result = Err(ENOENT);
-            for qp in &mut state.queue_pairs {
-                if qp.port == port && qp.is_addressed_by(envelope) {
-                    result = result.or(qp.receive(attributes, envelope, payload));
+            let mut is_waiting = false;
+            for QueuePair { context, service } in &mut state.queue_pairs {
+                if let Service::Reliable(connection) = service {
+                    is_waiting |= connection.expire(context, &mut state.resources);
                 }
             }
-            result
+            is_waiting
         })
     }
 }

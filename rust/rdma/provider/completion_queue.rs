@@ -2,16 +2,8 @@
 
 //! Completion queues.
 
-use crate::{bindings, irq_lock::IrqLock, new_irq_lock, ring::Ring};
-use kernel::{container_of, prelude::*, sync::Arc, types::Opaque};
-
-#[allow(improper_ctypes)] // `irq_work` has an empty member in some configurations.
-extern "C" {
-    fn provider_helper_init_irq_work(
-        work: *mut bindings::irq_work,
-        func: unsafe extern "C" fn(*mut bindings::irq_work),
-    );
-}
+use crate::{bindings, interrupt::Interrupt, irq_lock::IrqLock, new_irq_lock, ring::Ring};
+use kernel::{prelude::*, sync::Arc};
 
 /// A work completion. Its pointers are the consumer's, and only handed back.
 pub(crate) struct Completion(pub(crate) bindings::ib_wc);
@@ -24,71 +16,47 @@ struct Entries {
     armed: bool,
 }
 
-/// A completion queue. It notifies from an interrupt, as hardware does, so that the consumer's
-/// handler never runs inside one of the consumer's own calls.
-///
-/// # Invariants
-///
-/// `raw` is valid whenever the queue is armed or its interrupt is pending or running.
 #[pin_data]
 pub(crate) struct CompletionQueue {
     #[pin]
     entries: IrqLock<Entries>,
     #[pin]
-    interrupt: Opaque<bindings::irq_work>,
-    /// The verbs promise that a queue's handler runs on one CPU at a time.
-    #[pin]
-    handler: IrqLock<()>,
-    raw: *mut bindings::ib_cq,
+    interrupt: Interrupt,
 }
 
-// SAFETY: Any thread may use an `ib_cq` and an `irq_work`.
-unsafe impl Send for CompletionQueue {}
-// SAFETY: `irq_work` synchronises itself, `raw` never changes, and the rest is locked.
-unsafe impl Sync for CompletionQueue {}
+/// # Safety
+///
+/// `cq` must be the address of a valid `ib_cq`.
+unsafe fn notify(cq: usize, _: u32) {
+    let cq = cq as *mut bindings::ib_cq;
+    // SAFETY: The queue is valid, and its handler takes these arguments.
+    unsafe {
+        if let Some(handler) = (*cq).comp_handler {
+            handler(cq, (*cq).cq_context);
+        }
+    }
+}
 
 impl CompletionQueue {
     /// # Safety
     ///
-    /// `raw` and the queue must live until [`Self::stop`] has returned, and the queue must not be
-    /// armed after that.
+    /// `raw` must live until [`Self::stop`] has returned.
     pub(crate) unsafe fn new(raw: *mut bindings::ib_cq, size: usize) -> Result<Arc<Self>> {
         let entries = Entries {
             ring: Ring::new(size)?,
             armed: false,
         };
-        let queue = pin_init!(Self {
-            entries <- new_irq_lock!(entries),
-            // SAFETY: The slot is writable, and is the field that `notify` expects.
-            interrupt <- Opaque::ffi_init(|slot| unsafe {
-                provider_helper_init_irq_work(slot, Self::notify)
-            }),
-            handler <- new_irq_lock!(()),
-            raw,
-        });
+        // SAFETY: `raw` is valid until `stop` has stopped the interrupt.
+        let interrupt = unsafe { Interrupt::new(notify, raw as usize) };
+        let queue = pin_init!(Self { entries <- new_irq_lock!(entries), interrupt <- interrupt });
         Arc::pin_init(queue, GFP_KERNEL)
-    }
-
-    /// # Safety
-    ///
-    /// `work` must be the `interrupt` of a live queue.
-    unsafe extern "C" fn notify(work: *mut bindings::irq_work) {
-        // SAFETY: By the contract of this function.
-        let this = unsafe { &*container_of!(Opaque::cast_from(work), Self, interrupt) };
-        // SAFETY: `raw` is valid by the invariant, and its handler takes these arguments.
-        this.handler.with(|()| unsafe {
-            if let Some(handler) = (*this.raw).comp_handler {
-                handler(this.raw, (*this.raw).cq_context);
-            }
-        });
     }
 
     pub(crate) fn push(&self, completion: bindings::ib_wc) -> Result {
         self.entries.with(|entries| {
             entries.ring.push(Completion(completion))?;
             if core::mem::take(&mut entries.armed) {
-                // SAFETY: The work is initialised. The queue was armed, so `stop` is yet to wait.
-                unsafe { bindings::irq_work_queue(self.interrupt.get()) };
+                self.interrupt.raise(1);
             }
             Ok(())
         })
@@ -112,13 +80,8 @@ impl CompletionQueue {
             .with(|entries| entries.ring.retain(|entry| entry.0.qp != qp));
     }
 
-    /// Disarms the queue and waits for its handler.
+    /// Waits for the consumer's handler, which is not called again.
     pub(crate) fn stop(&self) {
-        self.entries.with(|entries| entries.armed = false);
-        // SAFETY: The work is initialised.
-        unsafe { bindings::irq_work_sync(self.interrupt.get()) };
-        // If the work ran on two CPUs at once, that waited only for the first to finish.
-        // SAFETY: There is no precondition.
-        unsafe { bindings::synchronize_rcu_expedited() };
+        self.interrupt.stop();
     }
 }

@@ -3,7 +3,13 @@
 //! Wakes a thread from any context. The `kernel` crate's `Completion` can be completed only once.
 
 use crate::bindings;
-use kernel::{error::to_result, prelude::*, types::Opaque};
+use kernel::{
+    error::to_result,
+    prelude::*,
+    task::MAX_SCHEDULE_TIMEOUT,
+    time::{msecs_to_jiffies, Jiffies},
+    types::Opaque,
+};
 
 /// Lets one wait end for each time that it is rung.
 #[pin_data]
@@ -32,9 +38,13 @@ impl Doorbell {
         unsafe { bindings::complete(self.completion.get()) }
     }
 
-    /// Sleeps until the bell rings or a signal comes.
-    pub fn wait(&self) -> Result {
+    /// Sleeps until the bell rings, a signal comes, or the milliseconds have passed.
+    pub fn wait(&self, milliseconds: Option<u32>) -> Result {
+        let jiffies = milliseconds.map_or(MAX_SCHEDULE_TIMEOUT as Jiffies, msecs_to_jiffies);
         // SAFETY: The completion is initialised.
-        to_result(unsafe { bindings::wait_for_completion_interruptible(self.completion.get()) })
+        let left = unsafe {
+            bindings::wait_for_completion_interruptible_timeout(self.completion.get(), jiffies)
+        };
+        to_result(left.min(0) as c_int)
     }
 }

@@ -9,8 +9,12 @@ use zerocopy_derive::{FromBytes, Immutable, IntoBytes, KnownLayout};
 pub const PKEYS: usize = 64;
 /// The size of the largest GID table.
 pub const MAX_GIDS: usize = 256;
-/// The largest payload of a packet.
+/// The largest payload of a datagram.
 pub const MAX_PAYLOAD: usize = 4096;
+/// The most data in a connection's packet, whatever the MTU.
+pub const MAX_FRAGMENT: usize = 16384;
+/// What a connection's packet has besides.
+pub const MAX_FRAGMENT_HEADER: usize = 24;
 /// The destination QP of a multicast packet.
 pub const MULTICAST_QPN: u32 = 0xff_ffff;
 
@@ -71,7 +75,7 @@ impl PortState {
     }
 }
 
-/// The headers of a datagram.
+/// The headers of a packet.
 #[repr(C)]
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes, KnownLayout)]
 #[allow(missing_docs, reason = "the fields are those of LRH, BTH and DETH")]
@@ -79,12 +83,21 @@ pub struct Envelope {
     pub dqpn: u32,
     pub sqpn: u32,
     pub qkey: u32,
+    /// A connection's MTU as an `enum ib_mtu`, or 0 for a datagram.
+    pub path_mtu: u32,
     pub dlid: u16,
     pub slid: u16,
     pub pkey: u16,
     pub sl: u8,
     pub has_grh: u8,
     pub grh: Grh,
+}
+
+impl Envelope {
+    /// Whether the packet is a reliable connection's.
+    pub fn is_reliable(&self) -> bool {
+        self.path_mtu != 0
+    }
 }
 
 /// A global route header, as it is on the wire.

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! An InfiniBand adapter in software, with SMI, GSI and UD queue pairs for kernel users.
+//! An InfiniBand adapter in software, with SMI, GSI, UD and RC queue pairs for kernel users.
 //!
 //! A driver supplies the [`Link`] that packets leave by, and tells the [`Adapter`] what arrives and
 //! what state its ports are in. Only the lab's `simhca.ko` links this crate.
 //!
-//! Lock order: an adapter's state, then a completion queue or whatever the link takes.
+//! Lock order: an adapter's state, then a completion queue and then an interrupt's causes, or
+//! whatever the link takes.
 
 use rdma_bindings as bindings;
 
@@ -14,13 +15,20 @@ pub mod irq_lock;
 pub mod layout;
 
 mod adapter;
+mod address;
 mod completion_queue;
+mod connection;
+mod datagram;
 mod doorbell;
+mod interrupt;
+mod memory;
 mod queue_pair;
 mod registration;
+mod resources;
 mod ring;
 mod verbs;
 
-pub use adapter::{Adapter, Link};
+pub use adapter::Adapter;
 pub use doorbell::Doorbell;
 pub use registration::{flush_events, ModuleReference, Registration};
+pub use resources::Link;

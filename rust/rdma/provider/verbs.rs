@@ -15,9 +15,11 @@
 use crate::{bindings, completion_queue::CompletionQueue, Adapter};
 use kernel::{prelude::*, sync::Arc};
 
+mod memory;
 mod port;
 mod post;
 mod queues;
+mod shared;
 
 /// One of ib_core's objects, with the driver's part behind it.
 #[repr(C)]
@@ -36,6 +38,10 @@ type Ah = Object<bindings::ib_ah, bindings::rdma_ah_attr>;
 unsafe fn adapter<'a>(device: *mut bindings::ib_device) -> &'a Adapter {
     // SAFETY: A registration makes its device a `Device`, and holds the adapter.
     unsafe { &*(*device.cast::<Device>()).own }
+}
+
+fn unsupported() -> Error {
+    Error::from_errno(-(bindings::EOPNOTSUPP as c_int))
 }
 
 fn status(verb: impl FnOnce() -> Result) -> c_int {
@@ -67,16 +73,22 @@ pub(crate) fn operations() -> bindings::ib_device_ops {
         detach_mcast: Some(queues::detach_mcast),
         post_send: Some(post::post_send),
         post_recv: Some(post::post_recv),
-        // ib_core offers a device to kernel users only if it has these three.
-        get_dma_mr: Some(get_dma_mr),
-        reg_user_mr: Some(reg_user_mr),
-        dereg_mr: Some(dereg_mr),
+        create_srq: Some(shared::create_srq),
+        destroy_srq: Some(shared::destroy_srq),
+        post_srq_recv: Some(shared::post_srq_recv),
+        get_dma_mr: Some(memory::get_dma_mr),
+        alloc_mr: Some(memory::alloc_mr),
+        map_mr_sg: Some(memory::map_mr_sg),
+        dereg_mr: Some(memory::dereg_mr),
+        // ib_core offers a device to kernel users only if it has this, which always fails.
+        reg_user_mr: Some(memory::reg_user_mr),
         // Without this, it refuses to move the device to another network namespace.
         disassociate_ucontext: Some(disassociate_ucontext),
         size_ib_ah: size_of::<Ah>(),
         size_ib_cq: size_of::<Cq>(),
         size_ib_pd: size_of::<bindings::ib_pd>(),
         size_ib_qp: size_of::<bindings::ib_qp>(),
+        size_ib_srq: size_of::<bindings::ib_srq>(),
         ..Default::default()
     }
 }
@@ -114,24 +126,4 @@ unsafe extern "C" fn query_ah(ah: *mut bindings::ib_ah, out: *mut bindings::rdma
 
 extern "C" fn destroy_ah(_: *mut bindings::ib_ah, _: u32) -> c_int {
     0
-}
-
-extern "C" fn get_dma_mr(_: *mut bindings::ib_pd, _: c_int) -> *mut bindings::ib_mr {
-    Error::from_errno(-(bindings::EOPNOTSUPP as c_int)).to_ptr()
-}
-
-extern "C" fn reg_user_mr(
-    pd: *mut bindings::ib_pd,
-    _start: u64,
-    _length: u64,
-    _address: u64,
-    access: c_int,
-    _: *mut bindings::ib_dmah,
-    _: *mut bindings::ib_udata,
-) -> *mut bindings::ib_mr {
-    get_dma_mr(pd, access)
-}
-
-extern "C" fn dereg_mr(_: *mut bindings::ib_mr, _: *mut bindings::ib_udata) -> c_int {
-    EINVAL.to_errno()
 }

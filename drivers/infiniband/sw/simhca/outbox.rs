@@ -11,6 +11,9 @@ use kernel::{
 use rdma_provider::{irq_lock::IrqLock, layout::Envelope, new_irq_lock, Doorbell, Link};
 use zerocopy::IntoBytes;
 
+/// How often the timeouts of connections are checked, in milliseconds.
+const TICK: u32 = 20;
+
 struct Buffer {
     bytes: KVVec<u8>,
     used: usize,
@@ -29,6 +32,14 @@ impl Buffer {
 struct Pending {
     buffer: Buffer,
     closed: bool,
+    /// A connection has sent a packet since the last read.
+    has_reliable: bool,
+}
+
+struct Reading {
+    buffer: Buffer,
+    /// A connection may wait for a response.
+    is_timing: bool,
 }
 
 /// Two buffers that change places at each read, so that sending never allocates.
@@ -37,7 +48,7 @@ pub(crate) struct Outbox {
     #[pin]
     pending: IrqLock<Pending>,
     #[pin]
-    reading: Mutex<Buffer>,
+    reading: Mutex<Reading>,
     #[pin]
     doorbell: Doorbell,
 }
@@ -47,8 +58,12 @@ impl Outbox {
         let pending = Pending {
             buffer: Buffer::new()?,
             closed: false,
+            has_reliable: false,
         };
-        let reading = Buffer::new()?;
+        let reading = Reading {
+            buffer: Buffer::new()?,
+            is_timing: false,
+        };
         let outbox = pin_init!(Self {
             pending <- new_irq_lock!(pending),
             reading <- new_mutex!(reading),
@@ -95,14 +110,24 @@ impl Outbox {
         self.doorbell.ring();
     }
 
-    pub(crate) fn read(&self, destination: &mut IovIterDest<'_>) -> Result<usize> {
+    /// Waits for messages. The reader is the adapter's clock too: `expire` is `Adapter::expire`.
+    pub(crate) fn read(
+        &self,
+        destination: &mut IovIterDest<'_>,
+        expire: impl Fn() -> bool,
+    ) -> Result<usize> {
         if destination.len() < READ_SIZE {
             return Err(EINVAL);
         }
-        let mut reading = self.reading.try_lock().ok_or(EBUSY)?;
+        let Reading {
+            buffer: reading,
+            is_timing,
+        } = &mut *self.reading.try_lock().ok_or(EBUSY)?;
         loop {
+            *is_timing = *is_timing && expire();
             let closed = self.pending.with(|pending| {
-                core::mem::swap(&mut pending.buffer, &mut *reading);
+                core::mem::swap(&mut pending.buffer, reading);
+                *is_timing |= core::mem::take(&mut pending.has_reliable);
                 pending.closed
             });
             let used = core::mem::take(&mut reading.used);
@@ -114,7 +139,7 @@ impl Outbox {
                     Err(EFAULT)
                 };
             }
-            self.doorbell.wait()?;
+            self.doorbell.wait(is_timing.then_some(TICK))?;
         }
     }
 }
@@ -127,6 +152,9 @@ impl Link for Outbox {
         length: usize,
         pieces: &mut dyn Iterator<Item = &[u8]>,
     ) {
+        if envelope.is_reliable() {
+            self.pending.with(|pending| pending.has_reliable = true);
+        }
         // A congested fabric loses datagrams too.
         let _ = self.push((message::PACKET, port), envelope.as_bytes(), length, pieces);
     }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The lab's virtual InfiniBand adapter. It has no logic of its own: it hands each packet to the
-//! `wire` daemon, which says what to receive and what state the ports are in.
+//! The lab's virtual InfiniBand adapter. It hands each packet to the `wire` daemon,
+//! which says what to receive and what state the ports are in.
 
 mod message;
 mod outbox;
@@ -17,7 +17,7 @@ use kernel::{
 use message::Header;
 use outbox::Outbox;
 use rdma_provider::{
-    layout::{Envelope, Identity, PortState, MAX_PAYLOAD},
+    layout::{Envelope, Identity, PortState, MAX_FRAGMENT, MAX_FRAGMENT_HEADER},
     Adapter, ModuleReference, Registration,
 };
 use zerocopy::{FromBytes, FromZeros, IntoBytes};
@@ -117,7 +117,11 @@ impl MiscDevice for Slot {
     type Ptr = Pin<KBox<Self>>;
 
     fn open(_: &File, misc: &MiscDeviceRegistration<Self>) -> Result<Self::Ptr> {
-        let body = KVec::from_elem(0, size_of::<Envelope>() + MAX_PAYLOAD, GFP_KERNEL)?;
+        let body = KVec::from_elem(
+            0,
+            size_of::<Envelope>() + MAX_FRAGMENT_HEADER + MAX_FRAGMENT,
+            GFP_KERNEL,
+        )?;
         let slot = try_pin_init!(Self {
             inner <- new_mutex!(Inner { registration: None, adapter: None, body }),
             outbox: Outbox::new()?,
@@ -128,7 +132,14 @@ impl MiscDevice for Slot {
     }
 
     fn read_iter(kiocb: Kiocb<'_, Self::Ptr>, destination: &mut IovIterDest<'_>) -> Result<usize> {
-        kiocb.file().outbox.read(destination)
+        let slot = kiocb.file();
+        slot.outbox.read(destination, || {
+            let inner = slot.inner.lock();
+            inner
+                .adapter
+                .as_ref()
+                .is_some_and(|adapter| adapter.expire())
+        })
     }
 
     fn write_iter(kiocb: Kiocb<'_, Self::Ptr>, source: &mut IovIterSource<'_>) -> Result<usize> {

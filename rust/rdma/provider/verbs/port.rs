@@ -2,12 +2,16 @@
 
 //! The verbs that describe a device and its ports.
 
-use super::{adapter, post::MAX_SEND_SEGMENTS, queues::MAX_QUEUE_SIZE, status};
+use super::{
+    adapter, post::MAX_SEND_SEGMENTS, queues::MAX_QUEUE_SIZE, shared::MAX_SHARED_SEGMENTS, status,
+};
 use crate::{
     adapter::MAX_QUEUE_PAIRS,
     bindings::{self, ib_device},
-    layout::{MAX_PAYLOAD, PKEYS},
-    queue_pair::{MAX_GROUPS, MAX_RECEIVE_SEGMENTS},
+    datagram::{MAX_GROUPS, MAX_RECEIVE_SEGMENTS},
+    layout::PKEYS,
+    memory::{MAX_PAGES, MAX_REGIONS},
+    resources::MAX_SHARED_QUEUES,
 };
 use kernel::prelude::*;
 
@@ -29,6 +33,18 @@ pub(super) unsafe extern "C" fn query_device(
     out.max_mcast_grp = MAX_GROUPS as _;
     out.max_mcast_qp_attach = MAX_QUEUE_PAIRS as _;
     out.max_pkeys = PKEYS as _;
+    out.device_cap_flags =
+        (bindings::IB_DEVICE_MEM_MGT_EXTENSIONS | bindings::IB_DEVICE_RC_RNR_NAK_GEN) as _;
+    out.max_sge_rd = MAX_SEND_SEGMENTS as _;
+    // Reads wait their turn in the send queue, so any depth will do.
+    (out.max_qp_rd_atom, out.max_qp_init_rd_atom) = (16, 16);
+    out.max_srq = MAX_SHARED_QUEUES as _;
+    out.max_srq_wr = MAX_QUEUE_SIZE as _;
+    out.max_srq_sge = MAX_SHARED_SEGMENTS as _;
+    out.max_mr = MAX_REGIONS as _;
+    out.max_mr_size = u64::MAX;
+    out.max_fast_reg_page_list_len = MAX_PAGES;
+    out.page_size_cap = !0xfff;
     // Only memory limits these.
     (out.max_cq, out.max_pd, out.max_ah) = (1 << 24, 1 << 24, 1 << 24);
     0
@@ -63,7 +79,7 @@ pub(super) unsafe extern "C" fn query_port(
     let (adapter, out) = unsafe { (adapter(device), &mut *out) };
     status(|| {
         adapter.state.with(|state| {
-            let port = state.ports.get(port)?;
+            let port = state.resources.ports.get(port)?;
             out.subnet_prefix = port.subnet_prefix;
             out.state = port.state.into();
             out.phys_state = port.physical_state;
@@ -72,7 +88,7 @@ pub(super) unsafe extern "C" fn query_port(
             out.gid_tbl_len = adapter.identity.gids.into();
             out.pkey_tbl_len = PKEYS as u16;
             out.port_cap_flags = port.capabilities;
-            out.max_msg_sz = MAX_PAYLOAD as u32;
+            out.max_msg_sz = 1 << 31;
             out.lid = port.lid.into();
             out.lmc = port.lmc;
             out.sm_lid = port.sm_lid.into();
@@ -98,7 +114,9 @@ pub(super) unsafe extern "C" fn modify_port(
     let clear = change.clr_port_cap_mask & bindings::IB_PORT_SM != 0;
     status(|| {
         if set || clear {
-            adapter.link.set_is_sm(port, set)
+            adapter
+                .state
+                .with(|state| state.resources.link.set_is_sm(port, set))
         } else {
             Ok(())
         }
@@ -115,7 +133,12 @@ pub(super) unsafe extern "C" fn query_gid(
     let (adapter, out) = unsafe { (adapter(device), &mut *out) };
     status(|| {
         adapter.state.with(|state| {
-            out.raw = state.ports.get(port)?.gid(slot as usize).to_be_bytes();
+            out.raw = state
+                .resources
+                .ports
+                .get(port)?
+                .gid(slot as usize)
+                .to_be_bytes();
             Ok(())
         })
     })
@@ -132,6 +155,7 @@ pub(super) unsafe extern "C" fn query_pkey(
     status(|| {
         adapter.state.with(|state| {
             let pkey = *state
+                .resources
                 .ports
                 .get(port)?
                 .pkeys

@@ -2,13 +2,17 @@
 
 //! The verbs that make, change and destroy completion queues and queue pairs.
 
-use super::{adapter, post::MAX_SEND_SEGMENTS, status, Cq};
+use super::{adapter, post::MAX_SEND_SEGMENTS, status, unsupported, Cq};
 use crate::{
-    adapter::Ports,
+    adapter::{QueuePair, Service},
+    address::Address,
     bindings::{self, ib_cq, ib_qp, ib_udata},
     completion_queue::CompletionQueue,
+    connection::{Attributes, Connection, Receives},
+    datagram::{Datagrams, MAX_RECEIVE_SEGMENTS},
     layout::MULTICAST_QPN,
-    queue_pair::{QueuePair, MAX_GROUPS, MAX_RECEIVE_SEGMENTS},
+    queue_pair::Context,
+    resources::Resources,
     ring::Ring,
 };
 use kernel::{prelude::*, sync::Arc};
@@ -30,15 +34,15 @@ unsafe fn queue<'a>(cq: *mut ib_cq) -> &'a Arc<CompletionQueue> {
 /// `qp` must be valid, and belong to the device of a live `Registration`.
 pub(super) unsafe fn with_qp(
     qp: *mut ib_qp,
-    f: impl FnOnce(&mut QueuePair, &mut Ports) -> Result,
+    f: impl FnOnce(&mut QueuePair, &mut Resources) -> Result,
 ) -> Result {
     // SAFETY: By the contract of this function.
     unsafe { adapter((*qp).device) }.state.with(|state| {
         let own = state
             .queue_pairs
             .iter_mut()
-            .find(|own| own.handle == qp as usize);
-        f(own.ok_or(EINVAL)?, &mut state.ports)
+            .find(|own| own.context.handle == qp as usize);
+        f(own.ok_or(EINVAL)?, &mut state.resources)
     })
 }
 
@@ -108,13 +112,13 @@ pub(super) unsafe extern "C" fn create_qp(
         let special = match init.qp_type {
             bindings::IB_QPT_SMI => Some(0),
             bindings::IB_QPT_GSI => Some(1),
-            bindings::IB_QPT_UD => None,
-            _ => return Err(Error::from_errno(-(bindings::EOPNOTSUPP as c_int))),
+            bindings::IB_QPT_UD | bindings::IB_QPT_RC => None,
+            _ => return Err(unsupported()),
         };
         if init.create_flags != 0
             || init.send_cq.is_null()
             || init.recv_cq.is_null()
-            || init.cap.max_recv_wr > MAX_QUEUE_SIZE
+            || init.cap.max_recv_wr.max(init.cap.max_send_wr) > MAX_QUEUE_SIZE
             || init.cap.max_recv_sge as usize > MAX_RECEIVE_SEGMENTS
             || init.cap.max_send_sge as usize > MAX_SEND_SEGMENTS
         {
@@ -122,24 +126,38 @@ pub(super) unsafe extern "C" fn create_qp(
         }
         // SAFETY: By the verbs' contract, and neither is null.
         let (send_cq, receive_cq) = unsafe { (queue(init.send_cq), queue(init.recv_cq)) };
-        let mut own = QueuePair {
+        let (sends, receives) = (init.cap.max_send_wr as usize, init.cap.max_recv_wr as usize);
+        let service = match (init.qp_type, init.srq as usize) {
+            (bindings::IB_QPT_RC, shared) => {
+                let receives = match shared {
+                    0 => Receives::Own(Ring::new(receives)?),
+                    _ => Receives::Shared(shared),
+                };
+                // SAFETY: `qp` is valid, and is freed only after this verb has failed or `destroy_qp`
+                // has returned. Both drop the connection.
+                Service::Reliable(unsafe {
+                    Connection::new(qp, (*qp).pd as usize, sends, receives)
+                }?)
+            }
+            (_, 0) => Service::Datagram(Datagrams::new(receives)?),
+            _ => return Err(unsupported()),
+        };
+        let context = Context {
             handle: qp as usize,
             number: 0,
             port: init.port_num,
             state: bindings::IB_QPS_RESET,
-            qkey: 0,
             pkey_index: 0,
             signal_all: init.sq_sig_type == bindings::IB_SIGNAL_ALL_WR,
             send_cq: send_cq.clone(),
             receive_cq: receive_cq.clone(),
-            receives: Ring::new(init.cap.max_recv_wr as usize)?,
-            groups: KVec::with_capacity(MAX_GROUPS, GFP_KERNEL)?,
         };
+        let mut own = QueuePair { context, service };
         let (number, pushed) = adapter.state.with(|state| {
             // Numbers are not used twice, so that a late packet finds no new owner.
             state.last_qpn = (state.last_qpn + u32::from(special.is_none())).min(MULTICAST_QPN);
-            own.number = special.unwrap_or(state.last_qpn);
-            match own.number {
+            own.context.number = special.unwrap_or(state.last_qpn);
+            match own.context.number {
                 MULTICAST_QPN => (0, Err(own)),
                 number => (
                     number,
@@ -154,6 +172,42 @@ pub(super) unsafe extern "C" fn create_qp(
     })
 }
 
+/// A connection's attributes, with those changed that `mask` names.
+///
+/// # Safety
+///
+/// `new` must point to attributes of which those are initialised.
+unsafe fn modified(
+    mut own: Attributes,
+    new: *const bindings::ib_qp_attr,
+    mask: bindings::ib_qp_attr_mask,
+) -> Result<Attributes> {
+    const PSN: u32 = 0xff_ffff;
+    // SAFETY: Each field is read only if the mask names it. The adapter has no RoCE port.
+    unsafe {
+        for field in (0..u32::BITS).map(|bit| mask & (1 << bit)) {
+            match field {
+                bindings::IB_QP_AV => own.address = Address::new(&(*new).ah_attr),
+                bindings::IB_QP_PATH_MTU => match (*new).path_mtu {
+                    mtu @ bindings::IB_MTU_256..=bindings::IB_MTU_4096 => own.path_mtu = mtu,
+                    _ => return Err(EINVAL),
+                },
+                bindings::IB_QP_DEST_QPN => own.dest_qp_num = (*new).dest_qp_num,
+                bindings::IB_QP_ACCESS_FLAGS => own.access = (*new).qp_access_flags as u32,
+                bindings::IB_QP_SQ_PSN => own.sq_psn = (*new).sq_psn & PSN,
+                bindings::IB_QP_RQ_PSN => own.rq_psn = (*new).rq_psn & PSN,
+                bindings::IB_QP_TIMEOUT => own.timeout = (*new).timeout,
+                bindings::IB_QP_RETRY_CNT => own.retry_cnt = (*new).retry_cnt,
+                bindings::IB_QP_RNR_RETRY => own.rnr_retry = (*new).rnr_retry,
+                bindings::IB_QP_MIN_RNR_TIMER => own.min_rnr_timer = (*new).min_rnr_timer,
+                bindings::IB_QP_ALT_PATH => return Err(unsupported()),
+                _ => {}
+            }
+        }
+    }
+    Ok(own)
+}
+
 pub(super) unsafe extern "C" fn modify_qp(
     qp: *mut ib_qp,
     new: *mut bindings::ib_qp_attr,
@@ -163,28 +217,33 @@ pub(super) unsafe extern "C" fn modify_qp(
     // SAFETY: By the verbs' contract. Callers initialise just the fields that the mask names, and
     // only those are read. `ib_modify_qp_is_ok` checks its arguments.
     status(|| unsafe {
-        with_qp(qp, |own, ports| {
+        with_qp(qp, |own, resources| {
             let mask = mask as bindings::ib_qp_attr_mask;
             let has = |field| mask & field != 0;
             let state = if has(bindings::IB_QP_STATE) {
                 (*new).qp_state
             } else {
-                own.state
+                own.context.state
             };
             if state > bindings::IB_QPS_ERR
-                || !bindings::ib_modify_qp_is_ok(own.state, state, (*qp).qp_type, mask)
+                || !bindings::ib_modify_qp_is_ok(own.context.state, state, (*qp).qp_type, mask)
             {
                 return Err(EINVAL);
             }
             if has(bindings::IB_QP_PORT) {
-                ports.get((*new).port_num)?;
-                own.port = (*new).port_num;
+                resources.ports.get((*new).port_num)?;
+            }
+            match &mut own.service {
+                Service::Datagram(own) if has(bindings::IB_QP_QKEY) => own.qkey = (*new).qkey,
+                Service::Datagram(_) => {}
+                Service::Reliable(_) if state == bindings::IB_QPS_SQD => return Err(unsupported()),
+                Service::Reliable(own) => own.attributes = modified(own.attributes, new, mask)?,
+            }
+            if has(bindings::IB_QP_PORT) {
+                own.context.port = (*new).port_num;
             }
             if has(bindings::IB_QP_PKEY_INDEX) {
-                own.pkey_index = (*new).pkey_index;
-            }
-            if has(bindings::IB_QP_QKEY) {
-                own.qkey = (*new).qkey;
+                own.context.pkey_index = (*new).pkey_index;
             }
             own.set_state(state);
             Ok(())
@@ -204,17 +263,30 @@ pub(super) unsafe extern "C" fn query_qp(
             qp_type: (*qp).qp_type,
             ..Default::default()
         });
-        with_qp(qp, |own, _| {
-            out.write(bindings::ib_qp_attr {
-                qp_state: own.state,
-                cur_qp_state: own.state,
-                qkey: own.qkey,
-                pkey_index: own.pkey_index,
-                port_num: own.port,
-                ..Default::default()
-            });
-            Ok(())
-        })
+        with_qp(
+            qp,
+            |QueuePair {
+                 context: own,
+                 service,
+             },
+             _| {
+                let (qkey, connection) = match service {
+                    Service::Datagram(own) => (own.qkey, Attributes::default()),
+                    Service::Reliable(own) => (0, own.attributes),
+                };
+                out.write(bindings::ib_qp_attr {
+                    qp_state: own.state,
+                    cur_qp_state: own.state,
+                    qkey,
+                    path_mtu: connection.path_mtu,
+                    dest_qp_num: connection.dest_qp_num,
+                    pkey_index: own.pkey_index,
+                    port_num: own.port,
+                    ..Default::default()
+                });
+                Ok(())
+            },
+        )
     })
 }
 
@@ -224,13 +296,26 @@ pub(super) unsafe extern "C" fn destroy_qp(qp: *mut ib_qp, _: *mut ib_udata) -> 
         let index = state
             .queue_pairs
             .iter()
-            .position(|own| own.handle == qp as usize)?;
+            .position(|own| own.context.handle == qp as usize)?;
         state.queue_pairs.remove(index).ok()
     });
     if let Some(mut own) = removed {
         own.set_state(bindings::IB_QPS_RESET);
     }
     0
+}
+
+/// # Safety
+///
+/// As for [`with_qp`].
+unsafe fn with_groups(qp: *mut ib_qp, f: impl FnOnce(&mut KVec<[u8; 16]>) -> Result) -> Result {
+    // SAFETY: The two functions have the same contract.
+    unsafe {
+        with_qp(qp, |own, _| match &mut own.service {
+            Service::Datagram(own) => f(&mut own.groups),
+            Service::Reliable(_) => Err(EINVAL),
+        })
+    }
 }
 
 pub(super) unsafe extern "C" fn attach_mcast(
@@ -240,9 +325,9 @@ pub(super) unsafe extern "C" fn attach_mcast(
 ) -> c_int {
     // SAFETY: By the verbs' contract. Any bytes are a valid `raw`.
     status(|| unsafe {
-        with_qp(qp, |own, _| {
-            if !own.groups.contains(&(*mgid).raw) {
-                own.groups
+        with_groups(qp, |groups| {
+            if !groups.contains(&(*mgid).raw) {
+                groups
                     .push_within_capacity((*mgid).raw)
                     .map_err(|_| ENOMEM)?;
             }
@@ -258,9 +343,9 @@ pub(super) unsafe extern "C" fn detach_mcast(
 ) -> c_int {
     // SAFETY: By the verbs' contract. Any bytes are a valid `raw`.
     status(|| unsafe {
-        with_qp(qp, |own, _| {
-            let index = own.groups.iter().position(|group| *group == (*mgid).raw);
-            own.groups.remove(index.ok_or(EINVAL)?)?;
+        with_groups(qp, |groups| {
+            let index = groups.iter().position(|group| *group == (*mgid).raw);
+            groups.remove(index.ok_or(EINVAL)?)?;
             Ok(())
         })
     })

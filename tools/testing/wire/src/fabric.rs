@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The fabric's state, and the switching of QP1 and UD packets.
+//! The fabric's state, and the switching of all packets but QP0's.
 
 use crate::{
     cli::PortName,
@@ -185,6 +185,8 @@ impl Fabric {
                 != to.place
             {
                 return Err("no-route");
+            } else if packet.envelope.path_mtu > from.port.mtu.min(to.port.mtu) {
+                return Err("bad-mtu");
             }
         }
         self.deliver_to(to, packet)

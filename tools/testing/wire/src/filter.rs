@@ -32,6 +32,7 @@ enum Kind {
     Sa,
     Mad,
     Ud,
+    Rc,
     Any,
 }
 
@@ -89,7 +90,8 @@ impl Filter {
         let kind = match self.kind {
             Kind::Sa => packet.is_sa_message(),
             Kind::Mad => mad,
-            Kind::Ud => !mad,
+            Kind::Ud => !mad && !packet.envelope.is_reliable(),
+            Kind::Rc => packet.envelope.is_reliable(),
             Kind::Any => true,
         };
         kind && at(&self.from, &packet.from)

@@ -316,6 +316,7 @@ impl Host {
                 ErrorKind::WouldBlock if envelope.dqpn <= 1 => {
                     thread::sleep(Duration::from_millis(1))
                 }
+                ErrorKind::NotConnected => return Err("bad-path"),
                 ErrorKind::NotFound => return Err("no-qp"),
                 ErrorKind::PermissionDenied if error.raw_os_error() == Some(EPERM) => {
                     return Err("bad-pkey")

@@ -40,7 +40,8 @@ impl Log {
     }
 
     pub fn record(&mut self, mut packet: Packet, fate: &'static str) {
-        if let Some(capture) = &mut self.capture {
+        // A connection's packets do not have InfiniBand's format.
+        if let (Some(capture), false) = (&mut self.capture, packet.envelope.is_reliable()) {
             report(capture.write(&packet));
         }
         self.overflowed |= self.entries.len() == CAPACITY;

@@ -91,7 +91,7 @@ impl Packet {
     }
 
     pub fn is_mad(&self) -> bool {
-        self.envelope.sqpn == 1 || self.envelope.dqpn == 1
+        (self.envelope.sqpn == 1 || self.envelope.dqpn == 1) && !self.envelope.is_reliable()
     }
 
     pub fn is_response(&self) -> bool {
