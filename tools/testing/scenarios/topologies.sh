@@ -72,9 +72,29 @@ same_route() {
 	done
 }
 
+# Prints the ports between switches that a packet from sim1 to a LID leaves by.
+uplinks() { wire route sim1 "$1" | sed '1d; $d'; }
+
+fails_over() {
+	local slids=() dlids=() slid dlid link qpn
+	while read -r slid _ dlid; do
+		slids+=("$slid") dlids+=("$dlid")
+	done < <(udping sim1 pair "$(gid sim2)")
+	assert_eq "$({ uplinks "${dlids[0]}" && uplinks "${dlids[1]}"; } | sort -u | wc -l)" 4 "different links"
+	qpn=$(udping sim2 qpn) link=$(uplinks "${dlids[0]}" | tail -n 1)
+	assert_match "$(udping sim1 ping-pair "$qpn")" "from LID ${dlids[0]}, which saw LID ${slids[0]} "
+	opensm_signal STOP
+	wire unlink "$link"
+	wire clear
+	assert_match "$(udping sim1 ping-pair "$qpn")" "from LID ${dlids[1]}, which saw LID ${slids[1]} "
+	assert_eq "$(wire log --kind ud --from sim1 | jq -r .fate | paste -sd ' ')" 'dead-port delivered'
+	wire relink "$link"
+	opensm_signal CONT
+}
+
 lost_at_a_dead_port() {
 	local link
-	echoes sim1 sim2 "$(gid sim2)"
+	wait_for echoes sim1 sim2 "$(gid sim2)"
 	link=$(wire route sim1 "$(lid sim2)" | sed -n 3p)
 	opensm_signal STOP
 	wire unlink "$link"
@@ -92,4 +112,5 @@ check "two hosts back to back work on their second ports, with the file's GUIDs"
 check "two subnets with the same LIDs work side by side" two_subnets
 fabric_up
 check "packets take the routes that ibtracert shows" same_route
+check "a failover pair takes different links, and its alternate carries on while the SM is frozen" fails_over
 check "a packet is lost at a cut link until the SM routes around it" lost_at_a_dead_port

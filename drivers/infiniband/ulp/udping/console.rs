@@ -6,6 +6,8 @@
 //! DEVICE PORT qpn
 //! DEVICE PORT ping GID|LID QPN [grh] [ALIAS]
 //! DEVICE PORT ping-all GID QPN
+//! DEVICE PORT pair GID
+//! DEVICE PORT ping-pair QPN
 //! DEVICE PORT join MGID
 //! DEVICE PORT ping-group
 //! DEVICE PORT leave
@@ -95,6 +97,10 @@ fn run(mut words: Words<'_>, out: &mut impl fmt::Write) -> Result {
         "ping-all" => endpoint.ping_all(gid(words.word()?)?, words.parse()?, |slid, dlid, echo| {
             Ok(writeln!(out, "{slid} to {dlid}: {echo}")?)
         }),
+        "pair" => endpoint.find_pair(gid(words.word()?)?, |slid, dlid| {
+            Ok(writeln!(out, "{slid} to {dlid}")?)
+        }),
+        "ping-pair" => Ok(writeln!(out, "{}", endpoint.ping_pair(words.parse()?)?)?),
         "join" => endpoint.set_group(Some(gid(words.word()?)?)),
         "ping-group" => Ok(writeln!(out, "{}", endpoint.ping_group()?)?),
         "leave" => endpoint.set_group(None),

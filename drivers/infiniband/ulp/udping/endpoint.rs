@@ -3,7 +3,7 @@
 //! One port's queue pair, and the three ways in which it gets an address handle from ibsa.
 
 use crate::echo::{Echo, Inbox, TIMEOUT};
-use ibsa::{Handle, Sa, Source};
+use ibsa::{FoundPath, Handle, Sa, Source};
 use kernel::{
     new_mutex,
     prelude::*,
@@ -39,6 +39,9 @@ pub(crate) struct Endpoint {
     membership: Mutex<Option<(Gid, Handle)>>,
     link: Arc<Mutex<Link>>,
     inbox: Arc<Inbox>,
+    /// A primary path and an alternate.
+    #[pin]
+    pair: Mutex<KVVec<FoundPath>>,
     /// One ping at a time.
     #[pin]
     turn: Mutex<()>,
@@ -75,6 +78,7 @@ impl Endpoint {
             membership <- new_mutex!(None),
             link,
             inbox,
+            pair <- new_mutex!(KVVec::new()),
             turn <- new_mutex!(()),
             device: device.clone(),
             number,
@@ -130,6 +134,27 @@ impl Endpoint {
             )?;
         }
         Ok(())
+    }
+
+    /// Finds and keeps a primary path and an alternate, and reports the LIDs of each.
+    pub(crate) fn find_pair(&self, gid: Gid, mut report: impl FnMut(u16, u16) -> Result) -> Result {
+        let (sa, scope) = (self.sa()?, Scope::default());
+        let pair = sa.multipath(&[], &[gid], scope, Choice::Failover, false, TIMEOUT)?;
+        for found in &pair {
+            let path = found.path?;
+            report(path.slid.0, path.dlid.0)?;
+        }
+        *self.pair.lock() = pair;
+        Ok(())
+    }
+
+    /// Pings over the primary path, and over the alternate if that fails. The SA is not asked.
+    pub(crate) fn ping_pair(&self, qpn: u32) -> Result<Echo> {
+        let (sa, mut echo) = (self.sa()?, Err(ENOENT));
+        for found in self.pair.lock().iter() {
+            echo = echo.or_else(|_| self.ping_with(&found.ah(&sa)?.attr, qpn));
+        }
+        echo
     }
 
     /// Pings the group that the port is in.
