@@ -114,7 +114,8 @@ fn explain(errno: i32, operation: Operation) -> Option<(&'static str, &'static s
         (EPROTONOSUPPORT | ENOPROTOOPT, _) => ("the SA does not support the request", SEE_SM_LOG),
         (EOPNOTSUPP, _) => (
             "the port or its SA does not support the request",
-            "see \"ibsa ports\": an OPA port has no such service",
+            "see \"ibsa ports\": an OPA port has no such service, and a virtual function has no \
+             aliases or notices",
         ),
         (ELOOP, _) => (
             "the SA keeps redirecting, or to a Q_Key that the kernel cannot use",

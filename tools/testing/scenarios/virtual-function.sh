@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# needs: IBSA_ARGS=notices=Y
 #
 # Virtual functions as mlx4 has them: slot 0 is an alias, and the LID and QP1 are sim1's.
 
@@ -50,6 +51,44 @@ traces() {
 	assert_eq "$(ibsa -C sim2 --json trace "$own" | jq .dlid)" "$shared"
 }
 
+spares_its_neighbours() {
+	wire clear
+	assert_fails 'virtual function' ibsa -C vf alias add 0x0002c9aa00000001
+	assert_eq "$(wire count --attr guid-info)" 0
+	assert_eq "$(wire get neighbour gid)" "$next"
+	assert_eq "$(ibsa -C sim2 --json path "$next" | jq .dlid)" "$shared"
+}
+
+notices() { ibsa -C "$1" --json ports | jq -r '.[0].notices'; }
+
+# Prints the traps that the SA has the port down for.
+traps() {
+	diag saquery sim0 InformInfoRecord "$(gid sim1)" | sed -n 's/.*trap_num\.*//p' | sort -n | paste -sd ' '
+}
+
+claims_no_notices() {
+	wait_for prints unavailable notices vf
+	probe subscribe vf 1 trap=66 && expect ret=-EOPNOTSUPP
+}
+
+leaves_subscriptions_alone() {
+	wait_for prints '64 65 68 69' traps
+	wire clear
+	wire remove vf
+	wire add vf --function-of sim1 --gids 8
+	wait_for prints unavailable notices vf
+	wire remove vf
+	assert_eq "$(wire count --from vf --attr inform-info)" 0
+	assert_eq "$(traps)" '64 65 68 69'
+}
+
+reports_go_to_the_port() {
+	wire clear
+	wire unlink host15
+	wait_for sent --to sim1 --method report
+	assert_eq "$(wire count --to neighbour --method report)" 0
+}
+
 finds_the_peer() { ibsa -C vf cache flush && ibsa -C vf path "$peer" >/dev/null; }
 
 survives_a_restart() {
@@ -62,7 +101,12 @@ check "a function has its port's LID, and an alias that the SA knows" is_an_alia
 check "the SA's replies reach the function that asked" gets_its_own_replies
 check "a datagram without a GRH goes to the physical function" misses_without_a_grh
 check "a datagram to a function has a GRH" echoes sim2 vf "$own"
+check "a datagram from a function has a GRH, so that the echo returns" echoes vf sim2 "$peer"
 check "so has one between two functions of a port" echoes vf neighbour "$next"
 check "fabric shows a function what it shows its port" same_fabric
 check "trace works from and to a function" traces
+check "a function writes no alias over its neighbour's slot" spares_its_neighbours
+check "a function claims no notices" claims_no_notices
+check "OpenSM's Reports reach the physical function alone" reports_go_to_the_port
 check "a function works after OpenSM restarts" survives_a_restart
+check "a function that comes and goes leaves the port's subscriptions alone" leaves_subscriptions_alone
