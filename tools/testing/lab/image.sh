@@ -11,7 +11,7 @@ readonly LAB=/src/tools/testing/lab
 . $LAB/release.sh
 
 # Debian has thousands of modules, and depmod runs for every guest. These and their dependencies stay.
-readonly GUEST_MODULES='^kernel/(drivers/infiniband/(core|ulp|sw)/|lib/|crypto/)|rdma|/(veth|dummy|8021q|configfs|9p|9pnet_virtio|overlay)[.]ko'
+readonly GUEST_MODULES='^kernel/(drivers/infiniband/(core|ulp|sw)/|lib/|crypto/)|rdma|/(veth|dummy|8021q|configfs|9p|9pnet_virtio|overlay|nfsd|nfsv4|sd_mod|target_core_file)[.]ko'
 
 # Unpacked on the host, where xz is not emulated.
 unpack_modules() {

@@ -11,3 +11,4 @@ trap 'echo "${BASH_SOURCE[0]-}:$LINENO: status $? from: $BASH_COMMAND" >&2' ERR
 . /lab/checks.sh
 . /lab/fabric.sh
 . /lab/network.sh
+. /lab/storage.sh

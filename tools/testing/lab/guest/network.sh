@@ -35,6 +35,12 @@ ipoib_up() {
 	wait_for has_carrier -n "$namespace" link show ib
 }
 
+ipoib_connected_up() {
+	ipoib_up "$@"
+	ip -n "${1%[:/]*}" link set ib type ipoib mode connected
+	ip -n "${1%[:/]*}" link set ib mtu 65520
+}
+
 has_carrier() { [[ $(ip "$@") == *LOWER_UP* ]]; }
 
 rxe_up() {

@@ -1,0 +1,109 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# needs: HOSTS=4 TIMEOUT=1800
+#
+# The kernel's own storage ULPs, and IPoIB's connected mode, from one adapter to another.
+
+. /lab/lib.sh
+. /src/tools/testing/ulps/storage.sh
+
+# has_fate FATE FILTER...: such an RC packet was sent.
+has_fate() { [[ $(wire log --kind rc "${@:2}") == *"\"fate\":\"$1\""* ]]; }
+
+# carried FROM TO BYTES: at least so many went that way over RC.
+carried() {
+	assert test "$(wire log --kind rc --from "$1" --to "$2" | jq -s 'map(select(.fate == "delivered").length) | add')" -ge "$3"
+}
+
+big_ping() { ip netns exec sim1 ping -q -c 1 -W 2 -M 'do' -s 60000 10.0.0.2 >/dev/null; }
+
+is_too_large() { ! big_ping && has_fate bad-mtu; }
+
+wrong_mtu() {
+	wire mangle --patch 110=85 --to sim1 --attr path
+	wait_for is_too_large
+	wire heal
+	ip -n sim1 link set ib down
+	ip -n sim1 link set ib up
+}
+
+connected_mode() {
+	wire clear
+	wait_for big_ping
+	carried sim1 sim2 60000
+	carried sim2 sim1 60000
+}
+
+intact() {
+	wire clear
+	round_trip "$1" "${paths[$1]}"
+	carried sim1 sim2 $((1 << 20))
+	carried sim2 sim1 $((1 << 20))
+}
+
+on_a_bad_link() {
+	wire clear
+	wire mangle -n 1 --slid $(($(lid sim1) + 1)) --kind rc --from sim1
+	wire drop -n 1 --kind rc --from sim2
+	wire duplicate --percent 25 --kind rc
+	start_round_trips
+	await_round_trips
+	wire heal
+	assert has_fate bad-path
+}
+
+# forged OFFSET=HEX
+forged() {
+	nvme_disconnect
+	ibsa -C sim1 cache flush >/dev/null
+	wire clear
+	wire mangle -n 1 --patch "$1" --to sim1 --attr path
+	refute nvme_connect
+	assert_eq "$(wire log --to sim1 --attr path | jq -s 'map(select(.forged)) | length')" 1 "forged replies"
+	round_trip nvme "$(nvme_connect)"
+}
+
+through_a_failover() {
+	opensm_standby sim2
+	opensm_kill
+	start_round_trips
+	await_round_trips
+	start_round_trips
+	wait_for_sm sim2
+	await_round_trips
+	start_round_trips
+	await_round_trips
+	opensm_kill sim2
+	opensm_start
+}
+
+after_a_move() {
+	wire clear
+	move_the_target
+	await_round_trips
+	assert test "$(connections)" -ge ${#KINDS[@]}
+}
+
+after_a_cut() {
+	cut_the_route
+	await_round_trips
+	assert test "$(connections)" -ge ${#KINDS[@]}
+	refute grep -Fx "$cut" <(wire route sim1 "$(lid sim2)")
+}
+
+ipoib_connected_up sim1 10.0.0.1
+ipoib_connected_up sim2 10.0.0.2
+check "a connection whose path has too large an MTU carries nothing" wrong_mtu
+check "IPoIB's connected mode carries 60,000 bytes in one packet" connected_mode
+rmmod ib_ipoib
+
+all_storage_up
+for kind in "${KINDS[@]}"; do
+	check "$kind writes to the other adapter and reads back intact" intact "$kind"
+done
+check "lost and repeated packets, and one with the wrong path bits, change no data" on_a_bad_link
+check "I/O goes on through an SM failover" through_a_failover
+check "each reconnects after the target's LID moves, with no data lost" after_a_move
+check "each reconnects after a link on the route is cut, with no data lost" after_a_cut
+check "a forged DLID fails a connection, and the next succeeds" forged "96=$(printf %04x "$(lid sim0)")"
+check "a forged P_Key fails a connection, and the next succeeds" forged 106=8123

@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+#
+# SRP, NVMe and NFS from sim1 to sim2, and the two faults that break their connections.
+
+KINDS=(srp nvme nfs)
+declare -A paths
+
+# NFS comes first, so that its grace period passes meanwhile.
+all_storage_up() {
+	paths[nfs]=$(nfs_up sim1 sim2)
+	paths[srp]=$(srp_up sim1 sim2)
+	paths[nvme]=$(nvme_up sim1 sim2)
+}
+
+# Starts a round trip of each kind. Each writes the time of its end to KIND.done.
+start_round_trips() {
+	local kind
+	round_trips=()
+	for kind in "${KINDS[@]}"; do
+		rm -f "$kind.done"
+		{
+			round_trip "$kind" "${paths[$kind]}"
+			echo "$EPOCHREALTIME" >"$kind.done"
+		} &
+		round_trips+=($!)
+	done
+}
+
+await_round_trips() {
+	local pid
+	for pid in "${round_trips[@]}"; do wait "$pid"; done
+}
+
+# Prints how many connections sim1 has asked for since `wire clear`.
+connections() { wire log --kind mad --from sim1 --attr 0x10 | jq -s 'map(select(.class == 7).tid) | unique | length'; }
+
+# Gives the target another LID, with I/O under way. The SM is back when this returns.
+move_the_target() {
+	wire hold --kind rc
+	start_round_trips
+	move_lid sim2 $(($(lid sim2) == 400 ? 500 : 400))
+	wire release
+}
+
+# Succeeds once no queue pair of sim1 has a packet on its way to a dead port.
+has_given_up() {
+	wire clear
+	sleep 3
+	prints 0 wire count --kind rc --from sim1
+}
+
+# Cuts a link between switches on the route, with I/O under way, and lets the SM route around it only
+# when every connection has failed. `cut` is that link.
+cut_the_route() {
+	cut=$(wire route sim1 "$(lid sim2)" | sed -n 3p)
+	opensm_signal STOP
+	wire unlink "$cut"
+	start_round_trips
+	wait_for sent_reliably
+	wait_for has_given_up
+	opensm_signal CONT
+	opensm_signal HUP
+}
+
+sent_reliably() { (($(wire count --kind rc --from sim1))); }
