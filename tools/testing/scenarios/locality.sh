@@ -81,6 +81,17 @@ many_watches() {
 	probe release sim1 1
 }
 
+# Each watch needs a request of its own, and together they outlast any one timeout.
+new_watches() {
+	afresh
+	claim_qos sim1
+	wire delay 150 --to sim1 --attr path
+	probe watch sim1 1 n=10000 hosts=$PORTS services=500 grh=1 && expect ret=0
+	wait_for -t 600 shows heard 'calls=[0-9]{5}'
+	probe heard sim1 1 && expect good=10000 failures=0
+	probe release sim1 1
+}
+
 settled
 check "a path is cached though an unused LID was invalidated meanwhile" overtaken path "$(gid sim2)"
 check "and so is a prefetch" overtaken cache prefetch
@@ -88,3 +99,4 @@ check "a slow SA's answers are cached while an unused LID is invalidated without
 check "a smaller cache_size evicts, and 0 stops hits at once" shrinks
 check "a full queue fails no call whose path is cached" full_queue
 check "70,000 watches hear nothing of another port" many_watches
+check "10,000 new watches on a slow SA get no error" new_watches
