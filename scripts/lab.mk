@@ -12,8 +12,8 @@ lab := tools/testing/lab/enter
 
 .PHONY: demo run scenario lint test
 
-demo: ## Boot the lab, resolve a path through OpenSM and send a datagram
-	@$(lab) run $(call given,$(lab-options)) SCRIPT=tools/testing/lab/demo.sh
+demo: ## Boot the lab, serve the stock IPoIB and rdma_cm, and send a datagram
+	@$(lab) run MODULES=tools/testing/cm_route $(call given,$(lab-options)) SCRIPT=tools/testing/lab/demo.sh
 
 run: ## Run SCRIPT=file, or a shell, in the lab's guest
 	@$(lab) run $(call given,$(lab-options))

@@ -8,6 +8,7 @@
 #include <rdma/ib_sa.h>
 #include <rdma/ib_verbs.h>
 
+#include "netlink.c"
 #include "rcu.c"
 #include "spinlock.c"
 
@@ -75,6 +76,20 @@ bool rdma_helper_within_module(unsigned long address, const struct module *modul
 bool rdma_helper_module_is_going(struct module *module)
 {
 	return module && !module_is_live(module);
+}
+
+bool rdma_helper_device_in_init_net(struct ib_device *device)
+{
+	return rdma_dev_access_netns(device, &init_net);
+}
+
+bool rdma_helper_device_dispatching(struct ib_device *device)
+{
+	bool locked = rwsem_is_locked(&device->event_handler_rwsem);
+
+	/* If not, what the handlers wrote is visible to what follows. */
+	smp_rmb();
+	return locked;
 }
 
 void rdma_helper_sa_client_get(struct ib_sa_client *client)

@@ -55,6 +55,19 @@ impl Device {
         name
     }
 
+    /// Returns whether the initial network namespace may use it.
+    pub fn is_in_initial_namespace(&self) -> bool {
+        // SAFETY: By the type invariant the struct is live, and the helper only compares a pointer.
+        unsafe { bindings::rdma_helper_device_in_init_net(self.as_raw()) }
+    }
+
+    /// Returns whether ib_core may be handing an event to its handlers. If not, each event that one
+    /// handler has had, all have had.
+    pub fn is_dispatching_event(&self) -> bool {
+        // SAFETY: By the type invariant the struct is live, and the helper only reads a lock's state.
+        unsafe { bindings::rdma_helper_device_dispatching(self.as_raw()) }
+    }
+
     #[inline]
     fn numbers(&self) -> (u32, u32) {
         let device = self.as_raw();

@@ -31,6 +31,7 @@ pub mod event;
 pub mod genl;
 pub mod gid;
 pub mod irq_lock;
+pub mod local_service;
 mod lock_class;
 pub mod mad;
 pub mod module;

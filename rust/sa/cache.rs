@@ -9,6 +9,7 @@
 
 mod age;
 mod base_guids;
+mod caller;
 mod destination;
 mod doubts;
 mod entry;
@@ -19,6 +20,7 @@ mod store;
 
 pub use age::{Freshness, Generations, Lifetimes, Stamp, View};
 pub use base_guids::BaseGuids;
+pub use caller::{Attempt, Caller};
 pub use destination::{Address, Destination, Resolution, Scope};
 pub use doubts::Doubts;
 pub use entry::Entry;
@@ -36,13 +38,19 @@ pub trait Shelf<'a> {
 
     /// Returns at least the items that were filed under `hash`.
     fn candidates(&self, hash: u32) -> impl Iterator<Item = &'a Self::Item>;
+
+    /// Keeps `attempt` beside an item, and returns the one before. A new item has the default.
+    fn swap_attempt(&self, item: &Self::Item, attempt: Attempt) -> Attempt;
 }
 
 /// How old an answer a caller takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tolerance {
-    /// Nothing from before the last port event, and nothing of this age or more.
+    /// Nothing from before the last port event, and nothing of this age or more unless it is held.
+    /// Zero takes nothing at all.
     Younger(Millis),
+    /// The same, and any other fresh path unless this may be the retry of an attempt that got it.
+    Attempt(Millis),
     /// Nothing that is stale.
     Fresh,
     /// Also a stale path, where there is no fresh answer.
@@ -83,7 +91,14 @@ pub fn find<'a, S: Shelf<'a>>(
                 (Freshness::Dead, _) => {}
                 (Freshness::Stale, Tolerance::Stale) => stale = Some((item, Freshness::Stale)),
                 (Freshness::Stale, _) => {}
-                (_, Tolerance::Younger(limit)) if entry.stamp.age(view.now) >= limit => {}
+                (_, Tolerance::Younger(limit)) if !entry.stamp.is_present(view.now, limit) => {}
+                (freshness, Tolerance::Attempt(limit)) => {
+                    let last = shelf.swap_attempt(item, Attempt::at(view.now));
+                    let first = entry.answer().is_ok() && !last.is_retried_at(view.now);
+                    if first || entry.stamp.is_present(view.now, limit) {
+                        return Some((item, freshness));
+                    }
+                }
                 (freshness, _) => return Some((item, freshness)),
             }
         }

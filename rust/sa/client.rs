@@ -25,6 +25,7 @@
 
 mod admission;
 mod alias;
+mod burst;
 mod cache;
 mod capabilities;
 mod context;
@@ -232,6 +233,7 @@ impl<H: Host> Client<H> {
             cx.port = snapshot;
             cx.engine.restart(sa.ok());
             cx.owners.port_changed(&snapshot);
+            cx.bursts.port_changed(&snapshot);
             cx.aliases.port_changed(cx.now, &mut cx.jitter);
             self.capabilities.port_changed();
             self.notices.port_changed(cx);
@@ -266,6 +268,7 @@ impl<H: Host> Client<H> {
             }
             Waiter::Subscription(order) => self.notices.finish(cx, order, outcome.reply),
             Waiter::OwnPort => self.notices.own_port_asked(cx, outcome.reply),
+            Waiter::Burst => burst::resume(cx, outcome),
             Waiter::Alias => cx.aliases.finish(outcome.reply, cx.now, &mut cx.jitter),
             // Every NodeRecord is learnt from as it arrives.
             Waiter::Owner(_) => {}
@@ -359,6 +362,7 @@ impl<H: Host> Client<H> {
             .or_else(|| alias::poll(cx))
             .or_else(|| self.notices.poll(cx, &mut self.watches))
             .or_else(|| self.memberships.poll(cx))
+            .or_else(|| burst::poll(cx, &mut self.queries))
             .or_else(|| self.queries.poll(cx))
             .or_else(|| self.watches.poll(cx, &mut self.queries))
             .or_else(|| cx.tidy(self.queries.is_empty()))
@@ -390,6 +394,7 @@ impl<H: Host> Client<H> {
             self.replies.deadline(),
             self.capabilities.deadline(cx),
             alias::deadline(cx),
+            burst::deadline(cx),
             self.notices.deadline(cx),
             self.memberships.deadline(),
             self.watches.deadline(cx),

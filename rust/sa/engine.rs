@@ -216,6 +216,22 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
         id.inspect(|&id| self.transactions.leave(id)).is_some()
     }
 
+    /// Takes a waiter out, unless its request is in the window.
+    pub fn withdraw_unsent(&mut self, waiter: T) {
+        let transaction = self
+            .waiters
+            .transaction(waiter)
+            .and_then(|id| self.transactions.get(id));
+        if transaction.is_some_and(|found| found.queue != Queue::Posted) {
+            self.withdraw(waiter);
+        }
+    }
+
+    /// Returns whether requests wait for a place in the window.
+    pub fn has_queued(&self) -> bool {
+        self.transactions.has_queued()
+    }
+
     /// Takes out the next of those who waited for `finished`.
     pub fn next_waiter(&mut self, finished: &Finished) -> Option<T> {
         let waiter = self.waiters.of(finished.id)?;

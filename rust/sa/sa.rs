@@ -30,6 +30,7 @@ pub mod alias;
 pub mod cache;
 pub mod client;
 pub mod engine;
+pub mod local_service;
 pub mod lookup;
 pub mod mad;
 pub mod memory;

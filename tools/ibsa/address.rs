@@ -163,3 +163,14 @@ pub fn mtu(text: &str) -> Result<(Selector, Mtu), String> {
             .into()
     })
 }
+
+/// Reads a time of up to 12 hours, such as `90s`, `10m` or `2h`. A bare number is seconds.
+pub fn seconds(text: &str) -> Result<u32, String> {
+    let units = [("s", 1), ("m", 60), ("min", 60), ("h", 3600), ("", 1)];
+    let mut readings = units.into_iter().filter_map(|(unit, seconds)| {
+        let count: u32 = text.trim().strip_suffix(unit)?.parse().ok()?;
+        count.checked_mul(seconds)
+    });
+    let valid = readings.find(|seconds| (1..=43_200).contains(seconds));
+    valid.ok_or_else(|| "expected a time from 1s to 12h, such as 90s, 10m or 2h".into())
+}

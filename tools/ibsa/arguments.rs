@@ -277,5 +277,9 @@ pub enum Cache {
     Prefetch {
         #[command(flatten)]
         scope: Scope,
+        /// Serve every connection from these paths for so long, such as 90s, 10m or 2h, unless a
+        /// port event or a flush comes first
+        #[arg(long, value_name = "TIME", value_parser = address::seconds)]
+        hold: Option<u32>,
     },
 }

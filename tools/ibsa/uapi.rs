@@ -70,6 +70,8 @@ attributes! {
     RECORD: Vec<u8> = 48,
     EVENT: u8 = 49,
     NOTICE: Notice = 50,
+    LOCAL_SERVICE: u8 = 51,
+    HOLD_S: u32 = 52,
 }
 
 /// The commands, numbered as in the header.
@@ -128,6 +130,8 @@ pub const CONTACTS: [&str; 3] = ["unconfirmed", "answering", "silent"];
 
 pub const NOTICE_STATES: [&str; 5] = ["off", "unavailable", "pending", "subscribed", "failed"];
 
+pub const SERVERS: [&str; 4] = ["off", "ibsa", "other", "paused"];
+
 pub const EVENTS: [&str; 8] = [
     "port_active",
     "port_error",
@@ -140,7 +144,7 @@ pub const EVENTS: [&str; 8] = [
 ];
 
 /// The name and meaning of each value of [`COUNTERS`].
-pub const COUNTER_NAMES: [(&str, &str); 23] = [
+pub const COUNTER_NAMES: [(&str, &str); 28] = [
     ("queries", "Calls that waited for the port's worker."),
     ("shared", "Calls that another's request served."),
     ("rejected", "Calls refused because the queue was full."),
@@ -164,6 +168,23 @@ pub const COUNTER_NAMES: [(&str, &str); 23] = [
     ("notices_dropped", "Notices over the rate limit."),
     ("port_events", "Events of the local port."),
     ("latency_us", "The sum of all round trips, in microseconds."),
+    (
+        "local_served",
+        "Queries of the kernel's client that ibsa answered.",
+    ),
+    (
+        "local_declined",
+        "Queries of the kernel's client that ibsa handed back.",
+    ),
+    (
+        "local_missed",
+        "Queries of the kernel's client, on any port, that found no room.",
+    ),
+    ("from_table", "Calls of a burst that one table served."),
+    (
+        "saved",
+        "Requests that the cache, sharing and tables spared the SA.",
+    ),
 ];
 
 /// Returns the longest round trip, in microseconds, in a bucket of [`LATENCY`] other than the last.

@@ -17,6 +17,10 @@ definitions:
     type: enum
     entries: ["off", unavailable, pending, subscribed, failed]
   -
+    name: server
+    type: enum
+    entries: ["off", ibsa, other, paused]
+  -
     name: event
     type: enum
     entries: [port-active, port-error, lid-change, pkey-change, sm-change,
@@ -27,7 +31,8 @@ definitions:
     entries: [queries, shared, rejected, cancelled, expired, requests, retries,
       replies, timeouts, busy, redirects, send-errors, malformed, foreign, hits,
       stale-hits, misses, invalidated, evicted, notices, notices-dropped,
-      port-events, latency-us]
+      port-events, latency-us, local-served, local-declined, local-missed,
+      from-table, saved]
 
 attribute-sets:
   -
@@ -226,6 +231,15 @@ attribute-sets:
         name: notice
         type: binary
         doc: A Notice, in wire format.
+      -
+        name: local-service
+        type: u8
+        enum: server
+        doc: Who answers the path queries of the kernel's own SA client.
+      -
+        name: hold-s
+        type: u32
+        doc: For how long the paths serve every connection, at most 43200.
 
 operations:
   list:
@@ -237,7 +251,7 @@ operations:
         reply:
           attributes: [device, port, state, gid, lid, lmc, sm-lid, sm-sl, grh,
             opa, contact, class-port-info, notices, cached, waiting, counters,
-            latency]
+            latency, local-service]
     -
       name: path-get
       doc: Get the path to dgid or dlid.
@@ -289,7 +303,7 @@ operations:
       do:
         request:
           attributes: [device, port, timeout-ms, sgid, pkey, service-id,
-            qos-class]
+            qos-class, hold-s]
         reply:
           attributes: [count]
     -

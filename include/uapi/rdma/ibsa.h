@@ -75,6 +75,9 @@ enum {
 	IBSA_A_EVENT,		/* u8, enum ibsa_event */
 	IBSA_A_NOTICE,		/* Notice */
 
+	IBSA_A_LOCAL_SERVICE,	/* u8, enum ibsa_server */
+	IBSA_A_HOLD_S,		/* u32, at most 43200 */
+
 	__IBSA_A_MAX,
 	IBSA_A_MAX = (__IBSA_A_MAX - 1)
 };
@@ -86,7 +89,7 @@ enum {
  */
 enum {
 	/* dump -> DEVICE PORT STATE GID LID LMC SM_LID SM_SL [GRH] [OPA] CONTACT
-	 *	   [CLASS_PORT_INFO] NOTICES CACHED WAITING COUNTERS LATENCY
+	 *	   [CLASS_PORT_INFO] NOTICES CACHED WAITING COUNTERS LATENCY LOCAL_SERVICE
 	 */
 	IBSA_CMD_PORT_GET = 1,
 	/* do* dest scope -> PATH [STALE] */
@@ -99,7 +102,7 @@ enum {
 	IBSA_CMD_CACHE_GET,
 	/* do* [dest] -> COUNT */
 	IBSA_CMD_CACHE_FLUSH,
-	/* do* scope -> COUNT */
+	/* do* scope [HOLD_S] -> COUNT */
 	IBSA_CMD_CACHE_PREFETCH,
 	/* dump* [SOURCES] DESTINATIONS scope [GRH] [COUNT] [FAILOVER]
 	 *	-> SGID DGID, and ERROR or what AH_GET replies
@@ -144,6 +147,14 @@ enum ibsa_notices {
 	IBSA_NOTICES_FAILED,
 };
 
+/* Who answers the path queries of the kernel's own SA client, on all ports. */
+enum ibsa_server {
+	IBSA_SERVER_OFF,		/* nobody, by the module parameter */
+	IBSA_SERVER_IBSA,
+	IBSA_SERVER_OTHER,		/* another listener, such as ibacm */
+	IBSA_SERVER_PAUSED,		/* nobody, after a query about an IP gateway */
+};
+
 enum ibsa_event {
 	IBSA_EVENT_PORT_ACTIVE,
 	IBSA_EVENT_PORT_ERROR,
@@ -179,6 +190,11 @@ enum ibsa_counter {
 	IBSA_COUNTER_NOTICES_DROPPED,	/* over the rate limit */
 	IBSA_COUNTER_PORT_EVENTS,
 	IBSA_COUNTER_LATENCY_US,	/* the sum behind IBSA_A_LATENCY */
+	IBSA_COUNTER_LOCAL_SERVED,	/* queries of the kernel's client that got a path */
+	IBSA_COUNTER_LOCAL_DECLINED,	/* those handed back to it */
+	IBSA_COUNTER_LOCAL_MISSED,	/* those that found no room, on any port */
+	IBSA_COUNTER_FROM_TABLE,	/* calls of a burst that one table served */
+	IBSA_COUNTER_SAVED,		/* HITS + STALE_HITS + SHARED + FROM_TABLE */
 };
 
 #endif /* _UAPI_RDMA_IBSA_H */

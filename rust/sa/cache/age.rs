@@ -68,7 +68,8 @@ pub enum Freshness {
 /// When something was learnt.
 #[derive(Clone, Copy, Debug)]
 pub struct Stamp {
-    at: Instant,
+    /// The time, above 16 bits with the seconds for which it is held. An entry has no room for more.
+    at_and_hold: u64,
     pub(super) epoch: u32,
     /// The share of its lifetime that the entry gets, in 1024ths.
     share: u16,
@@ -80,17 +81,39 @@ impl Stamp {
     /// random, so that what was learnt together expires apart.
     pub fn new(view: &View, positive: bool, chance: u8) -> Self {
         Self {
-            at: view.now,
+            at_and_hold: view.now.0 << 16,
             epoch: view.epoch,
             share: 1024u16.wrapping_sub(chance.into()),
             generation: view.generations.of(positive),
         }
     }
 
+    #[inline]
+    fn at(&self) -> Instant {
+        Instant(self.at_and_hold >> 16)
+    }
+
+    /// Returns until when the answer is held: taken for the SA's present one, whatever its age.
+    pub fn held_until(&self) -> Instant {
+        let seconds = u32::from(self.at_and_hold as u16);
+        self.at().after(Millis(seconds.saturating_mul(1000)))
+    }
+
+    /// Holds the answer at least until `end`, and for at most 18 hours.
+    pub fn hold_until(&mut self, end: Instant) {
+        let seconds = end.max(self.held_until()).since(self.at()).0.div_ceil(1000);
+        self.at_and_hold = (self.at().0 << 16) | u64::from(seconds.min(u16::MAX.into()));
+    }
+
+    /// Returns whether it is held or younger than `limit`, unless that is zero.
+    pub(super) fn is_present(&self, now: Instant, limit: Millis) -> bool {
+        self.age(now) < limit || (limit.0 != 0 && now < self.held_until())
+    }
+
     /// Returns how long ago that was.
     #[inline]
     pub fn age(&self, now: Instant) -> Millis {
-        now.since(self.at)
+        now.since(self.at())
     }
 
     /// Returns whether the answer has been dropped in bulk.
@@ -107,7 +130,7 @@ impl Stamp {
             negative,
             stale,
         } = view.lifetimes;
-        let age = view.now.0.saturating_sub(self.at.0);
+        let age = view.now.0.saturating_sub(self.at().0);
         let full = u64::from(if positive { path } else { negative }.0);
         let lifetime = full.wrapping_mul(self.share.into()) / 1024;
         if self.is_dropped(view, positive) {
@@ -119,6 +142,8 @@ impl Stamp {
             } else {
                 Freshness::Fresh
             }
+        } else if self.epoch == view.epoch && view.now < self.held_until() {
+            Freshness::Fresh
         } else if positive && stale.0 != 0 && age < full.wrapping_add(stale.0.into()) {
             Freshness::Stale
         } else {

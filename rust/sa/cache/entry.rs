@@ -126,8 +126,11 @@ impl Cached for Entry {
         self.question.same(&other.question)
     }
 
-    /// Keeps what is known of the far end. That the SA would not tell is worth asking again.
+    /// Keeps a hold, and what is known of the far end. That the SA would not tell is worth asking again.
     fn inherit(&mut self, earlier: &Self) {
+        if self.answer.is_ok() && self.stamp.epoch == earlier.stamp.epoch {
+            self.stamp.hold_until(earlier.stamp.held_until());
+        }
         // A base GUID is one wherever its port goes.
         let holds = |path: &Path| path.dlid == earlier.dlid() || path.dgid.guid == earlier.owner.0;
         if !self.owner.is_known() && earlier.owner.is_known() && self.answer().is_ok_and(holds) {

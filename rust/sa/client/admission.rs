@@ -17,7 +17,7 @@ impl<M: Memory> Command<M> {
             }
             Self::Resolve(destination, _) => destination.is_valid(),
             Self::Lookup(address) => address.is_unicast(),
-            Self::Prefetch(scope) => scope.is_valid(),
+            Self::Prefetch(scope, _) => scope.is_valid(),
             _ => true,
         };
         valid.then_some(()).ok_or(Failure::Invalid)

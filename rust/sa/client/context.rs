@@ -2,7 +2,7 @@
 
 //! What all parts of a client share.
 
-use super::{cache::Cache, Action, Config, Counter, Host, Id, Observation};
+use super::{burst::Bursts, cache::Cache, Action, Config, Counter, Host, Id, Observation};
 use crate::{
     alias::Aliases,
     cache::{BaseGuids, Destination, Entry, Freshness, Name, Owner, Question, Tolerance, View},
@@ -21,6 +21,7 @@ pub(super) enum Waiter {
     #[default]
     Capabilities,
     Alias,
+    Burst,
     Subscription(Order),
     /// Subscriptions wait to hear whether the port is a virtual function.
     OwnPort,
@@ -44,6 +45,7 @@ pub(super) struct Context<H: Host> {
     pub(super) cache: Cache<H>,
     pub(super) owners: BaseGuids<H>,
     pub(super) aliases: Aliases<H>,
+    pub(super) bursts: Bursts<H>,
     pub(super) capabilities: Option<ClassPortInfo>,
     pub(super) port: Snapshot,
     /// A request waits although the port seems down.
@@ -69,6 +71,7 @@ impl<H: Host> Context<H> {
             cache,
             owners: BaseGuids::default(),
             aliases: Aliases::default(),
+            bursts: Bursts::default(),
             capabilities: None,
             port: Snapshot::default(),
             port_in_doubt: false,
@@ -170,12 +173,26 @@ impl<H: Host> Context<H> {
         owner: Owner,
         serial: u64,
     ) -> Result<bool, Error> {
+        self.hold_path(question, answer, owner, serial, Millis(0))
+    }
+
+    /// The same, and holds the answer for so long.
+    pub(super) fn hold_path(
+        &mut self,
+        question: Question,
+        answer: Result<PathRecord, Error>,
+        owner: Owner,
+        serial: u64,
+        hold: Millis,
+    ) -> Result<bool, Error> {
+        answer.iter().for_each(|path| self.bursts.saw(path.dlid));
         let entry = Entry::new(question, answer, &self.view(), self.jitter.draw() as u8);
         let current = self.last_doubt(&question, answer.as_ref().ok()) <= serial;
         let Some(mut entry) = entry.filter(|_| current && self.config.cache_size > 0) else {
             return Ok(false);
         };
         entry.owner = answer.map_or(owner, |path| self.owners.or_known(owner, &path));
+        entry.stamp.hold_until(self.now.after(hold));
         self.file_path(entry).map(|()| true)
     }
 

@@ -101,4 +101,6 @@ pub enum Counter {
     Evicted,
     /// Notices over the rate limit.
     NoticesDropped,
+    /// Queries that a table answered, in place of a request of their own.
+    FromTable,
 }

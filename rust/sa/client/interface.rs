@@ -63,7 +63,7 @@ pub struct Config {
     pub lifetimes: Lifetimes,
     /// How many paths to cache.
     pub cache_size: usize,
-    /// The oldest answer for a [`Command::Path`].
+    /// For how long an answer counts as the SA's present one, for a [`Command::Path`].
     pub twin_max_age: Millis,
     /// Only its first value counts.
     pub notices: NoticeMode,
@@ -108,8 +108,8 @@ pub enum Command<M: Memory> {
     Resolve(Destination, Purpose),
     /// [`Answer::Identity`].
     Lookup(Address),
-    /// Caches a path to every port: [`Answer::Count`].
-    Prefetch(Scope),
+    /// Caches a path to every port, and holds them for so long: [`Answer::Count`].
+    Prefetch(Scope, Millis),
     /// Caches the identity of every port: [`Answer::Count`]. The timeout is for each of two tables.
     LookupPrefetch,
     /// [`Answer::Paths`].

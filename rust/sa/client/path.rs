@@ -3,15 +3,17 @@
 //! Queries of one request: the one for a path, and any other.
 
 use super::{
+    burst::Member,
     context::Context,
     operation::{Operation, Outcome, Progress, Step, Task},
     Answer, Host, Observation,
 };
 use crate::{
-    cache::{Question, Tolerance},
+    cache::{Caller, Entry, Freshness, Question},
     engine::{Terms, TimeLimit},
     mad::{Method, Records, Request},
     record::{Mask, PathRecord},
+    time::{Instant, Millis},
 };
 
 /// Asks for a path, as `ib_sa_path_rec_get()` does.
@@ -20,6 +22,9 @@ pub(super) struct PathGet {
     mask: Mask,
     /// How many invalidations came before the call.
     began: u64,
+    member: Option<Member>,
+    /// Until when it waits for a port that went down under its burst.
+    flap_ends: Option<Instant>,
 }
 
 impl PathGet {
@@ -28,7 +33,23 @@ impl PathGet {
             record: record.masked(mask),
             mask,
             began: cx.cache.doubts.serial(),
+            member: None,
+            flap_ends: None,
         }
+    }
+
+    /// Finds what the caller can bear. For a connection, looking counts as an attempt.
+    fn find<H: Host>(&self, cx: &Context<H>, question: &Question) -> Option<(Entry, Freshness)> {
+        cx.find_path(
+            question,
+            Caller::of(self.mask).tolerance(cx.config.twin_max_age),
+        )
+    }
+
+    fn leave_burst<H: Host>(&mut self, cx: &mut Context<H>) {
+        self.member
+            .take()
+            .inspect(|&member| cx.bursts.leave(member));
     }
 
     fn ask<H: Host>(&self, cx: &mut Context<H>, task: &Task, since: u64) -> Progress<H> {
@@ -47,13 +68,35 @@ impl<H: Host> Operation<H> for PathGet {
         let Some(question) = Question::new(&self.record, self.mask) else {
             return self.ask(cx, task, self.began);
         };
-        let young = Tolerance::Younger(cx.config.twin_max_age);
-        if let Some((entry, freshness)) = cx.find_path(&question, young) {
+        if let Some((entry, freshness)) = self.find(cx, &question) {
             cx.host.observe(Observation::Hit(&entry, freshness));
             return Ok(Step::Done(Answer::Path(entry.answer_to(&question)?)));
         }
         cx.host.observe(Observation::Miss(&question));
+        // A table names every port by its GIDs in this subnet.
+        if self.mask.has(PathRecord::DGID) && self.record.dgid.prefix == cx.port.base_gid.prefix {
+            let joined =
+                (cx.bursts).join(task.id, (&self.record, self.mask), cx.engine.has_queued());
+            self.member = joined.map(|(member, _)| member);
+            if matches!(joined, Some((_, true))) {
+                return Ok(Step::Wait);
+            }
+        }
         self.ask(cx, task, cx.last_doubt_about(&question))
+    }
+
+    /// Its burst has got no table, or one without this path.
+    fn wake(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H> {
+        self.leave_burst(cx);
+        if cx.engine.is_waiting(task.waiter(0)) {
+            return Ok(Step::Wait);
+        }
+        // It came while the port was up, so like any other it outlasts a link that flaps.
+        if !cx.port.active && cx.now < *self.flap_ends.get_or_insert(cx.now.after(task.timeout)) {
+            cx.port_in_doubt = true;
+            return Ok(Step::WakeAt(cx.now.after(Millis(100))));
+        }
+        self.ask(cx, task, self.began)
     }
 
     fn resume(
@@ -63,6 +106,7 @@ impl<H: Host> Operation<H> for PathGet {
         _: u32,
         Outcome { reply, serial }: Outcome<'_>,
     ) -> Progress<H> {
+        self.leave_burst(cx);
         let path = reply.and_then(|reply| reply.record::<PathRecord>());
         // Only the answer shows that an invalidation of a LID bore on a shared request. If that
         // request was sent after the call, it is as new as the kernel's client would have it.
@@ -70,7 +114,15 @@ impl<H: Host> Operation<H> for PathGet {
         if question.is_some_and(|asked| cx.last_doubt(&asked, path.as_ref().ok()) > serial) {
             return self.ask(cx, task, self.began);
         }
+        // A retry must not get this answer once it is old.
+        if Caller::of(self.mask) == Caller::Connection {
+            Question::new(&self.record, self.mask).and_then(|question| self.find(cx, &question));
+        }
         Ok(Step::Done(Answer::Path(path?)))
+    }
+
+    fn abort(&mut self, cx: &mut Context<H>) {
+        self.leave_burst(cx);
     }
 
     /// The request is the caller's own, and goes to the new SA as it is.

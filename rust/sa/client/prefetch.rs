@@ -13,6 +13,7 @@ use crate::{
     lookup::{self, Key, Matcher},
     mad::{Records, Reply, Request},
     record::{PathRecord, PortInfoRecord},
+    time::Millis,
 };
 
 /// A table that is being stored.
@@ -72,14 +73,16 @@ impl Tally {
 /// Caches a path to every port.
 pub(super) struct Prefetch<H: Host> {
     scope: Scope,
+    hold: Millis,
     tally: Tally,
     table: Option<(Cursor<H>, PathsPerLid<H>)>,
 }
 
 impl<H: Host> Prefetch<H> {
-    pub(super) fn new(scope: Scope) -> Self {
+    pub(super) fn new(scope: Scope, hold: Millis) -> Self {
         Self {
             scope,
+            hold,
             tally: Tally::default(),
             table: None,
         }
@@ -122,7 +125,8 @@ impl<H: Host> Operation<H> for Prefetch<H> {
             if let Some(question) = self.scope.question_behind(cx.port.base_gid, &path) {
                 let owner = per_lid.owner(&path);
                 cx.owners.learn_own(owner, &cx.port);
-                let stored = cx.store_path(question, Ok(path), owner, self.tally.serial)?;
+                let stored =
+                    cx.hold_path(question, Ok(path), owner, self.tally.serial, self.hold)?;
                 self.tally.count(stored);
             }
         }

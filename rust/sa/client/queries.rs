@@ -39,7 +39,7 @@ impl<H: Host> Work<H> {
             Command::Request(request) => Self::Exchange(Exchange::new(request, false)),
             Command::Resolve(to, purpose) => Self::Resolve(Resolve::new(cx, to, purpose)),
             Command::Lookup(address) => Self::Lookup(Lookup::new(cx, address)),
-            Command::Prefetch(scope) => Self::Prefetch(Prefetch::new(scope)),
+            Command::Prefetch(scope, hold) => Self::Prefetch(Prefetch::new(scope, hold)),
             Command::LookupPrefetch => Self::LookupPrefetch(LookupPrefetch::default()),
             Command::Multipath(search) => Self::Multipath(Multipath::new(search)),
             Command::AddAlias(guid) => Self::AddAlias(AddAlias::new(guid)),
@@ -214,6 +214,10 @@ impl<H: Host> Queries<H> {
 
     pub(super) fn resume(&mut self, cx: &mut Context<H>, id: Id, tag: u32, outcome: Outcome<'_>) {
         self.advance(cx, id, Input::Outcome(tag, outcome));
+    }
+
+    pub(super) fn wake(&mut self, cx: &mut Context<H>, id: Id) {
+        self.advance(cx, id, Input::Wake);
     }
 
     pub(super) fn cancel(&mut self, cx: &mut Context<H>, id: Id) {

@@ -93,6 +93,10 @@ impl<T: Ord + Copy + Default, M: Memory> Waiters<T, M> {
     }
 
     /// Returns the transaction that it waited for.
+    pub(super) fn transaction(&self, name: T) -> Option<u64> {
+        self.by_name.get(&name).map(|waiter| waiter.transaction)
+    }
+
     pub(super) fn remove(&mut self, name: T) -> Option<u64> {
         let waiter = self.by_name.remove(&name)?;
         self.by_transaction.remove(&(waiter.transaction, name));

@@ -2,8 +2,11 @@
 
 //! ClassPortInfo.
 
-use super::Record;
-use crate::{mad::Attribute, Gid, Lid, PKey};
+use super::{Mask, Record};
+use crate::{
+    mad::{Attribute, Method, Request},
+    Gid, Lid, PKey,
+};
 use zerocopy::byteorder::big_endian::{U16, U32};
 use zerocopy_derive::{FromBytes, Immutable, IntoBytes};
 
@@ -28,6 +31,11 @@ pub struct ClassPortInfo {
 }
 
 impl ClassPortInfo {
+    /// Returns the request for the SA's, which every SA answers.
+    pub fn request() -> Request {
+        Request::new(Method::GET, &Self::default(), Mask::NONE)
+    }
+
     /// Returns whether the SA answers MultiPathRecord queries.
     pub const fn has_multipath(&self) -> bool {
         self.capabilities & (1 << 10) != 0

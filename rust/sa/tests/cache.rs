@@ -59,6 +59,10 @@ impl<'a> Shelf<'a> for Table<'a> {
     fn candidates(&self, hash: u32) -> impl Iterator<Item = &'a Filed> {
         self.0.iter().filter(move |filed| filed.0 == hash)
     }
+
+    fn swap_attempt(&self, _: &Filed, _: sa::cache::Attempt) -> sa::cache::Attempt {
+        unreachable!("no test here asks as a connection")
+    }
 }
 
 fn ask(mask: Mask, change: impl FnOnce(&mut Path)) -> Question {

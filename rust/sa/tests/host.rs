@@ -4,7 +4,7 @@
 
 use crate::heap::{allocate, step, Array, Tree, HELD};
 use sa::{
-    cache::{self, Cached, Entry, Freshness, Question, Shelf, Table, Tolerance, View},
+    cache::{self, Attempt, Cached, Entry, Freshness, Question, Shelf, Table, Tolerance, View},
     client::{Client, Config, Host, Observation},
     lookup,
     memory::Memory,
@@ -12,12 +12,16 @@ use sa::{
     time::Jitter,
     Error, Gid, PKey,
 };
-use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeMap,
+    rc::Rc,
+};
 
 /// The seed of every table's hash.
 pub const SEED: u64 = 7;
 
-pub struct Item<T>(T);
+pub struct Item<T>(T, Cell<Attempt>);
 
 impl<T> AsRef<T> for Item<T> {
     fn as_ref(&self) -> &T {
@@ -38,6 +42,10 @@ impl<'a> Shelf<'a> for &'a Buckets<Entry> {
 
     fn candidates(&self, hash: u32) -> impl Iterator<Item = &'a Item<Entry>> {
         self.0.get(&hash).into_iter().flatten()
+    }
+
+    fn swap_attempt(&self, item: &Item<Entry>, attempt: Attempt) -> Attempt {
+        item.1.replace(attempt)
     }
 }
 
@@ -65,7 +73,7 @@ impl<T: Cached> Table<T> for Hashed<T> {
         let mut buckets = self.0.borrow_mut();
         let bucket = buckets.0.entry(hash).or_default();
         bucket.reserve_exact(1);
-        bucket.push(Item(entry));
+        bucket.push(Item(entry, Cell::default()));
         Ok(())
     }
 

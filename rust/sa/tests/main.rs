@@ -5,12 +5,14 @@
 mod ah;
 mod alias;
 mod cache;
+mod callers;
 mod damage;
 mod engine;
 mod fabric;
 mod heap;
 #[allow(dead_code)] // The simulation uses the rest.
 mod host;
+mod local_service;
 mod lookup;
 mod multicast;
 mod multipath;

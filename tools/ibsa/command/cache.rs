@@ -4,7 +4,7 @@
 
 use super::path;
 use crate::{
-    arguments::Cache,
+    arguments::{Cache, Scope},
     client::Client,
     failure,
     netlink::Attributes,
@@ -55,6 +55,30 @@ fn describe(client: &Client, entry: &Attributes) -> Result<Value> {
     Ok(merge(answer, state))
 }
 
+/// With QoS on, the SA may give each partition, service and class another path.
+fn served_under_qos(scope: &Scope) -> String {
+    let (Some(pkey), Some(service)) = (scope.pkey, scope.service_id) else {
+        return "QoS is on, so these paths serve no connection of rdma_cm or SRP, only callers that \
+            ask with just these fields. For connections give --pkey and --service-id (0x106PPPP for \
+            port 0xPPPP of rdma_cm's TCP space), and over IPv4 --qos-class (the type of service)."
+            .into();
+    };
+    let (served, not) = match scope.qos_class {
+        Some(class) => (
+            format!("rdma_cm over IPv4 with type of service {class}"),
+            "IPv6 or SRP",
+        ),
+        None => (
+            "SRP, and rdma_cm over IPv6 with traffic class 0".into(),
+            "IPv4",
+        ),
+    };
+    format!(
+        "QoS is on, so these paths serve only connections to service {service:#x} in partition \
+        {pkey}: {served}, but not {not}."
+    )
+}
+
 pub fn run(client: &Client, action: Option<Cache>, out: &mut Output) -> Result<()> {
     let all = Attributes::default();
     match action.unwrap_or(Cache::Show) {
@@ -72,8 +96,13 @@ pub fn run(client: &Client, action: Option<Cache>, out: &mut Output) -> Result<(
             let reply = client.ask(Operation::CacheFlush, which)?;
             out.count(reply.need(uapi::COUNT)?, "Paths forgotten")
         }
-        Cache::Prefetch { scope } => {
-            let reply = client.ask(Operation::CachePrefetch, client.within(&scope))?;
+        Cache::Prefetch { scope, hold } => {
+            let request = client.within(&scope).with(uapi::HOLD_S, hold);
+            let reply = client.ask(Operation::CachePrefetch, request)?;
+            let sa = client.port.attributes.get(uapi::CLASS_PORT_INFO);
+            if sa.is_some_and(|sa| sa.has_qos()) {
+                out.note(&served_under_qos(&scope));
+            }
             out.count(reply.need(uapi::COUNT)?, "Paths cached")
         }
     }

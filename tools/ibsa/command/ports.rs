@@ -33,6 +33,7 @@ fn describe(port: &Port) -> Result<Value> {
         "sa_multipath": sa.map(|sa| sa.has_multipath()),
         "sa_qos": sa.map(|sa| sa.has_qos()),
         "notices": uapi::name(&uapi::NOTICE_STATES, attributes.need(uapi::NOTICES)?),
+        "local_service": attributes.get(uapi::LOCAL_SERVICE).map(|who| uapi::name(&uapi::SERVERS, who)),
         "cached": attributes.need(uapi::CACHED)?,
         "waiting": attributes.need(uapi::WAITING)?,
     }))
@@ -82,6 +83,7 @@ pub fn list(options: &Options, out: &mut Output) -> Result<()> {
         "cached",
         "grh_required",
         "opa",
+        "local_service",
     ];
     out.list(rows(options, out, describe)?, &columns)
 }

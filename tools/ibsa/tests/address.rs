@@ -62,3 +62,13 @@ fn rates_and_mtus_take_selectors_and_units() {
     assert_eq!(address::mtu("<4096"), Ok((Selector::Less, Mtu(5))));
     assert!(address::rate("7").is_err() && address::mtu("1500").is_err());
 }
+
+#[test]
+fn a_time_has_a_unit_and_a_limit() {
+    use ibsa_tool::address::seconds;
+    let good = ["90", "90s", "10m", "10min", "12h"].map(|text| seconds(text).unwrap());
+    assert_eq!(good, [90, 90, 600, 600, 43_200]);
+    for bad in ["", "m", "0", "-1s", "13h", "100ms", "1.5h", "4294967295h"] {
+        assert!(seconds(bad).is_err(), "{bad}");
+    }
+}

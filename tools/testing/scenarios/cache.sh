@@ -43,7 +43,7 @@ as_the_sa_says() {
 	assert_eq "$ours" "$(field record)"
 }
 
-prefetch_serves_every_ulp() {
+prefetch_serves_connections() {
 	local before like
 	afresh
 	tune twin_max_age_ms 600000
@@ -51,9 +51,11 @@ prefetch_serves_every_ulp() {
 	assert_eq "$(requests)" 1
 	before=$(counter requests)
 	hits
-	for like in ipoib srp cm; do as_the_sa_says "$peer" like=$like service=7; done
-	tune twin_max_age_ms 5000
+	for like in srp cm; do as_the_sa_says "$peer" like=$like service=7; done
 	assert_eq "$(counter requests)" "$before"
+	as_the_sa_says "$peer" like=ipoib
+	tune twin_max_age_ms 5000
+	assert_eq "$(counter requests)" $((before + 1)) "requests with IPoIB's, which takes no cached path"
 }
 
 twin_age() {
@@ -157,7 +159,7 @@ failover() {
 subscribed
 check "a miss starts the query, and all three forms then hit" three_forms
 check "'no path' is remembered" no_path
-check "a prefetch gives IPoIB, SRP and rdma_cm what the SA would say" prefetch_serves_every_ulp
+check "a prefetch gives SRP and rdma_cm what the SA would say, and IPoIB asks" prefetch_serves_connections
 check "a twin asks again past its maximum age, and after a port event" twin_age
 check "invalidating one destination spares the others" invalidates_one
 check "the cache keeps to its size" size_limit

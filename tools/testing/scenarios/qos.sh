@@ -48,11 +48,11 @@ partitions() {
 limited_key() {
 	local ours
 	afresh
-	query "$peer" like=ipoib pkey=0x82b4
-	query "$peer" like=ipoib pkey=0x02b4 && expect sl=3
+	query "$peer" pkey=0x82b4
+	query "$peer" pkey=0x02b4 && expect sl=3
 	ours=$(field record)
 	assert_eq "$(requests)" 1
-	query "$peer" like=ipoib pkey=0x02b4 kernel=1
+	query "$peer" pkey=0x02b4 kernel=1
 	assert_eq "$ours" "$(field record)"
 }
 

@@ -24,7 +24,8 @@ use rdma::{
 };
 use sa::{
     cache::{
-        self, Address, Cached, Entry, Freshness, Generations, Owner, Question, Tolerance, View,
+        self, Address, Attempt, Cached, Entry, Freshness, Generations, Owner, Question, Tolerance,
+        View,
     },
     client::Knowledge,
     engine::Contact,
@@ -41,7 +42,9 @@ pub(crate) struct Slot<T> {
     /// Approximate, since an exact count would have every hit write to a shared cache line.
     pub(crate) hits: Atomic<u32>,
     /// The second in which a hit last asked for a newer answer.
-    renewed: Atomic<u32>,
+    renewed: Atomic<i16>,
+    /// An [`Attempt`].
+    attempt: Atomic<i16>,
     /// Holds for the entry's epoch. Looking it up takes a lock of ib_core's.
     pub(crate) pkey_index: Option<u16>,
 }
@@ -52,7 +55,7 @@ kernel::static_assert!(Prepared::<Slot<Entry>>::SIZE <= 192);
 impl<T> Slot<T> {
     /// Returns whether the caller is the one to renew the entry in this second.
     pub(crate) fn claim_renewal(&self) -> bool {
-        let second = (now().0 / 1024) as u32;
+        let second = (now().0 / 1024) as i16;
         self.renewed.load(Relaxed) != second && self.renewed.xchg(second, Relaxed) != second
     }
 }
@@ -119,6 +122,7 @@ impl<T: Cached + Send + Sync + 'static> Table<T> {
             hash,
             hits: Atomic::new(hits),
             renewed: Atomic::new(0),
+            attempt: Atomic::new(Attempt::default().0),
             pkey_index,
         };
         let slot = Prepared::new(slot, NOWAIT)?;
@@ -156,6 +160,14 @@ impl<'a> cache::Shelf<'a> for Shelf<'a> {
     #[inline(always)]
     fn candidates(&self, hash: u32) -> impl Iterator<Item = &'a Slot<Entry>> {
         self.0.candidates(hash, self.1)
+    }
+
+    fn swap_attempt(&self, slot: &Slot<Entry>, attempt: Attempt) -> Attempt {
+        // The line is written to once in two seconds, however many connect.
+        Attempt(match slot.attempt.load(Relaxed) {
+            same if same == attempt.0 => same,
+            _ => slot.attempt.xchg(attempt.0, Relaxed),
+        })
     }
 }
 

@@ -40,6 +40,17 @@ declared_in_c! {
 
 const _: [unsafe extern "C" fn(bool); 2] = [bindings::ibsa_params_changed, ibsa_params_changed];
 
+const _: [unsafe extern "C" fn(); 2] = [
+    bindings::ibsa_local_service_switched,
+    ibsa_local_service_switched,
+];
+
+/// Has the local service follow its parameter. Sleeps.
+#[no_mangle]
+extern "C" fn ibsa_local_service_switched() {
+    crate::group::switched();
+}
+
 /// Tells every port that a parameter was written to, which was `sa_key` if `key`. Sleeps.
 #[no_mangle]
 extern "C" fn ibsa_params_changed(key: bool) {

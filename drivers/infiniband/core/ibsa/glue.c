@@ -18,6 +18,7 @@ struct ibsa_params ibsa_params = {
 	.twin_max_age_ms = 5 * MSEC_PER_SEC,
 	.reply_limit_kb = 32768,
 	.notices = IBSA_NOTICES_MODE_AUTO,
+	.local_service = true,
 };
 
 static int changed(int error, bool key)
@@ -47,7 +48,7 @@ IBSA_PARAM(cache_size, 0, 1 << 22, "Paths that a port caches");
 IBSA_PARAM(path_lifetime_ms, 0, UINT_MAX, "Longest life of a cached path");
 IBSA_PARAM(negative_lifetime_ms, 0, UINT_MAX, "Longest life of a cached 'no path'");
 IBSA_PARAM(stale_lifetime_ms, 0, UINT_MAX, "How much longer a path serves while the SA is silent");
-IBSA_PARAM(twin_max_age_ms, 0, UINT_MAX, "Oldest path that ibsa_path_rec_get() gives");
+IBSA_PARAM(twin_max_age_ms, 0, UINT_MAX, "Oldest path for a retry, and for other callers of the twin");
 IBSA_PARAM(reply_limit_kb, 1, 1 << 20, "Largest reply, in KiB");
 
 static int set_sa_key(const char *value, const struct kernel_param *param)
@@ -62,6 +63,24 @@ static const struct kernel_param_ops sa_key_ops = {
 module_param_cb(sa_key, &sa_key_ops, &ibsa_params.sa_key, 0600);
 __MODULE_PARM_TYPE(sa_key, "ullong");
 MODULE_PARM_DESC(sa_key, "The SA_Key, for requests that the SA takes only from trusted ports");
+
+static int set_local_service(const char *value, const struct kernel_param *param)
+{
+	int error = param_set_bool(value, param);
+
+	if (!error)
+		ibsa_local_service_switched();
+	return error;
+}
+
+static const struct kernel_param_ops local_service_ops = {
+	.flags = KERNEL_PARAM_OPS_FL_NOARG,
+	.set = set_local_service,
+	.get = param_get_bool,
+};
+module_param_cb(local_service, &local_service_ops, &ibsa_params.local_service, 0644);
+__MODULE_PARM_TYPE(local_service, "bool");
+MODULE_PARM_DESC(local_service, "Answer the path queries of the kernel's own SA client");
 
 static const char *const notices_names[] = {
 	[IBSA_NOTICES_MODE_AUTO] = "auto",

@@ -23,14 +23,16 @@ struct ibsa_params {
 	unsigned int twin_max_age_ms;
 	unsigned int reply_limit_kb;
 	unsigned int notices;		/* enum ibsa_notices_mode */
+	bool local_service;
 	u64 sa_key;
 };
 
 extern struct ibsa_params ibsa_params;
 extern struct tracepoint __tracepoint_ibsa_hit;
 
-/* The one function that the Rust side defines for glue.c. */
+/* What the Rust side defines for glue.c. */
 void ibsa_params_changed(bool key);
+void ibsa_local_service_switched(void);
 
 void ibsa_trace_request(struct ib_device *device, u32 port, u32 tid, u8 method, u16 attribute,
 			u16 dlid, u32 timeout_ms, u32 attempt);

@@ -66,6 +66,11 @@ impl client::Host for Host {
         view: &View,
         tolerance: Tolerance,
     ) -> Option<(Entry, Freshness)> {
+        // A ULP may hear of a port event before ibsa does, and these cannot be told of it later.
+        let exact = matches!(tolerance, Tolerance::Younger(_) | Tolerance::Attempt(_));
+        if exact && self.link.device.is_dispatching_event() {
+            return None;
+        }
         let guard = rcu::read_lock();
         let (slot, freshness) = self.cache.find_path(&guard, question, view, tolerance)?;
         Some((slot.entry, freshness))

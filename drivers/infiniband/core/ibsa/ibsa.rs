@@ -36,10 +36,12 @@ mod tests;
 mod adapter;
 #[allow(unsafe_code)]
 mod capi;
+mod local_service;
 mod netlink;
 
 mod api;
 
+mod group;
 mod registry;
 mod worker;
 
@@ -82,6 +84,7 @@ module! {
 
 /// The fields are dropped in this order.
 struct Ibsa {
+    _service: local_service::Service,
     _client: client::Registration<adapter::Client>,
     _departures: module::Notifier<adapter::Departures>,
     _registry: registry::Publication,
@@ -100,7 +103,9 @@ impl kernel::Module for Ibsa {
         let _registry = registry::Publication::new(events::Events::new(_family.clone()))?;
         let _departures = module::Notifier::new()?;
         let _client = client::Registration::new()?;
+        let _service = local_service::Service::start()?;
         Ok(Self {
+            _service,
             _client,
             _departures,
             _registry,

@@ -32,6 +32,7 @@ const SCOPE: Group = &[
     (IBSA_A_SERVICE_ID, U64),
     (IBSA_A_QOS_CLASS, U16),
 ];
+const HOLD: Group = &[(IBSA_A_HOLD_S, U32)];
 const GRH: Group = &[(IBSA_A_GRH, Flag)];
 const PAIRS: Group = &[
     (IBSA_A_SOURCES, GIDS),
@@ -81,7 +82,7 @@ impl genl::Family for Family {
         admin(IBSA_CMD_PATH_GET, &[PORT, TIMEOUT, DEST, SCOPE], Do(questions::path)),
         admin(IBSA_CMD_AH_GET, &[PORT, TIMEOUT, DEST, SCOPE, GRH], Do(questions::ah)),
         admin(IBSA_CMD_CACHE_FLUSH, &[PORT, TIMEOUT, DEST], Do(questions::flush)),
-        admin(IBSA_CMD_CACHE_PREFETCH, &[PORT, TIMEOUT, SCOPE], Do(questions::prefetch)),
+        admin(IBSA_CMD_CACHE_PREFETCH, &[PORT, TIMEOUT, SCOPE, HOLD], Do(questions::prefetch)),
         admin(IBSA_CMD_MULTIPATH_GET, &[PORT, TIMEOUT, PAIRS, SCOPE, GRH], Dump(questions::multipath)),
         admin(IBSA_CMD_MCAST_JOIN, &[PORT, TIMEOUT, JOIN], Do(questions::join)),
         admin(IBSA_CMD_MCAST_LEAVE, &[PORT, TIMEOUT, MGID], Do(questions::leave)),

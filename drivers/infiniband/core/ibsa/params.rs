@@ -49,6 +49,10 @@ pub(crate) fn twin_max_age() -> Millis {
     Millis(read!(twin_max_age_ms))
 }
 
+pub(crate) fn local_service() -> bool {
+    read!(local_service)
+}
+
 pub(crate) fn queue_limit() -> u32 {
     read!(queue_limit)
 }

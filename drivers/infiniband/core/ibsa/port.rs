@@ -30,7 +30,7 @@ use kernel::{
     sync::{Arc, Mutex},
 };
 use rdma::{
-    alloc::{may_sleep, NOIO_NOFAIL},
+    alloc::NOIO_NOFAIL,
     rcu::Prepared,
     worker::{self, Job, Latch, Wake, Worker},
 };
@@ -179,19 +179,19 @@ impl Port {
     /// Accepts a query, from any context that `flags` allow. `admits` gets the number of queries
     /// that wait, under a spinlock and before the callback can run.
     ///
-    /// Where the caller may sleep and the machine is free, the request is sent before this returns.
+    /// Where the caller `may_sleep` and the machine is free, the request is sent before this returns.
     /// That spares a context switch, which is a large part of the time for one path.
     pub(crate) fn submit(
         &self,
         id: Id,
         order: Order,
         caller: Caller,
-        flags: Flags,
+        (flags, may_sleep): (Flags, bool),
         admits: impl FnOnce(u32) -> Result,
     ) -> Result {
         let first = self.queue.accept((id, order, caller), flags, admits)?;
         self.cache.stats.count(Counter::Queries);
-        let mut guard = (first && may_sleep(flags))
+        let mut guard = (first && may_sleep)
             .then(|| self.machine.try_lock())
             .flatten();
         match guard.as_deref_mut().and_then(Option::as_mut) {

@@ -34,6 +34,11 @@ pub(crate) enum Counter {
     NoticesDropped = uapi::IBSA_COUNTER_NOTICES_DROPPED,
     PortEvents = uapi::IBSA_COUNTER_PORT_EVENTS,
     LatencyUs = uapi::IBSA_COUNTER_LATENCY_US,
+    LocalServed = uapi::IBSA_COUNTER_LOCAL_SERVED,
+    LocalDeclined = uapi::IBSA_COUNTER_LOCAL_DECLINED,
+    LocalMissed = uapi::IBSA_COUNTER_LOCAL_MISSED,
+    FromTable = uapi::IBSA_COUNTER_FROM_TABLE,
+    Saved = uapi::IBSA_COUNTER_SAVED,
 }
 
 impl From<client::Counter> for Counter {
@@ -51,11 +56,12 @@ impl From<client::Counter> for Counter {
             client::Counter::Foreign => Self::Foreign,
             client::Counter::Evicted => Self::Evicted,
             client::Counter::NoticesDropped => Self::NoticesDropped,
+            client::Counter::FromTable => Self::FromTable,
         }
     }
 }
 
-const COUNTERS: usize = Counter::LatencyUs as usize + 1;
+const COUNTERS: usize = Counter::Saved as usize + 1;
 /// From 16 µs to 8 s, and one for the rest.
 const BUCKETS: usize = 21;
 
@@ -89,8 +95,15 @@ impl Stats {
         self.add(Counter::LatencyUs, microseconds as usize);
     }
 
-    pub(crate) fn counters(&self) -> [u64; COUNTERS] {
-        core::array::from_fn(|index| self.counters.sum(index))
+    /// Returns all counters, given the one that belongs to no port.
+    pub(crate) fn counters(&self, local_missed: u32) -> [u64; COUNTERS] {
+        use Counter::*;
+        let saved = [Hits, StaleHits, Shared, FromTable].map(|one| self.counters.sum(one as usize));
+        core::array::from_fn(|index| match index {
+            _ if index == LocalMissed as usize => local_missed.into(),
+            _ if index == Saved as usize => saved.into_iter().fold(0, u64::wrapping_add),
+            _ => self.counters.sum(index),
+        })
     }
 
     pub(crate) fn latency(&self) -> [u64; BUCKETS] {

@@ -305,7 +305,7 @@ impl Schedule {
             0..=6 => self.twin(own),
             7 => Command::Twin(Scope::default().request(own, Some(self.address()))),
             8 | 9 => Command::Lookup(self.address()),
-            10 => Command::Prefetch(Scope::default()),
+            10 => Command::Prefetch(Scope::default(), Millis(self.dice.pick([0, 60_000]))),
             11 => Command::LookupPrefetch,
             12 | 13 => {
                 let sources = Array(vec![own; self.dice.pick([1, 2])]);

@@ -10,6 +10,7 @@ use sa::{
     client::{Config, NoticeMode},
     engine::Limits,
     time::{Instant, Jitter, Millis},
+    Lid,
 };
 use std::collections::VecDeque;
 
@@ -59,6 +60,8 @@ impl Phase {
 #[derive(Debug, Default, PartialEq)]
 struct Outcome {
     requests: u64,
+    /// What those cost the SA, in Gets. A table is charged by its records.
+    work: usize,
     reports: usize,
     /// How many calls ended without an answer, and were made again.
     timeouts: u64,
@@ -84,7 +87,7 @@ fn phase<C: Client>(hosts: &mut [C], peers: u16, capacity: usize, phase: Phase) 
         return outcome;
     }
     let hosts = &mut hosts[lost..];
-    // A request by host and TID, or the answer to a Report.
+    // A request by host and TID, or other work of that size: a Report, or part of a table.
     let mut backlog = VecDeque::<Option<(usize, u32)>>::from(vec![None; outcome.reports]);
     let mut calendar = vec![Vec::new(); 1 << 16];
     let slot = |time: u64| time as usize % (1 << 16);
@@ -119,7 +122,10 @@ fn phase<C: Client>(hosts: &mut [C], peers: u16, capacity: usize, phase: Phase) 
             }
             for tid in sent.drain(..) {
                 outcome.requests += 1;
+                let cost = hosts[host].cost(tid);
+                outcome.work += cost;
                 if backlog.len() < capacity * BACKLOG && now >= START + phase.sweep() {
+                    backlog.extend(std::iter::repeat_n(None, cost - 1));
                     backlog.push_back(Some((host, tid)));
                 }
             }
@@ -146,7 +152,7 @@ fn kernel(hosts: usize, peers: u16) -> [Outcome; 3] {
 }
 
 fn ibsa(hosts: usize, peers: u16, config: Config) -> [Outcome; 3] {
-    phases(hosts, peers, |seed| Ibsa::new(config, seed))
+    phases(hosts, peers, |seed| Ibsa::new(config, seed, hosts))
 }
 
 fn print_heading() {
@@ -183,6 +189,23 @@ pub fn compare(hosts: usize) {
     print("kernel client", &kernel(hosts, PEERS));
     print("ibsa", &ibsa(hosts, PEERS, Config::DEFAULT));
     print("ibsa, notices=Y", &ibsa(hosts, PEERS, SUBSCRIBING));
+    println!("\nOne server with                requests    work, in Gets");
+    for share in [64, 16, 10, 8, 4, 1] {
+        let clients = (hosts.min(Lid::LAST_UNICAST.0.into()) / share) as u16;
+        let Outcome { requests, work, .. } = server(hosts, clients);
+        println!("{clients:>10} clients{requests:>21}{work:>17}");
+    }
+}
+
+/// Has one host ask for the paths to its `clients`. Each would cost the kernel's client a Get.
+fn server(hosts: usize, clients: u16) -> Outcome {
+    let server = Ibsa::new(Config::DEFAULT, 0, hosts);
+    phase(
+        &mut [server],
+        clients,
+        hosts / HOSTS_PER_CAPACITY,
+        Phase::JobStart,
+    )
 }
 
 /// Varies the window, the jitter and the lifetime, one at a time.
@@ -205,7 +228,12 @@ pub fn sweep(hosts: usize) {
             &format!("window {window}, {MANY_PEERS} paths"),
             &ibsa(hosts, MANY_PEERS, config),
         );
-        let alone = phase(&mut [Ibsa::new(config, 0)], 2_000, 200, Phase::JobStart);
+        let alone = phase(
+            &mut [Ibsa::new(config, 0, hosts.max(2_000))],
+            2_000,
+            200,
+            Phase::JobStart,
+        );
         println!(
             "{:<26}{:<10}{:>11}{:>28.3}",
             "",
@@ -281,7 +309,20 @@ fn an_overloaded_sa_gets_fewer_requests_than_from_the_kernel_client_and_finishes
 #[test]
 fn with_notices_a_lost_rack_overflows_the_table_of_reports() {
     let mut hosts: Vec<_> = (0..2 * RACK as u64)
-        .map(|seed| Ibsa::new(SUBSCRIBING, seed))
+        .map(|seed| Ibsa::new(SUBSCRIBING, seed, HOSTS_PER_CAPACITY))
         .collect();
     assert!(phase(&mut hosts, PEERS, 1, Phase::RackLoss).reports > PENDING_REPORTS);
+}
+
+#[test]
+fn a_table_never_costs_the_sa_more_than_the_requests_that_it_replaces() {
+    for clients in [32, 64, 100, 200, 250, 300, 500, 2_000] {
+        let Outcome { requests, work, .. } = server(2_000, clients);
+        assert!(work <= usize::from(clients) + 1, "{clients}: {work}");
+        assert_eq!(
+            requests < 50,
+            !(33..300).contains(&clients),
+            "{clients}: {requests}"
+        );
+    }
 }

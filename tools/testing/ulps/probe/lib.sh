@@ -4,6 +4,8 @@
 # Drives ibsa_probe from a scenario.
 
 modprobe ibsa_probe
+# The kernel's client is the oracle and the baseline, so ibsa must not answer for it.
+echo N >/sys/module/ibsa/parameters/local_service
 
 # probe COMMAND DEVICE PORT ARGUMENT...: prints the outcome, and keeps it for `expect`.
 probe() {

@@ -75,7 +75,13 @@ impl Sa<'_> {
 
     /// Caches a path within `scope` to every port, with one request. Returns how many. Sleeps.
     pub fn prefetch(&self, scope: &Scope, timeout: Millis) -> Result<usize> {
-        self.count(Command::Prefetch(*scope), timeout)
+        self.prefetch_and_hold(scope, Millis(0), timeout)
+    }
+
+    /// The same, and the paths then serve every connection for `hold`, or for 18 hours if that is
+    /// less, unless a port event or an invalidation comes first.
+    pub fn prefetch_and_hold(&self, scope: &Scope, hold: Millis, timeout: Millis) -> Result<usize> {
+        self.count(Command::Prefetch(*scope, hold), timeout)
     }
 
     /// Says who is behind a LID, a GID or an alias, and sleeps for the SA if need be.

@@ -23,11 +23,11 @@ use kernel::{
     },
 };
 use rdma::{
-    alloc::{NOIO, NOWAIT},
+    alloc::{may_sleep, NOIO, NOWAIT},
     worker::{Latch, Wake},
 };
 use sa::{
-    cache::{Address, Question, Tolerance},
+    cache::{self, Address, Question, Tolerance},
     client::{Answer, Command, Id},
     time::Millis,
 };
@@ -97,7 +97,11 @@ impl Key {
     fn of(port: &Port, command: &Command<Host>) -> Self {
         match command {
             Command::Path(record, mask) => {
-                let young = Tolerance::Younger(params::twin_max_age());
+                // Looking must not count as an attempt.
+                let young = match cache::Caller::of(*mask).tolerance(params::twin_max_age()) {
+                    Tolerance::Attempt(young) => Tolerance::Younger(young),
+                    other => other,
+                };
                 Self::Path(Question::new(record, *mask), young)
             }
             Command::Resolve(destination, _) => Self::Path(
@@ -132,6 +136,7 @@ pub(crate) struct Call {
     command: Command<Host>,
     timeout: Millis,
     flags: Flags,
+    may_sleep: bool,
 }
 
 impl Call {
@@ -140,7 +145,14 @@ impl Call {
             command,
             timeout,
             flags,
+            may_sleep: may_sleep(flags),
         }
+    }
+
+    /// Says that the caller may take a mutex, though its flags allow no reclaim.
+    pub(crate) fn may_sleep(mut self) -> Self {
+        self.may_sleep = true;
+        self
     }
 }
 
@@ -179,7 +191,7 @@ pub(super) fn fill_cache(
                 made: now(),
             };
             let admits = |waiting| Key::None.admits(port, waiting);
-            port.submit(id, order, Caller::default(), NOWAIT, admits)
+            port.submit(id, order, Caller::default(), (NOWAIT, false), admits)
         }
     };
     let started = start().and(reach.map_err(errno::of));
@@ -194,6 +206,7 @@ impl Sa<'_> {
             command,
             timeout,
             flags,
+            may_sleep,
         } = call;
         if self.link.is_opa() {
             return Err(rdma::errno::EOPNOTSUPP);
@@ -205,9 +218,10 @@ impl Sa<'_> {
             timeout,
             made: now(),
         };
-        self.port.submit(id, order, caller, flags, |waiting| {
-            key.admits(&self.port, waiting).map(|()| announce())
-        })
+        self.port
+            .submit(id, order, caller, (flags, may_sleep), |waiting| {
+                key.admits(&self.port, waiting).map(|()| announce())
+            })
     }
 
     /// Submits a query whose callback is ibsa's own code. If this succeeds, that runs exactly once.

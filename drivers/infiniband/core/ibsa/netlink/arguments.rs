@@ -52,6 +52,13 @@ pub(super) fn timeout(request: &Request<'_>) -> Result<Millis, Refusal> {
     }
 }
 
+pub(super) fn hold(request: &Request<'_>) -> Result<Millis, Refusal> {
+    match request.get::<u32>(uapi::IBSA_A_HOLD_S)?.unwrap_or(0) {
+        seconds @ ..=43_200 => Ok(Millis(seconds.saturating_mul(1000))),
+        _ => Err(invalid(c"paths can be held for at most 43200 s")),
+    }
+}
+
 pub(super) fn flag(request: &Request<'_>, id: u32) -> bool {
     request.bytes(id).is_some()
 }

@@ -7,7 +7,7 @@ use crate::{
     api::Sa,
     attributes::{put_error, put_gid, put_port},
     cache::Slot,
-    errno,
+    errno, group,
     host::gid_at,
     registry,
 };
@@ -21,6 +21,7 @@ use sa::{
     cache::{Entry, Freshness, View},
     client::{Id, NoticeState},
     engine::Contact,
+    local_service::Server,
     record::{PathRecord, Record},
     Gid,
 };
@@ -74,6 +75,13 @@ fn describe_port(sa: &Sa<'_>, message: &mut Message<'_>) -> Result {
         NoticeState::Subscribed => uapi::IBSA_NOTICES_SUBSCRIBED,
         NoticeState::Failed => uapi::IBSA_NOTICES_FAILED,
     };
+    let (server, missed) = group::status();
+    let server = match server {
+        Server::Off => uapi::IBSA_SERVER_OFF,
+        Server::Ibsa => uapi::IBSA_SERVER_IBSA,
+        Server::Other => uapi::IBSA_SERVER_OTHER,
+        Server::Paused => uapi::IBSA_SERVER_PAUSED,
+    };
     let state = port.cache.state();
     put_port(message, sa.link)?;
     message.put(uapi::IBSA_A_STATE, &state.attributes.state.0)?;
@@ -91,7 +99,8 @@ fn describe_port(sa: &Sa<'_>, message: &mut Message<'_>) -> Result {
     message.put(uapi::IBSA_A_NOTICES, &(notices as u8))?;
     message.put(uapi::IBSA_A_CACHED, &cached)?;
     message.put(uapi::IBSA_A_WAITING, &port.queue.waiting())?;
-    message.put(uapi::IBSA_A_COUNTERS, &port.cache.stats.counters())?;
+    message.put(uapi::IBSA_A_COUNTERS, &port.cache.stats.counters(missed))?;
+    message.put(uapi::IBSA_A_LOCAL_SERVICE, &(server as u8))?;
     message.put(uapi::IBSA_A_LATENCY, &port.cache.stats.latency())
 }
 

@@ -97,9 +97,11 @@ pub(super) fn flush(request: &Request<'_>, reply: &mut Message<'_>) -> Served {
 }
 
 pub(super) fn prefetch(request: &Request<'_>, reply: &mut Message<'_>) -> Served {
-    let count = arguments::port(request)?
-        .sa()?
-        .prefetch(&scope(request)?, timeout(request)?)?;
+    let count = arguments::port(request)?.sa()?.prefetch_and_hold(
+        &scope(request)?,
+        arguments::hold(request)?,
+        timeout(request)?,
+    )?;
     Ok(put_count(reply, count)?)
 }
 

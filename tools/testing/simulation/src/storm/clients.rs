@@ -14,13 +14,16 @@ use sa::{
     port::Snapshot,
     record::{ClassPortInfo, PathRecord},
     time::{Instant, Millis},
-    Status,
+    Lid, Lmc, Status,
 };
 
 /// What a caller allows for one call: the route timeout of rdma-core's examples.
 const TIMEOUT: Millis = Millis(2_000);
 /// What ib_mad lets an agent without a class, as the kernel client's is, have outstanding.
 const KERNEL_WINDOW: usize = 128;
+
+/// How many records of a table cost OpenSM as much CPU time as one Get, by `make bench`.
+const RECORDS_PER_GET: usize = 14;
 
 pub trait Client {
     /// Asks for `peers` paths, after a port event if there was a `failover`.
@@ -29,6 +32,10 @@ pub trait Client {
     fn receive(&mut self, tid: u32, now: Instant);
     /// Sends what is due, and returns how many calls for a path timed out.
     fn run(&mut self, now: Instant, sent: &mut Vec<u32>) -> u64;
+    /// Returns what a request that is posted costs the SA, in Gets.
+    fn cost(&self, _tid: u32) -> usize {
+        1
+    }
     fn deadline(&mut self) -> Option<Instant>;
     /// Returns how many paths it still lacks.
     fn missing(&self) -> usize;
@@ -92,19 +99,38 @@ pub struct Ibsa {
     posted: Vec<(u32, Instant, Box<Request>)>,
     calls: u64,
     missing: usize,
+    /// The subnet's hosts have the LIDs from 1 to this one.
+    hosts: u16,
+    port: Snapshot,
+}
+
+fn path(host: u16) -> PathRecord {
+    PathRecord {
+        dgid: gid(host),
+        dlid: Lid(host),
+        ..path_to(1)
+    }
 }
 
 impl Ibsa {
-    pub fn new(config: Config, seed: u64) -> Self {
+    /// Makes the host with the number `seed`, from 0, of so many `hosts`.
+    pub fn new(config: Config, seed: u64, hosts: usize) -> Self {
+        let port = Snapshot {
+            lid: Lid(seed as u16 + 1),
+            lmc: Lmc::new(0),
+            ..port(SM)
+        };
         let client = Machine::default().client(config, seed);
         let mut this = Self {
             client,
             posted: Vec::new(),
             calls: 0,
             missing: 0,
+            hosts: hosts.min(Lid::LAST_UNICAST.0.into()) as u16,
+            port,
         };
         // The module was loaded before the job starts.
-        this.client.handle(Event::Port(port(SM)), Instant(0));
+        this.client.handle(Event::Port(port), Instant(0));
         let mut sent = Vec::new();
         for now in [0, 0, 500, 500, 500].map(Instant) {
             this.run(now, &mut sent);
@@ -130,7 +156,7 @@ impl Client for Ibsa {
             self.client.handle(
                 Event::Port(Snapshot {
                     epoch: 2,
-                    ..port(SM)
+                    ..self.port
                 }),
                 now,
             );
@@ -145,7 +171,15 @@ impl Client for Ibsa {
         };
         let request = self.posted.swap_remove(index).2;
         let mad = &match request.record::<PathRecord>() {
-            Some(asked) => reply(&request, Status::OK, &[path_to(asked.dgid.guid.0 as u16)]),
+            Some(_) if request.method().returns_table() => reply(
+                &request,
+                Status::OK,
+                &Vec::from_iter((1..=self.hosts).map(path)),
+            ),
+            Some(asked) => match asked.dlid.0.max(asked.dgid.guid.0 as u16) {
+                host if host <= self.hosts => reply(&request, Status::OK, &[path(host)]),
+                _ => reply::<PathRecord>(&request, Status::NO_RECORDS, &[]),
+            },
             None if request.attribute() == Attribute::NODE_RECORD => {
                 reply::<PathRecord>(&request, Status::NO_RECORDS, &[])
             }
@@ -180,6 +214,13 @@ impl Client for Ibsa {
                 None => return timeouts,
             }
         }
+    }
+
+    fn cost(&self, tid: u32) -> usize {
+        let is_table =
+            |post: &&(u32, _, Box<Request>)| post.0 == tid && post.2.method().returns_table();
+        let table = self.posted.iter().find(is_table);
+        1 + table.map_or(0, |_| usize::from(self.hosts) / RECORDS_PER_GET)
     }
 
     fn deadline(&mut self) -> Option<Instant> {

@@ -78,7 +78,10 @@ fn invalidating_an_unused_lid_all_the_time_stops_no_caching_and_no_prefetch() {
     rig.link.latency = Millis(100);
     let ids = [
         rig.resolve(to(3), 5_000),
-        rig.submit(Command::Prefetch(Scope::default()), 5_000),
+        rig.submit(
+            Command::Prefetch(Scope::default(), sa::time::Millis(0)),
+            5_000,
+        ),
     ];
     for _ in 0..20 {
         rig.invalidate(Some(Address::Lid(Lid(4_000))));

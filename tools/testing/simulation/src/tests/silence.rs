@@ -89,11 +89,19 @@ fn without_an_sm_stale_paths_are_served_and_watches_report_no_peer_as_gone() {
     }
 }
 
+/// A twin that no table can stand in for.
+fn by_lid(host: u16) -> Command<Machine> {
+    let (record, mask) = Scope::default().query(OWN, Some(Address::Lid(sa::Lid(host * 4))));
+    Command::Path(record, mask)
+}
+
 #[test]
 fn a_twins_time_starts_when_it_is_sent_however_long_the_queue() {
     let mut rig = Rig::settled(Subnet::new(2_003), Config::DEFAULT);
     rig.link.latency = Millis(200);
-    let ids: Vec<_> = (3..2_003).map(|host| rig.submit(twin(host), 500)).collect();
+    let ids: Vec<_> = (3..2_003)
+        .map(|host| rig.submit(by_lid(host), 500))
+        .collect();
     assert!(ids.iter().all(|&id| rig.answer(id).is_ok()));
     assert!(rig.took(ids[1_999]) > 3_000);
 }
@@ -121,7 +129,7 @@ fn a_twin_does_not_fail_for_a_silence_that_ended_while_others_held_the_window() 
 #[test]
 fn the_window_opens_to_128_while_replies_are_prompt_and_narrows_under_loss() {
     let mut rig = Rig::settled(Subnet::new(2_003), Config::DEFAULT);
-    (3..2_003).for_each(|host| _ = rig.submit(twin(host), 1_000));
+    (3..2_003).for_each(|host| _ = rig.submit(by_lid(host), 1_000));
     rig.run(5);
     assert_eq!(rig.outstanding(), 128);
     rig.subnet.sm = Sm::Silent;

@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A NETLINK_RDMA socket in the kernel. Socket and buffer handling is nearly all inline. */
+
+#include <linux/netlink.h>
+#include <linux/random.h>
+#include <net/sock.h>
+#include <rdma/rdma_netlink.h>
+
+static int rdma_nl_set_option(struct socket *sock, int name, int value)
+{
+	return sock->ops->setsockopt(sock, SOL_NETLINK, name, KERNEL_SOCKPTR(&value), sizeof(value));
+}
+
+struct socket *rdma_helper_nl_open(int rcvbuf, void (*data_ready)(struct sock *), void *context)
+{
+	/* Left to itself, netlink picks the caller's process ID, which a daemon may have later. */
+	struct sockaddr_nl address = {
+		.nl_family = AF_NETLINK,
+		.nl_pid = get_random_u32_inclusive(PID_MAX_LIMIT, INT_MAX),
+	};
+	struct sockaddr_nl peer = { .nl_family = AF_NETLINK };
+	struct socket *sock;
+	int err;
+
+	err = sock_create_kern(&init_net, AF_NETLINK, SOCK_RAW, NETLINK_RDMA, &sock);
+	if (err)
+		return ERR_PTR(err);
+	sock->sk->sk_rcvbuf = rcvbuf;
+	sock->sk->sk_user_data = context;
+	sock->sk->sk_data_ready = data_ready;
+	/*
+	 * Without the option, an overrun would leave the socket congested, and deaf. A connected socket
+	 * takes unicasts from its peer alone, which is ib_core.
+	 */
+	err = rdma_nl_set_option(sock, NETLINK_NO_ENOBUFS, 1) ?:
+	      kernel_bind(sock, (void *)&address, sizeof(address)) ?:
+	      kernel_connect(sock, (void *)&peer, sizeof(peer), 0);
+	if (err) {
+		sock_release(sock);
+		return ERR_PTR(err);
+	}
+	return sock;
+}
+
+/* Leaving the group waits for each multicast under way, and so for the last call of data_ready. */
+void rdma_helper_nl_close(struct socket *sock)
+{
+	rdma_nl_set_option(sock, NETLINK_DROP_MEMBERSHIP, RDMA_NL_GROUP_LS);
+	sock_release(sock);
+}
+
+void *rdma_helper_nl_context(struct sock *sk)
+{
+	return sk->sk_user_data;
+}
+
+int rdma_helper_nl_listen(struct socket *sock, bool on)
+{
+	return rdma_nl_set_option(sock, on ? NETLINK_ADD_MEMBERSHIP : NETLINK_DROP_MEMBERSHIP,
+				  RDMA_NL_GROUP_LS);
+}
+
+u32 rdma_helper_nl_drops(struct socket *sock)
+{
+	return sk_drops_read(sock->sk);
+}
+
+static int rdma_nl_note_listener(struct sock *sk, struct sk_buff *skb, void *found)
+{
+	*(int *)found = 1;
+	return 1;
+}
+
+/* Offers a message to the group's other members, through a filter that lets it reach none. */
+int rdma_helper_nl_others_listen(struct socket *sock)
+{
+	struct sk_buff *skb = alloc_skb(NLMSG_HDRLEN, GFP_NOWAIT);
+	int found = 0;
+
+	if (!skb)
+		return -ENOMEM;
+	skb_put_zero(skb, NLMSG_HDRLEN);
+	netlink_broadcast_filtered(sock->sk, skb, 0, RDMA_NL_GROUP_LS, GFP_NOWAIT,
+				   rdma_nl_note_listener, &found);
+	return found;
+}
+
+/* Returns the length of the next message from the kernel, of which it copies what fits. */
+int rdma_helper_nl_receive(struct socket *sock, void *buffer, u32 size, bool *shared)
+{
+	struct sk_buff *skb;
+	int len = -EAGAIN;
+
+	while (len < 0 && (skb = skb_dequeue(&sock->sk->sk_receive_queue))) {
+		if (!NETLINK_CB(skb).portid && !skb_copy_bits(skb, 0, buffer, min(skb->len, size)))
+			len = skb->len;
+		/* A multicast clones the buffer if, and only if, it has a second receiver. */
+		*shared = skb->cloned;
+		consume_skb(skb);
+	}
+	return len;
+}
+
+/* All of the buffer is headroom, so netlink finds no tail to trim, and never reallocates it. */
+struct sk_buff *rdma_helper_nl_alloc_sender(u32 size)
+{
+	struct sk_buff *skb = alloc_skb(size, GFP_KERNEL);
+
+	if (skb)
+		skb_reserve(skb, skb_tailroom(skb));
+	return skb;
+}
+
+/* ib_core is done with a message when it returns, so one buffer serves for all. */
+int rdma_helper_nl_send(struct socket *sock, struct sk_buff *skb, const void *message, u32 len)
+{
+	int err;
+
+	if (!len || len % NLMSG_ALIGNTO || len > skb_headroom(skb))
+		return -EMSGSIZE;
+	memcpy(skb_push(skb, len), message, len);
+	/* With a stated destination, the capability check asks for no file behind the socket. */
+	NETLINK_CB(skb) = (struct netlink_skb_parms){ .flags = NETLINK_SKB_DST };
+	err = netlink_unicast(sock->sk, skb_get(skb), 0, MSG_DONTWAIT);
+	skb_orphan(skb);
+	skb_pull(skb, skb->len);
+	return min(err, 0);
+}

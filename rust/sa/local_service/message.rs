@@ -1,0 +1,250 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The messages of `RDMA_NL_LS`, as `<rdma/rdma_netlink.h>` lays them out. All but GIDs and the
+//! PathRecord are in host order.
+
+use crate::{
+    record::{Mask, PathRecord as Path, Record},
+    time::Millis,
+    Gid, PKey,
+};
+use zerocopy::FromBytes;
+use zerocopy_derive::{FromBytes, Immutable, IntoBytes};
+
+/// Room for a query with every attribute that ib_core sends, and for some that it may come to send.
+pub const LONGEST_OFFER: usize = 256;
+
+/// `RDMA_NL_GET_TYPE(RDMA_NL_LS, op)`.
+const RESOLVE: u16 = 4 << 10;
+const SET_TIMEOUT: u16 = RESOLVE | 1;
+const IP_RESOLVE: u16 = RESOLVE | 2;
+
+const NLM_F_REQUEST: u16 = 1;
+const LS_F_ERR: u16 = 0x100;
+
+const ATTRIBUTE_PATH_RECORD: u16 = 1;
+const ATTRIBUTE_TIMEOUT: u16 = 2;
+const ATTRIBUTE_SERVICE_ID: u16 = 3;
+const ATTRIBUTE_DGID: u16 = 4;
+const ATTRIBUTE_SGID: u16 = 5;
+const ATTRIBUTE_TCLASS: u16 = 6;
+const ATTRIBUTE_PKEY: u16 = 7;
+const ATTRIBUTE_QOS_CLASS: u16 = 8;
+const ATTRIBUTE_MANDATORY: u16 = 1 << 13;
+
+/// `LS_RESOLVE_PATH_USE_ALL`, which ib_core sends for a reversible path.
+const USE_ALL: u8 = 0;
+const USE_UNIDIRECTIONAL: u8 = 1;
+
+/// `IB_PATH_GMP | IB_PATH_PRIMARY | IB_PATH_BIDIRECTIONAL`: the one record, for every use.
+const FOR_EVERY_USE: u32 = 0b10_1011;
+
+/// `struct nlmsghdr`.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Header {
+    len: u32,
+    kind: u16,
+    flags: u16,
+    sequence: u32,
+    port_id: u32,
+}
+
+impl Header {
+    fn of<T>(kind: u16, flags: u16, sequence: u32) -> Self {
+        Self {
+            len: size_of::<T>() as u32,
+            kind,
+            flags,
+            sequence,
+            port_id: 0,
+        }
+    }
+}
+
+/// `struct nlattr`.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Attribute {
+    len: u16,
+    kind: u16,
+}
+
+impl Attribute {
+    /// Returns the header of the only attribute of a `T`.
+    fn filling<T>(kind: u16) -> Self {
+        let len = size_of::<T>().saturating_sub(size_of::<Header>()) as u16;
+        Self { len, kind }
+    }
+}
+
+/// `struct rdma_ls_resolve_header`, with its padding.
+#[derive(FromBytes)]
+#[repr(C)]
+struct ResolveHeader {
+    device: [u8; 64],
+    port: u8,
+    path_use: u8,
+    _padding: [u8; 2],
+}
+
+/// What ib_core asks of the service.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Offer {
+    /// A path query.
+    Path {
+        /// Names it in the reply.
+        sequence: u32,
+        /// What it says, unless it is cut short.
+        query: Option<PathQuery>,
+    },
+    /// A question for the GID behind an IP gateway. ib_core ignores a refusal of it.
+    Gateway,
+}
+
+/// A path query.
+#[derive(Debug, PartialEq, Eq)]
+pub struct PathQuery {
+    /// The name of the adapter, padded with NULs.
+    pub device: [u8; 64],
+    /// The number of its port.
+    pub port: u8,
+    /// The record and the mask that the kernel would send to the SA, if they can be told exactly.
+    pub question: Option<(Path, Mask)>,
+}
+
+impl Offer {
+    /// Reads a message, unless it is not a request that the service knows.
+    pub fn parse(message: &[u8]) -> Option<Self> {
+        let (header, _) = Header::read_from_prefix(message).ok()?;
+        let body = message.get(size_of::<Header>()..header.len as usize);
+        match header.kind {
+            _ if header.flags & NLM_F_REQUEST == 0 => None,
+            RESOLVE => Some(Self::Path {
+                sequence: header.sequence,
+                query: body.and_then(PathQuery::parse),
+            }),
+            IP_RESOLVE => Some(Self::Gateway),
+            _ => None,
+        }
+    }
+}
+
+impl PathQuery {
+    fn parse(body: &[u8]) -> Option<Self> {
+        let (header, attributes) = ResolveHeader::read_from_prefix(body).ok()?;
+        Some(Self {
+            device: header.device,
+            port: header.port,
+            question: question(header.path_use, attributes),
+        })
+    }
+}
+
+fn question(path_use: u8, mut rest: &[u8]) -> Option<(Path, Mask)> {
+    let mut record = Path {
+        numb_path: 1,
+        reversible: match path_use {
+            USE_ALL => true,
+            USE_UNIDIRECTIONAL => false,
+            _ => return None,
+        },
+        ..Path::default()
+    };
+    let mut mask = Path::NUMB_PATH | Path::REVERSIBLE.when(record.reversible);
+    while !rest.is_empty() {
+        let (attribute, _) = Attribute::read_from_prefix(rest).ok()?;
+        let len = usize::from(attribute.len);
+        let value = rest.get(size_of::<Attribute>()..len)?;
+        mask = mask | fill(&mut record, attribute.kind & !ATTRIBUTE_MANDATORY, value)?;
+        rest = rest.get(len.next_multiple_of(4)..).unwrap_or_default();
+    }
+    (is_known(mask) && !record.dgid.is_multicast()).then_some((record, mask))
+}
+
+/// Sets the field that an attribute carries, and returns its bit.
+fn fill(record: &mut Path, attribute: u16, value: &[u8]) -> Option<Mask> {
+    let gid = || value.try_into().ok().map(Gid::from_bytes);
+    let short = || u16::read_from_bytes(value).ok();
+    let field;
+    match attribute {
+        ATTRIBUTE_SERVICE_ID => {
+            (record.service_id, field) = (u64::read_from_bytes(value).ok()?, Path::SERVICE_ID);
+        }
+        ATTRIBUTE_DGID => (record.dgid, field) = (gid()?, Path::DGID),
+        ATTRIBUTE_SGID => (record.sgid, field) = (gid()?, Path::SGID),
+        ATTRIBUTE_TCLASS => {
+            (record.traffic_class, field) = (u8::read_from_bytes(value).ok()?, Path::TRAFFIC_CLASS);
+        }
+        ATTRIBUTE_PKEY => (record.pkey, field) = (PKey(short()?), Path::PKEY),
+        // The record has twelve bits for it, and ib_core packs no more.
+        ATTRIBUTE_QOS_CLASS => (record.qos_class, field) = (short()? & 0xfff, Path::QOS_CLASS),
+        _ => return None,
+    }
+    Some(field)
+}
+
+/// ib_core leaves LIDs, selectors and other fields out of its offer without a trace. So only the
+/// masks of its own three callers are sure to be all that was asked.
+fn is_known(mask: Mask) -> bool {
+    let ends = Path::DGID | Path::SGID | Path::PKEY | Path::NUMB_PATH;
+    let (ipoib, srp) = (ends | Path::TRAFFIC_CLASS, ends | Path::SERVICE_ID);
+    let cm = srp | Path::REVERSIBLE;
+    [ipoib, srp, cm | Path::QOS_CLASS, cm | Path::TRAFFIC_CLASS].contains(&mask)
+}
+
+/// The reply that gives a path.
+#[derive(IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Answer {
+    header: Header,
+    attribute: Attribute,
+    flags: u32,
+    reserved: u32,
+    record: <Path as Record>::Wire,
+}
+
+impl Answer {
+    /// Answers the query with this `sequence`.
+    pub fn new(sequence: u32, path: &Path) -> Self {
+        Self {
+            header: Header::of::<Self>(RESOLVE, 0, sequence),
+            attribute: Attribute::filling::<Self>(ATTRIBUTE_PATH_RECORD),
+            flags: FOR_EVERY_USE,
+            reserved: 0,
+            record: path.emit(),
+        }
+    }
+}
+
+/// The reply that has the kernel ask the SA itself.
+#[derive(IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Decline(Header);
+
+impl Decline {
+    /// Declines the query with this `sequence`.
+    pub fn new(sequence: u32) -> Self {
+        Self(Header::of::<Self>(RESOLVE, LS_F_ERR, sequence))
+    }
+}
+
+/// The request that sets how long the kernel waits for replies, those that are due included.
+#[derive(IntoBytes, Immutable)]
+#[repr(C)]
+pub struct SetTimeout {
+    header: Header,
+    attribute: Attribute,
+    timeout: u32,
+}
+
+impl SetTimeout {
+    /// Makes the request.
+    pub fn new(timeout: Millis) -> Self {
+        Self {
+            header: Header::of::<Self>(SET_TIMEOUT, NLM_F_REQUEST, 0),
+            attribute: Attribute::filling::<Self>(ATTRIBUTE_TIMEOUT),
+            timeout: timeout.0,
+        }
+    }
+}
