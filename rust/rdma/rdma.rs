@@ -41,5 +41,7 @@ pub mod ud;
 pub mod worker;
 
 mod device;
+#[cfg(CONFIG_KUNIT = "y")]
+mod tests;
 
 pub use device::{Device, Port, PortAttributes, PortState};
