@@ -1,0 +1,48 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+#
+# The kernel's own client, with rdma_cm's mask: with the local service, against without.
+
+# stock Y|N PREPARATION CALLS KEY=VALUE...: prints the nanoseconds of a call, and notes the requests.
+stock() {
+	tune local_service "$1"
+	$2
+	wire clear
+	cost time_queries sim1 "$3" kernel=1 like=cm service=7 "${@:4}"
+	requests >>"/tmp/requests-$1"
+}
+
+most() { sort -n "/tmp/requests-$1" | tail -n 1; }
+
+# served WORK PREPARATION CALLS KEY=VALUE...
+served() {
+	rm -f /tmp/requests-?
+	compare "stock: $1" "stock Y ${*:2}" "stock N ${*:2}"
+	fact "Stock, $1: at most $(most Y) requests with the service, and $(most N) without."
+}
+
+cold() { flush sim1; }
+
+warm() { cost time_queries sim1 16 kernel=1 like=cm service=7 hosts=16 every=16 >/dev/null; }
+
+prefetched() { flush sim1 && ibsa -C sim1 -t 60000 cache prefetch --hold 10m >/dev/null; }
+
+# The port has yet to learn the size of the subnet, as after a failover.
+restarted() { wire event sim1 reregister && settled && flush sim1; }
+
+local_service() {
+	local before
+	tune twin_max_age_ms 5000
+	served "a repeated query" warm 320 hosts=16 every=1
+	served "one miss" cold 200 hosts=2000 every=1
+	served "2,000 peers at once" restarted 2000 hosts=2000 every=2000
+	served "2,000 peers, prefetched" prefetched 2000 hosts=2000 every=2000
+	wire delay 300 --to sim1 --attr path
+	ROUNDS=3 served "2,000 to 20 peers, 300 ms SA" cold 2000 hosts=20 every=2000
+	wire heal
+	before=$(counter local_served)
+	stock Y cold 20000 hosts=2000 every=20000 >/dev/null
+	stock Y : 1 hosts=1 every=1 >/dev/null
+	fact "Of a burst of 20,000 and one query after it, the service answered $(($(counter local_served) - before))."
+	tune local_service N
+}
