@@ -5,7 +5,9 @@
 use sa::{cache::Address, Gid, Guid, Lid, Mtu, PKey, Rate, Selector};
 use std::{fmt, net::Ipv6Addr, str::FromStr};
 
-/// A port, as the user names it.
+pub(crate) const NOT_A_PORT: &str = "that is a multicast group, not a port";
+
+/// A port, by one of its InfiniBand addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
     Gid(Gid),
@@ -14,6 +16,14 @@ pub enum Target {
 }
 
 impl Target {
+    /// Takes a GID, unless no port can have it.
+    pub fn of_gid(gid: Gid) -> Result<Self, String> {
+        match gid.is_multicast() {
+            true => Err(NOT_A_PORT.into()),
+            false => nonzero(gid.guid).map(|_| Self::Gid(gid)),
+        }
+    }
+
     /// Returns the address of the port in the subnet with this prefix.
     pub fn address(self, prefix: u64) -> Address {
         match self {
@@ -36,14 +46,12 @@ impl FromStr for Target {
             return nonzero(guid).map(Self::Guid);
         }
         if let Ok(address) = text.parse::<Ipv6Addr>() {
-            return match Gid::from(address) {
-                gid if gid.is_multicast() => Err("that is a multicast group, not a port".into()),
-                gid => nonzero(gid.guid).map(|_| Self::Gid(gid)),
-            };
+            return Self::of_gid(address.into());
         }
         let lid = read_number(text).ok_or(
-            "expected a LID (12 or 0xc), a GUID (0x0002c90300a1b2c3 or 0002:c903:00a1:b2c3) \
-             or a GID (fe80::2:c903:a1:b2c3)",
+            "expected a LID (12 or 0xc), a GUID (0x0002c90300a1b2c3 or 0002:c903:00a1:b2c3), \
+             a GID (fe80::2:c903:a1:b2c3), an IP address, an IPoIB hardware address of 20 bytes \
+             or a name",
         )?;
         match lid.try_into().map(Lid) {
             Ok(lid) if lid.is_unicast() => Ok(Self::Lid(lid)),
@@ -77,7 +85,7 @@ fn read_number(text: &str) -> Option<u64> {
 }
 
 /// Reads `0x...`, or all 16 digits in one, four or eight groups.
-fn read_guid(text: &str) -> Option<Guid> {
+pub(crate) fn read_guid(text: &str) -> Option<Guid> {
     if let Some(digits) = strip_hex(text) {
         return read_digits(digits, 16).map(Guid);
     }

@@ -3,9 +3,9 @@
 //! The command line. Help, man pages and completions are all made from these definitions.
 
 use crate::address::{self, number, Target};
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{error::ErrorKind, Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use sa::{Gid, Guid, Mtu, PKey, Rate, Selector};
-use std::path::PathBuf;
+use std::{ffi::OsString, path::PathBuf};
 
 const NOTES: &str = "\
 A DEST is a LID (12 or 0xc), a GUID (0x0002c90300a1b2c3 or 0002:c903:00a1:b2c3) or a GID \
@@ -29,7 +29,7 @@ pub struct Arguments {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Global options")]
 pub struct Options {
-    /// The adapter [default: that of the first active port]
+    /// The adapter, or its port as in mlx5_0/1 [default: that of the first active port]
     #[arg(short = 'C', long, visible_alias = "Ca", global = true)]
     pub device: Option<String>,
     /// The port's number [default: the first active one]
@@ -43,6 +43,30 @@ pub struct Options {
     /// Print JSON
     #[arg(short, long, global = true)]
     pub json: bool,
+    /// Names for nodes, as infiniband-diags read them [default: /etc/rdma/ib-node-name-map]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub node_name_map: Option<PathBuf>,
+}
+
+impl Arguments {
+    /// Reads a command line, and takes the port's number out of `-C DEVICE/PORT`.
+    pub fn read(words: impl IntoIterator<Item = OsString>) -> Result<Self, clap::Error> {
+        let mut arguments = Self::try_parse_from(words)?;
+        let options = &mut arguments.options;
+        let Some((device, port)) = options.device.as_deref().and_then(|c| c.split_once('/')) else {
+            return Ok(arguments);
+        };
+        let wrong = |why: String| Self::command().error(ErrorKind::ValueValidation, why);
+        let port = number::<u32, 0, 255>(port)
+            .map_err(|why| wrong(format!("invalid port in '-C {device}/{port}': {why}")))?;
+        if let Some(other) = options.port.filter(|&other| other != port) {
+            return Err(wrong(format!(
+                "'-C {device}/{port}' and '-P {other}' name different ports"
+            )));
+        }
+        (options.device, options.port) = (Some(device.to_owned()), Some(port));
+        Ok(arguments)
+    }
 }
 
 #[derive(Subcommand)]
@@ -118,7 +142,7 @@ pub enum Command {
 }
 
 // What, besides its destination, decides a path. Doc comments here would become help text.
-#[derive(Args)]
+#[derive(Args, Clone, Copy, Default)]
 pub struct Scope {
     /// Send from this alias of the port, a GUID or a GID
     #[arg(long, value_name = "ALIAS", value_parser = address::guid)]

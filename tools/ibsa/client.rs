@@ -16,6 +16,7 @@ use sa::{
     Gid, Guid,
 };
 use std::{
+    rc::Rc,
     thread,
     time::{Duration, Instant},
 };
@@ -106,8 +107,9 @@ pub fn ports(family: &Family, options: &Options) -> Result<Vec<Port>> {
 }
 
 /// A connection to the module, for one port.
+#[derive(Clone)]
 pub struct Client {
-    family: Family,
+    family: Rc<Family>,
     timeout_ms: u32,
     /// When the timeout began, if all requests share it.
     start: Option<Instant>,
@@ -123,11 +125,29 @@ impl Client {
             .min_by_key(|port| port.state.abs_diff(PortInfo::STATE_ACTIVE))
             .context(failure::NO_PORTS)?;
         Ok(Self {
-            family,
+            family: family.into(),
             timeout_ms: options.timeout,
             start: None,
             port,
         })
+    }
+
+    /// Returns the same connection, for another port.
+    pub fn on(&self, port: Port) -> Self {
+        Self {
+            port,
+            ..self.clone()
+        }
+    }
+
+    /// Returns the ports that `options` leave in.
+    pub fn ports(&self, options: &Options) -> Result<Vec<Port>> {
+        ports(&self.family, options)
+    }
+
+    /// Returns every port, whatever `-C` and `-P` say.
+    pub fn all_ports(&self) -> Result<Vec<Port>> {
+        all_ports(&self.family)
     }
 
     /// Has the timeout run from now, for all requests together.
@@ -137,7 +157,7 @@ impl Client {
     }
 
     /// Never 0, which would ask the module not to wait at all.
-    fn remaining_ms(&self) -> u32 {
+    pub fn remaining_ms(&self) -> u32 {
         let spent = self.start.map_or(0, |start| start.elapsed().as_millis());
         let spent = u32::try_from(spent).unwrap_or(u32::MAX);
         self.timeout_ms.saturating_sub(spent).max(1)

@@ -7,6 +7,7 @@
 pub mod address;
 pub mod arguments;
 pub mod command;
+pub mod destination;
 pub mod fabric;
 pub mod netlink;
 pub mod output;

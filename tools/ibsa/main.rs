@@ -4,12 +4,11 @@
 
 #![forbid(unsafe_code)]
 
-use clap::Parser;
 use ibsa_tool::{arguments::Arguments, command, output::Output};
-use std::process::ExitCode;
+use std::{env, process::ExitCode};
 
 fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let arguments = Arguments::read(env::args_os()).unwrap_or_else(|error| error.exit());
     let mut output = Output::new(arguments.options.json);
     if let Err(error) = command::run(arguments, &mut output) {
         output.fail(&error);

@@ -127,6 +127,12 @@ pub fn fields(object: &Value) -> String {
     align(&lines.collect::<Vec<_>>())
 }
 
+/// Tells the user something that is no result.
+pub fn note(message: &str) {
+    // If standard error is gone, there is nobody left to tell.
+    let _ = io::stderr().write_all(format!("ibsa: {}\n", escape(message)).as_bytes());
+}
+
 /// Standard output and standard error, and whether anything has failed.
 pub struct Output {
     json: bool,
@@ -180,8 +186,7 @@ impl Output {
 
     /// Tells the user something that is no result.
     pub fn note(&self, message: &str) {
-        // If standard error is gone, there is nobody left to tell.
-        let _ = io::stderr().write_all(format!("ibsa: {}\n", escape(message)).as_bytes());
+        note(message);
     }
 
     /// Reports a failure. A reader that has seen enough, such as `head`, is none.

@@ -6,7 +6,9 @@ mod address;
 mod cache_file;
 #[path = "../../../rust/sa/tests/damage.rs"]
 mod damage;
+mod destination;
 mod interface;
+mod name_map;
 mod output;
 mod parsers;
 mod properties;

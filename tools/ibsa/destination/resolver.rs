@@ -1,0 +1,273 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Resolving a destination, from the cheapest source to the dearest: the node-name-map, the host's
+//! resolver and IPoIB, and only then the SA.
+
+use super::{
+    ipoib::{Interface, Network, OnLink},
+    Destination, Name, NameMap, Nodes, Unresolved,
+};
+use crate::{
+    address::Target,
+    arguments::{Options, Scope},
+    client::Client,
+    failure, output,
+};
+use anyhow::{bail, Result};
+use sa::{Gid, Guid};
+use std::{
+    cell::{Cell, OnceCell, RefCell},
+    collections::BTreeMap,
+    net::{IpAddr, Ipv6Addr, ToSocketAddrs},
+    rc::Rc,
+    time::Duration,
+};
+
+/// What is left to find out about a destination.
+#[derive(Clone)]
+enum Lead {
+    Port(Target),
+    /// With the host name that has the address, if that was given.
+    Ip(Box<OnLink>, Option<Name>),
+    Name(Name),
+}
+
+/// A destination, and the local port that leads to it.
+#[derive(Clone)]
+pub struct Peer {
+    /// On the port that `-C` and `-P` choose, or else on that of the IPoIB interface.
+    pub client: Client,
+    lead: Lead,
+}
+
+impl Peer {
+    /// Returns the IP address and the IPoIB interface, if the destination was given by one.
+    pub fn ipoib(&self) -> Option<(IpAddr, &Interface)> {
+        match &self.lead {
+            Lead::Ip(link, _) => Some((link.address, &link.interface)),
+            _ => None,
+        }
+    }
+
+    /// Returns `scope`, with the IPoIB interface's partition unless it has one.
+    pub fn scope(&self, scope: &Scope) -> Scope {
+        let pkey = scope.pkey.or(self.ipoib().map(|(_, ipoib)| ipoib.pkey));
+        Scope { pkey, ..*scope }
+    }
+
+    /// Returns the same destination, as seen from the port of `client`.
+    pub fn seen_from(&self, client: Client) -> Self {
+        let lead = self.lead.clone();
+        Self { client, lead }
+    }
+}
+
+/// Resolves the destinations of one command, and asks nothing twice that is dear.
+pub struct Resolver {
+    /// On the port that serves a destination which chooses none.
+    pub client: Client,
+    options: Options,
+    map: OnceCell<NameMap>,
+    network: OnceCell<Network>,
+    nodes: RefCell<BTreeMap<String, Rc<Nodes>>>,
+    /// Whether the SA has failed to give a NodeRecord that the command can do without.
+    withheld: Cell<bool>,
+}
+
+impl Resolver {
+    pub fn open(options: &Options) -> Result<Self> {
+        Self::new(Client::open(options)?, options)
+    }
+
+    pub fn new(client: Client, options: &Options) -> Result<Self> {
+        let map = match options.node_name_map.as_deref() {
+            None => OnceCell::new(),
+            chosen => NameMap::open(chosen)?.into(),
+        };
+        Ok(Self {
+            client,
+            options: options.clone(),
+            map,
+            network: OnceCell::new(),
+            nodes: RefCell::default(),
+            withheld: Cell::new(false),
+        })
+    }
+
+    pub fn names(&self) -> &NameMap {
+        self.map.get_or_init(NameMap::of_system)
+    }
+
+    fn network(&self) -> Result<&Network> {
+        if let Some(network) = self.network.get() {
+            return Ok(network);
+        }
+        let network = Network::read(self.client.all_ports()?)?;
+        Ok(self.network.get_or_init(|| network))
+    }
+
+    fn nodes(&self, client: &Client) -> Rc<Nodes> {
+        let mut nodes = self.nodes.borrow_mut();
+        let new = || Nodes::of_sa(client.clone()).into();
+        Rc::clone(nodes.entry(client.port.name()).or_insert_with(new))
+    }
+
+    /// Asks for NodeRecords that the command can do without, until the SA first fails to give one.
+    pub fn if_possible<T>(
+        &self,
+        client: &Client,
+        purpose: &str,
+        ask: impl FnOnce(&Nodes) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        if self.withheld.get() {
+            return Ok(None);
+        }
+        ask(&self.nodes(client)).or_else(|error| {
+            if error.is::<Unresolved>() {
+                return Err(error);
+            }
+            self.withheld.set(true);
+            output::note(&format!("cannot {purpose}: {error:#}"));
+            Ok(None)
+        })
+    }
+
+    fn allows(&self, link: &OnLink) -> bool {
+        let port = &link.interface.port;
+        self.options.allow(&port.device, port.number)
+    }
+
+    /// Returns where `address` lies, if that is on an IPoIB link.
+    fn on_ipoib(&self, address: IpAddr) -> Result<Option<OnLink>> {
+        match self.network()?.locate(address, None) {
+            Err(error) if error.is::<Unresolved>() => Ok(None),
+            link => link.map(Some),
+        }
+    }
+
+    /// A GID is written like an IPv6 address, and is taken for one only if it is in no local
+    /// subnet and on an IPoIB link.
+    fn as_ipv6(&self, gid: Gid) -> Result<Option<OnLink>> {
+        let local = [Gid::LINK_LOCAL, self.client.port.gid.prefix].contains(&gid.prefix);
+        match local || self.network()?.has_subnet(gid.prefix) {
+            true => Ok(None),
+            false => self.on_ipoib(Ipv6Addr::from(gid.to_bytes()).into()),
+        }
+    }
+
+    fn as_host_name(&self, name: &Name) -> Result<Option<OnLink>> {
+        let is_word = !name.as_str().contains(char::is_whitespace);
+        if !is_word || !self.names().find(name).is_empty() || !self.network()?.has_ipoib() {
+            return Ok(None);
+        }
+        let mut links: Vec<OnLink> = Vec::new();
+        // A name that the resolver does not know may still be a description.
+        for socket in (name.as_str(), 0).to_socket_addrs().unwrap_or_default() {
+            // A host's addresses in the two families are taken to be one port's.
+            let rival = |l: &OnLink| l.address.is_ipv4() == socket.is_ipv4();
+            if links.first().is_none_or(rival) && links.iter().all(|l| l.address != socket.ip()) {
+                links.extend(self.on_ipoib(socket.ip())?.filter(|link| self.allows(link)));
+            }
+        }
+        if links.len() > 1 {
+            let candidate = |link: &OnLink| format!("{} ({})", link.address, link.interface.name);
+            bail!(Unresolved::Ambiguous(format!(
+                "ambiguous: that host name has {} IPoIB addresses; choose from {}",
+                links.len(),
+                Vec::from_iter(links.iter().map(candidate)).join(", ")
+            )));
+        }
+        Ok(links.pop())
+    }
+
+    /// Chooses the local port for `destination`. Sends nothing to the SA or to the peer.
+    pub fn locate(&self, destination: &Destination) -> Result<Peer> {
+        let by_ip = |link, name: Option<&Name>| Lead::Ip(Box::new(link), name.cloned());
+        let lead = match destination {
+            &Destination::Port(target @ Target::Gid(gid)) => {
+                let link = self.as_ipv6(gid)?;
+                link.map_or(Lead::Port(target), |link| by_ip(link, None))
+            }
+            &Destination::Port(target) => Lead::Port(target),
+            Destination::Ip(address, zone) => {
+                by_ip(self.network()?.locate(*address, zone.as_deref())?, None)
+            }
+            Destination::Name(name) => match self.as_host_name(name)? {
+                Some(link) => by_ip(link, Some(name)),
+                None => Lead::Name(name.clone()),
+            },
+        };
+        let client = match &lead {
+            Lead::Ip(link, _) if self.allows(link) => self.client.on(link.interface.port.clone()),
+            _ => self.client.clone(),
+        };
+        Ok(Peer { client, lead })
+    }
+
+    /// Returns the port that `peer` stands for, or fails with [`Unresolved`] or as the SA does.
+    ///
+    /// A GUID is returned as it is. If the SA knows no such port, try [`Self::port_of_node`].
+    pub fn target(&self, peer: &Peer) -> Result<Target> {
+        let described = |name| self.nodes(&peer.client).find(name, self.names());
+        match &peer.lead {
+            Lead::Port(target) => Ok(*target),
+            Lead::Name(name) => described(name),
+            Lead::Ip(link, name) => {
+                let timeout = Duration::from_millis(peer.client.remaining_ms().into());
+                match (link.gid(timeout), name) {
+                    // The SA may know a host whose IPoIB is the very thing that is broken.
+                    (Err(silence), Some(name)) => described(name).map_err(|_| silence),
+                    (gid, _) => gid.map(Target::Gid),
+                }
+            }
+        }
+    }
+
+    /// Resolves an IP address now, so that the same GID holds from whichever port it is seen.
+    pub fn pin(&self, peer: Peer) -> Result<Peer> {
+        if peer.ipoib().is_none() {
+            return Ok(peer);
+        }
+        let lead = Lead::Port(self.target(&peer)?);
+        Ok(Peer { lead, ..peer })
+    }
+
+    /// Returns the port that `target` stands for if it is the GUID of a node, and not of a port.
+    pub fn port_of_node(&self, client: &Client, target: Target) -> Result<Option<Target>> {
+        let Target::Guid(guid) = target else {
+            return Ok(None);
+        };
+        let purpose = format!("tell whether {guid} is a node's GUID");
+        self.if_possible(client, &purpose, |nodes| nodes.port_of(guid, self.names()))
+    }
+
+    /// Calls `serve` with the port of `peer`. If the SA knows no port with the GUID, but a node,
+    /// calls it again with that node's port.
+    pub fn serve<T>(&self, peer: &Peer, mut serve: impl FnMut(Target) -> Result<T>) -> Result<T> {
+        let target = self.target(peer)?;
+        match serve(target) {
+            Err(error) if failure::not_found(&error).is_some() => {
+                match self.port_of_node(&peer.client, target)? {
+                    Some(port) => serve(port),
+                    None => Err(self.explain(peer, target, error)),
+                }
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Adds to "no such port" what the user's word was taken for.
+    fn explain(&self, peer: &Peer, target: Target, error: anyhow::Error) -> anyhow::Error {
+        /// IPv6 sets this bit of a GUID to make an interface identifier (RFC 4391).
+        const UNIVERSAL: Guid = Guid(2 << 56);
+        match (&peer.lead, target) {
+            (Lead::Port(_), Target::Gid(gid))
+                if gid.prefix == Gid::LINK_LOCAL && gid.guid.0 & UNIVERSAL.0 != 0 =>
+            {
+                error.context(format!("taken for a GID (for IPv6, write {gid}%INTERFACE)"))
+            }
+            (Lead::Port(_), _) => error,
+            _ => error.context(target),
+        }
+    }
+}
