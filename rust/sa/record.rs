@@ -23,7 +23,7 @@ pub use multipath::MultiPathRecord;
 pub use node::{Description, NodeRecord, NodeType};
 pub use notice::{InformInfo, Notice, Trap};
 pub use path::PathRecord;
-pub use port_info::{PortInfo, PortInfoRecord};
+pub use port_info::{LinkModes, PortInfo, PortInfoRecord};
 pub use topology::{ForwardingRecord, LinkRecord, SwitchInfo, SwitchInfoRecord};
 
 /// A record that the SA stores or computes.

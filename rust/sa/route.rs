@@ -7,6 +7,7 @@ use crate::{
     Lid, Mtu,
 };
 
+mod ability;
 mod link;
 
 pub use link::{Link, Speed};
@@ -93,7 +94,7 @@ pub enum Fault {
     TooLong(Lid),
     /// This switch has no way out for the destination.
     NoRoute(Lid),
-    /// The way out is this port, which is down.
+    /// The way out is this port, which is not active and so passes no data.
     PortDown(Lid, u8),
     /// The route ends at this port, which is not the destination.
     WrongEnd(Lid),
@@ -207,7 +208,7 @@ impl<S: Subnet> Walk<'_, S> {
     fn cross(&mut self, here: &Station, port: u8) -> Result<(Hop, Station), Stop<S::Error>> {
         let lid = here.node.lid;
         let info = self.port_of(here, port)?;
-        if info.state() == PortInfo::STATE_DOWN {
+        if info.state() < PortInfo::STATE_ACTIVE {
             return Err(Fault::PortDown(lid, port).into());
         }
         let link = self.subnet.link(lid, port).map_err(Stop::Error)?;

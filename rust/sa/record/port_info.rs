@@ -19,6 +19,16 @@ impl Default for PortInfo {
     }
 }
 
+/// Sets of widths and speeds, each with the bits of its active field in [`PortInfo`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs)] // The names are the specification's.
+pub struct LinkModes {
+    pub widths: u8,
+    pub speeds: u8,
+    pub speeds_ext: u8,
+    pub speeds_ext2: u8,
+}
+
 impl PortInfo {
     /// The state of a port without a link.
     pub const STATE_DOWN: u8 = 1;
@@ -59,6 +69,11 @@ impl PortInfo {
         }
     }
 
+    /// Returns whether a subnet manager runs on the port, as master or not.
+    pub const fn is_sm(&self) -> bool {
+        self.capabilities() & (1 << 1) != 0
+    }
+
     /// Returns whether [`Self::speed_ext_active`] is valid.
     pub const fn has_extended_speeds(&self) -> bool {
         self.capabilities() & (1 << 14) != 0
@@ -87,6 +102,30 @@ impl PortInfo {
     /// Returns no bit, or the lowest for XDR.
     pub const fn speed_ext2_active(&self) -> u8 {
         (self.0[56] >> 5) & 3
+    }
+
+    /// Returns the widths and speeds that the port is capable of.
+    pub const fn supported(&self) -> LinkModes {
+        LinkModes {
+            widths: self.0[30],
+            speeds: self.0[32] >> 4,
+            speeds_ext: self.0[62] & 0xf,
+            speeds_ext2: (self.0[56] >> 3) & 3,
+        }
+    }
+
+    /// Returns those that it may train its link to.
+    pub const fn enabled(&self) -> LinkModes {
+        LinkModes {
+            widths: self.0[29],
+            speeds: self.0[35] & 0xf,
+            // 30 turns them all off.
+            speeds_ext: match self.0[63] & 0x1f {
+                30 => 0,
+                speeds => speeds,
+            },
+            speeds_ext2: self.0[56] & 7,
+        }
     }
 
     /// Returns the MTU in use on the port's link.

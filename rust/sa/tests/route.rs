@@ -124,6 +124,50 @@ fn widths_run_from_1x_to_12x_and_speeds_up_to_xdr() {
 }
 
 #[test]
+fn a_port_that_the_sm_has_not_activated_passes_nothing() {
+    for state in 1..=3 {
+        assert_eq!(
+            gbps_after(|subnet| subnet.ports.get_mut(&(10, 2)).unwrap().0[32] = state),
+            Err(Fault::PortDown(Lid(10), 2))
+        );
+    }
+}
+
+/// A port whose active, enabled and supported widths and extended speeds are these.
+fn able(widths: [u8; 3], extended: [u8; 3]) -> PortInfo {
+    let mut info = port(widths[0], extended[0]).0;
+    (info[29], info[30], info[32], info[35]) = (widths[1], widths[2], 0x74, 0x47);
+    (info[63], info[62]) = (extended[1], info[62] | extended[2]);
+    PortInfo(info)
+}
+
+#[test]
+fn a_link_is_degraded_below_what_both_ends_support_unless_both_are_set_so() {
+    let could_be = |near: PortInfo, far: PortInfo| {
+        Link::could_be([(&near, &near), (&far, &far)]).map(|link| (link.width, link.speed))
+    };
+    let (full, edr) = ([2, 3, 3], [2, 3, 3]);
+    let sound = able(full, edr);
+    assert_eq!(could_be(sound, sound), None);
+    assert_eq!(could_be(sound, able(full, [2, 7, 7])), None, "EDR to HDR");
+
+    let (narrow, slow) = (able([1, 3, 3], edr), able(full, [0, 3, 3]));
+    assert_eq!(could_be(narrow, narrow), Some((4, Speed::Edr)));
+    assert_eq!(could_be(slow, slow), Some((4, Speed::Edr)));
+    let half = able([16, 19, 19], [4, 7, 7]);
+    assert_eq!(could_be(half, half), Some((4, Speed::Hdr)));
+
+    let (set_narrow, set_slow) = (able([1, 1, 3], edr), able(full, [0, 30, 3]));
+    assert_eq!(could_be(set_narrow, narrow), Some((4, Speed::Edr)));
+    assert_eq!(could_be(set_narrow, set_narrow), None);
+    assert_eq!(could_be(set_slow, set_slow), None);
+
+    let mut old = slow;
+    old.0[22] = 0;
+    assert_eq!(could_be(slow, old), None, "a port without extended speeds");
+}
+
+#[test]
 fn the_bottleneck_is_what_carries_least_data() {
     assert_eq!(gbps_after(|_| {}), Ok(100));
     assert_eq!(
