@@ -2,7 +2,8 @@
 # SPDX-License-Identifier: GPL-2.0
 # needs: LMC=7
 #
-# Under each condition, ibsa gets every path that the kernel's client gets, byte for byte.
+# Under each condition, ibsa gets every path that the kernel's client gets, byte for byte: by
+# its twin, and as that client's local service.
 
 . /lab/lib.sh
 . /src/tools/testing/ulps/probe/lib.sh
@@ -21,11 +22,25 @@ same() {
 for_each_ulp() {
 	local like
 	for like in plain ipoib srp cm; do same "$1" 1 "dgid=$2" like=$like service=7 "${@:3}"; done
+	for like in ipoib srp cm; do
+		same "$1" 1 "dgid=$2" like=$like service=7 kernel=1 "${@:3}"
+		expect served=1
+	done
+}
+
+# same_served DEVICE KERNEL_GETS KEY=VALUE...: a burst through the local service, which takes no
+# query by LID. Each query is for another service, and none is answered from the cache.
+same_served() {
+	tune twin_max_age_ms 0
+	same "$1" "$2" "dgid=$(gid sim2)" like=cm service=1 kernel=1 "${@:3}"
+	tune twin_max_age_ms 5000
 }
 
 burst() {
 	afresh
 	same sim1 '2[0-9]{3}' dlid=$FIRST n=2500
+	same_served sim1 2000 n=2000
+	expect served=2000
 	for_each_ulp sim1 "$(gid sim2)"
 }
 
@@ -34,12 +49,16 @@ slow() {
 	afresh
 	wire delay 600 --to sim1 --attr path
 	same sim1 '[1-9][0-9]{2,}' dlid=$FIRST n=1000 timeout=4000
+	same_served sim1 200 n=200 timeout=4000
+	expect served=200
 }
 
 lossy() {
 	afresh
 	wire drop --percent 20 --from sim1 --attr path
 	same sim1 '1[0-9]{2}' dlid=$FIRST n=300 timeout=5000
+	same_served sim1 100 n=100 timeout=5000
+	expect served=100
 }
 
 # The kernel's client gives up at the first BUSY.
@@ -48,6 +67,8 @@ busy() {
 	wire busy --percent 20 --from sim1 --attr path
 	same sim1 '1[0-9]{2}' dlid=$FIRST n=300
 	expect "ibsa=$healthy"
+	same_served sim1 '[5-9][0-9]' n=100
+	expect served=100
 }
 
 locked_down() {
@@ -85,6 +106,8 @@ dead() {
 	opensm_kill
 	same sim1 0 dlid=$FIRST n=10 timeout=500
 	expect ibsa=0
+	same_served sim1 0 n=10 timeout=500
+	expect ibsa=0
 }
 
 restarted() {
@@ -96,12 +119,15 @@ restarted() {
 	assert_match "$(<outcome)" ' ibsa=10 '
 	wait_for kernel_answers
 	same sim1 "$healthy" dlid=$FIRST n=300
+	same_served sim1 100 n=100
+	expect served=100
 }
 
+# stalled COMMAND...
 stalled() {
 	afresh
 	opensm_signal STOP
-	same sim1 50 dlid=$FIRST n=50 timeout=30000 together=1 &
+	"$@" n=50 timeout=30000 together=1 &
 	wait_for is_repeated
 	opensm_signal CONT
 	wait $!
@@ -128,6 +154,8 @@ limited_membership() {
 	for_each_ulp sim1 "$(gid sim2)" pkey=0x82b4
 	for_each_ulp sim1 "$(gid sim0)" pkey=0x7fff
 	same sim1 0 "dgid=$(gid sim2)" like=ipoib
+	expect ibsa=0
+	same_served sim1 0
 	expect ibsa=0
 	same sim1 '[1-9][0-9]+' dlid=$FIRST n=500
 }
@@ -161,6 +189,8 @@ router() {
 	for_each_ulp sim1 "fec0:0:0:2:${peer:20}"
 	same sim1 0 "dgid=fec0:0:0:9:${peer:20}"
 	expect ibsa=0
+	same_served sim1 0 "dgid=fec0:0:0:9:${peer:20}"
+	expect ibsa=0
 }
 
 settled
@@ -173,7 +203,8 @@ check "a lossy SA" lossy
 check "a busy SA" busy
 check "a locked-down SA" locked_down
 check "a missed event" missed_event
-check "an SA that stalls" stalled
+check "an SA that stalls" stalled same sim1 50 dlid=$FIRST
+check "an SA that stalls under the local service" stalled same_served sim1 50
 check "a dead SA" dead
 check "a restarted SA" restarted
 check "a virtual function" virtual_function

@@ -16,7 +16,7 @@ static DEFINE_SPINLOCK(lock);
 static struct {
 	struct ib_sa_client client;
 	struct query *queries;
-	u32 submitted, ok, cancelled, failed;
+	u32 submitted, ok, served, cancelled, failed;
 	int refusal, error;
 	struct sa_path_rec last;
 } batch;
@@ -38,6 +38,7 @@ static void answered(int status, struct sa_path_rec *rec, unsigned int count, vo
 	} else {
 		WARN(count != 1 || !sa_path_get_dlid(rec), "a record is not the callback's own");
 		batch.ok++;
+		batch.served += probe_is_served(rec);
 		batch.last = *rec;
 		memset(rec, 0, sizeof(*rec));
 	}
@@ -65,7 +66,25 @@ void probe_end_batch(void)
 	memset(&batch, 0, sizeof(batch));
 }
 
-/* With "spread", each query is for the next LID. */
+static void submit(const struct probe_options *options, struct sa_path_rec *rec,
+		   ib_sa_comp_mask mask)
+{
+	struct query *query = &batch.queries[batch.submitted];
+
+	query->id = (options->kernel ? ib_sa_path_rec_get : ibsa_path_rec_get)(
+		&batch.client, options->device, options->port, rec, mask, options->timeout,
+		GFP_ATOMIC, answered, query, &query->query);
+	if (query->id < 0)
+		batch.refusal = query->id;
+	else
+		batch.submitted++;
+	be16_add_cpu(&rec->ib.dlid, options->spread);
+}
+
+/*
+ * With "spread", each query is for the next LID. With "together", no callback gets
+ * through before the last query is submitted.
+ */
 int probe_query(const struct probe_options *options)
 {
 	struct sa_path_rec rec;
@@ -77,18 +96,11 @@ int probe_query(const struct probe_options *options)
 		return -ENOMEM;
 	ib_sa_register_client(&batch.client);
 	while (batch.submitted < options->n && !batch.refusal) {
-		struct query *query = &batch.queries[batch.submitted];
-
 		cond_resched();
 		guard(spinlock_irqsave)(&lock);
-		query->id = (options->kernel ? ib_sa_path_rec_get : ibsa_path_rec_get)(
-			&batch.client, options->device, options->port, &rec, mask, options->timeout,
-			GFP_ATOMIC, answered, query, &query->query);
-		if (query->id < 0)
-			batch.refusal = query->id;
-		else
-			batch.submitted++;
-		be16_add_cpu(&rec.ib.dlid, options->spread);
+		do
+			submit(options, &rec, mask);
+		while (options->together && batch.submitted < options->n && !batch.refusal);
 	}
 	return probe_results(options);
 }
@@ -105,10 +117,10 @@ int probe_results(const struct probe_options *options)
 
 	guard(spinlock_irqsave)(&lock);
 	ib_sa_pack_path(&batch.last, wire);
-	probe_say("submitted=%u refusal=%pe pending=%u ok=%u cancelled=%u failed=%u error=%pe dgid=%pI6c dlid=%u sl=%u pkey=%#x record=%64phN",
+	probe_say("submitted=%u refusal=%pe pending=%u ok=%u served=%u cancelled=%u failed=%u error=%pe dgid=%pI6c dlid=%u sl=%u pkey=%#x record=%64phN",
 		  batch.submitted, ERR_PTR(batch.refusal),
 		  batch.submitted - batch.ok - batch.cancelled - batch.failed, batch.ok,
-		  batch.cancelled, batch.failed, ERR_PTR(batch.error), &batch.last.dgid,
+		  batch.served, batch.cancelled, batch.failed, ERR_PTR(batch.error), &batch.last.dgid,
 		  be32_to_cpu(sa_path_get_dlid(&batch.last)), batch.last.sl,
 		  be16_to_cpu(batch.last.pkey), wire);
 	return 0;

@@ -100,7 +100,8 @@ ib_sa_comp_mask probe_question(const struct probe_options *options, struct sa_pa
 		mask |= IB_SA_PATH_REC_SERVICE_ID;
 
 	if (!strcmp(options->like, "ipoib"))
-		return mask | IB_SA_PATH_REC_PKEY | IB_SA_PATH_REC_TRAFFIC_CLASS;
+		return (mask & ~IB_SA_PATH_REC_SERVICE_ID) | IB_SA_PATH_REC_PKEY |
+		       IB_SA_PATH_REC_TRAFFIC_CLASS;
 	if (!strcmp(options->like, "srp"))
 		return mask | IB_SA_PATH_REC_PKEY | IB_SA_PATH_REC_SERVICE_ID;
 	if (!strcmp(options->like, "cm")) {

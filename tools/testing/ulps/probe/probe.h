@@ -37,6 +37,12 @@ int probe_parse(struct probe_options *options, struct ib_device *device, u32 por
 /* Fills in the path query that the options describe, and returns its mask. */
 ib_sa_comp_mask probe_question(const struct probe_options *options, struct sa_path_rec *rec);
 
+/* Only a local service says what a path is good for. */
+static inline bool probe_is_served(const struct sa_path_rec *rec)
+{
+	return rec->flags;
+}
+
 /* Returns the GIDs behind the LIDs from 1 to "hosts", for kvfree(), or NULL. */
 union ib_gid *probe_gids(const struct probe_options *options);
 
