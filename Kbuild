@@ -40,4 +40,7 @@ ibsa_probe-y := $(addprefix tools/testing/ulps/probe/, \
 	main.o options.o batch.o calls.o standing.o timing.o lids.o seeded.o single.o \
 	parity.o upkeep.o)
 ibsa_soak-y := $(addprefix tools/testing/ulps/soak/,main.o calls.o)
+
+obj-m += stock_load.o
+stock_load-y := tools/testing/ulps/stock/stock_load.o
 endif

@@ -5,6 +5,7 @@
 # Debian's own IPoIB and rdma_cm, while ibsa comes and goes and the fabric changes.
 
 . /lab/lib.sh
+. /src/tools/testing/ulps/stock/lib.sh
 
 ROUTE=/sys/module/cm_route/parameters/route
 
@@ -66,29 +67,36 @@ follows_a_moved_peer() {
 	routes
 }
 
-is_asking() { (($(wire count --from sim1 --attr path))); }
+waits_longer() { (($(kernel_wait "$1") > 2000)); }
 
-# By then ibsa has lengthened the kernel's wait.
 unloads_under_a_query() {
+	local wait
+	wait=$(find_kernel_wait)
+	assert_eq "$(kernel_wait "$wait")" 2000 "the kernel's wait before"
 	ibsa -C sim1 cache flush
-	wire clear
 	wire hold --from sim1 --attr path
 	start_route 10.0.0.2
-	wait_for is_asking
-	sleep 1.5
+	wait_for -t 30 waits_longer "$wait"
 	rmmod ibsa
+	assert_eq "$(kernel_wait "$wait")" 2000 "the kernel's wait afterwards"
 	wire release
 	wait_for -t 30 prints "dlid $(lid sim2)" cat $ROUTE
 }
 
-# With a listener that never answers, the kernel asks the SA when its wait is over.
-wait_is_the_default() {
-	/src/tools/testing/ulps/listener >/tmp/offers &
-	wait_for grep -q listening /tmp/offers
-	start_route 10.0.0.2
-	wait_for -t 30 prints "dlid $(lid sim2)" cat $ROUTE
-	kill $!
-	assert grep -q offer /tmp/offers
+# The delay sees to it that some queries wait for the SA whenever ibsa goes.
+unloads_under_load() {
+	local _
+	wire delay 100 --attr path --method get
+	modprobe stock_load
+	for _ in 1 2 3; do
+		modprobe ibsa
+		stock_goes_on served 300
+		rmmod ibsa
+		stock_goes_on asked 100
+	done
+	assert_eq "$(stock_count failed)" 0 "failed queries"
+	rmmod stock_load
+	wire heal
 }
 
 fails_at_once() { assert_fails 'echo' start_route 10.9.0.1; }
@@ -110,8 +118,8 @@ check "the stock IPoIB pings over a path from ibsa" is_stock
 check "the stock rdma_cm resolves a route twice with one request" routes_twice
 check "IPoIB pings after a standby SM takes over" follows_the_standby
 check "both follow a peer that gets another LID" follows_a_moved_peer 400
-check "rmmod hands a waiting query to the kernel" unloads_under_a_query
-check "and leaves the kernel's wait as it was" wait_is_the_default
+check "rmmod hands a waiting query to the kernel, and leaves the kernel's wait as it was" unloads_under_a_query
+check "rmmod under load loses no query" unloads_under_load
 modprobe ibsa
 wait_for server_is ibsa
 check "loaded after IPoIB, it pings after a standby SM takes over" follows_the_standby

@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
 #
-# Drives ibsa_soak, and the fabric under it.
+# Drives ibsa_soak, a stock ULP on the local service, and the fabric under them.
+
+. /src/tools/testing/ulps/stock/lib.sh
 
 SOAK=/sys/module/ibsa_soak/parameters
 OUTCOMES=$SOAK/outcomes
@@ -109,8 +111,14 @@ upheave() {
 		/tmp/outcomes | sort -rn | paste -sd ,
 }
 
+serves() {
+	stock_goes_on served 100
+	echo "the stock ULP had $(stock_count served) paths from the local service and $(stock_count asked) from the SA"
+}
+
 unloads() {
 	unload_modules
+	rmmod stock_load
 	wire remove sim1
 	wire remove sim2
 }
@@ -119,9 +127,11 @@ unloads() {
 soak() {
 	start_traffic
 	start_calls
+	modprobe stock_load
 	check "calls go on while the fabric and the modules change and a fifth of MADs is lost" upheave "$1"
 	check "there were at least $2 calls" at_least "$2" calls_made /tmp/outcomes
 	check "every call, watch and membership works afterwards" recovers
+	check "the local service answers afterwards" serves
 	check "IPoIB works afterwards" pings
 	check "no callback is lost, and no GID reference is left" unloads
 }
