@@ -3,10 +3,12 @@
 
 SCHEDULES ?= 20000
 MINUTES ?= 20
+ROUNDS ?= 5
+FAULTS ?= failover,lid_move,link_cut
 RUNS ?= 10000000
 simulation := scripts/sandbox cargo run --quiet --locked --profile checked -p simulation --
 
-.PHONY: bench simulate simulate-faults storm storm-sweep fuzz soak
+.PHONY: bench simulate simulate-faults storm storm-sweep fuzz recovery soak
 
 bench: ## Measure ibsa against the kernel's client, in one boot (NAME=parts)
 	@scripts/sandbox tools/testing/bench/run $(if $(call given,NAME),$(NAME))
@@ -26,8 +28,13 @@ storm-sweep: ## The same at a twentieth of the size, over windows, jitters and l
 fuzz: ## Fuzz each parser ten million times (RUNS=n, NAME=target)
 	@scripts/sandbox tools/testing/fuzz/run $(RUNS) $(NAME)
 
-soak: ## Use the whole C API on the debug kernel while the fabric changes (MINUTES=n), then lose a rack
+recovery: ## Time how SRP, NVMe and NFS get over faults, with ibsa and without (ROUNDS=n, FAULTS=a,b)
+	@tools/testing/lab/enter run HOSTS=4 VARIABLES='ROUNDS=$(ROUNDS) FAULTS=$(FAULTS)' \
+		TIMEOUT=$$(($(ROUNDS) * 900 + 300)) SCRIPT=tools/testing/ulps/recovery.sh
+
+soak: ## Use the whole C API on the debug kernel while the fabric changes (MINUTES=n), lose a rack, break storage
 	@tools/testing/lab/enter run KERNEL=debug ULPS=ibsa IBSA_ARGS=notices=Y VARIABLES=MINUTES=$(MINUTES) \
 		TIMEOUT=$$(($(MINUTES) * 60 + 1200)) \
 		TOPOLOGY=tools/testing/lab/one-switch.topology SCRIPT=tools/testing/ulps/soak/long.sh
 	@tools/testing/lab/enter scenarios NAME=rack-loss HOSTS=640
+	@$(MAKE) --no-print-directory recovery ROUNDS=1

@@ -2,7 +2,8 @@
 # SPDX-License-Identifier: GPL-2.0
 # needs: HOSTS=4 TIMEOUT=1800
 #
-# The kernel's own storage ULPs, and IPoIB's connected mode, from one adapter to another.
+# The kernel's own storage ULPs, and IPoIB's connected mode, from one adapter to another, over
+# paths from ibsa's local service.
 
 . /lab/lib.sh
 . /src/tools/testing/ulps/storage.sh
@@ -52,15 +53,54 @@ on_a_bad_link() {
 	assert has_fate bad-path
 }
 
-# forged OFFSET=HEX
-forged() {
+tune() { echo "$2" >"/sys/module/ibsa/parameters/$1"; }
+
+# Prints how many of the kernel's queries on sim1 were served, and how many were not.
+served() { ibsa -C sim1 --json stats | jq -r '.[0].counters | "\(.local_served) \(.local_declined + .local_missed)"'; }
+
+# all_served SERVED OTHERS: since `served` printed that.
+all_served() {
+	local paths others
+	read -r paths others < <(served)
+	assert_eq "$others" "$2" "queries that went to the kernel's client"
+	assert test $((paths - $1)) -ge "$(connections)" -a "$(connections)" -ge ${#KINDS[@]}
+}
+
+# However slow the guest, the queues connect while the path is young.
+queues_share_a_request() {
+	nvme_disconnect
+	tune twin_max_age_ms 600000
+	ibsa -C sim1 cache flush >/dev/null
+	wire clear
+	nvme_connect nr_io_queues=2,nr_write_queues=2
+	assert_eq "$(connections) $(requests_of nvme)" "5 1" "connections and requests"
+}
+
+# forge OFFSET=HEX COMMAND...: the command runs while the SA's next path is changed.
+forge() {
 	nvme_disconnect
 	ibsa -C sim1 cache flush >/dev/null
 	wire clear
 	wire mangle -n 1 --patch "$1" --to sim1 --attr path
-	refute nvme_connect
+	"${@:2}"
 	assert_eq "$(wire log --to sim1 --attr path | jq -s 'map(select(.forged)) | length')" 1 "forged replies"
-	round_trip nvme "$(nvme_connect)"
+}
+
+connects() { round_trip nvme "$(nvme_connect)"; }
+
+# The next attempt comes when the path is no longer young, as a ULP's own does.
+forged_dlid() {
+	tune twin_max_age_ms 1000
+	forge "96=$(printf %04x "$(lid sim0)")" refute nvme_connect
+	sleep 1
+	connects
+}
+
+forged_pkey() {
+	tune local_service N
+	forge 106=8123 refute nvme_connect
+	tune local_service Y
+	connects
 }
 
 through_a_failover() {
@@ -97,7 +137,10 @@ check "a connection whose path has too large an MTU carries nothing" wrong_mtu
 check "IPoIB's connected mode carries 60,000 bytes in one packet" connected_mode
 rmmod ib_ipoib
 
+read -ra before < <(served)
+wire clear
 all_storage_up
+check "each connection's path came from ibsa" all_served "${before[@]}"
 for kind in "${KINDS[@]}"; do
 	check "$kind writes to the other adapter and reads back intact" intact "$kind"
 done
@@ -105,5 +148,7 @@ check "lost and repeated packets, and one with the wrong path bits, change no da
 check "I/O goes on through an SM failover" through_a_failover
 check "each reconnects after the target's LID moves, with no data lost" after_a_move
 check "each reconnects after a link on the route is cut, with no data lost" after_a_cut
-check "a forged DLID fails a connection, and the next succeeds" forged "96=$(printf %04x "$(lid sim0)")"
-check "a forged P_Key fails a connection, and the next succeeds" forged 106=8123
+check "the queues of an NVMe controller cost one request" queues_share_a_request
+check "a forged DLID fails a connection, and the next succeeds" forged_dlid
+check "without the local service, so does a forged P_Key" forged_pkey
+check "ibsa refuses that reply, and the first attempt succeeds" forge 106=8123 connects

@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # needs: ULPS=ibsa MODULES=tools/testing/cm_route
 #
-# The kernel's rdma_cm, rebuilt on ibsa, resolves a route to an IPoIB address.
+# Rebuilt on ibsa, the kernel's rdma_cm resolves a route to an IPoIB address, and its SRP connects.
 
 . /lab/lib.sh
 . /src/tools/testing/ulps/probe/lib.sh
@@ -34,6 +34,16 @@ cancelled() {
 	wait_for prints $((before + 1)) counter cancelled
 }
 
+# The local service is off, so only a direct call counts as a query.
+srp_connects() {
+	local before
+	afresh
+	before=$(counter queries)
+	round_trip srp "$(srp_up sim1 sim2)"
+	assert test "$(counter queries)" -gt "$before"
+	refute grep -w ib_sa_path_rec_get <(nm -u "$(modinfo -n ib_srp)")
+}
+
 ipoib_up sim1 10.0.0.1
 ipoib_up sim2 10.0.0.2
 wait_for ip netns exec sim1 ping -q -c 1 -W 2 10.0.0.2
@@ -44,3 +54,4 @@ afresh
 check "a cold route costs one request" resolves 1
 check "a cached route costs none" resolves 0
 check "destroying the ID cancels its query" cancelled
+check "SRP gets its path from ibsa, writes and reads back" srp_connects

@@ -18,11 +18,3 @@ modprobe rdma_ucm
 rxe_up
 check "ib_cm and rdma_cm use ibsa" test -e /sys/module/ibsa/holders/ib_cm -a -e /sys/module/ibsa/holders/rdma_cm
 check "rping connects and checks its data on rxe" rping_works
-
-srp_runs_on_ibsa() {
-	modprobe ib_srp
-	assert test -e /sys/module/ibsa/holders/ib_srp
-	refute grep -w ib_sa_path_rec_get <(nm -u "$(modinfo -n ib_srp)")
-}
-
-check "SRP loads, and calls ibsa and not the kernel's client" srp_runs_on_ibsa

@@ -35,6 +35,19 @@ await_round_trips() {
 # Prints how many connections sim1 has asked for since `wire clear`.
 connections() { wire log --kind mad --from sim1 --attr 0x10 | jq -s 'map(select(.class == 7).tid) | unique | length'; }
 
+# requests_of KIND: prints how many path requests sim1 has sent for that ULP, repeats included.
+requests_of() {
+	local service
+	case $1 in
+	srp) service=$(</sys/module/ib_srpt/parameters/srpt_service_guid) ;;
+	# The TCP port space of rdma_cm, and the port.
+	nvme) service=$((0x106 << 16 | 4420)) ;;
+	nfs) service=$((0x106 << 16 | 20049)) ;;
+	ipoib) service=0 ;;
+	esac
+	wire log --from sim1 --attr path | jq -s --arg id "$(printf %016x "$service")" 'map(select(.data[:16] == $id)) | length'
+}
+
 # Gives the target another LID, with I/O under way. The SM is back when this returns.
 move_the_target() {
 	wire hold --kind rc
@@ -45,9 +58,10 @@ move_the_target() {
 
 # Succeeds once no queue pair of sim1 has a packet on its way to a dead port.
 has_given_up() {
-	wire clear
+	local before
+	before=$(wire count --kind rc --from sim1)
 	sleep 3
-	prints 0 wire count --kind rc --from sim1
+	prints "$before" wire count --kind rc --from sim1
 }
 
 # Cuts a link between switches on the route, with I/O under way, and lets the SM route around it only
@@ -56,6 +70,7 @@ cut_the_route() {
 	cut=$(wire route sim1 "$(lid sim2)" | sed -n 3p)
 	opensm_signal STOP
 	wire unlink "$cut"
+	wire clear
 	start_round_trips
 	wait_for sent_reliably
 	wait_for has_given_up
