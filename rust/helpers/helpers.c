@@ -3,6 +3,7 @@
 
 #include <linux/module.h>
 #include <linux/percpu.h>
+#include <linux/sched/mm.h>
 #include <linux/workqueue.h>
 #include <net/genetlink.h>
 #include <rdma/ib_sa.h>
@@ -124,6 +125,34 @@ int rdma_helper_dma_map(struct ib_device *device, void *data, size_t size, bool 
 void rdma_helper_dma_unmap(struct ib_device *device, u64 address, size_t size, bool to_device)
 {
 	ib_dma_unmap_single(device, address, size, to_device ? DMA_TO_DEVICE : DMA_FROM_DEVICE);
+}
+
+void rdma_helper_dma_sync_for_cpu(struct ib_device *device, u64 address, size_t size,
+				  bool to_device)
+{
+	ib_dma_sync_single_for_cpu(device, address, size,
+				   to_device ? DMA_TO_DEVICE : DMA_FROM_DEVICE);
+}
+
+void rdma_helper_dma_sync_for_device(struct ib_device *device, u64 address, size_t size,
+				     bool to_device)
+{
+	ib_dma_sync_single_for_device(device, address, size,
+				      to_device ? DMA_TO_DEVICE : DMA_FROM_DEVICE);
+}
+
+struct ib_ah *rdma_helper_create_ah(struct ib_pd *pd, struct rdma_ah_attr *attr, bool may_sleep)
+{
+	unsigned int flags;
+	struct ib_ah *ah;
+
+	if (!may_sleep)
+		return rdma_create_ah(pd, attr, 0);
+
+	flags = memalloc_noio_save();
+	ah = rdma_create_ah(pd, attr, RDMA_CREATE_AH_SLEEPABLE);
+	memalloc_noio_restore(flags);
+	return ah;
 }
 
 int rdma_helper_ib_post_send(struct ib_qp *qp, const struct ib_send_wr *wr)

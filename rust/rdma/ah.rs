@@ -39,6 +39,11 @@ pub struct Route {
 #[repr(transparent)]
 pub struct AhAttr<'a>(bindings::rdma_ah_attr, PhantomData<Port<'a>>);
 
+// SAFETY: Any thread can release a GID entry, and all else is plain data.
+unsafe impl Send for AhAttr<'_> {}
+// SAFETY: A shared reference only reads, or takes a reference to the entry, which is atomic.
+unsafe impl Sync for AhAttr<'_> {}
+
 impl<'a> AhAttr<'a> {
     /// Makes attributes that are all zero.
     #[inline]
@@ -158,6 +163,17 @@ impl<'a> AhAttr<'a> {
         (u32::from(self.0.ah_flags) & bindings::IB_AH_GRH != 0).then_some((sgid_index, route))
     }
 
+    /// Returns a copy that holds nothing of the adapter, and so can be stored anywhere.
+    pub fn to_owned(&self) -> OwnedAhAttr {
+        let mut raw = self.0;
+        let source = core::mem::replace(&mut raw.grh.sgid_attr, core::ptr::null());
+        // SAFETY: By the type invariant a source that is not null is a referenced entry, whose GID
+        // never changes.
+        let sgid = (!source.is_null()).then(|| gid::from_raw(unsafe { &(*source).gid }));
+        // INVARIANT: The pointer was taken out above.
+        OwnedAhAttr { raw, sgid }
+    }
+
     /// Returns the C struct, for ib_core to read or fill in.
     pub(crate) fn as_raw(&mut self) -> *mut bindings::rdma_ah_attr {
         &mut self.0
@@ -187,7 +203,59 @@ impl Drop for AhAttr<'_> {
     }
 }
 
-/// An address handle. Neither making nor dropping it sleeps.
+impl Clone for AhAttr<'_> {
+    fn clone(&self) -> Self {
+        let mut copy = Self::zeroed();
+        // SAFETY: Both structs are valid, and the copy has no reference to lose. By the type
+        // invariant the source is referenced, and the function takes another for the copy.
+        unsafe { bindings::rdma_copy_ah_attr(copy.as_raw(), &self.0) };
+        copy
+    }
+}
+
+/// The attributes of an address handle as plain data, which may outlive their adapter.
+///
+/// They name their source GID, and hold no reference to it.
+///
+/// # Invariants
+///
+/// Every byte of the union is initialised, and `raw.grh.sgid_attr` is null.
+#[derive(Clone, Copy)]
+pub struct OwnedAhAttr {
+    raw: bindings::rdma_ah_attr,
+    sgid: Option<gid::Bytes>,
+}
+
+// SAFETY: By the type invariant the only pointer is null.
+unsafe impl Send for OwnedAhAttr {}
+// SAFETY: It is plain data, which a shared reference cannot change.
+unsafe impl Sync for OwnedAhAttr {}
+
+impl OwnedAhAttr {
+    /// Returns them for use on the port that they were made for, in any context. Gives `EINVAL` for
+    /// another port number, and `ENOENT` if the port no longer has the source GID.
+    pub fn on<'a>(&self, port: Port<'a>) -> Result<AhAttr<'a>> {
+        if port.number() != self.raw.port_num {
+            return Err(EINVAL);
+        }
+        // INVARIANT: `raw` is initialised, and has no source.
+        let mut attr = AhAttr(self.raw, PhantomData);
+        if let (Some(sgid), Some((index, route))) = (self.sgid, attr.grh()) {
+            let source = match gid::Entry::at(port, index.into()) {
+                Ok(entry) if entry.gid() == sgid => entry,
+                // An alias can come back in another slot. On RoCE, that would be another VLAN's.
+                _ if port.is_ib() => {
+                    gid::Entry::find(port, sgid, gid::Kind::IB, gid::NetDevice::ANY)?
+                }
+                _ => return Err(ENOENT),
+            };
+            attr.set_grh(source, route);
+        }
+        Ok(attr)
+    }
+}
+
+/// An address handle. Dropping it does not sleep.
 ///
 /// # Invariants
 ///
@@ -203,6 +271,8 @@ unsafe impl Send for RawAh {}
 unsafe impl Sync for RawAh {}
 
 impl RawAh {
+    /// Makes one without sleeping.
+    ///
     /// # Safety
     ///
     /// `pd` belongs to `device`, and outlives the result.
@@ -210,6 +280,21 @@ impl RawAh {
         device: &Attached,
         pd: *mut bindings::ib_pd,
         attr: &AhAttr<'_>,
+    ) -> Result<Self> {
+        // SAFETY: The caller gives the same guarantee.
+        unsafe { Self::make(device, pd, attr, false) }
+    }
+
+    /// Makes one. If it `may_sleep`, it waits for memory, but starts no I/O.
+    ///
+    /// # Safety
+    ///
+    /// `pd` belongs to `device`, and outlives the result.
+    pub(crate) unsafe fn make(
+        device: &Attached,
+        pd: *mut bindings::ib_pd,
+        attr: &AhAttr<'_>,
+        may_sleep: bool,
     ) -> Result<Self> {
         // The function writes to its argument for a while, and takes a reference of its own.
         let mut copy = attr.0;
@@ -227,7 +312,8 @@ impl RawAh {
         }
         // SAFETY: The caller guarantees that `pd` is live and belongs to `device`. The checks above
         // showed that the port, the type and the source GID are that device's too.
-        let raw = from_err_ptr(unsafe { bindings::rdma_create_ah(pd, &mut copy, 0) })?;
+        let raw =
+            from_err_ptr(unsafe { bindings::rdma_helper_create_ah(pd, &mut copy, may_sleep) })?;
         Ok(Self {
             raw: NonNull::new(raw).ok_or(ENOMEM)?,
             _device: device.clone(),
@@ -242,7 +328,7 @@ impl RawAh {
 impl Drop for RawAh {
     fn drop(&mut self) {
         // SAFETY: By the type invariant the handle is ours and its domain is live. Each work
-        // request keeps its handle until it completes, so none refers to this one.
+        // request keeps its handle until it completes or its queue pair is destroyed.
         unsafe { bindings::rdma_destroy_ah_user(self.raw.as_ptr(), 0, core::ptr::null_mut()) };
     }
 }

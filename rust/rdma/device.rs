@@ -68,6 +68,16 @@ impl Device {
         unsafe { bindings::rdma_helper_device_dispatching(self.as_raw()) }
     }
 
+    /// Returns how many entries a work queue and its completion queue can have.
+    pub fn max_queue_depth(&self) -> u32 {
+        // SAFETY: By the type invariant the device is registered, and `attrs` is fixed by then.
+        let attrs = unsafe { &(*self.as_raw()).attrs };
+        // Older kernels declare both as signed.
+        i64::from(attrs.max_qp_wr.min(attrs.max_cqe))
+            .try_into()
+            .unwrap_or(0)
+    }
+
     #[inline]
     fn numbers(&self) -> (u32, u32) {
         let device = self.as_raw();
@@ -226,13 +236,26 @@ impl<'a> Port<'a> {
         (status == 0).then_some(index)
     }
 
-    /// Asks the driver. May sleep.
-    pub fn query(self) -> Result<PortAttributes> {
+    fn query_raw(self) -> Result<bindings::ib_port_attr> {
         let mut attr = bindings::ib_port_attr::default();
         // SAFETY: By the type invariant the borrowed device has this port, and `attr` is a local.
         to_result(unsafe {
             bindings::ib_query_port(self.device.as_raw(), self.number, &mut attr)
         })?;
+        Ok(attr)
+    }
+
+    /// Returns the largest MTU that the port can be given, in bytes. May sleep.
+    pub fn max_mtu(self) -> Result<usize> {
+        match self.query_raw()?.max_mtu {
+            code @ bindings::IB_MTU_256..=bindings::IB_MTU_4096 => Ok(128 << code),
+            _ => Err(EINVAL),
+        }
+    }
+
+    /// Asks the driver. May sleep.
+    pub fn query(self) -> Result<PortAttributes> {
+        let attr = self.query_raw()?;
         Ok(PortAttributes {
             state: PortState(attr.state as u8),
             lid: attr.lid,

@@ -56,6 +56,11 @@ impl NetDevice {
 /// It owns one reference to the attribute, whose device lasts for `'a`.
 pub struct Entry<'a>(NonNull<bindings::ib_gid_attr>, PhantomData<Port<'a>>);
 
+// SAFETY: Any thread can release an entry.
+unsafe impl Send for Entry<'_> {}
+// SAFETY: A shared reference reads only fields that never change.
+unsafe impl Sync for Entry<'_> {}
+
 impl<'a> Entry<'a> {
     /// Takes over the result of a lookup.
     ///

@@ -1,239 +1,101 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Unreliable datagram queue pairs.
+//!
+//! A [`QueuePair`] owns all that the adapter holds for it, and must be dropped when the adapter
+//! goes. Its [`Sender`] and its [`AddressHandle`]s can be cloned, stored and used by any thread.
+//! They may outlive it, and then give `ENODEV`.
 
 mod buffer;
-mod resources;
+mod completion;
+mod datagram;
+mod domain;
+mod handle;
+mod receive_queue;
+mod send_queue;
+mod sender;
 
-use crate::{
-    ah::{AhAttr, RawAh},
-    bindings,
-    client::Attached,
-    gid,
-    worker::Latch,
-};
-use buffer::Buffer;
-use core::cell::UnsafeCell;
+pub use datagram::Datagram;
+pub use handle::{AddressHandle, Ah};
+pub use receive_queue::Receiver;
+pub use sender::Sender;
+
+use crate::{bindings, client::Attached, gid};
+use completion::{CompletionQueue, RawQp};
+use core::mem::ManuallyDrop;
+use domain::DomainOwner;
 use kernel::{
-    container_of,
-    error::to_result,
-    new_mutex,
+    error::{from_err_ptr, to_result},
     prelude::*,
-    sync::{Arc, Mutex},
-    types::Opaque,
 };
-use resources::Resources;
+use receive_queue::ReceiveQueue;
+use send_queue::SendQueue;
+use sender::SenderOwner;
 
 /// The QPN of a datagram to a multicast group.
 pub const MULTICAST_QPN: u32 = 0xff_ffff;
-/// The largest payload, which is the least MTU.
+/// The largest payload that fits every path, which is the least MTU.
 pub const MAX_PAYLOAD: usize = 256;
 
-const GRH_LEN: usize = size_of::<bindings::ib_grh>();
-const RECEIVES: usize = 16;
-
-/// What a queue pair calls with each datagram, in process context and one at a time. It may send.
-pub type Receiver = KBox<dyn Fn(&Sender, &Datagram<'_>) + Send + Sync>;
-
-/// A datagram that came in.
-pub struct Datagram<'a> {
-    wc: &'a bindings::ib_wc,
-    grh: &'a [u8; GRH_LEN],
-    /// What it carries.
-    pub payload: &'a [u8],
+/// The sizes of a queue pair's queues. Each entry has a buffer for the port's largest MTU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Depths {
+    /// How many sends can be in flight.
+    pub send: u32,
+    /// How many datagrams can wait for the receiver. Any more are lost.
+    pub receive: u32,
 }
 
-impl Datagram<'_> {
-    /// Returns the LID that it came from.
-    pub fn slid(&self) -> u32 {
-        self.wc.slid
-    }
-
-    /// Returns the queue pair that it came from.
-    pub fn qpn(&self) -> u32 {
-        self.wc.src_qp
-    }
-
-    /// Returns the GIDs that it came from and went to, if it has a GRH.
-    pub fn gids(&self) -> Option<(gid::Bytes, gid::Bytes)> {
-        let (rest, dgid) = self.grh.split_last_chunk()?;
-        (self.wc.wc_flags & bindings::IB_WC_GRH as c_int != 0)
-            .then_some((*rest.last_chunk()?, *dgid))
-    }
-}
-
-/// An address handle of one queue pair.
-pub struct Ah<'a>(RawAh, &'a Sender);
-
-// Destroying the handle touches the sender's protection domain. Only a `Drop` impl makes the
-// compiler insist that the borrow lasts until then.
-impl Drop for Ah<'_> {
-    fn drop(&mut self) {}
-}
-
-/// The sending half of a queue pair.
-#[pin_data]
-pub struct Sender {
-    resources: Resources,
-    qkey: u32,
-    /// The send queue has one slot.
-    #[pin]
-    turn: Mutex<()>,
-}
-
-#[pin_data]
-struct Sent {
-    #[pin]
-    cqe: Opaque<bindings::ib_cqe>,
-    #[pin]
-    done: Latch,
-    status: UnsafeCell<bindings::ib_wc_status>,
-}
-
-impl Sender {
-    /// Returns the number of the queue pair.
-    pub fn qpn(&self) -> u32 {
-        // SAFETY: `resources` owns the queue pair, whose number never changes.
-        unsafe { (*self.resources.qp).qp_num }
-    }
-
-    /// Makes an address handle.
-    pub fn create_ah(&self, attr: &AhAttr<'_>) -> Result<Ah<'_>> {
-        // SAFETY: The domain is the device's, and the result borrows its owner.
-        let raw = unsafe { RawAh::new(&self.resources.device, self.resources.pd, attr) }?;
-        Ok(Ah(raw, self))
-    }
-
-    /// Makes the address handle that leads back to whoever sent `datagram` to this port alone.
-    pub fn ah_back_to(&self, datagram: &Datagram<'_>) -> Result<Ah<'_>> {
-        let Resources { device, port, .. } = &self.resources;
-        let mut attr = AhAttr::zeroed();
-        // SAFETY: The device is attached, and the GRH lies at the start of an allocation, so it is
-        // aligned. The reference that the function leaves in `attr` is to an entry of this device.
-        to_result(unsafe {
-            let grh = datagram.grh.as_ptr().cast();
-            bindings::ib_init_ah_attr_from_wc(
-                device.as_raw(),
-                *port,
-                datagram.wc,
-                grh,
-                attr.as_raw(),
-            )
-        })?;
-        self.create_ah(&attr)
-    }
-
-    /// Sends a datagram with the queue pair's own Q_Key, and waits until the adapter is done.
-    pub fn send(&self, ah: &Ah<'_>, qpn: u32, payload: &[u8]) -> Result {
-        if !core::ptr::eq(ah.1, self) || !(1..=MAX_PAYLOAD).contains(&payload.len()) {
-            return Err(EINVAL);
+impl Default for Depths {
+    fn default() -> Self {
+        Self {
+            send: 16,
+            receive: 16,
         }
-        let mut buffer = Buffer::with_contents(payload)?;
-        let sent = pin_init!(Sent {
-            cqe: Opaque::new(bindings::ib_cqe { done: Some(Self::on_sent) }),
-            done <- Latch::new(),
-            status: UnsafeCell::new(0),
-        });
-        // The handler may still be inside `open` when the wait ends, so it gets a reference.
-        let sent = Arc::pin_init(sent, GFP_KERNEL)?;
-
-        let _turn = self.turn.lock();
-        let mut sge = buffer.map(&self.resources, true)?;
-        let mut wr = bindings::ib_ud_wr {
-            ah: ah.0.as_raw(),
-            remote_qpn: qpn,
-            remote_qkey: self.qkey,
-            ..Default::default()
-        };
-        wr.wr.__bindgen_anon_1.wr_cqe = sent.cqe.get();
-        (wr.wr.sg_list, wr.wr.num_sge) = (&mut sge, 1);
-        (wr.wr.opcode, wr.wr.send_flags) =
-            (bindings::IB_WR_SEND, bindings::IB_SEND_SIGNALED as c_int);
-        let handlers = Arc::into_raw(sent.clone());
-        // SAFETY: The buffer and the handle stay until the completion, for which this waits.
-        let posted = to_result(unsafe {
-            bindings::rdma_helper_ib_post_send(self.resources.qp, (&raw const wr).cast())
-        });
-        match posted {
-            Ok(()) => sent.done.wait(),
-            // SAFETY: There will be no completion to take this reference.
-            Err(_) => drop(unsafe { Arc::from_raw(handlers) }),
-        }
-        buffer.unmap(&self.resources, true);
-        posted?;
-        // SAFETY: The handler wrote the status before it opened the latch.
-        (unsafe { *sent.status.get() } == bindings::IB_WC_SUCCESS)
-            .then_some(())
-            .ok_or(EIO)
-    }
-
-    /// # Safety
-    ///
-    /// `wc` is the one completion of a work request from `send`.
-    unsafe extern "C" fn on_sent(_: *mut bindings::ib_cq, wc: *mut bindings::ib_wc) {
-        // SAFETY: `send` put this CQE in a `Sent` and leaked a reference for this call. It reads
-        // the status only after the latch opens.
-        let sent = unsafe {
-            let sent = Arc::from_raw(container_of!(
-                Opaque::cast_from((*wc).__bindgen_anon_1.wr_cqe),
-                Sent,
-                cqe
-            ));
-            *sent.status.get() = (*wc).status;
-            sent
-        };
-        sent.done.open();
     }
 }
 
-/// A receive buffer. From its post to the end of its completion, the adapter and then the handler
-/// own it.
-struct Slot {
-    cqe: bindings::ib_cqe,
-    buffer: Buffer,
-    endpoint: *const Endpoint,
+/// What a queue pair uses. The fields are dropped in this order: first the handlers end, then the
+/// buffers and the address handles go, and last the domain.
+struct Resources {
+    receive_cq: CompletionQueue<ReceiveQueue>,
+    /// Sends have a queue of their own, so that a receiver can wait for one.
+    send_cq: CompletionQueue<SendQueue>,
+    sender: SenderOwner,
+    _domain: DomainOwner,
 }
 
-#[pin_data]
-struct Endpoint {
-    #[pin]
-    sender: Sender,
-    receiver: Receiver,
-    /// Whether completed buffers are posted again. None may be once the queue is being drained.
-    #[pin]
-    open: Mutex<bool>,
-}
-
-/// A queue pair on one port, in one partition. Dropping it sleeps, and waits for the receiver.
+/// A queue pair on one port, in one partition.
+///
+/// Dropping it sleeps, and waits for the receiver, which therefore must not drop it. Sends that
+/// are still in flight may be lost.
 ///
 /// # Examples
 ///
 /// ```
-/// use rdma::{client::Attached, ud::{Datagram, QueuePair, Sender}};
+/// use rdma::{client::Attached, ud::{Datagram, Depths, QueuePair, Sender}};
 ///
 /// fn echo_server(device: Attached, qkey: u32) -> Result<QueuePair> {
 ///     let echo = |sender: &Sender, datagram: &Datagram<'_>| {
-///         if let Ok(ah) = sender.ah_back_to(datagram) {
-///             let _ = sender.send(&ah, datagram.qpn(), datagram.payload);
-///         }
+///         // With the send queue full, the echo is lost like any other datagram.
+///         let _ = sender.reply(datagram, datagram.payload);
 ///     };
-///     QueuePair::new(device, 1, 0, qkey, KBox::new(echo, GFP_KERNEL)?)
+///     let depths = Depths { send: 256, receive: 256 };
+///     QueuePair::with_depths(device, 1, 0, qkey, depths, KBox::new(echo, GFP_KERNEL)?)
 /// }
 /// ```
+///
+/// # Invariants
+///
+/// It owns `qp`, which was made from `resources` and is attached to just the `groups`.
 pub struct QueuePair {
+    qp: RawQp,
     groups: KVec<(gid::Bytes, u16)>,
-    endpoint: Pin<KBox<Endpoint>>,
-    /// Dropped after the queue pair is destroyed, in case a broken adapter fails to drain it.
-    slots: KVec<UnsafeCell<Slot>>,
+    resources: ManuallyDrop<Resources>,
 }
 
-// SAFETY: Verbs objects are not tied to a thread, and the receiver is `Send`.
-unsafe impl Send for QueuePair {}
-// SAFETY: A shared reference reaches only the sender, whose verbs do their own locking.
-unsafe impl Sync for QueuePair {}
-
 impl QueuePair {
-    /// Makes a queue pair that is ready to send and to receive.
+    /// Makes a queue pair with the default [`Depths`].
     pub fn new(
         device: Attached,
         port: u32,
@@ -241,117 +103,107 @@ impl QueuePair {
         qkey: u32,
         receiver: Receiver,
     ) -> Result<Self> {
-        let resources = Resources::new(device, port, pkey_index, qkey, RECEIVES as u32)?;
-        let endpoint = pin_init!(Endpoint {
-            sender <- pin_init!(Sender { resources, qkey, turn <- new_mutex!(()) }),
-            receiver,
-            open <- new_mutex!(true),
-        });
-        let endpoint: Pin<KBox<Endpoint>> = KBox::pin_init(endpoint, GFP_KERNEL)?;
-        let mut slots = KVec::with_capacity(RECEIVES, GFP_KERNEL)?;
-        for _ in 0..RECEIVES {
-            let cqe = bindings::ib_cqe {
-                done: Some(Self::on_received),
-            };
-            let buffer = Buffer::with_contents(&[0; GRH_LEN + MAX_PAYLOAD])?;
-            slots.push(
-                UnsafeCell::new(Slot {
-                    cqe,
-                    buffer,
-                    endpoint: &*endpoint,
-                }),
-                GFP_KERNEL,
-            )?;
+        Self::with_depths(device, port, pkey_index, qkey, Depths::default(), receiver)
+    }
+
+    /// Makes a queue pair that is ready to send and to receive, as soon as the port is active.
+    /// Sleeps. A depth of 0, or of more than the adapter has, gives `EINVAL`.
+    pub fn with_depths(
+        device: Attached,
+        port: u32,
+        pkey_index: u16,
+        qkey: u32,
+        depths: Depths,
+        receiver: Receiver,
+    ) -> Result<Self> {
+        let allowed = 1..=device.max_queue_depth();
+        if !allowed.contains(&depths.send) || !allowed.contains(&depths.receive) {
+            return Err(EINVAL);
         }
-        let this = Self {
-            slots,
-            groups: KVec::new(),
-            endpoint,
+        // Declared in the reverse order of the fields, which a failure unwinds in.
+        let domain = DomainOwner::new(device, port)?;
+        let sender = SenderOwner::new(domain.get(), qkey, depths.send)?;
+        let send_cq = CompletionQueue::new(domain.get(), depths.send, sender.0.queue.clone())?;
+        let receives = ReceiveQueue::new(domain.get(), depths.receive, &sender.0, receiver)?;
+        let receive_cq = CompletionQueue::new(domain.get(), depths.receive, receives)?;
+
+        let mut init = bindings::ib_qp_init_attr {
+            send_cq: send_cq.as_raw(),
+            recv_cq: receive_cq.as_raw(),
+            qp_type: bindings::IB_QPT_UD,
+            ..Default::default()
         };
-        for slot in this.slots.iter() {
-            // SAFETY: The slot is not posted yet, and `this` drains the queue before it frees it.
-            unsafe { Self::post(slot.get()) }?;
+        (init.cap.max_send_wr, init.cap.max_recv_wr) = (depths.send, depths.receive);
+        (init.cap.max_send_sge, init.cap.max_recv_sge) = (1, 1);
+        let (pd, owner) = (domain.get().as_raw(), domain::OWNER.as_char_ptr());
+        // SAFETY: The domain and the queues are ours, and `drop` frees them after the queue pair.
+        let qp = from_err_ptr(unsafe { bindings::ib_create_qp_kernel(pd, &mut init, owner) })?;
+        // INVARIANT: The queue pair is new, and in no group.
+        let this = Self {
+            qp: RawQp(qp),
+            groups: KVec::new(),
+            resources: ManuallyDrop::new(Resources {
+                receive_cq,
+                send_cq,
+                sender,
+                _domain: domain,
+            }),
+        };
+        this.make_ready(port, pkey_index, qkey)?;
+        // SAFETY: The queue pair completes on the queues that have these two as their handlers,
+        // and `drop` closes both before it destroys the queue pair.
+        unsafe {
+            this.resources.send_cq.handler().open(this.qp);
+            this.resources.receive_cq.handler().open(this.qp)?;
         }
         Ok(this)
     }
 
-    /// Returns the sending half.
-    pub fn sender(&self) -> &Sender {
-        &self.endpoint.sender
+    fn make_ready(&self, port_num: u32, pkey_index: u16, qkey: u32) -> Result {
+        let identity = bindings::IB_QP_PKEY_INDEX | bindings::IB_QP_PORT | bindings::IB_QP_QKEY;
+        for (qp_state, fields) in [
+            (bindings::IB_QPS_INIT, identity),
+            (bindings::IB_QPS_RTR, 0),
+            (bindings::IB_QPS_RTS, bindings::IB_QP_SQ_PSN),
+        ] {
+            let mut attr = bindings::ib_qp_attr {
+                qp_state,
+                pkey_index,
+                port_num,
+                qkey,
+                ..Default::default()
+            };
+            let mask = (fields | bindings::IB_QP_STATE) as c_int;
+            // SAFETY: By the type invariant the queue pair is ours. The driver checks the values.
+            to_result(unsafe { bindings::ib_modify_qp(self.qp.0, &mut attr, mask) })?;
+        }
+        Ok(())
     }
 
-    /// Receives the datagrams of a multicast group from now on.
+    /// Returns the sending half.
+    pub fn sender(&self) -> &Sender {
+        &self.resources.sender.0
+    }
+
+    /// Receives the datagrams of a multicast group from now on. Sleeps.
     pub fn attach(&mut self, mgid: gid::Bytes, mlid: u16) -> Result {
         self.detach(mgid);
         self.groups.reserve(1, GFP_KERNEL)?;
-        // SAFETY: `resources` owns the queue pair, and the function copies the GID.
-        to_result(unsafe {
-            bindings::ib_attach_mcast(self.sender().resources.qp, &mut gid::to_raw(mgid), mlid)
-        })?;
+        // SAFETY: By the type invariant the queue pair is ours. The function copies the GID.
+        to_result(unsafe { bindings::ib_attach_mcast(self.qp.0, &mut gid::to_raw(mgid), mlid) })?;
         Ok(self.groups.push((mgid, mlid), GFP_KERNEL)?)
     }
 
-    /// Ceases to receive the datagrams of a multicast group.
+    /// Ceases to receive the datagrams of a multicast group. Sleeps.
     pub fn detach(&mut self, mgid: gid::Bytes) {
-        let qp = self.sender().resources.qp;
+        let qp = self.qp;
         self.groups.retain(|&mut (group, mlid)| {
             if group == mgid {
-                // SAFETY: `resources` owns the queue pair, and `groups` lists only what it is
-                // attached to.
-                unsafe { bindings::ib_detach_mcast(qp, &mut gid::to_raw(mgid), mlid) };
+                // SAFETY: By the type invariant the queue pair is ours, and is in this group.
+                unsafe { bindings::ib_detach_mcast(qp.0, &mut gid::to_raw(mgid), mlid) };
             }
             group != mgid
         });
-    }
-
-    /// # Safety
-    ///
-    /// The caller owns the slot, which stays until its completion, as its endpoint does.
-    unsafe fn post(slot: *mut Slot) -> Result {
-        // SAFETY: The caller owns the slot, and guarantees that its endpoint is live.
-        let (buffer, resources) =
-            unsafe { (&mut (*slot).buffer, &(*(*slot).endpoint).sender.resources) };
-        let mut sge = buffer.map(resources, false)?;
-        let mut wr = bindings::ib_recv_wr {
-            sg_list: &mut sge,
-            num_sge: 1,
-            ..Default::default()
-        };
-        // SAFETY: The caller guarantees that the slot stays until its completion. After a failure
-        // there is none, and the slot is still the caller's.
-        unsafe {
-            wr.__bindgen_anon_1.wr_cqe = &raw mut (*slot).cqe;
-            to_result(bindings::rdma_helper_ib_post_recv(resources.qp, &wr))
-                .inspect_err(|_| (*slot).buffer.unmap(resources, false))
-        }
-    }
-
-    /// # Safety
-    ///
-    /// `wc` is the one completion of a work request from `post`.
-    unsafe extern "C" fn on_received(_: *mut bindings::ib_cq, wc: *mut bindings::ib_wc) {
-        // SAFETY: `post` put this CQE in a slot, which the completion gives back. Draining waits
-        // for this call before slot or endpoint goes.
-        let (wc, slot, buffer, endpoint) = unsafe {
-            let slot = container_of!((*wc).__bindgen_anon_1.wr_cqe, Slot, cqe);
-            (&*wc, slot, &mut (*slot).buffer, &*(*slot).endpoint)
-        };
-        buffer.unmap(&endpoint.sender.resources, false);
-        if wc.status == bindings::IB_WC_SUCCESS {
-            let packet = buffer
-                .bytes()
-                .get(..wc.byte_len as usize)
-                .unwrap_or_default();
-            if let Some((grh, payload)) = packet.split_first_chunk() {
-                (endpoint.receiver)(&endpoint.sender, &Datagram { wc, grh, payload });
-            }
-        }
-        let open = endpoint.open.lock();
-        if *open && wc.status != bindings::IB_WC_WR_FLUSH_ERR {
-            // SAFETY: The slot is ours, and draining starts only once the endpoint is closed.
-            // A slot that fails to post merely stays idle.
-            let _ = unsafe { Self::post(slot) };
-        }
     }
 }
 
@@ -360,10 +212,18 @@ impl Drop for QueuePair {
         while let Some(&(mgid, _)) = self.groups.first() {
             self.detach(mgid);
         }
-        *self.endpoint.open.lock() = false;
-        // SAFETY: `resources` owns the queue pair, which has room for one more receive. This
-        // returns after the completions of all that were posted, so no handler is left that could
-        // send.
-        unsafe { bindings::ib_drain_rq(self.sender().resources.qp) };
+        self.resources.receive_cq.handler().close();
+        self.resources.send_cq.handler().close();
+        // It is not drained. `ib_drain_sq()` posts an RDMA write, in which mlx4 and mlx5 look for
+        // an address handle, and a failed adapter need not complete anything.
+        //
+        // SAFETY: By the type invariant the queue pair is ours. Both queues have let go of it.
+        let errno = unsafe { bindings::ib_destroy_qp_user(self.qp.0, core::ptr::null_mut()) };
+        // If that fails, the adapter may still write to the buffers, and they have to stay.
+        if !kernel::warn_on!(errno != 0) {
+            // SAFETY: This is the last use of the field, and the adapter is done with the buffers
+            // and address handles of a queue pair that is destroyed.
+            unsafe { ManuallyDrop::drop(&mut self.resources) };
+        }
     }
 }

@@ -2,67 +2,98 @@
 
 //! Memory that an adapter reads or writes.
 
-use super::Resources;
+use super::domain::Domain;
 use crate::bindings;
-use kernel::{error::to_result, prelude::*};
+use kernel::{error::to_result, prelude::*, sync::Arc};
 
-/// Bytes that are mapped for one work request at a time.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Direction {
+    Send,
+    Receive,
+}
+
+/// Bytes that stay mapped, so that no post can fail for want of a mapping. They are the CPU's or,
+/// from [`Self::lend`] to [`Self::reclaim`], the adapter's.
+///
+/// Whoever posts it must neither reclaim nor drop it until the work request has completed or its
+/// queue pair is destroyed.
+///
+/// # Invariants
+///
+/// All of `bytes` is mapped at `address` for the domain's device, in `direction`.
 pub(super) struct Buffer {
     bytes: KVec<u8>,
-    address: Option<u64>,
+    address: u64,
+    direction: Direction,
+    /// How many bytes the adapter has.
+    lent: Option<usize>,
+    domain: Arc<Domain>,
 }
 
 impl Buffer {
-    pub(super) fn with_contents(contents: &[u8]) -> Result<Self> {
-        let mut bytes = KVec::new();
-        bytes.extend_from_slice(contents, GFP_KERNEL)?;
+    pub(super) fn new(domain: &Arc<Domain>, size: usize, direction: Direction) -> Result<Self> {
+        let (mut bytes, mut address) = (KVec::from_elem(0u8, size, GFP_KERNEL)?, 0);
+        let (device, data) = (domain.device.as_raw(), bytes.as_mut_ptr().cast());
+        let to_device = direction == Direction::Send;
+        // SAFETY: The device is attached. The bytes are one whole allocation of `kmalloc`, so they
+        // are contiguous, and share no cache line where that matters to DMA.
+        to_result(unsafe {
+            bindings::rdma_helper_dma_map(device, data, size, to_device, &mut address)
+        })?;
+        // INVARIANT: The mapping has just been made.
         Ok(Self {
             bytes,
-            address: None,
+            address,
+            direction,
+            lent: None,
+            domain: domain.clone(),
         })
     }
 
-    /// Returns the bytes, or none while the adapter has them.
-    pub(super) fn bytes(&self) -> &[u8] {
-        if self.address.is_some() {
-            &[]
-        } else {
-            &self.bytes
+    pub(super) fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Returns the first `len` bytes, if there are so many and they are the CPU's.
+    pub(super) fn get(&mut self, len: usize) -> Option<&mut [u8]> {
+        match self.lent {
+            None => self.bytes.get_mut(..len),
+            Some(_) => None,
         }
     }
 
-    pub(super) fn map(&mut self, on: &Resources, to_device: bool) -> Result<bindings::ib_sge> {
-        let (data, len, mut addr) = (self.bytes.as_mut_ptr(), self.bytes.len(), 0);
-        // SAFETY: The device is attached, and the bytes come from `kmalloc`, as DMA requires.
-        to_result(unsafe {
-            bindings::rdma_helper_dma_map(
-                on.device.as_raw(),
-                data.cast(),
-                len,
-                to_device,
-                &mut addr,
-            )
-        })?;
-        self.address = Some(addr);
-        Ok(bindings::ib_sge {
-            addr,
+    /// Hands the adapter the first `len` bytes, or all if that is less.
+    pub(super) fn lend(&mut self, len: usize) -> bindings::ib_sge {
+        let len = len.min(self.size());
+        let (device, to_device) = (self.domain.device.as_raw(), self.is_for_sending());
+        self.lent = Some(len);
+        // SAFETY: By the type invariant the range is mapped, in this direction.
+        unsafe { bindings::rdma_helper_dma_sync_for_device(device, self.address, len, to_device) };
+        bindings::ib_sge {
+            addr: self.address,
             length: len as u32,
-            // SAFETY: `on` owns the domain, whose key never changes.
-            lkey: unsafe { (*on.pd).local_dma_lkey },
-        })
+            lkey: self.domain.lkey(),
+        }
     }
 
-    pub(super) fn unmap(&mut self, on: &Resources, to_device: bool) {
-        if let Some(address) = self.address.take() {
-            // SAFETY: `map` made this mapping, with the same device, size and direction.
-            unsafe {
-                bindings::rdma_helper_dma_unmap(
-                    on.device.as_raw(),
-                    address,
-                    self.bytes.len(),
-                    to_device,
-                )
-            };
+    /// Takes the bytes back.
+    pub(super) fn reclaim(&mut self) {
+        let (device, to_device) = (self.domain.device.as_raw(), self.is_for_sending());
+        if let Some(len) = self.lent.take() {
+            // SAFETY: By the type invariant the range that was lent is mapped, in this direction.
+            unsafe { bindings::rdma_helper_dma_sync_for_cpu(device, self.address, len, to_device) };
         }
+    }
+
+    fn is_for_sending(&self) -> bool {
+        self.direction == Direction::Send
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        let (device, to_device) = (self.domain.device.as_raw(), self.is_for_sending());
+        // SAFETY: By the type invariant these are the mapping's device, size and direction.
+        unsafe { bindings::rdma_helper_dma_unmap(device, self.address, self.size(), to_device) };
     }
 }

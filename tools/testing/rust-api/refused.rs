@@ -7,12 +7,11 @@
 
 use kernel::{prelude::*, sync::Arc};
 use rdma::{
-    ah::AhAttr,
+    ah::OwnedAhAttr,
     client::Attached,
     event::{self, Event},
     gid,
     rcu::{self, Keyed, Table},
-    ud::QueuePair,
     worker::Job,
     Port,
 };
@@ -63,9 +62,9 @@ fn a_value_ends_with_a_change(table: &Table<Hook<u32>>) -> Option<u32> {
     value.map(|hook| hook.0)
 }
 
-fn an_address_handle_goes_before_its_queue_pair(qp: QueuePair, attr: &AhAttr<'_>) -> Result {
-    let _ah = qp.sender().create_ah(attr)?;
-    drop(qp); //~ E0505
+fn a_clone_of_attributes_goes_before_its_adapter(device: Attached, kept: OwnedAhAttr) -> Result {
+    let _attr = kept.on(device.port(1)?)?.clone();
+    drop(device); //~ E0505
     Ok(())
 }
 

@@ -7,8 +7,9 @@ use kernel::{
     sync::atomic::{Atomic, Relaxed},
 };
 use rdma::{
-    ah::{AhAttr, Route},
+    ah::{AhAttr, OwnedAhAttr, Route},
     gid::{Entry, Kind, NetDevice},
+    ud::{self, AddressHandle},
 };
 use sa::{
     ah::{Attributes, NextHop, Path, Sender},
@@ -18,7 +19,8 @@ use sa::{
     Gid, Lmc, Mtu,
 };
 
-/// All that a sender needs.
+/// All that a sender needs. It borrows its port; [`Self::to_owned`] gives a form that does not.
+#[derive(Clone)]
 pub struct Ah<'a> {
     /// For the address handle. They have a GRH if either end is an alias.
     pub attr: AhAttr<'a>,
@@ -32,7 +34,71 @@ pub struct Ah<'a> {
     pub stale: bool,
 }
 
+/// An [`Ah`] as plain data, to store for a peer. It holds nothing of the adapter, so it can go to
+/// any thread and need not be dropped when the adapter goes.
+///
+/// # Examples
+///
+/// ```
+/// use ibsa::{Handle, OwnedAh, Sa};
+/// use kernel::sync::{Arc, Mutex};
+/// use sa::cache::Destination;
+///
+/// fn follow(sa: &Sa<'_>, peer: &Destination, last: Arc<Mutex<Result<OwnedAh>>>) -> Result<Handle> {
+///     sa.watch_path(peer, move |path| *last.lock() = path.map(|ah| ah.to_owned()))
+/// }
+///
+/// fn dlid(path: &OwnedAh, port: rdma::Port<'_>) -> Result<u32> {
+///     path.on(port)?.attr.lid().map(|(dlid, _path_bits)| dlid).ok_or(EINVAL)
+/// }
+/// ```
+#[derive(Clone, Copy)]
+pub struct OwnedAh {
+    /// For the address handle.
+    pub attr: OwnedAhAttr,
+    /// The path's MTU.
+    pub mtu: Mtu,
+    /// Where the port had the path's P_Key.
+    pub pkey_index: u16,
+    /// A packet lives at most 4.096 µs times two to this power.
+    pub packet_lifetime: u8,
+    /// The SA could not be reached, and this was the last path that it gave.
+    pub stale: bool,
+}
+
+impl OwnedAh {
+    /// Returns it for use on the port that it was resolved on, in any context. Gives `ENOENT` if the
+    /// port no longer has the source GID.
+    pub fn on<'a>(&self, port: rdma::Port<'a>) -> Result<Ah<'a>> {
+        Ok(Ah {
+            attr: self.attr.on(port)?,
+            mtu: self.mtu,
+            pkey_index: self.pkey_index,
+            packet_lifetime: self.packet_lifetime,
+            stale: self.stale,
+        })
+    }
+}
+
 impl<'a> Ah<'a> {
+    /// Returns a copy that can be stored.
+    pub fn to_owned(&self) -> OwnedAh {
+        OwnedAh {
+            attr: self.attr.to_owned(),
+            mtu: self.mtu,
+            pkey_index: self.pkey_index,
+            packet_lifetime: self.packet_lifetime,
+            stale: self.stale,
+        }
+    }
+
+    /// Has `handle` lead along this path, for payloads up to its MTU. Sleeps, but starts no I/O, so
+    /// a callback may call it.
+    pub fn apply_to(&self, handle: &AddressHandle) -> Result {
+        let mtu = self.mtu.bytes().map_or(ud::MAX_PAYLOAD, |mtu| mtu as usize);
+        handle.set(&self.attr, mtu)
+    }
+
     /// Looks up the source GID of a path, and its P_Key unless the index is known.
     pub(crate) fn of_path(
         port: rdma::Port<'a>,

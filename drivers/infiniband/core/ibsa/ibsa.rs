@@ -71,7 +71,7 @@ mod stats;
 use kernel::{prelude::*, sync::Arc};
 use rdma::{client, genl, module, rcu};
 
-pub use ah::{ah_from_member, ah_from_path, Ah, Source};
+pub use ah::{ah_from_member, ah_from_path, Ah, OwnedAh, Source};
 pub use api::{cached_identity, resolve_ah, FoundPath, Handle, Query, QueryId, Records, Sa};
 
 module! {

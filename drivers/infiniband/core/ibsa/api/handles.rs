@@ -12,7 +12,7 @@ use crate::{
     queue::{Listener, Owner},
 };
 use kernel::{prelude::*, rbtree::RBTreeNode, sync::Arc};
-use rdma::alloc::NOIO;
+use rdma::{alloc::NOIO, ud::AddressHandle};
 use sa::{
     cache::Destination,
     client::{Client, Failure, Id},
@@ -66,6 +66,49 @@ impl Sa<'_> {
         let listener = Listener::Watch(KBox::new(callback, NOIO)?);
         self.enrol(listener, origin, &|client, id| {
             client.watch(id, destination)
+        })
+    }
+
+    /// Keeps an address handle on the path to a destination. May sleep.
+    ///
+    /// `callback` is that of [`Self::watch_path`], and runs once `handle` has changed. After an
+    /// error the handle leads nowhere. The P_Key of a datagram is its queue pair's, so name that
+    /// partition in the destination's scope.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// use ibsa::{Handle, Sa};
+    /// use rdma::ud::{AddressHandle, Sender};
+    /// use sa::{cache::{Address, Destination}, Gid, PKey};
+    ///
+    /// struct Peer {
+    ///     ah: AddressHandle,
+    ///     _watch: Handle,
+    /// }
+    ///
+    /// fn add_peer(sa: &Sa<'_>, sender: &Sender, gid: Gid) -> Result<Peer> {
+    ///     let mut destination = Destination::new(Address::Gid(gid));
+    ///     destination.scope.pkey = Some(PKey::DEFAULT);
+    ///     let ah = sender.empty_ah()?;
+    ///     let _watch = sa.watch_ah(&destination, &ah, move |path| {
+    ///         if let Err(error) = path {
+    ///             pr_info!("no path to {gid:?}: {error:?}\n");
+    ///         }
+    ///     })?;
+    ///     Ok(Peer { ah, _watch })
+    /// }
+    /// ```
+    pub fn watch_ah(
+        &self,
+        destination: &Destination,
+        handle: &AddressHandle,
+        mut callback: impl FnMut(Result<&Ah<'_>>) + Send + 'static,
+    ) -> Result<Handle> {
+        let handle = handle.clone();
+        self.watch_path(destination, move |path| {
+            let applied = path.and_then(|ah| ah.apply_to(&handle).map(|()| ah));
+            callback(applied.inspect_err(|_| handle.clear()));
         })
     }
 
