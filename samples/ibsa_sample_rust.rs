@@ -4,9 +4,17 @@
 
 #![forbid(unsafe_code)]
 
-use kernel::prelude::*;
-use rdma::client::{self, Attached};
-use sa::cache::{Address, Destination};
+use ibsa::{Handle, Sa};
+use kernel::{new_mutex, prelude::*, sync::Mutex};
+use rdma::{
+    client::{self, Attached},
+    event::{self, Event},
+    Port,
+};
+use sa::{
+    cache::{Address, Destination},
+    Lid,
+};
 
 module! {
     type: Sample,
@@ -14,6 +22,8 @@ module! {
     description: "Watches the path to each adapter's subnet manager",
     license: "GPL",
 }
+
+const PORT: u32 = 1;
 
 struct Sample {
     _client: client::Registration<Sample>,
@@ -26,19 +36,52 @@ impl kernel::Module for Sample {
     }
 }
 
-rdma::client_slot!(Sample);
-
 impl client::Client for Sample {
     const NAME: &'static CStr = c"ibsa_sample_rust";
-    /// Dropped when the adapter goes, which ends the watch.
-    type Data = ibsa::Handle;
+    /// Dropped when the adapter goes, which ends the events and then the watch.
+    type Data = Pin<KBox<event::Registration<Follower>>>;
 
-    fn add(device: Attached) -> Result<ibsa::Handle> {
-        let sa = ibsa::Sa::of(device.port(1)?)?;
-        let manager = Destination::new(Address::Lid(sa.snapshot().sm_lid));
-        sa.watch_path(&manager, |path| match path {
+    fn add(device: Attached) -> Result<Self::Data> {
+        let sa = Sa::of(device.port(PORT)?)?;
+        let watch = KBox::pin_init(new_mutex!(None), GFP_KERNEL)?;
+        // The handler comes first, so that no change falls between the two.
+        let events = event::Registration::new(device.clone(), Follower { watch })?;
+        events.handler().follow_sm(&sa);
+        Ok(events)
+    }
+}
+
+/// At boot a port has no subnet manager yet, and later it can get another.
+struct Follower {
+    watch: Pin<KBox<Mutex<Option<(Lid, Handle)>>>>,
+}
+
+impl Follower {
+    fn follow_sm(&self, sa: &Sa<'_>) {
+        let mut watch = self.watch.lock();
+        let sm_lid = sa.snapshot().sm_lid;
+        if !sm_lid.is_unicast() {
+            return pr_info!("Rust: waiting for a subnet manager\n");
+        }
+        if matches!(*watch, Some((watched, _)) if watched == sm_lid) {
+            return;
+        }
+        let manager = Destination::new(Address::Lid(sm_lid));
+        let started = sa.watch_path(&manager, |path| match path {
             Ok(ah) => pr_info!("Rust: {:?}, MTU {:?}\n", ah.attr.lid(), ah.mtu.bytes()),
             Err(error) => pr_info!("Rust: no path: {error:?}\n"),
-        })
+        });
+        match started {
+            Ok(handle) => *watch = Some((sm_lid, handle)),
+            Err(error) => pr_warn!("Rust: no watch until the next event: {error:?}\n"),
+        }
+    }
+}
+
+impl event::Handler for Follower {
+    fn event(&self, port: Port<'_>, _: Event) {
+        if let (PORT, Ok(sa)) = (port.number(), Sa::of(port)) {
+            self.follow_sm(&sa);
+        }
     }
 }
