@@ -8,6 +8,10 @@
 //! DEVICE PORT ping-all GID QPN
 //! DEVICE PORT pair GID
 //! DEVICE PORT ping-pair QPN
+//! DEVICE PORT watch GID
+//! DEVICE PORT unwatch GID
+//! DEVICE PORT peers
+//! DEVICE PORT flood GID QPN COUNT
 //! DEVICE PORT join MGID
 //! DEVICE PORT ping-group
 //! DEVICE PORT leave
@@ -101,6 +105,13 @@ fn run(mut words: Words<'_>, out: &mut impl fmt::Write) -> Result {
             Ok(writeln!(out, "{slid} to {dlid}")?)
         }),
         "ping-pair" => Ok(writeln!(out, "{}", endpoint.ping_pair(words.parse()?)?)?),
+        "watch" => endpoint.watch(gid(words.word()?)?),
+        "unwatch" => endpoint.unwatch(gid(words.word()?)?),
+        "peers" => endpoint.describe_peers(out),
+        "flood" => {
+            let summary = endpoint.flood(gid(words.word()?)?, words.parse()?, words.parse()?)?;
+            Ok(writeln!(out, "{summary}")?)
+        }
         "join" => endpoint.set_group(Some(gid(words.word()?)?)),
         "ping-group" => Ok(writeln!(out, "{}", endpoint.ping_group()?)?),
         "leave" => endpoint.set_group(None),

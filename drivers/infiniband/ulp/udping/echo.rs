@@ -110,19 +110,19 @@ impl Inbox {
 
         let (sgid, dgid) = datagram.gids().unwrap_or_default();
         (message.slid, message.sgid) = (datagram.slid().into(), sgid);
-        let ah = if Gid::from_bytes(dgid).is_multicast() {
-            // A group's datagram tells nothing of the way back, and comes to its sender too.
-            let (sa, slid) = (Sa::of(port)?, Lid(datagram.slid() as u16));
-            if sa.snapshot().owns(slid) {
-                return Ok(());
-            }
-            sender.create_ah(
-                &sa.resolve_ah_wait(&Destination::new(Address::Lid(slid)), TIMEOUT)?
-                    .attr,
-            )?
-        } else {
-            sender.ah_back_to(datagram)?
-        };
-        sender.send(&ah, datagram.qpn(), message.as_bytes())
+        if !Gid::from_bytes(dgid).is_multicast() {
+            return sender.reply(datagram, message.as_bytes());
+        }
+        // A group's datagram comes to its sender too, and its SL need not suit the way back.
+        let (sa, slid) = (Sa::of(port)?, Lid(datagram.slid() as u16));
+        if sa.snapshot().owns(slid) {
+            return Ok(());
+        }
+        let path = sa.resolve_ah_wait(&Destination::new(Address::Lid(slid)), TIMEOUT)?;
+        sender.send(
+            &sender.create_ah(&path.attr)?,
+            datagram.qpn(),
+            message.as_bytes(),
+        )
     }
 }

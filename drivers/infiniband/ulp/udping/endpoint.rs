@@ -1,8 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! One port's queue pair, and the three ways in which it gets an address handle from ibsa.
+//! One port's queue pair, and the ways in which it gets an address handle from ibsa.
 
-use crate::echo::{Echo, Inbox, TIMEOUT};
+use crate::{
+    echo::{Echo, Inbox, Message, TIMEOUT},
+    flood::{Floods, Summary, Target, WINDOW},
+    peer::Peer,
+};
+use core::fmt;
 use ibsa::{FoundPath, Handle, Sa, Source};
 use kernel::{
     new_mutex,
@@ -13,10 +18,10 @@ use rdma::{
     ah::AhAttr,
     client::Attached,
     gid::Kind,
-    ud::{Datagram, QueuePair, Sender, MULTICAST_QPN},
+    ud::{AddressHandle, Datagram, Depths, QueuePair, Sender, MULTICAST_QPN},
 };
 use sa::{
-    cache::{Destination, Scope},
+    cache::{Address, Destination, Scope},
     multicast::Join,
     multipath::Choice,
     record::McMemberRecord,
@@ -24,10 +29,16 @@ use sa::{
 };
 
 const QKEY: u32 = 0x1b5a;
+/// A flood's round fits the receive queue, with room to spare for pings and receipts.
+const DEPTHS: Depths = Depths {
+    send: WINDOW / 2,
+    receive: WINDOW + 16,
+};
 
 /// What a membership's callback changes.
 struct Link {
-    queue_pair: QueuePair,
+    /// None once the adapter is going.
+    queue_pair: Option<QueuePair>,
     /// The group, or why the port is no member.
     group: Result<McMemberRecord>,
 }
@@ -38,7 +49,11 @@ pub(crate) struct Endpoint {
     #[pin]
     membership: Mutex<Option<(Gid, Handle)>>,
     link: Arc<Mutex<Link>>,
+    sender: Sender,
     inbox: Arc<Inbox>,
+    floods: Arc<Floods>,
+    #[pin]
+    peers: Mutex<KVVec<Arc<Peer>>>,
     /// A primary path and an alternate.
     #[pin]
     pair: Mutex<KVVec<FoundPath>>,
@@ -52,24 +67,30 @@ pub(crate) struct Endpoint {
 impl Endpoint {
     pub(crate) fn new(device: &Attached, port: rdma::Port<'_>) -> Result<Arc<Self>> {
         let (inbox, number) = (Arc::pin_init(Inbox::new(), GFP_KERNEL)?, port.number());
-        let (own_inbox, own_device) = (inbox.clone(), device.clone());
+        let floods = Arc::pin_init(Floods::new(), GFP_KERNEL)?;
+        let (own_inbox, own_floods, own_device) = (inbox.clone(), floods.clone(), device.clone());
         let receiver = move |sender: &Sender, datagram: &Datagram<'_>| {
             // Datagrams may be lost, so a failure needs no report.
-            let _ = own_device
-                .port(number)
-                .and_then(|port| own_inbox.receive(port, sender, datagram));
+            let _ = own_device.port(number).and_then(|port| {
+                match datagram.payload.len() == size_of::<Message>() {
+                    true => own_inbox.receive(port, sender, datagram),
+                    false => own_floods.receive(sender, datagram),
+                }
+            });
         };
         let pkey_index = port.pkey_index(PKey::DEFAULT.0).unwrap_or(0);
-        let queue_pair = QueuePair::new(
+        let queue_pair = QueuePair::with_depths(
             device.clone(),
             number,
             pkey_index,
             QKEY,
+            DEPTHS,
             KBox::new(receiver, GFP_KERNEL)?,
         )?;
+        let sender = queue_pair.sender().clone();
         let link = Arc::pin_init(
             new_mutex!(Link {
-                queue_pair,
+                queue_pair: Some(queue_pair),
                 group: Err(ENOENT)
             }),
             GFP_KERNEL,
@@ -77,7 +98,10 @@ impl Endpoint {
         let endpoint = pin_init!(Self {
             membership <- new_mutex!(None),
             link,
+            sender,
             inbox,
+            floods,
+            peers <- new_mutex!(KVVec::new()),
             pair <- new_mutex!(KVVec::new()),
             turn <- new_mutex!(()),
             device: device.clone(),
@@ -86,28 +110,75 @@ impl Endpoint {
         Arc::pin_init(endpoint, GFP_KERNEL)
     }
 
+    /// Makes every send fail, so that no command keeps the adapter from going.
+    pub(crate) fn close(&self) {
+        let queue_pair = self.link.lock().queue_pair.take();
+        drop(queue_pair);
+    }
+
     pub(crate) fn qpn(&self) -> u32 {
-        self.link.lock().queue_pair.sender().qpn()
+        self.sender.qpn()
     }
 
     fn sa(&self) -> Result<Sa<'_>> {
         Sa::of(self.device.port(self.number)?)
     }
 
-    fn ping_with(&self, attr: &AhAttr<'_>, qpn: u32) -> Result<Echo> {
+    fn ping_through(&self, ah: &AddressHandle, qpn: u32) -> Result<Echo> {
         let _turn = self.turn.lock();
-        self.inbox.exchange(|request| {
-            let link = self.link.lock();
-            let sender = link.queue_pair.sender();
-            let ah = sender.create_ah(attr)?;
-            sender.send(&ah, qpn, request)
-        })
+        (self.inbox).exchange(|request| self.sender.send(ah, qpn, request))
     }
 
-    /// Pings over the path that the SA gives.
+    fn ping_with(&self, attr: &AhAttr<'_>, qpn: u32) -> Result<Echo> {
+        self.ping_through(&self.sender.create_ah(attr)?, qpn)
+    }
+
+    /// Pings through the handle of a watched peer, or else over the path that the SA gives.
     pub(crate) fn ping(&self, destination: &Destination, qpn: u32) -> Result<Echo> {
+        let is_plain = *destination == Destination::new(destination.address);
+        if let (Address::Gid(gid), true) = (destination.address, is_plain) {
+            if let Ok(peer) = self.peer(gid) {
+                return self.ping_through(&peer.ah, qpn);
+            }
+        }
         let ah = self.sa()?.resolve_ah_wait(destination, TIMEOUT)?;
         self.ping_with(&ah.attr, qpn)
+    }
+
+    fn peer(&self, gid: Gid) -> Result<Arc<Peer>> {
+        let peers = self.peers.lock();
+        (peers.iter().find(|peer| peer.gid == gid).cloned()).ok_or(ENOENT)
+    }
+
+    /// Keeps an address handle for a peer from now on.
+    pub(crate) fn watch(&self, gid: Gid) -> Result {
+        let mut peers = self.peers.lock();
+        if peers.iter().any(|peer| peer.gid == gid) {
+            return Err(EEXIST);
+        }
+        Ok(peers.push(Peer::new(&self.sa()?, &self.sender, gid)?, GFP_KERNEL)?)
+    }
+
+    pub(crate) fn unwatch(&self, gid: Gid) -> Result {
+        let mut peers = self.peers.lock();
+        let index = peers.iter().position(|peer| peer.gid == gid);
+        Ok(peers.remove(index.ok_or(ENOENT)?).map(drop)?)
+    }
+
+    pub(crate) fn describe_peers(&self, out: &mut impl fmt::Write) -> Result {
+        let port = self.device.port(self.number)?;
+        (self.peers.lock().iter()).try_for_each(|peer| peer.describe(port, out))
+    }
+
+    /// Gets `count` datagrams of the path's MTU to a watched peer.
+    pub(crate) fn flood(&self, gid: Gid, qpn: u32, count: u64) -> Result<Summary> {
+        let (sender, peer) = (&self.sender, self.peer(gid)?);
+        let to = Target {
+            sender,
+            peer: &peer,
+            qpn,
+        };
+        self.floods.flood(&self.sa()?, to, count)
     }
 
     /// Pings over every path, and reports each with its source and destination LID.
@@ -175,7 +246,9 @@ impl Endpoint {
             // This waits for the callback, so the link must not be locked yet.
             drop(handle);
             let mut link = self.link.lock();
-            link.queue_pair.detach(old.to_bytes());
+            if let Some(queue_pair) = &mut link.queue_pair {
+                queue_pair.detach(old.to_bytes());
+            }
             link.group = Err(ENOENT);
         }
         let (Some(mgid), link) = (mgid, self.link.clone()) else {
@@ -187,7 +260,7 @@ impl Endpoint {
             move |news| {
                 let mut link = link.lock();
                 link.group = news.and_then(|(group, _)| {
-                    link.queue_pair
+                    (link.queue_pair.as_mut().ok_or(ENODEV)?)
                         .attach(mgid.to_bytes(), group.mlid.0)
                         .map(|()| *group)
                 });

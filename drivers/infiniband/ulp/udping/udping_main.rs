@@ -2,13 +2,16 @@
 
 //! A sample ULP: it echoes datagrams on every InfiniBand port, and finds its peers through ibsa.
 //!
-//! `endpoint.rs` has the calls to ibsa. `console.rs` takes commands from `/dev/udping`.
+//! `endpoint.rs` and `peer.rs` have the calls to ibsa. `echo.rs` and `flood.rs` are its two
+//! protocols, and `console.rs` takes commands from `/dev/udping`.
 
 #![forbid(unsafe_code)]
 
 mod console;
 mod echo;
 mod endpoint;
+mod flood;
+mod peer;
 
 use console::Console;
 use endpoint::Endpoint;
@@ -85,8 +88,6 @@ struct Adapter {
     endpoints: Arc<Endpoints>,
 }
 
-rdma::client_slot!(Adapter);
-
 impl client::Client for Adapter {
     const NAME: &'static CStr = c"udping";
     type Data = Self;
@@ -106,8 +107,12 @@ impl client::Client for Adapter {
 
 impl Drop for Adapter {
     fn drop(&mut self) {
-        self.endpoints
-            .lock()
-            .retain(|endpoint| endpoint.device.index() != self.index);
+        self.endpoints.lock().retain(|endpoint| {
+            let is_ours = endpoint.device.index() == self.index;
+            if is_ours {
+                endpoint.close();
+            }
+            !is_ours
+        });
     }
 }
