@@ -21,6 +21,10 @@ CFLAGS_$(core)/exports.o := -I$(obj)/rust
 CFLAGS_$(core)/glue.o := -I$(src)/$(core)
 CFLAGS_REMOVE_rust/helpers/helpers.o := -Wmissing-prototypes -Wmissing-declarations
 
+ifeq ($(IBSA_RUSTDOC),y)
+include $(src)/scripts/Kbuild.rustdoc
+endif
+
 # IBSA_LAB=y adds the sample ULP, the virtual adapter and the test modules.
 ifeq ($(IBSA_LAB),y)
 obj-m += udping.o
