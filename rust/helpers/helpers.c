@@ -64,6 +64,16 @@ void rdma_helper_queue_delayed_work(struct workqueue_struct *queue, struct delay
 	queue_delayed_work(queue, work, msecs_to_jiffies(ms));
 }
 
+void rdma_helper_timer_setup(struct timer_list *timer, void (*func)(struct timer_list *))
+{
+	timer_setup(timer, func, 0);
+}
+
+void rdma_helper_timer_reduce(struct timer_list *timer, unsigned int ms)
+{
+	timer_reduce(timer, jiffies + msecs_to_jiffies(ms));
+}
+
 void rdma_helper_cond_resched(void)
 {
 	cond_resched();

@@ -9,7 +9,7 @@ use kernel::{
     container_of,
     prelude::*,
     sync::{
-        atomic::{Atomic, Full, Relaxed},
+        atomic::{Atomic, Relaxed},
         Arc, Mutex,
     },
     types::Opaque,
@@ -93,12 +93,13 @@ pub trait Job: Send + Unpin + 'static {
 pub struct Worker<J: Job> {
     #[pin]
     work: Opaque<bindings::delayed_work>,
+    /// Apart from the work item's own timer, which every wake-up would stop.
+    #[pin]
+    alarm: Opaque<bindings::timer_list>,
     #[pin]
     job: Mutex<Option<J>>,
     queue: Arc<Queue>,
     stopped: Atomic<bool>,
-    /// Whether it has been woken since its last run began.
-    woken: Atomic<bool>,
 }
 
 // SAFETY: A work item is not tied to a thread, and `J` is `Send`.
@@ -115,10 +116,14 @@ impl<J: Job> Worker<J> {
             work <- Opaque::ffi_init(|slot| unsafe {
                 bindings::rdma_helper_init_delayed_work(slot, Some(Self::run))
             }),
+            // SAFETY: `ffi_init` passes a writable, pinned slot, and `ring` expects the timer of
+            // just such a worker.
+            alarm <- Opaque::ffi_init(|slot| unsafe {
+                bindings::rdma_helper_timer_setup(slot, Some(Self::ring))
+            }),
             job <- new_generic_mutex!(None),
             queue,
             stopped: Atomic::new(false),
-            woken: Atomic::new(false),
         })
     }
 
@@ -130,32 +135,20 @@ impl<J: Job> Worker<J> {
 
     /// Has the job run soon, from any context. Does nothing once the worker is stopped.
     pub fn wake(&self) {
-        self.woken.xchg(true, Full);
         // SAFETY: `self.queue` keeps the queue. The item is initialised and pinned, and the drop of
         // the worker disables it before it is freed.
         unsafe { bindings::rdma_helper_mod_delayed_work(self.queue.0.as_ptr(), self.work.get()) }
     }
 
-    /// Has the job run within `ms`, in place of any time that was set before. A wake-up that is
-    /// pending takes precedence. The job may run up to an eighth early.
+    /// Has the job run within `ms`, from any context. Only the earliest of such times is kept, and
+    /// the job may run up to an eighth early, so a run must ask again for what is still ahead.
     pub fn wake_within(&self, ms: u32) {
-        if self.woken.load(Relaxed) {
-            return;
-        }
         // The timer wheel rounds a long delay up by as much.
-        let ms = ms - ms / 8;
-        // SAFETY: As in `wake`. The conversion to jiffies takes any number.
-        unsafe {
-            bindings::mod_delayed_work_on(
-                bindings::wq_misc_consts_WORK_CPU_UNBOUND as c_int,
-                self.queue.0.as_ptr(),
-                self.work.get(),
-                bindings::__msecs_to_jiffies(ms),
-            )
-        };
-        // That may have put off a wake-up from another CPU.
-        if self.woken.cmpxchg(true, true, Full).is_ok() {
-            self.wake();
+        match ms - ms / 8 {
+            0 => self.wake(),
+            // SAFETY: The timer is initialised and pinned, and the drop of the worker shuts it down
+            // before it is freed.
+            ms => unsafe { bindings::rdma_helper_timer_reduce(self.alarm.get(), ms) },
         }
     }
 
@@ -180,10 +173,22 @@ impl<J: Job> Worker<J> {
 
     /// Waits for the job to end its run, and takes it back for good.
     pub fn stop(&self) -> Option<J> {
-        // SAFETY: `new` initialised the item, and it is pinned.
-        unsafe { bindings::disable_delayed_work_sync(self.work.get()) };
+        // SAFETY: `new` initialised the timer and the item, and they are pinned.
+        unsafe {
+            bindings::timer_shutdown_sync(self.alarm.get());
+            bindings::disable_delayed_work_sync(self.work.get());
+        }
         self.stopped.store(true, Relaxed);
         self.job.lock().take()
+    }
+
+    /// # Safety
+    ///
+    /// `timer` is the alarm of a `Worker<J>`.
+    unsafe extern "C" fn ring(timer: *mut bindings::timer_list) {
+        // SAFETY: The caller guarantees that `timer` lies in a `Worker<J>`, whose drop waits for
+        // this call.
+        unsafe { &*container_of!(Opaque::cast_from(timer), Self, alarm) }.wake();
     }
 
     /// # Safety
@@ -196,7 +201,6 @@ impl<J: Job> Worker<J> {
             let work = container_of!(item, bindings::delayed_work, work);
             &*container_of!(Opaque::cast_from(work), Self, work)
         };
-        this.woken.xchg(false, Full);
         let delay = Option::as_mut(&mut this.job.lock()).and_then(Job::run);
         if let Some(ms) = delay {
             // SAFETY: As in `wake`, and a disabled item is not queued. A wake-up that is pending

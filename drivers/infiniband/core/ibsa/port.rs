@@ -168,7 +168,7 @@ impl Port {
         }
     }
 
-    /// Sets the worker's timer. The machine's lock keeps those who do so in order.
+    /// Has the worker run by `due`.
     pub(crate) fn poll_by(&self, machine: &mut Machine, due: Instant) {
         machine.polled_by = due;
         if due != Instant::NEVER {
