@@ -62,7 +62,6 @@ impl Scope {
     }
 
     /// Returns the query for a path to `address`, or to every port, from a port with GID `base`.
-    #[inline(always)]
     pub fn query(&self, base: Gid, address: Option<Address>) -> (Path, Mask) {
         let (dgid, dlid, destination) = match address {
             Some(Address::Gid(gid)) => (gid, Lid(0), Path::DGID),
@@ -80,13 +79,15 @@ impl Scope {
             numb_path: 1,
             ..Path::default()
         };
-        let mask = destination
-            | Path::SGID
-            | Path::NUMB_PATH
+        (record, destination | self.mask() | Path::NUMB_PATH)
+    }
+
+    #[inline(always)]
+    pub(super) fn mask(&self) -> Mask {
+        Path::SGID
             | Path::PKEY.when(self.pkey.is_some())
             | Path::SERVICE_ID.when(self.service_id.is_some())
-            | Path::QOS_CLASS.when(self.qos_class.is_some());
-        (record, mask)
+            | Path::QOS_CLASS.when(self.qos_class.is_some())
     }
 
     /// Returns the request for one path to `address`, or to each port.
@@ -104,7 +105,6 @@ impl Scope {
     }
 
     /// Returns the key of the path to `address`.
-    #[inline(always)]
     pub fn question(&self, base: Gid, address: Address) -> Option<Question> {
         let (record, mask) = self.query(base, Some(address));
         Question::new(&record, mask)
@@ -150,7 +150,7 @@ impl Destination {
     #[inline(always)]
     pub fn question(&self, base: Gid) -> Option<Question> {
         self.is_valid()
-            .then(|| self.scope.question(base, self.address))?
+            .then(|| Question::of_scope(&self.scope, base, self.address))
     }
 
     /// Returns the same destination on `port`, if it was given while the subnet had the prefix `then`.

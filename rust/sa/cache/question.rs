@@ -2,7 +2,7 @@
 
 //! A question about one path, in the compact form that keys the cache.
 
-use super::Name;
+use super::{Address, Name, Scope};
 use crate::{
     mad::{Method, Reply, Request},
     record::{Mask, PathRecord as Path},
@@ -29,7 +29,6 @@ impl Question {
 
     /// Returns the key of a query, unless the query lacks a source or a unicast destination, or has
     /// a mask whose meaning is not known.
-    #[inline(always)]
     pub fn new(record: &Path, mask: Mask) -> Option<Self> {
         let whole_service = matches!(mask.0 & Path::SERVICE_ID.0, 0 | 0b11);
         if !mask.has(Path::DGID | Path::DLID)
@@ -66,6 +65,26 @@ impl Question {
             rest: (bytes, r.flow_label),
             mask: mask.0 as u32,
         })
+    }
+
+    /// Returns what [`Scope::question`] does for a unicast `address`. Every cache hit comes this way,
+    /// and so makes no record.
+    #[inline(always)]
+    pub(super) fn of_scope(scope: &Scope, base: Gid, address: Address) -> Self {
+        let (dgid, dlid, destination) = match address {
+            Address::Gid(gid) => (gid, Lid(0), Path::DGID),
+            Address::Lid(lid) => (Gid::ZERO, lid, Path::DLID),
+        };
+        Self {
+            dgid,
+            sgid: scope.source.unwrap_or(base),
+            service_id: scope.service_id.unwrap_or_default(),
+            lids: [dlid, Lid(0)],
+            pkey: scope.pkey.unwrap_or_default(),
+            qos_class: scope.qos_class.unwrap_or_default(),
+            rest: Default::default(),
+            mask: (destination | scope.mask()).0 as u32,
+        }
     }
 
     /// Returns the key of a request, if it asks for one path.

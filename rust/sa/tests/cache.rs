@@ -458,3 +458,26 @@ fn a_notice_finds_entries_by_gid_by_lid_and_without_a_path() {
         assert!(names(3) && !names(4));
     }
 }
+
+#[test]
+fn a_destination_has_the_key_of_the_request_that_it_causes() {
+    for choice in 0..32 {
+        let has = |bit: u32| choice & (1 << bit) != 0;
+        let scope = Scope {
+            source: has(0).then(|| gid(9)),
+            pkey: has(1).then_some(PKey(0x8003)),
+            service_id: has(2).then_some(7),
+            qos_class: has(3).then_some(5),
+        };
+        let address = match has(4) {
+            true => Address::Gid(gid(3)),
+            false => Address::Lid(Lid(12)),
+        };
+        let destination = Destination {
+            scope,
+            ..Destination::new(address)
+        };
+        let asked = Question::of(&scope.request(OWN, Some(address)));
+        assert_eq!(destination.question(OWN), Some(asked.unwrap()));
+    }
+}
