@@ -49,6 +49,29 @@ profiles() {
 	profile "a path by prefetch" 64 2048 time_prefetch
 }
 
+# What OpenSM spends when sim2 resolves GIDs that it has never seen, and on a NodeRecord for each.
+new_gids() {
+	local gids
+	mapfile -t gids < <(ibsa -C sim1 --json lookup {1..2000} | jq -r .gid)
+	sa_cost "a PathRecord alone" 2000 ibsa -C sim2 path "${gids[@]}"
+	ibsa -C sim2 cache flush >/dev/null
+	sa_cost "a new GID, resolved" 2000 ibsa -C sim2 ah "${gids[@]}"
+	ibsa -C sim2 cache flush >/dev/null
+	sa_cost "a NodeRecord alone" 500 ibsa -C sim2 lookup {1..500}
+}
+
+# sa_cost WORK CALLS COMMAND...
+sa_cost() {
+	local before
+	wire clear
+	before=$(opensm_time)
+	"${@:3}" >/dev/null
+	fact "OpenSM takes $((($(opensm_time) - before) / $2 / 1000)) µs for $1;" \
+		"$2 of them asked for $(transactions --from sim2 --attr node) NodeRecords or tables of them."
+}
+
+opensm_time() { run_times | awk '$3 == "opensm" { sum += $2 } END { printf "%.0f", sum }'; }
+
 # Each CPU makes as many calls as the one did.
 two_cpus() {
 	cost time_hits sim1 16 hosts=16 like=wait >/dev/null
