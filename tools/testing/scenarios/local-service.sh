@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# needs: HOSTS=160 LMC=0
 #
 # The kernel's own SA client, with ibsa as its local service.
 
@@ -104,7 +105,15 @@ full_queue() {
 	await results ok=20
 }
 
-# listen [DLID]: starts a stand-in for ibacm.
+# The kernel's client is the oracle, and sends a request for each.
+becomes_a_table() {
+	afresh
+	probe parity sim1 1 like="$1" service=7 hosts=160 n=160 kernel=1 $PATIENT
+	expect kernel=160 served=160 differing=0
+	assert_eq "$(transactions --from sim1 --attr path --method get-table)" 1 tables
+}
+
+# listen DLID: starts a stand-in for ibacm.
 listen() {
 	/src/tools/testing/ulps/listener "$@" >/tmp/offers &
 	listener=$!
@@ -127,7 +136,21 @@ yields_to_a_later_listener() {
 	counts local_served 1 stock cm
 }
 
-reload() { rmmod ibsa_probe ibsa && modprobe ibsa_probe && settled; }
+# reload [PARAMETER]
+reload() { rmmod ibsa_probe ibsa && modprobe ibsa "$@" && modprobe ibsa_probe && settled; }
+
+# A small socket stands for a large burst.
+overrun() {
+	local missed
+	reload queue_limit=100
+	stock cm
+	stock cm n=300 together=1
+	missed=$(counter local_missed)
+	assert test "$missed" -gt 0
+	expect ok=300 served=$((300 - missed))
+	stock cm
+	expect served=1
+}
 
 yields_to_an_earlier_listener() {
 	listen 777
@@ -143,7 +166,7 @@ is_the_listeners() { query kernel=1 "$@" && expect dlid=777; }
 renamed() {
 	rdma dev set sim1 name other
 	probe query other 1 kernel=1 like=cm "dgid=$PEER"
-	await results ok=1
+	await results ok=1 served=1
 	rdma dev set other name sim1
 }
 
@@ -253,6 +276,9 @@ check "what finds the queue full goes to the SA" full_queue
 tune queue_limit 65536
 check "a renamed adapter gets its path" renamed
 check "an Omni-Path port is declined" opa
+check "a burst of the RDMA CM's to the whole subnet becomes a table, with the SA's records" becomes_a_table cm
+check "so does one of IPoIB's" becomes_a_table ipoib
+tune local_service Y
 check "IPoIB gets nothing from before it asked" ipoib_asks kernel=1
 check "nor through the twin" ipoib_asks kernel=0
 tune twin_max_age_ms 100
@@ -267,4 +293,6 @@ tune path_lifetime_ms 300000
 tune twin_max_age_ms 600000
 check "a listener that comes later gets every request" yields_to_a_later_listener
 check "so does one that was there first" yields_to_an_earlier_listener
+check "what overruns the socket goes to the SA and is counted, and the service goes on" overrun
+tune queue_limit 65536
 check "with QoS on, a prefetch serves what the command says" prefetch_with_qos

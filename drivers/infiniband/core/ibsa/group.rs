@@ -18,8 +18,9 @@ use sa::{
     time::Instant,
 };
 
-/// Room for some 30,000 offers, which take memory only while they wait.
-const CAPACITY: u32 = 32 << 20;
+/// The socket's room for each query of `queue_limit`, in bytes. The default holds some 30,000 offers,
+/// which take memory only while they wait.
+const ROOM: u32 = 512;
 
 static GROUP: rcu::Cell<Arc<Group>> = rcu::Cell::new();
 
@@ -48,7 +49,8 @@ impl Group {
             member: false,
             closed: false,
         };
-        let listener = Listener::new(CAPACITY, owner.clone())?;
+        let capacity = params::queue_limit().saturating_mul(ROOM).min(1 << 30);
+        let listener = Listener::new(capacity, owner.clone())?;
         let due = Word::new(Instant::NEVER.0);
         let group = pin_init!(Self { listener, owner, state <- new_mutex!(state), due });
         let group: Arc<Self> = Arc::pin_init(group, GFP_KERNEL)?;
