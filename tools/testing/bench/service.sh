@@ -23,20 +23,27 @@ served() {
 
 cold() { flush sim1; }
 
-warm() { cost time_queries sim1 16 kernel=1 like=cm service=7 hosts=16 every=16 >/dev/null; }
+# The paths are new, so that none grows old during the sample.
+warm() {
+	tune twin_max_age_ms 0
+	cost time_queries sim1 16 kernel=1 like=cm service=7 hosts=16 every=16 >/dev/null
+	tune twin_max_age_ms 5000
+}
 
 prefetched() { flush sim1 && ibsa -C sim1 -t 60000 cache prefetch --hold 10m >/dev/null; }
 
 # The port has yet to learn the size of the subnet, as after a failover.
 restarted() { wire event sim1 reregister && settled && flush sim1; }
 
-local_service() {
+service() {
 	local before
+	ROUNDS=15 served "a repeated query" warm 320 hosts=16 every=1
+	tune twin_max_age_ms 0
+	ROUNDS=15 served "one miss" : 200 hosts=2000 every=1
 	tune twin_max_age_ms 5000
-	served "a repeated query" warm 320 hosts=16 every=1
-	served "one miss" cold 200 hosts=2000 every=1
-	served "2,000 peers at once" restarted 2000 hosts=2000 every=2000
-	served "2,000 peers, prefetched" prefetched 2000 hosts=2000 every=2000
+	ROUNDS=9 served "2,000 peers at once" restarted 2000 hosts=2000 every=2000
+	prefetched
+	ROUNDS=9 served "2,000 peers, prefetched" : 2000 hosts=2000 every=2000
 	wire delay 300 --to sim1 --attr path
 	ROUNDS=3 served "2,000 to 20 peers, 300 ms SA" cold 2000 hosts=20 every=2000
 	wire heal

@@ -6,6 +6,7 @@
 SAMPLES=/out/times.jsonl PROFILE=/out/profile.tsv ROUNDS=31 CALLS=100000
 . /src/tools/testing/bench/lib.sh
 . /src/tools/testing/bench/profile.sh
+. /src/tools/testing/bench/service.sh
 . /src/tools/testing/bench/upkeep.sh
 
 fact() { echo "$*" >>/out/facts; }
