@@ -14,6 +14,8 @@ mod handle;
 mod receive_queue;
 mod send_queue;
 mod sender;
+#[cfg(CONFIG_KUNIT = "y")]
+mod tests;
 
 pub use datagram::Datagram;
 pub use handle::{AddressHandle, Ah};
