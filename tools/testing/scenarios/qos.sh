@@ -41,8 +41,12 @@ services() {
 partitions() {
 	resolve "$peer" pkey=0xffff && expect sl=0 pkey_index=0
 	resolve "$peer" pkey=0x82b4 && expect sl=3 pkey_index=1
-	query "$peer" like=ipoib && expect sl=0 pkey=0xffff
-	query "$peer" like=ipoib pkey=0x82b4 && expect sl=3 pkey=0x82b4
+	by_partition srp
+}
+
+by_partition() {
+	query "$peer" like="$1" && expect sl=0 pkey=0xffff
+	query "$peer" like="$1" pkey=0x82b4 && expect sl=3 pkey=0x82b4
 }
 
 limited_key() {
@@ -70,6 +74,7 @@ settled
 check "the SA says that QoS is on" prints true jq '.[0].sa_qos' <(ibsa -C sim1 --json ports)
 check "each service gets its own SL, cold and cached" cold_and_cached services
 check "each partition gets its own path, cold and cached" cold_and_cached partitions
+check "and so for IPoIB, which gets none from the cache" by_partition ipoib
 check "a limited and a full P_Key name one partition" limited_key
 check "a prefetch for one service answers no other" prefetch_for_a_service
 check "a partition that the port is not in has no path" foreign_partition
