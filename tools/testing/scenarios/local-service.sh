@@ -121,7 +121,7 @@ listen() {
 }
 
 stop_listening() {
-	kill $listener
+	kill "$listener"
 	server_is ibsa
 }
 

@@ -13,7 +13,8 @@
 
 #define ADAPTERS 3
 #define TIMEOUT_MS 20000
-#define QUERIES 32
+/* OpenSM shares the emulated CPUs, and loses its subnet if it is left no time. */
+#define QUERIES (IS_ENABLED(CONFIG_KASAN) ? 2 : 32)
 #define PAUSE_MS (IS_ENABLED(CONFIG_KASAN) ? 1000 : 100)
 
 struct query {
