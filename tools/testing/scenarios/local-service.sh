@@ -170,6 +170,19 @@ renamed() {
 	rdma dev set other name sim1
 }
 
+in_another_namespace() {
+	rdma system set netns exclusive
+	trap 'ip -all netns delete; wait_for rdma system set netns shared' EXIT
+	ip netns add other
+	rdma dev set sim2 netns other
+	wait_for kernel_answers sim2
+	await results served=0
+	ip netns delete other
+	wait_for is_served sim2
+}
+
+is_served() { kernel_answers "$1" && expect served=1; }
+
 # After a port event, the kernel's client takes a moment to make its AH to the SM.
 kernel_answers() { probe query "$1" 1 kernel=1 like=cm "dgid=$(gid sim0)" && await results pending=0 && expect ok=1; }
 
@@ -275,6 +288,7 @@ check "none of a burst of 20,000 is lost, and the service goes on" burst
 check "what finds the queue full goes to the SA" full_queue
 tune queue_limit 65536
 check "a renamed adapter gets its path" renamed
+check "one in another network namespace is declined" in_another_namespace
 check "an Omni-Path port is declined" opa
 check "a burst of the RDMA CM's to the whole subnet becomes a table, with the SA's records" becomes_a_table cm
 check "so does one of IPoIB's" becomes_a_table ipoib
