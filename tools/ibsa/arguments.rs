@@ -2,14 +2,19 @@
 
 //! The command line. Help, man pages and completions are all made from these definitions.
 
-use crate::address::{self, number, Target};
+use crate::{
+    address::{self, number},
+    destination::Destination,
+};
 use clap::{error::ErrorKind, Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use sa::{Gid, Guid, Mtu, PKey, Rate, Selector};
 use std::{ffi::OsString, path::PathBuf};
 
 const NOTES: &str = "\
-A DEST is a LID (12 or 0xc), a GUID (0x0002c90300a1b2c3 or 0002:c903:00a1:b2c3) or a GID \
-(fe80::2:c903:a1:b2c3).
+A DEST is a LID (12 or 0xc), the GUID of a port or a node (0x0002c90300a1b2c3 or \
+0002:c903:00a1:b2c3), a GID (fe80::2:c903:a1:b2c3), an IPoIB address (192.0.2.7, 2001:db8::7 or \
+fe80::202:c903:a1:b2c3%ib0), an IPoIB hardware address, or a name: one of the node-name-map, a \
+host name, or a node description or its host part, in either case.
 
 Anybody may run ports, stats, monitor and the lists of cache, mcast and alias. Whatever reaches \
 the fabric or changes state needs CAP_NET_ADMIN.
@@ -77,9 +82,9 @@ pub enum Command {
     Path {
         #[command(flatten)]
         scope: Scope,
-        /// LIDs, GUIDs or GIDs
+        /// Names, IPoIB addresses, LIDs, GUIDs or GIDs
         #[arg(required = true)]
-        dest: Vec<Target>,
+        dest: Vec<Destination>,
     },
     /// Show the address handle attributes that a sender gets
     Ah {
@@ -88,9 +93,9 @@ pub enum Command {
         /// Have a GRH even where none is needed
         #[arg(long)]
         grh: bool,
-        /// LIDs, GUIDs or GIDs
+        /// Names, IPoIB addresses, LIDs, GUIDs or GIDs
         #[arg(required = true)]
-        dest: Vec<Target>,
+        dest: Vec<Destination>,
     },
     /// Find all paths between several sources and destinations
     Multipath(Multipath),
@@ -104,13 +109,19 @@ pub enum Command {
         #[command(subcommand)]
         action: Option<Alias>,
     },
-    /// Find out who is behind a LID, a GUID or a GID
+    /// Find out who is behind a name or an address
     Lookup(Lookup),
     /// Follow the route to a port, and find its bottleneck
     Trace {
-        /// LIDs, GUIDs or GIDs
+        /// Start at this port [default: the local one]
+        #[arg(long, value_name = "SOURCE")]
+        from: Option<Destination>,
+        /// Compare with the SA's path in this partition
+        #[arg(long, value_parser = address::pkey)]
+        pkey: Option<PKey>,
+        /// Names, IPoIB addresses, LIDs, GUIDs or GIDs
         #[arg(required = true)]
-        dest: Vec<Target>,
+        dest: Vec<Destination>,
     },
     /// List, draw or save the subnet's nodes and links
     Fabric(Fabric),
@@ -162,7 +173,7 @@ pub struct Scope {
 pub struct Multipath {
     /// A source, which need not be this port; can be repeated [default: this port]
     #[arg(long, value_name = "SOURCE", conflicts_with = "sgid")]
-    pub from: Vec<Target>,
+    pub from: Vec<Destination>,
     /// Find at most this many paths for each pair [default: 127]
     #[arg(long, value_name = "N", value_parser = number::<u32, 1, 127>)]
     pub max_paths: Option<u32>,
@@ -174,9 +185,9 @@ pub struct Multipath {
     pub grh: bool,
     #[command(flatten)]
     pub scope: Scope,
-    /// LIDs, GUIDs or GIDs
+    /// Names, IPoIB addresses, LIDs, GUIDs or GIDs
     #[arg(required = true)]
-    pub dest: Vec<Target>,
+    pub dest: Vec<Destination>,
 }
 
 #[derive(Subcommand)]
@@ -258,9 +269,9 @@ pub struct Lookup {
     /// Answer from a file of "ibnetdiscover --cache", without the module
     #[arg(long, value_name = "FILE", conflicts_with = "prefetch")]
     pub load_cache: Option<PathBuf>,
-    /// LIDs, GUIDs or GIDs
+    /// Names, IPoIB addresses, LIDs, GUIDs or GIDs
     #[arg(required_unless_present = "prefetch")]
-    pub dest: Vec<Target>,
+    pub dest: Vec<Destination>,
 }
 
 #[derive(Args)]
@@ -275,7 +286,7 @@ pub struct Fabric {
         requires = "dot",
         conflicts_with = "load_cache"
     )]
-    pub path: Option<Target>,
+    pub path: Option<Destination>,
     /// Save the fabric for "ibnetdiscover --load-cache", and print only its size
     #[arg(long, value_name = "FILE", conflicts_with = "dot")]
     pub cache: Option<PathBuf>,
@@ -289,13 +300,13 @@ pub struct Fabric {
 
 #[derive(Subcommand)]
 pub enum Cache {
-    /// List the entries, with their ages and approximate hits (the default)
+    /// List every port's entries, with their ages and approximate hits (the default)
     #[command(alias = "list")]
     Show,
-    /// Forget the paths to one port, or all
+    /// Have every port forget its paths to one destination, or all
     Flush {
-        /// A LID, GUID or GID
-        dest: Option<Target>,
+        /// A name, IPoIB address, LID, GUID or GID
+        dest: Option<Destination>,
     },
     /// Cache a path to every port, with one request
     Prefetch {

@@ -6,6 +6,7 @@ use crate::{
     address::Target,
     arguments::{Arguments, Command},
     client::Client,
+    destination::{Destination, Peer, Resolver, Unresolved},
     failure,
     output::Output,
 };
@@ -26,19 +27,20 @@ mod trace;
 
 pub fn run(Arguments { options, command }: Arguments, out: &mut Output) -> Result<()> {
     let client = || Client::open(&options);
+    let resolver = || Resolver::open(&options);
     match command {
         Command::Ports => ports::list(&options, out),
         Command::Stats { prometheus } => ports::stats(&options, prometheus, out),
         Command::Monitor { count } => monitor::run(&options, count, out),
-        Command::Path { scope, dest } => path::path(&client()?, &scope, &dest, out),
-        Command::Ah { scope, grh, dest } => path::ah(&client()?, &scope, grh, &dest, out),
-        Command::Multipath(arguments) => {
-            multipath::run(&client()?.with_one_timeout(), &arguments, out)
-        }
+        Command::Path { scope, dest } => path::path(&resolver()?, &scope, &dest, out),
+        Command::Ah { scope, grh, dest } => path::ah(&resolver()?, &scope, grh, &dest, out),
+        Command::Multipath(arguments) => multipath::run(&resolver()?, &arguments, out),
         Command::Mcast { action } => mcast::run(&client()?, action, out),
         Command::Alias { action } => alias::run(&client()?, action, out),
-        Command::Cache { action } => cache::run(&client()?, action, out),
-        Command::Trace { dest } => trace::run(&client()?, &dest, out),
+        Command::Cache { action } => cache::run(&options, action, out),
+        Command::Trace { from, pkey, dest } => {
+            trace::run(&resolver()?, from.as_ref(), pkey, &dest, out)
+        }
         Command::Lookup(arguments) => lookup::run(&options, &arguments, out),
         Command::Fabric(arguments) => fabric::run(&options, &arguments, out),
         Command::Completions { shell } => {
@@ -70,15 +72,22 @@ fn write_man_pages(command: &clap::Command, folder: &Path) -> std::io::Result<()
     page.generate_to(folder).map(drop)
 }
 
-/// Serves each destination. An unknown one fails alone, while any other failure would only repeat.
+/// Returns whether `error` concerns just one destination, while any other would only repeat.
+fn is_unknown(error: &anyhow::Error) -> bool {
+    failure::not_found(error).is_some() || error.is::<Unresolved>()
+}
+
+/// Serves each destination. An unknown one fails alone.
 fn for_each(
-    targets: &[Target],
+    resolver: &Resolver,
+    destinations: &[Destination],
     out: &mut Output,
-    mut serve: impl FnMut(Target, &mut Output) -> Result<()>,
+    mut serve: impl FnMut(&Peer, Target, &mut Output) -> Result<()>,
 ) -> Result<()> {
-    for &target in targets {
-        match serve(target, out) {
-            Err(error) if failure::not_found(&error).is_some() => out.fail(&error.context(target)),
+    for destination in destinations {
+        let peer = resolver.locate(destination);
+        match peer.and_then(|peer| resolver.serve(&peer, |target| serve(&peer, target, out))) {
+            Err(error) if is_unknown(&error) => out.fail(&error.context(destination.clone())),
             outcome => outcome?,
         }
     }

@@ -28,11 +28,13 @@ pub struct Node {
     /// The node as seen through any one of its ports, with LID 0.
     pub info: NodeRecord,
     pub switch: SwitchInfo,
-    pub ports: BTreeMap<u8, Port>,
+    /// In the order of their numbers. A map would take a kilobyte for a host's one port.
+    pub ports: Vec<Port>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Port {
+    pub number: u8,
     /// On a switch, that of port 0.
     pub guid: Guid,
     pub info: PortInfo,
@@ -43,7 +45,6 @@ pub struct Port {
 #[derive(Clone, Copy)]
 pub struct Side<'a> {
     pub node: &'a Node,
-    pub number: u8,
     pub port: &'a Port,
 }
 
@@ -60,34 +61,50 @@ pub fn description(description: &Description) -> String {
     String::from_utf8_lossy(description.as_bytes()).into()
 }
 
+/// Returns a width and a speed, as in `4x EDR`.
+pub fn label(link: Link) -> String {
+    format!("{}x {}", link.width, link.speed.name())
+}
+
 impl Node {
     pub fn is_switch(&self) -> bool {
         self.info.node_type == NodeType::SWITCH
     }
 
+    pub fn port(&self, number: u8) -> Option<&Port> {
+        let found = self.ports.binary_search_by_key(&number, |port| port.number);
+        self.ports.get(found.ok()?)
+    }
+
+    /// Adds a port, unless the node has one with that number. Returns whether it did.
+    pub fn add(&mut self, port: Port) -> bool {
+        let found = (self.ports).binary_search_by_key(&port.number, |port| port.number);
+        if let Err(position) = found {
+            self.ports.reserve_exact(1);
+            self.ports.insert(position, port);
+        }
+        found.is_err()
+    }
+
     /// Returns the ports that have addresses: port 0 of a switch, or all of another node.
-    pub fn end_ports(&self) -> impl Iterator<Item = (u8, &Port)> {
-        let ports = self.ports.iter().map(|(&number, port)| (number, port));
-        ports.filter(|&(number, _)| number == 0 || !self.is_switch())
+    pub fn end_ports(&self) -> impl Iterator<Item = &Port> {
+        let ports = self.ports.iter();
+        ports.filter(|port| port.number == 0 || !self.is_switch())
     }
 
     pub fn sides(&self) -> impl Iterator<Item = Side<'_>> {
-        self.ports.iter().map(|(&number, port)| Side {
-            node: self,
-            number,
-            port,
-        })
+        self.ports.iter().map(|port| Side { node: self, port })
     }
 }
 
 impl Side<'_> {
     pub fn place(&self) -> Place {
-        (self.node.info.node_guid, self.number)
+        (self.node.info.node_guid, self.port.number)
     }
 
     /// Returns the port that holds this one's LID and capabilities.
     pub fn addressed(&self) -> &PortInfo {
-        let port0 = self.node.ports.get(&0).filter(|_| self.node.is_switch());
+        let port0 = self.node.port(0).filter(|_| self.node.is_switch());
         &port0.unwrap_or(self.port).info
     }
 }
@@ -95,6 +112,11 @@ impl Side<'_> {
 impl Cable<'_> {
     pub fn link(&self) -> Option<Link> {
         Link::slowest([self.from, self.to].map(|side| Link::of(&side.port.info, side.addressed())))
+    }
+
+    /// Returns what both ends are capable of, if the link runs below that.
+    pub fn could_be(&self) -> Option<Link> {
+        Link::could_be([&self.from, &self.to].map(|side| (&side.port.info, side.addressed())))
     }
 
     pub fn mtu(&self) -> Mtu {
@@ -146,16 +168,14 @@ impl Fabric {
                     ..info
                 },
                 switch: switches.get(&info.lid).copied().unwrap_or_default(),
-                ports: BTreeMap::new(),
+                ports: Vec::new(),
             });
-            node.ports.insert(
-                record.port,
-                Port {
-                    guid: info.port_guid,
-                    info: record.info,
-                    peer,
-                },
-            );
+            node.add(Port {
+                number: record.port,
+                guid: info.port_guid,
+                info: record.info,
+                peer,
+            });
         }
         let origin = by_lid.get(&own)?.node_guid;
         all.contains_key(&origin)
@@ -166,11 +186,25 @@ impl Fabric {
     pub fn peer(&self, port: &Port) -> Option<Side<'_>> {
         let (guid, number) = port.peer?;
         let node = self.nodes.get(&guid)?;
-        Some(Side {
-            node,
-            number,
-            port: node.ports.get(&number)?,
+        let port = node.port(number)?;
+        Some(Side { node, port })
+    }
+
+    /// Returns the ports that carry data to a node which is missing. One that is not yet active
+    /// does not count: a large fabric always has some whose far end does not answer.
+    pub fn loose_ends(&self) -> impl Iterator<Item = Side<'_>> {
+        self.nodes.values().flat_map(Node::sides).filter(|side| {
+            let Port { number, info, .. } = side.port;
+            *number != 0 && info.state() == PortInfo::STATE_ACTIVE && self.peer(side.port).is_none()
         })
+    }
+
+    /// Returns the ports of switches that have no record. The SA hides a switch's port along with
+    /// the host behind it.
+    pub fn missing_ports(&self) -> impl Iterator<Item = (&Node, u8)> {
+        let switches = self.nodes.values().filter(|node| node.is_switch());
+        let ports = switches.flat_map(|node| (1..=node.info.num_ports).map(move |n| (node, n)));
+        ports.filter(|(node, number)| node.port(*number).is_none())
     }
 
     /// Returns each cable once.
@@ -185,22 +219,34 @@ impl Fabric {
             })
     }
 
+    /// Returns every port that has addresses, with its NodeRecord.
+    fn end_ports(&self) -> impl Iterator<Item = (NodeRecord, &Port)> {
+        self.nodes.values().flat_map(|node| {
+            node.end_ports().map(|port| {
+                let record = NodeRecord {
+                    lid: port.info.lid(),
+                    port_guid: port.guid,
+                    local_port: port.number,
+                    ..node.info
+                };
+                (record, port)
+            })
+        })
+    }
+
+    /// Returns the NodeRecords that an SA would give.
+    pub fn records(&self) -> Vec<NodeRecord> {
+        let records = self.end_ports().map(|(record, _)| record);
+        records.filter(|record| record.lid.is_unicast()).collect()
+    }
+
     /// Returns every port that has a LID, filed as [`sa::lookup::find`] expects.
     pub fn directory(&self) -> BTreeMap<Key, Identity> {
         let mut directory = BTreeMap::new();
-        for node in self.nodes.values() {
-            for (_, port) in node.end_ports() {
-                let (lid, port_guid) = (port.info.lid(), port.guid);
-                if let Ok(identity) = Identity::new(
-                    &NodeRecord {
-                        lid,
-                        port_guid,
-                        ..node.info
-                    },
-                    &port.info,
-                ) {
-                    directory.extend([(Key::Lid(lid), identity), (Key::Guid(port_guid), identity)]);
-                }
+        for (record, port) in self.end_ports() {
+            if let Ok(identity) = Identity::new(&record, &port.info) {
+                let keys = [Key::Lid(record.lid), Key::Guid(record.port_guid)];
+                directory.extend(keys.map(|key| (key, identity)));
             }
         }
         directory
@@ -213,7 +259,7 @@ impl Fabric {
         loop {
             let nodes = ring.iter().filter_map(|guid| self.nodes.get(guid));
             let peers = nodes
-                .flat_map(|node| node.ports.values())
+                .flat_map(|node| &node.ports)
                 .filter_map(|port| port.peer);
             ring = peers
                 .map(|(guid, _)| guid)

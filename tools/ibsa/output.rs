@@ -6,7 +6,9 @@
 use anyhow::Result;
 use serde_json::{json, Value};
 use std::{
-    io::{self, Write},
+    borrow::Borrow,
+    io::{self, BufWriter, Write},
+    iter,
     process::ExitCode,
 };
 
@@ -68,7 +70,7 @@ pub fn text(key: &str, value: &Value) -> String {
         _ if key.ends_with("_gbps") => format!("{value} Gb/s"),
         (_, Some(ms)) if key.ends_with("_ms") => format!("{:.1} s", ms as f64 / 1000.0),
         (_, Some(number)) => match key {
-            "pkey" | "mlid" => format!("{number:#06x}"),
+            "pkey" | "for_pkey" | "mlid" => format!("{number:#06x}"),
             "qkey" => format!("{number:#010x}"),
             "width" => format!("{number}x"),
             _ => number.to_string(),
@@ -82,38 +84,63 @@ pub fn label(key: &str) -> &str {
     key.trim_end_matches("_gbps").trim_end_matches("_ms")
 }
 
+fn widen(widths: &mut Vec<usize>, row: &[String]) {
+    widths.resize(widths.len().max(row.len()), 0);
+    for (width, cell) in widths.iter_mut().zip(row) {
+        *width = cell.chars().count().max(*width);
+    }
+}
+
+fn line<'a>(cells: impl Iterator<Item = (&'a String, &'a usize)>) -> String {
+    let cells = cells.map(|(cell, width)| format!("{cell:width$}"));
+    cells.collect::<Vec<_>>().join("  ").trim_end().to_owned() + "\n"
+}
+
 /// Returns rows as lines with aligned columns.
 pub fn align(rows: &[Vec<String>]) -> String {
     let mut widths = Vec::new();
-    for row in rows {
-        widths.resize(widths.len().max(row.len()), 0);
-        for (width, cell) in widths.iter_mut().zip(row) {
-            *width = cell.chars().count().max(*width);
-        }
-    }
-    let line = |row: &Vec<String>| {
-        let cells = row
-            .iter()
-            .zip(&widths)
-            .map(|(cell, width)| format!("{cell:width$}"));
-        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
+    rows.iter().for_each(|row| widen(&mut widths, row));
+    let lines = rows.iter().map(|row| line(row.iter().zip(&widths)));
+    lines.collect()
 }
 
-/// Returns a table of `columns`, less those that are empty or "no" in every row.
-pub fn table(rows: &[Value], columns: &[&str]) -> String {
-    let says_something = |value: &Value| !matches!(value, Value::Null | Value::Bool(false));
-    let mut columns = columns.to_vec();
-    columns.retain(|&key| rows.is_empty() || rows.iter().any(|row| says_something(&row[key])));
-    let mut lines = vec![columns
-        .iter()
-        .map(|key| label(key).to_uppercase())
-        .collect()];
-    for row in rows {
-        lines.push(columns.iter().map(|&key| text(key, &row[key])).collect());
+/// Returns the lines of a table of `columns`, less those that are empty or "no" in every row.
+///
+/// The rows are made twice, to measure them and to print them, so that none need be kept.
+pub fn table_lines<'a, R: Borrow<Value>, I: Iterator<Item = R> + 'a>(
+    rows: impl Fn() -> I,
+    columns: &'a [&str],
+) -> impl Iterator<Item = String> + 'a {
+    let cells = |row: &Value| Vec::from_iter(columns.iter().map(|&key| text(key, &row[key])));
+    let titles = Vec::from_iter(columns.iter().map(|key| label(key).to_uppercase()));
+    let mut shown = vec![rows().next().is_none(); columns.len()];
+    let mut widths = Vec::new();
+    widen(&mut widths, &titles);
+    for row in rows() {
+        let row = row.borrow();
+        widen(&mut widths, &cells(row));
+        for (shown, &key) in shown.iter_mut().zip(columns) {
+            *shown |= !matches!(row[key], Value::Null | Value::Bool(false));
+        }
     }
-    align(&lines)
+    let rows = iter::once(titles).chain(rows().map(move |row| cells(row.borrow())));
+    rows.map(move |row| {
+        let cells = row.iter().zip(&widths).zip(&shown);
+        line(cells.filter_map(|(cell, shown)| shown.then_some(cell)))
+    })
+}
+
+/// Returns [`table_lines`] as one text.
+pub fn table(rows: &[Value], columns: &[&str]) -> String {
+    table_lines(|| rows.iter(), columns).collect()
+}
+
+/// Returns the pieces of a JSON array.
+pub fn json_array(items: impl Iterator<Item = Value>) -> impl Iterator<Item = String> {
+    let commas = iter::once("").chain(iter::repeat(","));
+    let items = commas.zip(items);
+    let items = items.map(|(comma, item)| comma.to_owned() + to_json(&item).trim_end());
+    iter::once("[".into()).chain(items).chain(["]".into()])
 }
 
 /// Returns a line for each key of `object` that has a value.
@@ -153,6 +180,14 @@ impl Output {
     pub fn write(&mut self, text: &str) -> Result<()> {
         self.printed = true;
         Ok(io::stdout().write_all(text.as_bytes())?)
+    }
+
+    /// Like [`Self::write`], for a text that is too large to keep.
+    pub fn stream(&mut self, mut pieces: impl Iterator<Item = String>) -> Result<()> {
+        self.printed = true;
+        let mut out = BufWriter::new(io::stdout().lock());
+        pieces.try_for_each(|piece| out.write_all(piece.as_bytes()))?;
+        Ok(out.flush()?)
     }
 
     /// Prints `value` as JSON, or as `render` words it.

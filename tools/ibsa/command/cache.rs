@@ -4,21 +4,28 @@
 
 use super::path;
 use crate::{
-    arguments::{Cache, Scope},
+    address::Target,
+    arguments::{Cache, Options, Scope},
     client::Client,
+    destination::{Destination, Peer, Resolver, Unresolved},
     failure,
     netlink::Attributes,
     output::{merge, Output},
     uapi::{self, Operation},
 };
-use anyhow::Result;
+use anyhow::{Context, Result};
+use sa::record::PortInfo;
 use serde_json::{json, Value};
 
-const COLUMNS: [&str; 13] = [
+const COLUMNS: [&str; 17] = [
+    "device",
+    "port",
     "dgid",
     "dlid",
-    "source",
     "pkey",
+    "asked_by",
+    "source",
+    "for_pkey",
     "for_service",
     "for_class",
     "sl",
@@ -39,10 +46,19 @@ fn describe(client: &Client, entry: &Attributes) -> Result<Value> {
             "pkey": entry.get(uapi::PKEY).map(|pkey| pkey.0),
         }),
     };
-    // The SA's record does not repeat the service and the class that it was asked for.
+    // Different questions can have one answer, so it is the question that tells entries apart.
     let source = entry.get(uapi::SGID).filter(|&gid| gid != client.port.gid);
     let errno = entry.get(uapi::ERROR);
+    let asked_by = match (entry.has(uapi::DGID), entry.has(uapi::DLID)) {
+        (true, true) => "gid+lid",
+        (true, false) => "gid",
+        (false, _) => "lid",
+    };
     let state = json!({
+        "device": client.port.device,
+        "port": client.port.number,
+        "asked_by": asked_by,
+        "for_pkey": entry.get(uapi::PKEY).map(|pkey| pkey.0),
         "source": source.map(|gid| gid.to_string()),
         "for_service": entry.get(uapi::SERVICE_ID).map(path::describe_service),
         "for_class": entry.get(uapi::QOS_CLASS),
@@ -79,24 +95,94 @@ fn served_under_qos(scope: &Scope) -> String {
     )
 }
 
-pub fn run(client: &Client, action: Option<Cache>, out: &mut Output) -> Result<()> {
+/// Returns the ports that `-C` and `-P` leave in. An OPA port has no cache.
+fn rails(client: &Client, options: &Options) -> Result<Vec<Client>> {
+    let mut ports = client.ports(options)?;
+    if ports.iter().any(|port| !port.attributes.has(uapi::OPA)) {
+        ports.retain(|port| !port.attributes.has(uapi::OPA));
+    }
+    Ok(ports.into_iter().map(|port| client.on(port)).collect())
+}
+
+fn show(rails: &[Client], out: &mut Output) -> Result<()> {
+    let mut rows = Vec::new();
+    for client in rails {
+        let first = rows.len();
+        for entry in client.request(Operation::CacheGet, Attributes::default())? {
+            rows.push(describe(client, &entry)?);
+        }
+        rows[first..].sort_by_cached_key(|row| row["dlid"].as_u64());
+    }
+    out.list(rows, &COLUMNS)
+}
+
+fn forget(client: &Client, target: Option<Target>) -> Result<u32> {
     let all = Attributes::default();
+    let which = target.into_iter().fold(all, |all, one| client.to(one, all));
+    client.ask(Operation::CacheFlush, which)?.need(uapi::COUNT)
+}
+
+/// Has one port forget its paths to `peer`.
+fn forget_peer(resolver: &Resolver, peer: &Peer) -> Result<u32> {
+    let (client, target) = (&peer.client, resolver.target(peer)?);
+    let count = forget(client, Some(target))?;
+    // A flush by address must work at once while the SA is away.
+    let holds_paths = client.port.attributes.get(uapi::CACHED) != Some(0);
+    if count > 0 || !holds_paths || !client.port.contact_is("answering") {
+        return Ok(count);
+    }
+    let port = resolver.port_of_node(client, target)?;
+    port.map_or(Ok(0), |port| forget(client, Some(port)))
+}
+
+/// Returns each port's count. A name need be known in only one of the subnets, but a port that
+/// cannot find out is reported.
+fn forget_everywhere(
+    resolver: &Resolver,
+    rails: &[Client],
+    destination: &Destination,
+    out: &mut Output,
+) -> Result<Vec<u32>> {
+    let peer = resolver.pin(resolver.locate(destination)?)?;
+    let (mut counts, mut unknown, mut known) = (Vec::new(), None, false);
+    let is_active = |client: &Client| client.port.state == PortInfo::STATE_ACTIVE;
+    for client in rails {
+        let outcome = forget_peer(resolver, &peer.seen_from(client.clone()));
+        known |= outcome.is_ok();
+        counts.push(outcome.unwrap_or_else(|error| {
+            let idle = !is_active(client) && client.port.attributes.get(uapi::CACHED) == Some(0);
+            match error.downcast_ref() {
+                Some(Unresolved::Unknown(_)) => unknown = Some(error),
+                _ if idle => unknown = unknown.take().or(Some(error)),
+                _ => out.fail(&error.context(destination.clone())),
+            }
+            0
+        }));
+    }
+    unknown.filter(|_| !known).map_or(Ok(counts), Err)
+}
+
+fn flush(options: &Options, destination: Option<Destination>, out: &mut Output) -> Result<()> {
+    let resolver = Resolver::open(options)?;
+    let rails = rails(&resolver.client, options)?;
+    let counts = match destination {
+        Some(one) => forget_everywhere(&resolver, &rails, &one, out).context(one)?,
+        None => Result::from_iter(rails.iter().map(|client| forget(client, None)))?,
+    };
+    let describe = |(client, count): (&Client, &u32)| json!({ "device": client.port.device, "port": client.port.number, "count": count });
+    let ports: Vec<_> = rails.iter().zip(&counts).map(describe).collect();
+    let count: u64 = counts.iter().copied().map(u64::from).sum();
+    out.show(&json!({ "count": count, "ports": ports }), |_| {
+        format!("Paths forgotten: {count}\n")
+    })
+}
+
+pub fn run(options: &Options, action: Option<Cache>, out: &mut Output) -> Result<()> {
     match action.unwrap_or(Cache::Show) {
-        Cache::Show => {
-            let entries = client.request(Operation::CacheGet, all)?;
-            let rows = entries.iter().map(|entry| describe(client, entry));
-            let mut rows = rows.collect::<Result<Vec<_>>>()?;
-            rows.sort_by_cached_key(|row| row["dlid"].as_u64());
-            out.list(rows, &COLUMNS)
-        }
-        Cache::Flush { dest } => {
-            let which = dest
-                .into_iter()
-                .fold(all, |request, target| client.to(target, request));
-            let reply = client.ask(Operation::CacheFlush, which)?;
-            out.count(reply.need(uapi::COUNT)?, "Paths forgotten")
-        }
+        Cache::Show => show(&rails(&Client::open(options)?, options)?, out),
+        Cache::Flush { dest } => flush(options, dest, out),
         Cache::Prefetch { scope, hold } => {
+            let client = Client::open(options)?;
             let request = client.within(&scope).with(uapi::HOLD_S, hold);
             let reply = client.ask(Operation::CachePrefetch, request)?;
             let sa = client.port.attributes.get(uapi::CLASS_PORT_INFO);

@@ -2,18 +2,24 @@
 
 //! `ibsa fabric`.
 
-use super::trace::{place, Trace};
+use super::trace::{place, Trace, WHY_HIDDEN};
 use crate::{
     arguments::{self, Options},
     client::Client,
-    fabric::{cache_file, description, graphviz, type_name, Cable, Fabric, Node, Side},
+    destination::{NameMap, Resolver},
+    fabric::{
+        cache_file, description, graphviz, label, type_name, Cable, Fabric, Node, Port, Side,
+    },
     output::{self, gbps, Output},
     uapi,
 };
-use anyhow::{anyhow, Context, Result};
+use anyhow::{anyhow, bail, Context, Result};
 use sa::{record::*, route::Link, Lid};
 use serde_json::{json, Value};
-use std::io::{self, IsTerminal};
+use std::{
+    io::{self, IsTerminal},
+    iter::once,
+};
 
 /// Reads the whole subnet with four requests.
 fn scan(client: &Client, progress: impl Fn(String)) -> Result<Fabric> {
@@ -44,10 +50,38 @@ fn scan(client: &Client, progress: impl Fn(String)) -> Result<Fabric> {
         .context("the SA does not show this port; try again once the fabric has settled")
 }
 
-fn describe_node(node: &Node) -> Value {
-    let port = |(number, port): (u8, &crate::fabric::Port)| {
+/// Returns a sentence about what `fabric` lacks, if anything.
+///
+/// Whatever is missing borders on what is there, so it leaves a loose end or a gap in a switch.
+fn gaps(fabric: &Fabric, names: &NameMap, from_sa: bool) -> Option<String> {
+    let loose = fabric
+        .loose_ends()
+        .map(|side| (side.node, side.port.number));
+    // ibnetdiscover leaves out a port that does not answer.
+    let mut all = loose.chain(fabric.missing_ports().filter(|_| from_sa));
+    let (node, number) = all.next()?;
+    let others = match all.count() {
+        0 => String::new(),
+        count => format!(" and {count} more"),
+    };
+    let place = format!("port {number} of \"{}\"{others}", names.name_of(&node.info));
+    let what = match fabric.nodes.values().any(Node::is_switch) {
+        true => "the cables or nodes",
+        false => "the switches",
+    };
+    Some(match from_sa {
+        true => format!(
+            "incomplete: the SA hides {what} behind {place}, unless the fabric has just changed; \
+             {WHY_HIDDEN}; use ibnetdiscover, which asks the switches themselves"
+        ),
+        false => format!("incomplete: the file lacks {what} behind {place}"),
+    })
+}
+
+fn describe_node(node: &Node, names: &NameMap) -> Value {
+    let port = |port: &Port| {
         json!({
-            "port": number,
+            "port": port.number,
             "port_guid": port.guid.to_string(),
             "base_lid": port.info.lid().0,
             "lmc": port.info.lmc().get(),
@@ -57,18 +91,20 @@ fn describe_node(node: &Node) -> Value {
         "node_guid": node.info.node_guid.to_string(),
         "node_type": type_name(node.info.node_type),
         "description": description(&node.info.description),
+        "name": names.of(&node.info),
         "num_ports": node.info.num_ports,
         "end_ports": node.end_ports().map(port).collect::<Vec<_>>(),
     })
 }
 
-fn describe_cable(cable: &Cable<'_>) -> Value {
+fn describe_cable(cable: &Cable<'_>, names: &NameMap) -> Value {
     let side = |side: &Side<'_>| {
         json!({
             "node_guid": side.node.info.node_guid.to_string(),
             "description": description(&side.node.info.description),
+            "name": names.of(&side.node.info),
             "lid": side.addressed().lid().0,
-            "port": side.number,
+            "port": side.port.number,
         })
     };
     let link = cable.link();
@@ -79,74 +115,120 @@ fn describe_cable(cable: &Cable<'_>) -> Value {
         "speed": link.map(|link| link.speed.name()),
         "rate_gbps": gbps(link.map(Link::mbps)),
         "mtu": cable.mtu().bytes(),
+        "degraded": cable.could_be().is_some(),
+        "could_be": cable.could_be().map(label),
     })
 }
 
-fn render(nodes: &[Value], links: &[Value]) -> String {
-    let node = |node: &Value| {
-        let ports = node["end_ports"].as_array().into_iter().flatten();
-        let lids: Vec<_> = ports.map(|port| port["base_lid"].to_string()).collect();
-        output::merge(node.clone(), json!({ "lid": lids.join(",") }))
+const NODE_COLUMNS: [&str; 6] = [
+    "node_guid",
+    "node_type",
+    "num_ports",
+    "lid",
+    "name",
+    "description",
+];
+const LINK_COLUMNS: [&str; 7] = ["from", "to", "width", "speed", "rate_gbps", "mtu", ""];
+
+fn node_row(node: Value) -> Value {
+    let ports = node["end_ports"].as_array().into_iter().flatten();
+    let lids: Vec<_> = ports.map(|port| port["base_lid"].to_string()).collect();
+    output::merge(node, json!({ "lid": lids.join(",") }))
+}
+
+fn link_row(link: Value) -> Value {
+    let mark = link["could_be"].as_str();
+    let mark = mark.map_or_else(String::new, |best| format!("<- degraded: could be {best}"));
+    let cells = json!({ "from": place(&link["from"]), "to": place(&link["to"]), "": mark });
+    output::merge(link, cells)
+}
+
+/// Prints a row at a time: as JSON values, a fabric takes thirty times the room of its file.
+fn list(
+    fabric: &Fabric,
+    names: &NameMap,
+    json: bool,
+    complete: bool,
+    out: &mut Output,
+) -> Result<()> {
+    let nodes = || fabric.nodes.values().map(|node| describe_node(node, names));
+    let links = || fabric.cables().map(|cable| describe_cable(&cable, names));
+    let text = |text: &str| once(text.to_owned());
+    match json {
+        true => out.stream(
+            (text(r#"{"nodes":"#).chain(output::json_array(nodes())))
+                .chain(text(r#","links":"#).chain(output::json_array(links())))
+                .chain([format!(",\"complete\":{complete}}}\n")]),
+        ),
+        false => out.stream(
+            (output::table_lines(|| nodes().map(node_row), &NODE_COLUMNS).chain(text("\n")))
+                .chain(output::table_lines(|| links().map(link_row), &LINK_COLUMNS)),
+        ),
+    }
+}
+
+/// Reads the subnet that `--path` leads into, and that route.
+fn survey(resolver: &Resolver, want: &arguments::Fabric) -> Result<(Fabric, Option<Trace>)> {
+    let progress = |step: String| {
+        if want.progress || io::stderr().is_terminal() {
+            output::note(&step);
+        }
     };
-    let link = |link: &Value| {
-        let places = json!({ "from": place(&link["from"]), "to": place(&link["to"]) });
-        output::merge(link.clone(), places)
+    let Some(destination) = &want.path else {
+        return Ok((scan(&resolver.client, progress)?, None));
     };
-    let nodes: Vec<_> = nodes.iter().map(node).collect();
-    let links: Vec<_> = links.iter().map(link).collect();
-    output::table(
-        &nodes,
-        &["node_guid", "node_type", "num_ports", "lid", "description"],
-    ) + "\n"
-        + &output::table(
-            &links,
-            &["from", "to", "width", "speed", "rate_gbps", "mtu"],
-        )
+    let traced = resolver.locate(destination).and_then(|peer| {
+        let pkey = peer.ipoib().map(|(_, interface)| interface.pkey);
+        let trace = resolver.serve(&peer, |to| Trace::new(&peer.client, None, to, pkey))?;
+        Ok((peer.client, trace))
+    });
+    let (client, trace) = traced.with_context(|| destination.clone())?;
+    Ok((scan(&client, progress)?, Some(trace)))
 }
 
 pub fn run(options: &Options, want: &arguments::Fabric, out: &mut Output) -> Result<()> {
-    let (fabric, trace) = match &want.load_cache {
-        Some(file) => (cache_file::load(file)?, None),
+    let (resolver, map);
+    let ((fabric, trace), names) = match &want.load_cache {
+        Some(file) => {
+            map = NameMap::open(options.node_name_map.as_deref())?;
+            ((cache_file::load(file)?, None), &map)
+        }
         None => {
-            let client = Client::open(options)?;
-            let trace = want
-                .path
-                .map(|target| Trace::new(&client, target).context(target));
-            let trace = trace.transpose()?;
-            let progress = |step: String| {
-                if want.progress || io::stderr().is_terminal() {
-                    out.note(&step);
-                }
-            };
-            (scan(&client, progress)?, trace)
+            resolver = Resolver::open(options)?;
+            (survey(&resolver, want)?, resolver.names())
         }
     };
+    let from_sa = want.load_cache.is_none();
+    let gaps = gaps(&fabric, names, from_sa);
 
     if let Some(file) = &want.cache {
+        // Nothing in the format could say that it is only a part.
+        if let Some(gaps) = gaps {
+            bail!("{} was not written: {gaps}", file.display());
+        }
         cache_file::save(&fabric, file)?;
         let (nodes, links) = (fabric.nodes.len(), fabric.cables().count());
         let size = json!({ "node_count": nodes, "link_count": links });
-        out.show(&size, |_| {
+        return out.show(&size, |_| {
             format!("Saved {nodes} nodes and {links} links.\n")
-        })
-    } else if want.dot {
+        });
+    }
+    if want.dot {
         let hops = trace.iter().flat_map(|trace| {
             trace
                 .hops
                 .iter()
                 .map(|hop| (*hop, trace.is_bottleneck(hop)))
         });
-        out.write(&graphviz::render(&fabric, &hops.collect::<Vec<_>>()))?;
-        let fault = trace.and_then(|trace| trace.fault());
-        fault.map_or(Ok(()), |(_, error)| Err(anyhow!(error)))
+        out.write(&graphviz::render(&fabric, names, &Vec::from_iter(hops)))?;
     } else {
-        let nodes: Vec<_> = fabric.nodes.values().map(describe_node).collect();
-        let links: Vec<_> = fabric
-            .cables()
-            .map(|cable| describe_cable(&cable))
-            .collect();
-        out.show(&json!({ "nodes": nodes, "links": links }), |_| {
-            render(&nodes, &links)
-        })
+        list(&fabric, names, options.json, gaps.is_none(), out)?;
     }
+    match gaps {
+        Some(gaps) if from_sa => out.fail(&anyhow!(gaps)),
+        Some(gaps) => out.note(&gaps),
+        None => {}
+    }
+    let fault = trace.and_then(|trace| trace.fault(names));
+    fault.map_or(Ok(()), |(_, error)| Err(anyhow!(error)))
 }

@@ -7,21 +7,22 @@ use crate::{
     address::Target,
     arguments::{Lookup, Options},
     client::Client,
+    destination::{Destination, NameMap, Nodes, Resolver},
     fabric::{cache_file, description, type_name},
     netlink::Attributes,
     output::{self, Output},
     uapi::{self, Operation},
 };
-use anyhow::{anyhow, Result};
+use anyhow::{bail, Context, Result};
 use sa::{
     lookup::Identity,
-    record::{Description, NodeType},
+    record::{Description, NodeRecord, NodeType},
     Lid, Lmc,
 };
 use serde_json::json;
 use std::path::Path;
 
-fn show(identity: &Identity, out: &mut Output) -> Result<()> {
+fn show(identity: &Identity, name: Option<&str>, out: &mut Output) -> Result<()> {
     let value = json!({
         "port_guid": identity.gid.guid.to_string(),
         "gid": identity.gid.to_string(),
@@ -29,6 +30,7 @@ fn show(identity: &Identity, out: &mut Output) -> Result<()> {
         "lmc": identity.lmc.get(),
         "node_type": type_name(identity.node_type),
         "description": description(&identity.description),
+        "name": name,
     });
     out.block(&value, output::fields)
 }
@@ -47,16 +49,48 @@ pub fn ask(client: &Client, target: Target) -> Result<Identity> {
     })
 }
 
-fn offline(file: &Path, targets: &[Target], out: &mut Output) -> Result<()> {
-    let directory = cache_file::load(file)?.directory();
-    for &target in targets {
+/// Returns the port's name in the map. That is by node GUID, which an identity lacks.
+fn mapped<'a>(
+    names: &'a NameMap,
+    port: &Identity,
+    node: impl FnOnce() -> Result<Option<NodeRecord>>,
+) -> Result<Option<&'a str>> {
+    match names.get(port.gid.guid) {
+        None if !names.is_empty() => Ok(node()?.and_then(|node| names.get(node.node_guid))),
+        name => Ok(name),
+    }
+}
+
+fn offline(file: &Path, names: &NameMap, wanted: &[Destination], out: &mut Output) -> Result<()> {
+    let fabric = cache_file::load(file)?;
+    let (directory, nodes) = (fabric.directory(), Nodes::of_records(fabric.records()));
+    let port = |target: Target| {
         let found = sa::lookup::find(target.address(0), |key| directory.get(&key).copied());
-        match found.filter(|found| !matches!(target, Target::Gid(gid) if gid != found.gid)) {
-            Some(identity) => show(&identity, out)?,
-            None => out.fail(&anyhow!(
-                "{target}: no such port in {}; it holds no aliases, and may be out of date",
-                file.display()
-            )),
+        found.filter(|found| !matches!(target, Target::Gid(gid) if gid != found.gid))
+    };
+    let find = |destination: &Destination| {
+        let target = match destination {
+            Destination::Port(target) => *target,
+            Destination::Name(name) => nodes.find(name, names)?,
+            Destination::Ip(..) => bail!("a file holds no IP addresses; give a name or a GUID"),
+        };
+        let found = match (port(target), target) {
+            (None, Target::Guid(guid)) => nodes.port_of(guid, names)?.and_then(port),
+            (found, _) => found,
+        };
+        found.with_context(|| {
+            let file = file.display();
+            format!("no such port in {file}; it holds no aliases, and may be out of date")
+        })
+    };
+    for destination in wanted {
+        match find(destination) {
+            Ok(port) => show(
+                &port,
+                mapped(names, &port, || nodes.at(port.base_lid))?,
+                out,
+            )?,
+            Err(error) => out.fail(&error.context(destination.clone())),
         }
     }
     Ok(())
@@ -64,16 +98,23 @@ fn offline(file: &Path, targets: &[Target], out: &mut Output) -> Result<()> {
 
 pub fn run(options: &Options, want: &Lookup, out: &mut Output) -> Result<()> {
     if let Some(file) = &want.load_cache {
-        return offline(file, &want.dest, out);
+        let names = NameMap::open(options.node_name_map.as_deref())?;
+        return offline(file, &names, &want.dest, out);
     }
-    let client = Client::open(options)?;
+    let resolver = Resolver::open(options)?;
     if want.prefetch {
-        let reply = client.ask(Operation::LookupPrefetch, Attributes::default())?;
+        let all = Attributes::default();
+        let reply = resolver.client.ask(Operation::LookupPrefetch, all)?;
         if want.dest.is_empty() {
             return out.count(reply.need(uapi::COUNT)?, "Ports learned");
         }
     }
-    for_each(&want.dest, out, |target, out| {
-        show(&ask(&client, target)?, out)
+    for_each(&resolver, &want.dest, out, |peer, target, out| {
+        let port = ask(&peer.client, target)?;
+        let node = || {
+            let purpose = "apply the node-name-map";
+            resolver.if_possible(&peer.client, purpose, |nodes| nodes.at(port.base_lid))
+        };
+        show(&port, mapped(resolver.names(), &port, node)?, out)
     })
 }

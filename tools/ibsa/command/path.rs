@@ -4,9 +4,9 @@
 
 use super::for_each;
 use crate::{
-    address::Target,
     arguments::Scope,
     client::Client,
+    destination::{Destination, Resolver},
     netlink::Attributes,
     output::{self, gbps, merge, Output},
     uapi::{self, Operation},
@@ -68,23 +68,31 @@ fn show(client: &Client, reply: &Attributes, answer: Value, out: &mut Output) ->
     out.block(&merge(merge(port, answer), stale), output::fields)
 }
 
-pub fn path(client: &Client, scope: &Scope, to: &[Target], out: &mut Output) -> Result<()> {
-    for_each(to, out, |target, out| {
-        let reply = client.ask(Operation::PathGet, client.to(target, client.within(scope)))?;
+pub fn path(
+    resolver: &Resolver,
+    scope: &Scope,
+    to: &[Destination],
+    out: &mut Output,
+) -> Result<()> {
+    for_each(resolver, to, out, |peer, target, out| {
+        let client = &peer.client;
+        let question = client.to(target, client.within(&peer.scope(scope)));
+        let reply = client.ask(Operation::PathGet, question)?;
         show(client, &reply, describe(&reply.need(uapi::PATH)?), out)
     })
 }
 
 pub fn ah(
-    client: &Client,
+    resolver: &Resolver,
     scope: &Scope,
     grh: bool,
-    to: &[Target],
+    to: &[Destination],
     out: &mut Output,
 ) -> Result<()> {
-    for_each(to, out, |target, out| {
+    for_each(resolver, to, out, |peer, target, out| {
+        let client = &peer.client;
         let question = client
-            .to(target, client.within(scope))
+            .to(target, client.within(&peer.scope(scope)))
             .with_flag(uapi::GRH, grh);
         let reply = client.ask(Operation::AhGet, question)?;
         show(client, &reply, describe_ah(&reply)?, out)

@@ -6,21 +6,27 @@ use super::{for_each, lookup};
 use crate::{
     address::Target,
     client::Client,
+    destination::{Destination, NameMap, Resolver},
     fabric::description,
     output::{self, gbps, Output},
     uapi,
 };
-use anyhow::{anyhow, Result};
+use anyhow::{anyhow, Context, Result};
 use sa::{
     cache::Address,
     record::*,
     route::{self, End, Fault, Hop, Limits, Link, Subnet},
-    Lid,
+    Lid, PKey,
 };
 use serde_json::{json, Value};
 
+/// OpenSM shows a port only if it shares a partition with the caller, and a cable only if its two
+/// ends share one as well.
+pub const WHY_HIDDEN: &str =
+    "it shows only what shares a partition, which two limited members do not";
+
 /// Asks the SA for single records, so that a trace need not read the whole fabric.
-struct Records<'a>(&'a Client);
+pub struct Records<'a>(pub &'a Client);
 
 impl Subnet for Records<'_> {
     type Error = anyhow::Error;
@@ -75,32 +81,46 @@ pub struct Trace {
     dlid: Lid,
     pub hops: Vec<Hop>,
     outcome: Result<Limits, Fault>,
+    pkey: Option<PKey>,
     sa_path: Option<PathRecord>,
 }
 
 impl Trace {
-    pub fn new(client: &Client, target: Target) -> Result<Self> {
+    /// Follows the route to `target`, from the port of `client` unless `from` names another.
+    pub fn new(
+        client: &Client,
+        from: Option<Target>,
+        target: Target,
+        pkey: Option<PKey>,
+    ) -> Result<Self> {
+        let (sgid, slid) = match from {
+            Some(from) => lookup::ask(client, from).map(|port| (port.gid, port.base_lid))?,
+            None => {
+                let lid = client.port.attributes.need(uapi::LID)?;
+                (client.port.gid, Lid(lid.try_into()?))
+            }
+        };
         // Past the kernel's cache: the route is today's, so the path to compare it with must be.
         let address = target.address(client.port.gid.prefix);
         let like = PathRecord {
-            sgid: client.port.gid,
+            sgid,
+            pkey: pkey.unwrap_or_default(),
             numb_path: 1,
             ..Default::default()
         };
+        let scope =
+            PathRecord::SGID | PathRecord::NUMB_PATH | PathRecord::PKEY.when(pkey.is_some());
         let (like, mask) = match address {
             Address::Gid(dgid) => (PathRecord { dgid, ..like }, PathRecord::DGID),
             Address::Lid(dlid) => (PathRecord { dlid, ..like }, PathRecord::DLID),
         };
-        let sa_path = client
-            .table(&like, mask | PathRecord::SGID | PathRecord::NUMB_PATH)?
-            .pop();
+        let sa_path = client.table(&like, mask | scope)?.pop();
         let dlid = match (address, sa_path) {
             (Address::Lid(lid), _) => lid,
             (_, Some(path)) => path.dlid,
             // The SA gives no path along a broken route, which is the one worth tracing.
             (_, None) => lookup::ask(client, target)?.base_lid,
         };
-        let slid = Lid(client.port.attributes.need(uapi::LID)?.try_into()?);
         let mut hops = Vec::new();
         let outcome = route::walk(&mut Records(client), slid, dlid, |hop| hops.push(hop))?;
         Ok(Self {
@@ -108,6 +128,7 @@ impl Trace {
             dlid,
             hops,
             outcome,
+            pkey,
             sa_path,
         })
     }
@@ -121,23 +142,37 @@ impl Trace {
             && self.hops.iter().any(|other| rate(other.limits()) > least)
     }
 
-    /// Returns the kind of fault that ends the route early, and a sentence about it.
-    pub fn fault(&self) -> Option<(&'static str, String)> {
+    /// Returns the kind of fault that makes the route useless or unknown, and a sentence about it.
+    pub fn fault(&self, names: &NameMap) -> Option<(&'static str, String)> {
         const REROUTE: &str = "see the subnet manager's log, and have it sweep";
-        const HIDDEN: &str = "it may share no partition with this port";
+        const ELSEWHERE: &str = "use ibtracert, or --from on a full member of the default partition";
         let name = |lid| {
             let mut nodes = self
                 .hops
                 .iter()
                 .flat_map(|hop| [hop.from.node, hop.to.node]);
             match nodes.find(|node| node.lid == lid) {
-                Some(node) => format!("\"{}\" (LID {lid})", description(&node.description)),
+                Some(node) => format!("\"{}\" (LID {lid})", names.name_of(&node)),
                 None => format!("LID {lid}"),
             }
         };
         let dead_end = |what, remedy| ("dead_end", format!("dead end: {what}; {remedy}"));
-        let hidden = |what| ("hidden", format!("the SA does not show {what}; {HIDDEN}"));
-        Some(match self.outcome.err()? {
+        let hidden = |what| {
+            (
+                "hidden",
+                format!("the SA hides {what}; {WHY_HIDDEN}; {ELSEWHERE}"),
+            )
+        };
+        let Err(fault) = self.outcome else {
+            let partition = self.pkey.map(|pkey| format!(" in partition {pkey}"));
+            let error = format!(
+                "no path: the cables lead there, but the SA gives no path{}; \
+                 check the partitions of both ports",
+                partition.unwrap_or_default()
+            );
+            return self.sa_path.is_none().then_some(("no_path", error));
+        };
+        Some(match fault {
             Fault::Loop(lid) => (
                 "loop",
                 format!("loop: the route returns to {}; {REROUTE}", name(lid)),
@@ -151,23 +186,25 @@ impl Trace {
                 "check that a port has that LID",
             ),
             Fault::PortDown(lid, port) => dead_end(
-                format!("port {port} of {} is down", name(lid)),
+                format!("port {port} of {} is not active", name(lid)),
                 "check its cable",
             ),
             Fault::WrongEnd(lid) => dead_end(format!("the route ends at {}", name(lid)), REROUTE),
-            Fault::HiddenNode(lid) => hidden(format!("the node with LID {lid}")),
+            Fault::HiddenNode(lid) => hidden(format!("the switch or host with LID {lid}")),
             Fault::HiddenPort(lid, port) => hidden(format!("port {port} of {}", name(lid))),
-            Fault::HiddenLink(lid, port) => {
-                hidden(format!("the port behind port {port} of {}", name(lid)))
-            }
+            Fault::HiddenLink(lid, port) => hidden(format!(
+                "the switch or host behind port {port} of {}",
+                name(lid)
+            )),
         })
     }
 
-    fn describe(&self) -> Value {
+    fn describe(&self, names: &NameMap) -> Value {
         let end = |end: &End| {
             json!({
                 "node_guid": end.node.node_guid.to_string(),
                 "description": description(&end.node.description),
+                "name": names.of(&end.node),
                 "lid": end.node.lid.0,
                 "port": end.port,
             })
@@ -185,10 +222,11 @@ impl Trace {
             })
         };
         let limits = self.outcome.unwrap_or_default();
-        let (fault, error) = self.fault().unzip();
+        let (fault, error) = self.fault(names).unzip();
         json!({
             "slid": self.slid.0,
             "dlid": self.dlid.0,
+            "pkey": self.sa_path.map(|path| path.pkey).or(self.pkey).map(|pkey| pkey.0),
             "hops": self.hops.iter().map(hop).collect::<Vec<_>>(),
             "rate_gbps": gbps(limits.link.map(Link::mbps)),
             "mtu": limits.mtu.and_then(|mtu| mtu.bytes()),
@@ -202,7 +240,8 @@ impl Trace {
 
 /// Returns `name[port]` for a table of links.
 pub fn place(end: &Value) -> String {
-    let name = end["description"].as_str().unwrap_or_default();
+    let name = end["name"].as_str().or(end["description"].as_str());
+    let name = name.unwrap_or_default();
     format!("{name}[{}] LID {}", end["port"], end["lid"])
 }
 
@@ -250,10 +289,9 @@ fn render(trace: &Value) -> String {
         true => "",
         false => ", as the switch's port 0 allows",
     };
-    let remark = match trace["sa_mtu"] {
-        Value::Null => "The SA gives no path.\n".into(),
-        _ if ours != theirs => format!("The SA's path record says {theirs}.\n"),
-        _ => String::new(),
+    let remark = match ours == theirs {
+        true => String::new(),
+        false => format!("The SA's path record says {theirs}.\n"),
     };
     format!(
         "{table}The route to LID {} carries {ours}{inside}.\n{remark}",
@@ -261,11 +299,25 @@ fn render(trace: &Value) -> String {
     )
 }
 
-pub fn run(client: &Client, targets: &[Target], out: &mut Output) -> Result<()> {
-    for_each(targets, out, |target, out| {
-        let trace = Trace::new(client, target)?;
-        out.block(&trace.describe(), render)?;
-        if let Some((_, error)) = trace.fault() {
+pub fn run(
+    resolver: &Resolver,
+    from: Option<&Destination>,
+    pkey: Option<PKey>,
+    destinations: &[Destination],
+    out: &mut Output,
+) -> Result<()> {
+    let identify = |source: &Destination| {
+        let peer = resolver.locate(source)?;
+        let port = resolver.serve(&peer, |target| lookup::ask(&peer.client, target))?;
+        anyhow::Ok(Target::Gid(port.gid))
+    };
+    let from = from.map(|source| identify(source).with_context(|| format!("--from {source}")));
+    let (from, names) = (from.transpose()?, resolver.names());
+    for_each(resolver, destinations, out, |peer, target, out| {
+        let pkey = pkey.or(peer.ipoib().map(|(_, interface)| interface.pkey));
+        let trace = Trace::new(&peer.client, from, target, pkey)?;
+        out.block(&trace.describe(names), render)?;
+        if let Some((_, error)) = trace.fault(names) {
             out.fail(&anyhow!(error).context(target));
         }
         Ok(())

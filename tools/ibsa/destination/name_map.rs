@@ -102,7 +102,15 @@ impl NameMap {
 
     /// Reads the map that the user chose, or else the system's.
     pub fn open(chosen: Option<&Path>) -> Result<Self> {
-        chosen.map_or_else(|| Ok(Self::of_system()), Self::load)
+        let Some(path) = chosen else {
+            return Ok(Self::of_system());
+        };
+        let map = Self::load(path)?;
+        if map.is_empty() {
+            let path = path.display();
+            output::note(&format!("the node-name-map {path} has no names"));
+        }
+        Ok(map)
     }
 
     /// Nobody asked for this map, so a fault in it stops no command.

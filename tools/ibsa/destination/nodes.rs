@@ -190,7 +190,7 @@ impl Nodes {
                      share a partition",
                     sa.port.name()
                 ),
-                None => format!("the file has {what}; it may be out of date"),
+                None => format!("the saved fabric has {what}; it may be out of date"),
             })
         };
         Ok(only("ports have that name", found, map)?.ok_or_else(unknown)?)

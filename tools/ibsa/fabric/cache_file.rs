@@ -17,7 +17,7 @@ use zerocopy::{
     byteorder::little_endian::{U16, U32, U64},
     FromBytes, IntoBytes,
 };
-use zerocopy_derive::{FromBytes, Immutable, IntoBytes};
+use zerocopy_derive::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 const MAGIC: [u8; 4] = 0x8fe7_832b_u32.to_le_bytes();
 const VERSION: u32 = 1;
@@ -27,7 +27,7 @@ const MAKE_ONE: &str =
 /// The length of the NodeInfo attribute, which a NodeRecord holds after a LID and padding.
 const NODE_INFO_LEN: usize = 40;
 
-#[derive(FromBytes, IntoBytes, Immutable)]
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
 struct Header {
     nodes: U32,
@@ -36,7 +36,7 @@ struct Header {
     depth: U32,
 }
 
-#[derive(FromBytes, IntoBytes, Immutable)]
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
 struct NodeEntry {
     switch_lid: U16,
@@ -53,14 +53,27 @@ struct NodeEntry {
     keys: u8,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, FromBytes, IntoBytes, Immutable)]
+#[derive(
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    FromBytes,
+    IntoBytes,
+    Immutable,
+    KnownLayout,
+    Unaligned,
+)]
 #[repr(C)]
 struct PortKey {
     guid: U64,
     number: u8,
 }
 
-#[derive(FromBytes, IntoBytes, Immutable)]
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
 struct PortEntry {
     key: PortKey,
@@ -73,8 +86,11 @@ struct PortEntry {
     peer: PortKey,
 }
 
-fn take<T: FromBytes>(bytes: &mut &[u8], place: impl Fn() -> String) -> Result<T> {
-    let Ok((value, rest)) = T::read_from_prefix(bytes) else {
+fn take<'a, T>(bytes: &mut &'a [u8], place: impl Fn() -> String) -> Result<&'a T>
+where
+    T: FromBytes + zerocopy::Immutable + zerocopy::KnownLayout + zerocopy::Unaligned,
+{
+    let Ok((value, rest)) = T::ref_from_prefix(bytes) else {
         bail!(
             "the file is truncated in {}; copy or make it again",
             place()
@@ -112,17 +128,17 @@ const SNIFF_LEN: usize = 4096;
 /// Reads a fabric. A cable whose far end the file lacks is left out.
 pub fn parse(bytes: &[u8]) -> Result<Fabric> {
     let bytes = &mut strip_magic(bytes)?;
-    let version: U32 = take(bytes, || "its header".into())?;
+    let version: U32 = *take(bytes, || "its header".into())?;
     ensure!(
         version == VERSION,
         "the cache file has version {version}, and ibsa reads only version {VERSION}; {MAKE_ONE}"
     );
-    let header: Header = take(bytes, || "its header".into())?;
+    let header: &Header = take(bytes, || "its header".into())?;
 
     let mut nodes = BTreeMap::new();
     for index in 1..=header.nodes.get() {
         let place = || format!("node {index} of {}", header.nodes);
-        let entry: NodeEntry = take(bytes, place)?;
+        let entry: &NodeEntry = take(bytes, place)?;
         // Each port names its node too.
         for _ in 0..entry.keys {
             take::<PortKey>(bytes, place)?;
@@ -138,7 +154,7 @@ pub fn parse(bytes: &[u8]) -> Result<Fabric> {
         let node = Node {
             info,
             switch: SwitchInfo(entry.switch_info),
-            ports: BTreeMap::new(),
+            ports: Vec::new(),
         };
         ensure!(
             nodes.insert(guid, node).is_none(),
@@ -146,14 +162,14 @@ pub fn parse(bytes: &[u8]) -> Result<Fabric> {
         );
     }
 
-    let mut entries = BTreeMap::new();
+    let mut entries: Vec<&PortEntry> = Vec::new();
     for index in 1..=header.ports.get() {
-        let entry: PortEntry = take(bytes, || format!("port {index} of {}", header.ports))?;
-        let (guid, number) = (Guid(entry.key.guid.get()), entry.key.number);
-        ensure!(
-            entries.insert(entry.key, entry).is_none(),
-            "the file is damaged: it has port {number} of {guid} twice"
-        );
+        entries.push(take(bytes, || format!("port {index} of {}", header.ports))?);
+    }
+    entries.sort_unstable_by_key(|entry| entry.key);
+    if let Some(twins) = entries.windows(2).find(|pair| pair[0].key == pair[1].key) {
+        let (guid, number) = (Guid(twins[0].key.guid.get()), twins[0].key.number);
+        bail!("the file is damaged: it has port {number} of {guid} twice");
     }
     ensure!(
         bytes.is_empty(),
@@ -161,18 +177,23 @@ pub fn parse(bytes: &[u8]) -> Result<Fabric> {
         bytes.len()
     );
 
-    for (key, entry) in &entries {
-        let (guid, number) = (Guid(entry.node.get()), key.number);
-        let peer = entries.get(&entry.peer).filter(|_| entry.linked != 0);
+    for entry in &entries {
+        let (guid, number) = (Guid(entry.node.get()), entry.key.number);
+        let peer = entries.binary_search_by_key(&entry.peer, |other| other.key);
+        let peer = peer
+            .ok()
+            .filter(|_| entry.linked != 0)
+            .map(|at| entries[at]);
         let port = Port {
-            guid: Guid(key.guid.get()),
+            number,
+            guid: Guid(entry.key.guid.get()),
             info: PortInfo(entry.info),
             peer: peer.map(|peer| (Guid(peer.node.get()), peer.key.number)),
         };
         let node = nodes
             .get_mut(&guid)
             .filter(|node| number <= node.info.num_ports);
-        let fits = node.is_some_and(|node| node.ports.insert(number, port).is_none());
+        let fits = node.is_some_and(|node| node.add(port));
         ensure!(
             fits,
             "the file is damaged: node {guid} has no place for port {number}"
@@ -189,12 +210,12 @@ pub fn parse(bytes: &[u8]) -> Result<Fabric> {
 fn key(side: Side<'_>) -> PortKey {
     PortKey {
         guid: side.port.guid.0.into(),
-        number: side.number,
+        number: side.port.number,
     }
 }
 
 fn node_entry(node: &Node, keys: u8) -> NodeEntry {
-    let port0 = node.ports.get(&0).map(|port| port.info).unwrap_or_default();
+    let port0 = node.port(0).map(|port| port.info).unwrap_or_default();
     let mut info = [0; NODE_INFO_LEN];
     info.copy_from_slice(&node.info.emit().as_bytes()[4..][..NODE_INFO_LEN]);
     NodeEntry {
@@ -229,28 +250,24 @@ fn port_entry(fabric: &Fabric, side: Side<'_>) -> PortEntry {
 
 /// Returns the file for `fabric`.
 pub fn emit(fabric: &Fabric) -> Vec<u8> {
-    let (mut nodes, mut ports) = (Vec::new(), Vec::new());
-    for node in fabric.nodes.values() {
-        // The count has eight bits, which is enough because 255 is no port's number.
-        let keys: Vec<_> = node.sides().map(key).take(u8::MAX.into()).collect();
-        nodes.extend_from_slice(node_entry(node, keys.len() as u8).as_bytes());
-        nodes.extend_from_slice(keys.as_bytes());
-        ports.extend(node.sides().map(|side| port_entry(fabric, side)));
-    }
+    let sides = || fabric.nodes.values().flat_map(Node::sides);
     let header = Header {
         nodes: (fabric.nodes.len() as u32).into(),
-        ports: (ports.len() as u32).into(),
+        ports: (sides().count() as u32).into(),
         origin: fabric.origin.0.into(),
         depth: fabric.depth().into(),
     };
-    [
-        &MAGIC,
-        &VERSION.to_le_bytes(),
-        header.as_bytes(),
-        &nodes,
-        ports.as_bytes(),
-    ]
-    .concat()
+    let mut bytes = [&MAGIC, &VERSION.to_le_bytes(), header.as_bytes()].concat();
+    for node in fabric.nodes.values() {
+        // The count has eight bits, which is enough because 255 is no port's number.
+        let keys: Vec<_> = node.sides().map(key).take(u8::MAX.into()).collect();
+        bytes.extend_from_slice(node_entry(node, keys.len() as u8).as_bytes());
+        bytes.extend_from_slice(keys.as_bytes());
+    }
+    for side in sides() {
+        bytes.extend_from_slice(port_entry(fabric, side).as_bytes());
+    }
+    bytes
 }
 
 pub fn load(path: &Path) -> Result<Fabric> {

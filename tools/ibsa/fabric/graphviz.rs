@@ -2,12 +2,13 @@
 
 //! A fabric as a Graphviz graph.
 
-use super::{description, Fabric};
-use crate::output::escape;
+use super::{label, Fabric};
+use crate::{destination::NameMap, output::escape};
 use sa::route::Hop;
 
 const ON_ROUTE: &str = ", color=blue, penwidth=3";
 const BOTTLENECK: &str = ", color=red, penwidth=5";
+const DEGRADED: &str = ", color=orange, fontcolor=orange, penwidth=3";
 
 /// Returns `text` for a quoted label, in which Graphviz expands backslashes and HTML entities.
 fn quote(text: &str) -> String {
@@ -18,16 +19,16 @@ fn quote(text: &str) -> String {
 }
 
 /// Draws `fabric`. Each hop of `route` comes with whether it is a bottleneck.
-pub fn render(fabric: &Fabric, route: &[(Hop, bool)]) -> String {
+pub fn render(fabric: &Fabric, names: &NameMap, route: &[(Hop, bool)]) -> String {
     let mut graph = String::from(
         "graph fabric {\n\trankdir=LR;\n\tranksep=2;\n\tedge [fontsize=9, color=gray50];\n",
     );
     let ends = |hop: &Hop| [hop.from, hop.to].map(|end| (end.node.node_guid, end.port));
     for (guid, node) in &fabric.nodes {
-        let name = quote(&description(&node.info.description));
+        let name = quote(&names.name_of(&node.info));
         let lids: Vec<_> = node
             .end_ports()
-            .map(|(_, port)| port.info.lid().to_string())
+            .map(|port| port.info.lid().to_string())
             .collect();
         let lids = lids.join(",");
         let shape = if node.is_switch() { "box" } else { "ellipse" };
@@ -47,18 +48,16 @@ pub fn render(fabric: &Fabric, route: &[(Hop, bool)]) -> String {
         let style = match route.iter().find(|(hop, _)| ends(hop).contains(&from)) {
             Some((_, true)) => BOTTLENECK,
             Some((_, false)) => ON_ROUTE,
+            None if cable.could_be().is_some() => DEGRADED,
             None => "",
         };
-        let link = cable
-            .link()
-            .map(|link| format!("{}x {}", link.width, link.speed.name()));
+        let mut link = cable.link().map(label).unwrap_or_default();
+        if let Some(best) = cable.could_be() {
+            link += &format!("\\ncould be {}", label(best));
+        }
         graph += &format!(
             "\t\"{}\" -- \"{}\" [label=\"{}\", taillabel={}, headlabel={}{style}];\n",
-            from.0,
-            to.0,
-            link.unwrap_or_default(),
-            from.1,
-            to.1,
+            from.0, to.0, link, from.1, to.1,
         );
     }
     graph + "}\n"

@@ -17,6 +17,7 @@ pub fn pair() -> Fabric {
             ..Default::default()
         };
         let port = Port {
+            number: 1,
             guid: Guid(own + 16),
             info: PortInfo([own as u8; 64]),
             peer: Some((Guid(3 - own), 1)),
@@ -26,7 +27,7 @@ pub fn pair() -> Fabric {
             Node {
                 info,
                 switch: SwitchInfo::default(),
-                ports: [(1, port)].into(),
+                ports: vec![port],
             },
         )
     };

@@ -7,6 +7,7 @@ mod cache_file;
 #[path = "../../../rust/sa/tests/damage.rs"]
 mod damage;
 mod destination;
+mod fabric;
 mod interface;
 mod name_map;
 mod output;

@@ -4,6 +4,7 @@
 
 use ibsa_tool::{
     address::{self, Target},
+    destination::{Destination, Name, NameMap},
     fabric::{cache_file, graphviz},
     netlink::Attributes,
     uapi,
@@ -12,7 +13,7 @@ use ibsa_tool::{
 /// What is read can be listed, drawn and written, and no control character gets into the drawing.
 pub fn fabric(bytes: &[u8]) {
     if let Ok(fabric) = cache_file::parse(bytes) {
-        assert!(!graphviz::render(&fabric, &[]).contains('\u{1b}'));
+        assert!(!graphviz::render(&fabric, &NameMap::default(), &[]).contains('\u{1b}'));
         assert!(fabric
             .directory()
             .values()
@@ -21,7 +22,7 @@ pub fn fabric(bytes: &[u8]) {
     }
 }
 
-/// An address reads back from the way it is printed.
+/// An address reads back from the way it is printed, and so does a name of a node-name-map.
 pub fn text(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     if let Ok(target) = text.parse::<Target>() {
@@ -32,6 +33,19 @@ pub fn text(bytes: &[u8]) {
         assert!(
             again == Ok(target) || matches!((again, target), (Ok(Target::Guid(_)), Target::Gid(_)))
         );
+    }
+    // What was an address stays one.
+    match (text.parse::<Target>(), text.parse::<Destination>()) {
+        (Ok(Target::Gid(gid)), Ok(Destination::Ip(..))) => assert_eq!(gid.prefix, 0),
+        (Ok(Target::Gid(gid)), Err(_)) => assert_eq!(gid.prefix, 0),
+        (Ok(target), destination) => assert_eq!(destination, Ok(Destination::Port(target))),
+        (Err(_), _) => {}
+    }
+    if let Ok(map) = NameMap::parse(bytes) {
+        for guid in map.find(&Name::new("a")) {
+            let name = map.get(guid).unwrap();
+            assert!(map.find(&Name::new(name)).contains(&guid));
+        }
     }
     assert!(address::guid(&text).ok().is_none_or(|guid| guid.0 != 0));
     assert!(address::rate(&text).is_err() || !text.is_empty());

@@ -28,6 +28,11 @@ proptest! {
     }
 
     #[test]
+    fn a_damaged_node_name_map_is_refused_or_usable(bytes in damaged(b"# racks\n0x10 \"a 1\"\n0x20 A.b # c\n".into())) {
+        parsers::text(&bytes);
+    }
+
+    #[test]
     fn damaged_attributes_are_refused_or_kept(bytes in damaged(message())) {
         parsers::attributes(&bytes);
     }
