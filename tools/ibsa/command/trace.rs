@@ -145,7 +145,8 @@ impl Trace {
     /// Returns the kind of fault that makes the route useless or unknown, and a sentence about it.
     pub fn fault(&self, names: &NameMap) -> Option<(&'static str, String)> {
         const REROUTE: &str = "see the subnet manager's log, and have it sweep";
-        const ELSEWHERE: &str = "use ibtracert, or --from on a full member of the default partition";
+        const ELSEWHERE: &str =
+            "use ibtracert, or --from on a full member of the default partition";
         let name = |lid| {
             let mut nodes = self
                 .hops

@@ -217,8 +217,13 @@ impl Resolver {
                 match (link.gid(timeout), name) {
                     // The SA may know a host whose IPoIB is the very thing that is broken.
                     (Err(silence), Some(name)) => described(name).map_err(|error| {
-                        let ambiguous = matches!(error.downcast_ref(), Some(Unresolved::Ambiguous(_)));
-                        if ambiguous { error } else { silence }
+                        let ambiguous =
+                            matches!(error.downcast_ref(), Some(Unresolved::Ambiguous(_)));
+                        if ambiguous {
+                            error
+                        } else {
+                            silence
+                        }
                     }),
                     (gid, _) => gid.map(Target::Gid),
                 }

@@ -13,6 +13,8 @@ cat >topology <<-'END'
 	[3] "host2"[1] # lid 0 4xEDR
 	[4] "rail0"[1] # lid 0 4xEDR
 	[5] "rail1"[1] # lid 0 4xEDR
+	[6] "spare"[1] # lid 0 4xEDR
+	Ca 1 "spare"
 	Ca 1 "host0" # "sm HCA-1"
 	Ca 1 "host1" # "node1 mlx5_0"
 	Ca 1 "host2" # "Node2 mlx5_0"
@@ -178,8 +180,10 @@ hidden_hosts() { limit 'SELF=full, ALL_SWITCHES=full' 'hides the cables or nodes
 degraded() {
 	assert_eq "$(ours fabric | jq '[.links[] | select(.degraded)] | length')" 0
 	diag ibportstate sim0 "$(ours lookup leaf3 | jq .base_lid)" 4 width 1 >/dev/null
+	wire unlink spare
 	opensm_signal HUP
 	wait_for -t 60 prints 'gpu7 mlx5_0 1x EDR, could be 4x EDR' marked_links
+	wait_for -t 60 prints 'Saved 6 nodes and 5 links.' ibsa fabric --cache fewer.cache
 }
 
 marked_links() { ibsa fabric | sed -nE 's/^(.*)\[1\] LID.* ([0-9]+x) +([A-Z]+) .*<- degraded: (.*)/\1 \2 \3, \4/p'; }
@@ -195,6 +199,6 @@ check "cache shows and flushes every port, and tells its entries apart" every_ra
 check "trace starts elsewhere, and fails outside the partition" traces_for_others
 check "an IPoIB address or host name gives the port, the partition and the peer" ipoib
 check "an address that leads to no port says why" not_ipoib
-check "fabric marks the one link that runs below what its ends support" degraded
+check "fabric marks the one link that runs below its ends, and a pulled cable is no gap" degraded
 check "hidden switches fail fabric and trace, and no file is replaced" hidden_switches
 check "so do hidden hosts" hidden_hosts
