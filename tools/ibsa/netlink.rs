@@ -4,26 +4,20 @@
 
 use anyhow::{bail, Context, Result};
 use netlink_packet_core::{
-    DoneBuffer, ErrorBuffer, NetlinkBuffer, NLMSG_DONE, NLMSG_ERROR, NLM_F_ACK, NLM_F_DUMP,
-    NLM_F_REQUEST,
+    DoneBuffer, Emitable, ErrorBuffer, NetlinkBuffer, NLMSG_DONE, NLMSG_ERROR, NLM_F_ACK,
+    NLM_F_DUMP, NLM_F_REQUEST,
 };
+use netlink_packet_generic::{GenlBuffer, GenlHeader};
 use netlink_sys::{protocols::NETLINK_GENERIC, Socket};
 use std::{fmt, io};
 
 mod attribute;
+mod controller;
 
 pub use attribute::{Attribute, Attributes, Value};
+use controller::Description;
 
 const HEADER_LEN: usize = size_of::<libc::nlmsghdr>();
-const GENL_HEADER_LEN: usize = size_of::<libc::genlmsghdr>();
-
-/// The family that names the others. Its number is also that of its multicast group.
-const CONTROLLER: u16 = libc::GENL_ID_CTRL as u16;
-const FAMILY_ID: Attribute<u16> = Attribute::new(1, "FAMILY_ID");
-const FAMILY_NAME: Attribute<String> = Attribute::new(2, "FAMILY_NAME");
-const GROUPS: Attribute<Vec<u8>> = Attribute::new(7, "MCAST_GROUPS");
-const GROUP_NAME: Attribute<String> = Attribute::new(1, "MCAST_GRP_NAME");
-const GROUP_ID: Attribute<u32> = Attribute::new(2, "MCAST_GRP_ID");
 const ACK_MESSAGE: Attribute<String> = Attribute::new(1, "MSG");
 
 /// The kernel's "no".
@@ -61,17 +55,13 @@ pub enum Notification {
     Unregistered,
 }
 
-enum Message {
-    Data {
-        family: u16,
-        command: u8,
-        attributes: Attributes,
-    },
+enum Message<'a> {
+    Data { family: u16, payload: &'a [u8] },
     End(Result<(), Refusal>),
 }
 
-impl Message {
-    fn parse(message: &NetlinkBuffer<&[u8]>) -> Result<Self> {
+impl<'a> Message<'a> {
+    fn parse(message: &NetlinkBuffer<&'a [u8]>) -> Result<Self> {
         let payload = message.payload();
         let (code, extended_ack) = match message.message_type() {
             NLMSG_DONE => {
@@ -84,17 +74,7 @@ impl Message {
                 let extended_ack = error.payload().get(HEADER_LEN..).unwrap_or_default();
                 (error.code().map_or(0, i32::from), extended_ack)
             }
-            family => {
-                let (header, attributes) = payload
-                    .split_first_chunk::<GENL_HEADER_LEN>()
-                    .context("a netlink message is truncated")?;
-                let attributes = Attributes::parse(attributes)?;
-                return Ok(Self::Data {
-                    family,
-                    command: header[0],
-                    attributes,
-                });
-            }
+            family => return Ok(Self::Data { family, payload }),
         };
         Ok(Self::End(match code {
             0 => Ok(()),
@@ -111,7 +91,7 @@ pub struct Family {
     socket: Socket,
     id: u16,
     version: u8,
-    groups: Attributes,
+    description: Description,
 }
 
 impl Family {
@@ -121,116 +101,113 @@ impl Family {
         socket.bind_auto()?;
         socket.set_ext_ack(true)?;
         socket.set_cap_ack(true)?;
-        let controller = Self {
-            socket,
-            id: CONTROLLER,
-            version: 1,
-            groups: Attributes::default(),
-        };
-        let question = Attributes::default().with(FAMILY_NAME, name.to_owned());
-        let mut replies = controller.request(libc::CTRL_CMD_GETFAMILY as u8, false, &question)?;
-        let family = replies.pop().unwrap_or_default();
+        let question = controller::question(name);
+        send(&socket, controller::ID, NLM_F_ACK, &question)?;
+        let description = replies(&socket, Description::parse)?.pop();
+        let description = description.context("the kernel did not describe the netlink family")?;
         Ok(Self {
-            id: family.need(FAMILY_ID)?,
+            socket,
+            id: description.id()?,
             version,
-            groups: Attributes::parse(&family.get(GROUPS).unwrap_or_default())?,
-            ..controller
+            description,
         })
     }
 
     /// Sends a request and returns all its replies. The kernel's "no" is a [`Refusal`].
     pub fn request(&self, command: u8, dump: bool, with: &Attributes) -> Result<Vec<Attributes>> {
-        let genl_header: [u8; GENL_HEADER_LEN] = [command, self.version, 0, 0];
-        let mut bytes = [&[0; HEADER_LEN][..], &genl_header, &with.emit()?].concat();
-        let length = bytes.len().try_into()?;
-        let mut header = NetlinkBuffer::new(&mut bytes);
-        header.set_length(length);
-        header.set_message_type(self.id);
-        header.set_flags(NLM_F_REQUEST | if dump { NLM_F_DUMP } else { NLM_F_ACK });
-        self.socket.send(&bytes, 0)?;
-
-        // The kernel works inside `send` and `recv`, so there is nothing to wait for. It does not
-        // answer a request that a signal ended with EINTR, and waiting then would never end.
-        let mut replies = Vec::new();
-        loop {
-            let datagram = match self.receive(libc::MSG_DONTWAIT) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    bail!(Refusal {
-                        errno: libc::EINTR,
-                        message: None
-                    })
-                }
-                datagram => datagram?,
-            };
-            for message in split(&datagram)? {
-                match message {
-                    Message::Data { attributes, .. } => replies.push(attributes),
-                    Message::End(outcome) => return Ok(outcome.map(|()| replies)?),
-                }
-            }
-        }
+        let header = GenlHeader {
+            cmd: command,
+            version: self.version,
+        };
+        let mut payload = vec![0; header.buffer_len()];
+        header.emit(&mut payload);
+        payload.extend(with.emit()?);
+        let flags = if dump { NLM_F_DUMP } else { NLM_F_ACK };
+        send(&self.socket, self.id, flags, &payload)?;
+        replies(&self.socket, attributes)
     }
 
     /// Joins a multicast group. The socket is then good for [`Self::listen`] only.
     pub fn subscribe(&self, name: &str) -> Result<()> {
-        for group in self.groups.values() {
-            let group = Attributes::parse(group)?;
-            if group.need(GROUP_NAME)? == name {
-                self.socket.add_membership(CONTROLLER.into())?;
-                return self
-                    .socket
-                    .add_membership(group.need(GROUP_ID)?)
-                    .map_err(|error| {
-                        let errno = error.raw_os_error().unwrap_or(libc::EIO);
-                        Refusal {
-                            errno,
-                            message: None,
-                        }
-                        .into()
-                    });
-            }
-        }
-        bail!("the module has no multicast group {name}")
+        let group = (self.description.group(name))
+            .with_context(|| format!("the module has no multicast group {name}"))?;
+        self.socket.add_membership(controller::ID.into())?;
+        Ok(self.socket.add_membership(group).map_err(|error| Refusal {
+            errno: error.raw_os_error().unwrap_or(libc::EIO),
+            message: None,
+        })?)
     }
 
     /// Waits for notifications.
     pub fn listen(&self) -> Result<Vec<Notification>> {
-        let datagram = match self.receive(0) {
+        let datagram = match receive(&self.socket, 0) {
             Err(error) if error.raw_os_error() == Some(libc::ENOBUFS) => {
                 return Ok(vec![Notification::Overrun])
             }
             datagram => datagram?,
         };
         let notification = |message| match message {
-            Message::Data {
-                family, attributes, ..
-            } if family == self.id => Some(Notification::Message(attributes)),
-            Message::Data {
-                command,
-                attributes,
-                ..
-            } => {
-                let gone = i32::from(command) == libc::CTRL_CMD_DELFAMILY;
-                (gone && attributes.get(FAMILY_ID) == Some(self.id))
-                    .then_some(Notification::Unregistered)
+            Message::Data { family, payload } if family == self.id => {
+                Some(attributes(payload).map(Notification::Message))
             }
+            // The controller also tells of other families, which need not be understood.
+            Message::Data { payload, .. } => Description::parse(payload)
+                .is_ok_and(|news| news.removes(self.id))
+                .then_some(Ok(Notification::Unregistered)),
             Message::End(_) => None,
         };
-        Ok(split(&datagram)?
-            .into_iter()
-            .filter_map(notification)
-            .collect())
-    }
-
-    fn receive(&self, flags: libc::c_int) -> io::Result<Vec<u8>> {
-        // Netlink makes no datagram of a dump larger than 32 KiB, and ibsa's messages are small.
-        let mut datagram = Vec::with_capacity(1 << 16);
-        self.socket.recv(&mut datagram, flags)?;
-        Ok(datagram)
+        let messages = split(&datagram)?.into_iter();
+        messages.filter_map(notification).collect()
     }
 }
 
-fn split(mut datagram: &[u8]) -> Result<Vec<Message>> {
+fn attributes(payload: &[u8]) -> Result<Attributes> {
+    Attributes::parse(GenlBuffer::new_checked(payload)?.payload())
+}
+
+fn send(socket: &Socket, family: u16, flags: u16, payload: &[u8]) -> Result<()> {
+    let mut bytes = [&[0; HEADER_LEN], payload].concat();
+    let length = bytes.len().try_into()?;
+    let mut header = NetlinkBuffer::new(&mut bytes);
+    header.set_length(length);
+    header.set_message_type(family);
+    header.set_flags(NLM_F_REQUEST | flags);
+    socket.send(&bytes, 0)?;
+    Ok(())
+}
+
+/// Reads the replies to the request that was just sent.
+fn replies<T>(socket: &Socket, parse: fn(&[u8]) -> Result<T>) -> Result<Vec<T>> {
+    // The kernel works inside `send` and `recv`, so there is nothing to wait for. It does not
+    // answer a request that a signal ended with EINTR, and waiting then would never end.
+    let mut replies = Vec::new();
+    loop {
+        let datagram = match receive(socket, libc::MSG_DONTWAIT) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                bail!(Refusal {
+                    errno: libc::EINTR,
+                    message: None
+                })
+            }
+            datagram => datagram?,
+        };
+        for message in split(&datagram)? {
+            match message {
+                Message::Data { payload, .. } => replies.push(parse(payload)?),
+                Message::End(outcome) => return Ok(outcome.map(|()| replies)?),
+            }
+        }
+    }
+}
+
+fn receive(socket: &Socket, flags: libc::c_int) -> io::Result<Vec<u8>> {
+    // Netlink makes no datagram of a dump larger than 32 KiB, and ibsa's messages are small.
+    let mut datagram = Vec::with_capacity(1 << 16);
+    socket.recv(&mut datagram, flags)?;
+    Ok(datagram)
+}
+
+fn split(mut datagram: &[u8]) -> Result<Vec<Message<'_>>> {
     let mut messages = Vec::new();
     while !datagram.is_empty() {
         let message = NetlinkBuffer::new_checked(datagram)?;

@@ -193,7 +193,7 @@ impl Attributes {
         })
     }
 
-    /// Returns the values, for an attribute that nests an array.
+    /// Returns the values, in their order.
     pub fn values(&self) -> impl Iterator<Item = &[u8]> {
         self.0.iter().map(|(_, value)| value.as_slice())
     }
