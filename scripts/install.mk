@@ -11,6 +11,7 @@ bash-completion = $(prefix)/share/bash-completion/completions/ibsa
 fish-completion = $(prefix)/share/fish/vendor_completions.d/ibsa.fish
 zsh-completion = $(prefix)/share/zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)/_ibsa
 manual = $(prefix)/share/man/man8
+alerts = $(prefix)/share/ibsa/alerts.yml
 updates = $(DESTDIR)/lib/modules/$(1)/updates
 refresh = $(if $(DESTDIR),true,depmod $(1))
 
@@ -32,6 +33,7 @@ install-tool:
 	cargo build --release --locked --package ibsa-tool --target-dir $(CARGO_TARGET_DIR)
 	install -D $(tool) $(prefix)/bin/ibsa
 	install -d $(manual) $(dir $(bash-completion) $(fish-completion) $(zsh-completion))
+	install -Dm644 tools/ibsa/alerts/alerts.yml $(alerts)
 	$(tool) man $(manual)
 	$(tool) completions bash >$(bash-completion)
 	$(tool) completions fish >$(fish-completion)
@@ -39,7 +41,7 @@ install-tool:
 
 # The rebuilt ULPs go too, since they cannot load without ibsa.
 uninstall: ## Remove what install and ulps-install put in place
-	rm -rf $(addprefix $(call updates,$(release))/,ibsa ibsa-ulps) $(prefix)/include/ibsa
+	rm -rf $(addprefix $(call updates,$(release))/,ibsa ibsa-ulps) $(prefix)/include/ibsa $(dir $(alerts))
 	rm -f $(prefix)/bin/ibsa $(manual)/ibsa.8 $(manual)/ibsa-*.8 $(bash-completion) $(fish-completion) $(zsh-completion)
 	$(call refresh,$(release))
 

@@ -434,6 +434,11 @@ impl<H: Host> Client<H> {
         self.cx.engine.contact()
     }
 
+    /// Returns when an SA last answered a request.
+    pub fn last_answer(&self) -> Option<Instant> {
+        self.cx.engine.last_answer()
+    }
+
     /// Returns what the SA last said that it can do.
     pub fn capabilities(&self) -> Option<ClassPortInfo> {
         self.cx.capabilities

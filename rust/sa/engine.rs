@@ -32,7 +32,7 @@ use transactions::{Queue, Transactions};
 use waiters::Waiters;
 use window::Window;
 
-pub use contact::Contact;
+pub use contact::{Contact, ContactChange, ContactLog};
 pub use replies::{Completion, Finished, Setback, Verdict};
 pub use terms::{Limits, Terms, TimeLimit};
 
@@ -137,6 +137,11 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
     /// Returns what the engine knows of the SA.
     pub fn contact(&self) -> Contact {
         self.sa.map_or(Contact::Silent, |_| self.evidence.contact())
+    }
+
+    /// Returns when an SA last answered a request, with more than BUSY or a redirection.
+    pub fn last_answer(&self) -> Option<Instant> {
+        self.evidence.last_answer()
     }
 
     /// Returns, once, whether a request went unanswered that a live SA may ignore too. The answer

@@ -77,7 +77,7 @@ impl Arguments {
 #[derive(Subcommand)]
 pub enum Command {
     /// List the local ports, and what each knows of its SA
-    Ports,
+    Ports(crate::command::ports::Arguments),
     /// Show the path that the kernel uses to a port
     Path {
         #[command(flatten)]

@@ -22,14 +22,14 @@ mod mcast;
 mod monitor;
 mod multipath;
 mod path;
-mod ports;
+pub mod ports;
 mod trace;
 
 pub fn run(Arguments { options, command }: Arguments, out: &mut Output) -> Result<()> {
     let client = || Client::open(&options);
     let resolver = || Resolver::open(&options);
     match command {
-        Command::Ports => ports::list(&options, out),
+        Command::Ports(arguments) => ports::list(&options, &arguments, out),
         Command::Stats { prometheus } => ports::stats(&options, prometheus, out),
         Command::Monitor { count } => monitor::run(&options, count, out),
         Command::Path { scope, dest } => path::path(&resolver()?, &scope, &dest, out),

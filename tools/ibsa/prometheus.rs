@@ -2,7 +2,7 @@
 
 //! Prometheus's text format.
 
-use crate::{output::escape, uapi::COUNTER_NAMES};
+use crate::{output::escape, uapi};
 use serde_json::Value;
 
 const LATENCY: &str = "ibsa_round_trip_seconds";
@@ -33,39 +33,75 @@ fn histogram(port: &Value) -> String {
     text + &format!("{LATENCY}_sum{{{labels}}} {sum}\n{LATENCY}_count{{{labels}}} {count}\n")
 }
 
+/// Returns a metric with one sample for each port that has a `value`.
+fn metric(
+    ports: &[Value],
+    [name, kind, help]: [&str; 3],
+    value: impl Fn(&Value) -> Option<Value>,
+) -> String {
+    let sample = |port| Some(format!("{name}{{{}}} {}\n", labels(port), value(port)?));
+    header(name, kind, help) + &ports.iter().filter_map(sample).collect::<String>()
+}
+
+/// Returns a gauge with a sample for each of `states`, which is 1 for the one under `key`. A state
+/// that a port leaves reads 0 and does not vanish, so that rules can look back on it.
+fn one_of(ports: &[Value], [name, label, help]: [&str; 3], key: &str, states: &[&str]) -> String {
+    let mut text = header(name, "gauge", help);
+    for port in ports.iter().filter(|port| port[key].is_string()) {
+        for state in states {
+            let (labels, holds) = (labels(port), u8::from(port[key] == *state));
+            text += &format!("{name}{{{labels},{label}=\"{state}\"}} {holds}\n");
+        }
+    }
+    text
+}
+
+fn health(ports: &[Value]) -> String {
+    let state = ["ibsa_port_state", "state", "The port's logical state."];
+    let sm_lid = ["ibsa_sm_lid", "gauge", "The subnet manager's LID."];
+    let contact = [
+        "ibsa_sa_contact",
+        "contact",
+        "What the port's last requests showed of the SA.",
+    ];
+    let age = [
+        "ibsa_sa_last_reply_age_seconds",
+        "gauge",
+        "How long ago the SA last answered.",
+    ];
+    let server = [
+        "ibsa_local_service",
+        "server",
+        "Who answers the path queries of the kernel's own SA client.",
+    ];
+    [
+        one_of(ports, state, "state", &uapi::STATES),
+        metric(ports, sm_lid, |port| port.get("sm_lid").cloned()),
+        one_of(ports, contact, "contact", &uapi::CONTACTS),
+        metric(ports, age, |port| {
+            Some((port["last_reply_ms"].as_f64()? / 1e3).into())
+        }),
+        one_of(ports, server, "local_service", &uapi::SERVERS),
+    ]
+    .concat()
+}
+
 /// Returns the metrics of the ports that `stats --json` describes.
 pub fn render(ports: &[Value]) -> String {
-    let mut text = String::new();
-    let mut metric = |name: &str, kind, help, pointer: &str| {
-        text += &header(name, kind, help);
-        for port in ports {
-            if let Some(value) = port.pointer(pointer) {
-                text += &format!("{name}{{{}}} {value}\n", labels(port));
-            }
-        }
-    };
-    metric(
-        "ibsa_cached_paths",
-        "gauge",
-        "Entries in the path cache.",
-        "/cached",
-    );
-    metric(
+    let cached = ["ibsa_cached_paths", "gauge", "Entries in the path cache."];
+    let waiting = [
         "ibsa_waiting_queries",
         "gauge",
         "Calls that wait for the SA.",
-        "/waiting",
-    );
-    for (name, help) in COUNTER_NAMES
-        .iter()
-        .filter(|(name, _)| *name != "latency_us")
-    {
-        metric(
-            &format!("ibsa_{name}_total"),
-            "counter",
-            help,
-            &format!("/counters/{name}"),
-        );
+    ];
+    let mut text = health(ports);
+    text += &metric(ports, cached, |port| port.get("cached").cloned());
+    text += &metric(ports, waiting, |port| port.get("waiting").cloned());
+    for (name, help) in uapi::COUNTER_NAMES {
+        if name != "latency_us" {
+            let counter = [&format!("ibsa_{name}_total"), "counter", help];
+            text += &metric(ports, counter, |port| port["counters"].get(name).cloned());
+        }
     }
     text += &header(
         LATENCY,

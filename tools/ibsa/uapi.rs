@@ -72,6 +72,7 @@ attributes! {
     NOTICE: Notice = 50,
     LOCAL_SERVICE: u8 = 51,
     HOLD_S: u32 = 52,
+    LAST_REPLY_MS: u64 = 53,
 }
 
 /// The commands, numbered as in the header.
@@ -93,6 +94,7 @@ pub enum Operation {
     LookupGet,
     LookupPrefetch,
     TableGet,
+    ClassPortInfoGet = 18,
 }
 
 impl Operation {
@@ -125,6 +127,9 @@ impl Operation {
         )
     }
 }
+
+/// The values of PortState.
+pub const STATES: [&str; 6] = ["unknown", "down", "init", "armed", "active", "active_defer"];
 
 pub const CONTACTS: [&str; 3] = ["unconfirmed", "answering", "silent"];
 

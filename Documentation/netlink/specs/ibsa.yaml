@@ -240,6 +240,12 @@ attribute-sets:
         name: hold-s
         type: u32
         doc: For how long the paths serve every connection, at most 43200.
+      -
+        name: last-reply-ms
+        type: u64
+        doc: >-
+          How long ago an SA last answered a request of the port, other than
+          with BUSY or a redirection. Absent if none has.
 
 operations:
   list:
@@ -251,7 +257,7 @@ operations:
         reply:
           attributes: [device, port, state, gid, lid, lmc, sm-lid, sm-sl, grh,
             opa, contact, class-port-info, notices, cached, waiting, counters,
-            latency, local-service]
+            latency, local-service, last-reply-ms]
     -
       name: path-get
       doc: Get the path to dgid or dlid.
@@ -409,6 +415,16 @@ operations:
       mcgrp: monitor
       event:
         attributes: [device, port, event, notice, dgid, dlid, count]
+    -
+      name: class-port-info-get
+      doc: Ask the SA for its ClassPortInfo, which shows whether it answers now.
+      attribute-set: ibsa
+      flags: [admin-perm]
+      do:
+        request:
+          attributes: [device, port, timeout-ms]
+        reply:
+          attributes: [class-port-info]
 
 mcast-groups:
   list:

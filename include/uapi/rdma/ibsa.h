@@ -77,6 +77,7 @@ enum {
 
 	IBSA_A_LOCAL_SERVICE,	/* u8, enum ibsa_server */
 	IBSA_A_HOLD_S,		/* u32, at most 43200 */
+	IBSA_A_LAST_REPLY_MS,	/* u64, how long ago an SA last answered, other than with BUSY */
 
 	__IBSA_A_MAX,
 	IBSA_A_MAX = (__IBSA_A_MAX - 1)
@@ -90,6 +91,7 @@ enum {
 enum {
 	/* dump -> DEVICE PORT STATE GID LID LMC SM_LID SM_SL [GRH] [OPA] CONTACT
 	 *	   [CLASS_PORT_INFO] NOTICES CACHED WAITING COUNTERS LATENCY LOCAL_SERVICE
+	 *	   [LAST_REPLY_MS]
 	 */
 	IBSA_CMD_PORT_GET = 1,
 	/* do* dest scope -> PATH [STALE] */
@@ -128,6 +130,8 @@ enum {
 	IBSA_CMD_TABLE_GET,
 	/* to the group: DEVICE PORT EVENT [NOTICE] [DGID] [DLID] [COUNT] */
 	IBSA_CMD_EVENT_NTF,
+	/* do* -> CLASS_PORT_INFO: never cached, so it shows whether the SA answers now */
+	IBSA_CMD_CLASS_PORT_INFO_GET,
 
 	__IBSA_CMD_MAX,
 	IBSA_CMD_MAX = (__IBSA_CMD_MAX - 1)

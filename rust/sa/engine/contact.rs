@@ -2,7 +2,11 @@
 
 //! Whether the SA is there.
 
-use crate::time::Instant;
+use crate::{
+    port::Snapshot,
+    time::{Instant, Millis},
+    Error, Lid,
+};
 
 /// What a port knows of the SA.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,6 +17,72 @@ pub enum Contact {
     Answering,
     /// It does not answer, or the port knows of none.
     Silent,
+}
+
+/// A change of contact that is worth a line in the log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ContactChange {
+    /// The SA at this LID answers, after one of the others.
+    Answering(Lid),
+    /// It does not.
+    Silent(Lid),
+    /// The port is no longer active.
+    PortDown,
+    /// The port has no valid SM LID.
+    NoSubnetManager,
+}
+
+/// Picks the changes of contact to log: each loss once, and then its end.
+#[derive(Default)]
+pub struct ContactLog {
+    /// The last line, until the SA answers again.
+    loss: Option<ContactChange>,
+    /// A port that never had an SA, such as one without a cable, has lost none.
+    had_sa: bool,
+    period_ends: Instant,
+    losses_in_period: u32,
+}
+
+impl ContactLog {
+    /// An overloaded SA can come and go many times a second. A loss beyond so many in a period is
+    /// logged only if it outlasts that.
+    const LOSSES: u32 = 5;
+    const PERIOD: Millis = Millis(60_000);
+
+    /// Takes the present contact of `port`, and returns what to log, if anything.
+    #[inline]
+    pub fn review(
+        &mut self,
+        contact: Contact,
+        port: &Snapshot,
+        now: impl FnOnce() -> Instant,
+    ) -> Option<ContactChange> {
+        self.had_sa = self.had_sa || port.sa().is_ok();
+        match contact {
+            Contact::Answering => (self.loss.take()).map(|_| ContactChange::Answering(port.sm_lid)),
+            Contact::Silent if self.had_sa => self.lose(port, now()),
+            _ => None,
+        }
+    }
+
+    fn lose(&mut self, port: &Snapshot, now: Instant) -> Option<ContactChange> {
+        let loss = Some(match port.sa() {
+            Ok(sa) => ContactChange::Silent(sa.lid),
+            Err(Error::PortDown) => ContactChange::PortDown,
+            Err(_) => ContactChange::NoSubnetManager,
+        });
+        if loss == self.loss {
+            return None;
+        }
+        if now >= self.period_ends {
+            (self.period_ends, self.losses_in_period) = (now.after(Self::PERIOD), 0);
+        }
+        if self.losses_in_period >= Self::LOSSES {
+            return None;
+        }
+        (self.loss, self.losses_in_period) = (loss, self.losses_in_period.saturating_add(1));
+        loss
+    }
 }
 
 /// What replies and timeouts have shown.
@@ -50,6 +120,10 @@ impl Evidence {
 
     pub(super) fn replies(&self) -> u64 {
         self.replies
+    }
+
+    pub(super) fn last_answer(&self) -> Option<Instant> {
+        self.last_answer
     }
 
     pub(super) fn answered_after(&self, time: Instant) -> bool {

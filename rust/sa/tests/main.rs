@@ -6,6 +6,7 @@ mod ah;
 mod alias;
 mod cache;
 mod callers;
+mod contact;
 mod damage;
 mod engine;
 mod fabric;

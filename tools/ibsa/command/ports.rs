@@ -4,39 +4,64 @@
 
 use crate::{
     arguments::Options,
-    client::{self, Port},
+    client::{self, Client, Port},
     failure,
-    output::{self, Output},
-    prometheus, uapi,
+    netlink::Attributes,
+    output::{self, merge, Output},
+    prometheus,
+    uapi::{self, Operation},
 };
-use anyhow::Result;
+use anyhow::{ensure, Context, Result};
+use clap::Args;
+use sa::record::{ClassPortInfo, PortInfo};
 use serde_json::{json, Map, Value};
+use std::{collections::BTreeMap, fs, panic, thread};
 
-const STATES: [&str; 6] = ["unknown", "down", "init", "armed", "active", "active_defer"];
+#[derive(Args)]
+pub struct Arguments {
+    /// First ask the SA of each active port, and fail unless all answer
+    #[arg(long)]
+    ask: bool,
+    /// Also show each port's P_Key table
+    #[arg(long)]
+    pkeys: bool,
+}
 
-fn describe(port: &Port) -> Result<Value> {
+/// Returns what both `ports` and `stats` say of a port's health.
+fn health(port: &Port) -> Result<Value> {
     let attributes = &port.attributes;
-    let sa = attributes.get(uapi::CLASS_PORT_INFO);
     Ok(json!({
         "device": port.device,
         "port": port.number,
-        "state": uapi::name(&STATES, port.state),
-        "gid": port.gid.to_string(),
-        "port_guid": port.gid.guid.to_string(),
-        "lid": attributes.need(uapi::LID)?,
-        "lmc": attributes.need(uapi::LMC)?,
+        "state": uapi::name(&uapi::STATES, port.state),
         "sm_lid": attributes.need(uapi::SM_LID)?,
-        "sm_sl": attributes.need(uapi::SM_SL)?,
-        "grh_required": attributes.has(uapi::GRH),
-        "opa": attributes.has(uapi::OPA),
         "contact": uapi::name(&uapi::CONTACTS, attributes.need(uapi::CONTACT)?),
-        "sa_multipath": sa.map(|sa| sa.has_multipath()),
-        "sa_qos": sa.map(|sa| sa.has_qos()),
-        "notices": uapi::name(&uapi::NOTICE_STATES, attributes.need(uapi::NOTICES)?),
+        "last_reply_ms": attributes.get(uapi::LAST_REPLY_MS),
         "local_service": attributes.get(uapi::LOCAL_SERVICE).map(|who| uapi::name(&uapi::SERVERS, who)),
         "cached": attributes.need(uapi::CACHED)?,
         "waiting": attributes.need(uapi::WAITING)?,
     }))
+}
+
+/// `answer` is what the SA has just said, if it was asked.
+fn describe(port: &Port, answer: Option<&Result<ClassPortInfo>>) -> Result<Value> {
+    let attributes = &port.attributes;
+    let fresh = answer.and_then(|answer| answer.as_ref().ok().copied());
+    let sa = fresh.or(attributes.get(uapi::CLASS_PORT_INFO));
+    let details = json!({
+        "gid": port.gid.to_string(),
+        "port_guid": port.gid.guid.to_string(),
+        "lid": attributes.need(uapi::LID)?,
+        "lmc": attributes.need(uapi::LMC)?,
+        "sm_sl": attributes.need(uapi::SM_SL)?,
+        "grh_required": attributes.has(uapi::GRH),
+        "opa": attributes.has(uapi::OPA),
+        "answered": answer.map(Result::is_ok),
+        "sa_multipath": sa.map(|sa| sa.has_multipath()),
+        "sa_qos": sa.map(|sa| sa.has_qos()),
+        "notices": uapi::name(&uapi::NOTICE_STATES, attributes.need(uapi::NOTICES)?),
+    });
+    Ok(merge(health(port)?, details))
 }
 
 fn measure(port: &Port) -> Result<Value> {
@@ -51,25 +76,76 @@ fn measure(port: &Port) -> Result<Value> {
         let bound = uapi::latency_bound(bucket).filter(|_| bucket + 1 < buckets.len());
         json!({ "max_us": bound, "count": count })
     });
-    Ok(json!({
-        "device": port.device,
-        "port": port.number,
-        "cached": attributes.need(uapi::CACHED)?,
-        "waiting": attributes.need(uapi::WAITING)?,
+    let figures = json!({
         "counters": names.zip(values).collect::<Map<_, _>>(),
         "latency": latency.collect::<Vec<_>>(),
-    }))
+    });
+    Ok(merge(health(port)?, figures))
 }
 
-fn rows(options: &Options, out: &Output, row: fn(&Port) -> Result<Value>) -> Result<Vec<Value>> {
+fn chosen(options: &Options, out: &Output) -> Result<Vec<Port>> {
     let ports = client::ports(&client::connect()?, options)?;
     if ports.is_empty() {
         out.note(failure::NO_PORTS);
     }
-    ports.iter().map(row).collect()
+    Ok(ports)
 }
 
-pub fn list(options: &Options, out: &mut Output) -> Result<()> {
+fn ask(options: &Options, port: &Port) -> Result<ClassPortInfo> {
+    let mut options = options.clone();
+    (options.device, options.port) = (Some(port.device.clone()), Some(port.number));
+    let reply = Client::open(&options)?.ask(Operation::ClassPortInfoGet, Attributes::default())?;
+    reply.need(uapi::CLASS_PORT_INFO)
+}
+
+/// Returns the answers by the names of the ports, which all ask at once and so share one timeout.
+///
+/// A port without a cable beside an active one is no fault. If none is active, each says why.
+fn ask_all(options: &Options) -> Result<BTreeMap<String, Result<ClassPortInfo>>> {
+    let mut ports = client::ports(&client::connect()?, options)?;
+    ensure!(!ports.is_empty(), failure::NO_PORTS);
+    let usable =
+        |port: &Port| port.state >= PortInfo::STATE_ACTIVE && !port.attributes.has(uapi::OPA);
+    if ports.iter().any(usable) {
+        ports.retain(usable);
+    }
+    Ok(thread::scope(|scope| {
+        let spawn = |port| scope.spawn(move || (Port::name(port), ask(options, port)));
+        let threads: Vec<_> = ports.iter().map(spawn).collect();
+        let answers = threads.into_iter().map(|thread| thread.join());
+        answers
+            .map(|answer| answer.unwrap_or_else(|cause| panic::resume_unwind(cause)))
+            .collect()
+    }))
+}
+
+/// Returns the slots of the port's P_Key table that name a partition.
+fn pkeys(port: &Port) -> Result<Vec<Value>> {
+    let folder = format!(
+        "/sys/class/infiniband/{}/ports/{}/pkeys",
+        port.device, port.number
+    );
+    let read = || {
+        let mut slots = Vec::new();
+        for index in 0..fs::read_dir(&folder)?.count() {
+            let pkey = fs::read_to_string(format!("{folder}/{index}"))?;
+            let pkey = u16::from_str_radix(pkey.trim().trim_start_matches("0x"), 16)?;
+            let membership = if pkey & 0x8000 != 0 {
+                "full"
+            } else {
+                "limited"
+            };
+            if pkey & 0x7fff != 0 {
+                slots.push(json!({ "index": index, "pkey": pkey, "membership": membership }));
+            }
+        }
+        anyhow::Ok(slots)
+    };
+    read().with_context(|| format!("cannot read {folder}"))
+}
+
+/// Returns the table of the ports, and below it that of their P_Keys, if they have those.
+fn tables(rows: &[Value]) -> String {
     let columns = [
         "device",
         "port",
@@ -79,17 +155,48 @@ pub fn list(options: &Options, out: &mut Output) -> Result<()> {
         "gid",
         "sm_lid",
         "contact",
+        "last_reply_ms",
         "notices",
         "cached",
         "grh_required",
         "opa",
         "local_service",
     ];
-    out.list(rows(options, out, describe)?, &columns)
+    let mut text = output::table(rows, &columns);
+    if rows.iter().any(|row| row["pkeys"].is_array()) {
+        let slots = rows.iter().flat_map(|row| {
+            let name = json!({ "device": row["device"], "port": row["port"] });
+            let slots = row["pkeys"].as_array().into_iter().flatten();
+            slots.map(move |slot| merge(name.clone(), slot.clone()))
+        });
+        let columns = ["device", "port", "index", "pkey", "membership"];
+        text = text + "\n" + &output::table(&slots.collect::<Vec<_>>(), &columns);
+    }
+    text
+}
+
+pub fn list(options: &Options, arguments: &Arguments, out: &mut Output) -> Result<()> {
+    let answers = match arguments.ask {
+        true => ask_all(options)?,
+        false => BTreeMap::new(),
+    };
+    let (ports, mut rows) = (chosen(options, out)?, Vec::new());
+    for port in &ports {
+        let pkeys = arguments.pkeys.then(|| pkeys(port)).transpose()?;
+        let row = describe(port, answers.get(&port.name()))?;
+        rows.push(merge(row, json!({ "pkeys": pkeys })));
+    }
+    let shown = out.show(&json!(rows), |_| tables(&rows));
+    // A port that went while it was asked has no row, but fails all the same.
+    for error in answers.into_values().filter_map(Result::err) {
+        out.fail(&error);
+    }
+    shown
 }
 
 pub fn stats(options: &Options, for_prometheus: bool, out: &mut Output) -> Result<()> {
-    let ports = rows(options, out, measure)?;
+    let ports = chosen(options, out)?;
+    let ports = ports.iter().map(measure).collect::<Result<Vec<_>>>()?;
     if for_prometheus {
         return out.write(&prometheus::render(&ports));
     }

@@ -37,9 +37,10 @@ fn attributes_and_enumerations_have_the_headers_numbers() {
 }
 
 #[test]
-fn the_last_operation_has_the_headers_number() {
+fn the_operations_around_the_notification_have_the_headers_numbers() {
+    let name = |operation| names("IBSA_CMD_").swap_remove(operation as usize - 1);
     assert_eq!(
-        names("IBSA_CMD_")[Operation::TableGet as usize - 1],
-        "table_get"
+        [Operation::TableGet, Operation::ClassPortInfoGet].map(name),
+        ["table_get", "class_port_info_get"]
     );
 }

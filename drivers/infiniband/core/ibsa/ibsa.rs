@@ -47,6 +47,7 @@ mod worker;
 
 mod port;
 
+mod health;
 mod queue;
 mod transport;
 

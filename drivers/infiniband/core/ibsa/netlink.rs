@@ -91,5 +91,6 @@ impl genl::Family for Family {
         admin(IBSA_CMD_LOOKUP_GET, &[PORT, TIMEOUT, DEST], Do(questions::lookup)),
         admin(IBSA_CMD_LOOKUP_PREFETCH, &[PORT, TIMEOUT], Do(questions::lookup_prefetch)),
         admin(IBSA_CMD_TABLE_GET, &[PORT, TIMEOUT, TABLE], Dump(questions::table)),
+        admin(IBSA_CMD_CLASS_PORT_INFO_GET, &[PORT, TIMEOUT], Do(questions::class_port_info)),
     ];
 }

@@ -15,6 +15,7 @@
 use crate::{
     cache::{Cache, State},
     events::Events,
+    health::Health,
     host::{gid_at, Host, Identities, Link, Paths},
     leases::Leases,
     memory::{jitter, now},
@@ -47,6 +48,7 @@ const REREAD_PERIOD: Millis = Millis(1_000);
 pub(crate) struct Machine {
     pub(crate) client: KBox<Client<Host>>,
     pub(crate) transport: Transport,
+    health: Health,
     /// The worker polls the client at this time at the latest.
     pub(crate) polled_by: Instant,
     /// When to ask the adapter again, if it could not say how the port is.
@@ -134,6 +136,7 @@ impl Port {
         let machine = Machine {
             client: KBox::write(room, client),
             transport,
+            health: Health::new(link.clone()),
             polled_by: Instant::NEVER,
             reread: None,
         };
@@ -147,6 +150,7 @@ impl Port {
         let machine = Option::as_mut(&mut guard)?;
         let result = f(machine);
         self.cache.publish(machine.client.knowledge());
+        machine.health.review(&machine.client);
         Some(result)
     }
 

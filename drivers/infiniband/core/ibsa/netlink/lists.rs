@@ -9,6 +9,7 @@ use crate::{
     cache::Slot,
     errno, group,
     host::gid_at,
+    memory::now,
     registry,
 };
 use kernel::{prelude::*, sync::atomic::Relaxed};
@@ -63,6 +64,7 @@ fn describe_port(sa: &Sa<'_>, message: &mut Message<'_>) -> Result {
     });
     let (contact, capabilities, notices, cached) =
         known.unwrap_or((Contact::Silent, None, NoticeState::Unavailable, 0));
+    let last_answer = port.with_client(|client| client.last_answer());
     let contact = match contact {
         Contact::Unconfirmed => uapi::IBSA_CONTACT_UNCONFIRMED,
         Contact::Answering => uapi::IBSA_CONTACT_ANSWERING,
@@ -101,7 +103,11 @@ fn describe_port(sa: &Sa<'_>, message: &mut Message<'_>) -> Result {
     message.put(uapi::IBSA_A_WAITING, &port.queue.waiting())?;
     message.put(uapi::IBSA_A_COUNTERS, &port.cache.stats.counters(missed))?;
     message.put(uapi::IBSA_A_LOCAL_SERVICE, &(server as u8))?;
-    message.put(uapi::IBSA_A_LATENCY, &port.cache.stats.latency())
+    message.put(uapi::IBSA_A_LATENCY, &port.cache.stats.latency())?;
+    if let Ok(Some(then)) = last_answer {
+        message.put(uapi::IBSA_A_LAST_REPLY_MS, &now().0.saturating_sub(then.0))?;
+    }
+    Ok(())
 }
 
 /// Writes the item at or after a position, and returns the position that it had.
