@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Functions for the macros and inline functions that Rust cannot call. */
 
+#include <linux/anon_inodes.h>
 #include <linux/module.h>
 #include <linux/percpu.h>
 #include <linux/sched/mm.h>
@@ -87,6 +88,11 @@ bool rdma_helper_within_module(unsigned long address, const struct module *modul
 bool rdma_helper_module_is_going(struct module *module)
 {
 	return module && !module_is_live(module);
+}
+
+bool rdma_helper_module_is_running(struct module *module)
+{
+	return !module || READ_ONCE(module->state) == MODULE_STATE_LIVE;
 }
 
 bool rdma_helper_device_in_init_net(struct ib_device *device)
@@ -195,9 +201,38 @@ void rdma_helper_genlmsg_cancel(struct sk_buff *skb, void *header)
 	genlmsg_cancel(skb, header);
 }
 
-int rdma_helper_genlmsg_reply(struct sk_buff *skb, struct genl_info *info)
+int rdma_helper_genlmsg_reply(struct sk_buff *skb, const struct genl_info *info)
 {
-	return genlmsg_reply(skb, info);
+	return genlmsg_unicast(genl_info_net(info), skb, info->snd_portid);
+}
+
+struct sk_buff *rdma_helper_skb_get(struct sk_buff *skb)
+{
+	return skb_get(skb);
+}
+
+/* Takes a reference to the file of the socket that sent a request, unless the kernel sent it. */
+struct file *rdma_helper_nl_hold_sender(struct sk_buff *request)
+{
+	struct file *file = NETLINK_CB(request).sk->sk_socket->file;
+
+	return file && !(current->flags & PF_KTHREAD) ? get_file(file) : NULL;
+}
+
+/* What netlink_rcv_skb() does with the result of a handler. */
+void rdma_helper_nl_ack(struct sk_buff *request, const struct nlmsghdr *header, int err,
+			const char *words)
+{
+	struct netlink_ext_ack extack = { ._msg = words };
+
+	if (err != -EINTR && (err || header->nlmsg_flags & NLM_F_ACK))
+		netlink_ack(request, (struct nlmsghdr *)header, err, &extack);
+}
+
+int rdma_helper_nl_dump_start(struct sk_buff *request, const struct nlmsghdr *header,
+			      struct netlink_dump_control *control)
+{
+	return __netlink_dump_start(request->sk, request, header, control);
 }
 
 struct net *rdma_helper_genl_info_net(const struct genl_info *info)

@@ -2,14 +2,14 @@
 
 //! Generic netlink families whose operations run in parallel, in every network namespace.
 
+mod answer;
+mod backlog;
+mod deferred;
 mod message;
 
-use crate::{
-    alloc::RAW_NOWAIT,
-    bindings,
-    errno::{EMSGSIZE, EOPNOTSUPP},
-    Device,
-};
+use crate::{alloc::RAW_NOWAIT, bindings, errno::EOPNOTSUPP, Device};
+use answer::Progress;
+use backlog::Backlog;
 use core::{marker::PhantomData, mem::ManuallyDrop, ptr};
 use kernel::{
     error::{from_result, to_result},
@@ -48,7 +48,8 @@ pub trait Dump: Send {
     ) -> Result<Option<usize>>;
 }
 
-/// What serves an operation. It may sleep.
+/// What serves an operation. It may sleep, but only that of a privileged operation may do so for
+/// long. [`Dump::fill`] never may.
 #[derive(Clone, Copy)]
 pub enum Handler {
     /// Writes one reply. If that stays empty, none is sent.
@@ -61,12 +62,25 @@ pub enum Handler {
 pub struct Operation {
     /// Its number.
     pub command: u32,
-    /// Whether it takes `CAP_NET_ADMIN`.
+    /// Whether it takes `CAP_NET_ADMIN`. Its handler then runs outside generic netlink's lock, on
+    /// the sender's way back to user space, and holds the module. A sender in the kernel has no such
+    /// way, and is served under the lock.
     pub privileged: bool,
     /// The attributes that a request may have, in groups. Any other gets it refused.
     pub attributes: &'static [&'static [(u32, Kind)]],
     /// What serves it.
     pub handler: Handler,
+}
+
+impl Operation {
+    fn attributes(&self) -> impl Iterator<Item = &(u32, Kind)> {
+        self.attributes.iter().copied().flatten()
+    }
+
+    fn policy_len(&self) -> usize {
+        // A policy of one element would count as none: any attribute would pass, and none be parsed.
+        (self.attributes()).fold(2, |len, &(id, _)| len.max(id as usize + 1))
+    }
 }
 
 /// A family with one multicast group.
@@ -106,14 +120,20 @@ pub trait Family: 'static {
     const OPERATIONS: &'static [Operation];
 }
 
+#[pin_data]
 #[repr(C)]
 struct RawFamily {
+    #[pin]
     raw: Opaque<bindings::genl_family>,
-    /// Whether a dump was ever started.
-    dumped: Atomic<bool>,
+    #[pin]
+    backlog: Backlog,
+    /// Whether a request ever came. A dump or the backlog may then use this for as long as they
+    /// hold the module.
+    used: Atomic<bool>,
 }
 
-/// The registration of a family. Dropping it waits for the requests under way.
+/// The registration of a family. Dropping it waits for the handlers that run under generic
+/// netlink's lock. The others, and dumps, hold the module.
 ///
 /// # Invariants
 ///
@@ -145,11 +165,9 @@ fn name(text: &CStr) -> Result<[u8; bindings::GENL_NAMSIZ as usize]> {
 }
 
 fn policy(operation: &Operation) -> Result<KVec<bindings::nla_policy>> {
-    let attributes = || operation.attributes.iter().copied().flatten();
-    // A policy of one element would count as none: any attribute would pass, and none be parsed.
-    let last = attributes().fold(1, |last, &(id, _)| last.max(id as usize));
-    let mut policy = KVec::from_elem(bindings::nla_policy::default(), last + 1, GFP_KERNEL)?;
-    for &(id, kind) in attributes() {
+    let unknown = bindings::nla_policy::default();
+    let mut policy = KVec::from_elem(unknown, operation.policy_len(), GFP_KERNEL)?;
+    for &(id, kind) in operation.attributes() {
         let (kind, len) = match kind {
             Kind::Flag => (bindings::NLA_FLAG, 0),
             Kind::U8 => (bindings::NLA_U8, 0),
@@ -168,11 +186,8 @@ fn policy(operation: &Operation) -> Result<KVec<bindings::nla_policy>> {
     Ok(policy)
 }
 
-/// A dump that is under way, and how far it has got.
-type Progress = (KBox<dyn Dump>, usize);
-
 impl<F: Family> Registration<F> {
-    /// Registers the family. A dump that is under way holds a reference to `module`.
+    /// Registers the family. A dump or a privileged request holds `module` while it is under way.
     pub fn new(module: &'static ThisModule) -> Result<Self> {
         let (mut operations, mut policies) = (KVec::new(), KVec::new());
         for operation in F::OPERATIONS {
@@ -218,13 +233,14 @@ impl<F: Family> Registration<F> {
         };
         family.set_netnsok(1);
         family.set_parallel_ops(1);
-        let family = RawFamily {
+        let family = pin_init!(RawFamily {
             raw: Opaque::new(family),
-            dumped: Atomic::new(false),
-        };
+            backlog <- Backlog::new(module),
+            used: Atomic::new(false),
+        });
 
         let mut this = Self {
-            family: ManuallyDrop::new(KBox::pin(family, GFP_KERNEL)?),
+            family: ManuallyDrop::new(KBox::pin_init(family, GFP_KERNEL)?),
             module,
             registered: false,
             _operations: operations,
@@ -268,51 +284,64 @@ impl<F: Family> Registration<F> {
         })
     }
 
-    fn handler(request: &Request<'_>) -> Option<Handler> {
-        let found = F::OPERATIONS
-            .iter()
-            .find(|operation| operation.command == request.command().into());
-        found.map(|operation| operation.handler)
+    /// Returns a request that is to be served at once. Gives `EINTR`, for which netlink sends no
+    /// ack, if it has gone to the backlog.
+    ///
+    /// # Safety
+    ///
+    /// Generic netlink is handing this family the request `info`, which lies in `skb`, and leaves it
+    /// alone during `'a`.
+    unsafe fn admit<'a>(
+        skb: *mut bindings::sk_buff,
+        info: *const bindings::genl_info,
+    ) -> Result<Request<'a>> {
+        // SAFETY: The caller guarantees a request to this family that is unchanged during `'a`.
+        let request = unsafe { Request::from_raw(info, F::OPERATIONS)? };
+        // SAFETY: The request's family is the first field of a `repr(C)` `RawFamily`, and
+        // unregistering waits for this call.
+        let family = unsafe { &*request.family().cast::<RawFamily>() };
+        family.used.store(true, Relaxed);
+        // SAFETY: The caller guarantees the context. With `used` set, the family is freed only when
+        // its module goes, which nothing then holds.
+        match unsafe { family.backlog.take(&request, skb) } {
+            Ok(false) => Ok(request),
+            Ok(true) => Err(EINTR),
+            Err(refusal) => Err(request.refuse(refusal)),
+        }
     }
 
     /// # Safety
     ///
     /// Only generic netlink calls this, as a `doit` of this family.
-    unsafe extern "C" fn serve(_: *mut bindings::sk_buff, info: *mut bindings::genl_info) -> c_int {
+    unsafe extern "C" fn serve(
+        skb: *mut bindings::sk_buff,
+        info: *mut bindings::genl_info,
+    ) -> c_int {
         from_result(|| {
-            // SAFETY: Generic netlink passes a request to this family, and leaves it alone during
-            // the call.
-            let request = unsafe { Request::from_raw(info, F::OPERATIONS) };
-            let Some(Handler::Do(handler)) = Self::handler(&request) else {
+            // SAFETY: Generic netlink passes a request to this family and its buffer, and leaves
+            // them alone during the call.
+            let request = unsafe { Self::admit(skb, info)? };
+            let Handler::Do(handler) = request.operation().handler else {
                 return Err(EOPNOTSUPP);
             };
-            let buffer = Buffer::new(bindings::GFP_KERNEL)?;
-            // SAFETY: Only the reply uses the new buffer, and it ends or is dropped before that
-            // goes.
-            let mut reply = unsafe { request.begin_reply(buffer.as_raw(), 0)? };
-            handler(&request, &mut reply).map_err(|refusal| request.refuse(refusal))?;
-            if reply.is_empty() {
-                return Ok(0);
-            }
-            reply.end();
-            // SAFETY: `into_raw` gave up the buffer, which the function consumes, and `info` is
-            // live.
-            Ok(unsafe { bindings::rdma_helper_genlmsg_reply(buffer.into_raw(), info) })
+            answer::reply(&request, handler).map_err(|refusal| request.refuse(refusal))?;
+            Ok(0)
         })
     }
 
+    /// Returns the request of a dump, and the place of its progress.
+    ///
     /// # Safety
     ///
     /// `callback` is that of a dump of this family, and nothing else uses it during `'a`.
     unsafe fn parts<'a>(
         callback: *mut bindings::netlink_callback,
-    ) -> (Request<'a>, &'a mut *mut Progress) {
+    ) -> (*const bindings::genl_info, &'a mut *mut Progress) {
         // SAFETY: The caller guarantees exclusive use of the callback. Generic netlink keeps the
         // request in `data`, and leaves the scratch area, which starts out zeroed, to the family.
         unsafe {
-            let info = &raw mut (*(*callback).data.cast::<bindings::genl_dumpit_info>()).info;
             (
-                Request::from_raw(info, F::OPERATIONS),
+                &raw const (*(*callback).data.cast::<bindings::genl_dumpit_info>()).info,
                 &mut *(&raw mut (*callback).__bindgen_anon_1).cast(),
             )
         }
@@ -323,18 +352,17 @@ impl<F: Family> Registration<F> {
     /// Only generic netlink calls this, as a `start` of this family.
     unsafe extern "C" fn start(callback: *mut bindings::netlink_callback) -> c_int {
         from_result(|| {
-            // SAFETY: The callback is that of a new dump of this family, and netlink runs one step
-            // of a dump at a time.
-            let (request, progress) = unsafe { Self::parts(callback) };
-            // SAFETY: The request's family is the first field of a `repr(C)` `RawFamily`, and
-            // unregistering waits for this call.
-            let family = unsafe { &*request.family().cast::<RawFamily>() };
-            family.dumped.store(true, Relaxed);
-            let Some(Handler::Dump(handler)) = Self::handler(&request) else {
+            // SAFETY: The callback is that of a new dump of this family, whose request lies in its
+            // `skb`. Netlink runs one step of a dump at a time.
+            let (request, progress) = unsafe {
+                let (info, progress) = Self::parts(callback);
+                (Self::admit((*callback).skb, info)?, progress)
+            };
+            let Handler::Dump(handler) = request.operation().handler else {
                 return Err(EOPNOTSUPP);
             };
             let dump = handler(&request).map_err(|refusal| request.refuse(refusal))?;
-            *progress = KBox::into_raw(KBox::new((dump, 0), GFP_KERNEL)?);
+            *progress = KBox::into_raw(KBox::new(Progress::new(dump), GFP_KERNEL)?);
             Ok(0)
         })
     }
@@ -346,23 +374,11 @@ impl<F: Family> Registration<F> {
         skb: *mut bindings::sk_buff,
         callback: *mut bindings::netlink_callback,
     ) -> c_int {
-        // SAFETY: Netlink runs one step of a dump at a time. `start` has left its box in the
-        // scratch area, and only `done` frees it.
-        let (request, (dump, position)) = unsafe {
-            let (request, progress) = Self::parts(callback);
-            (request, &mut **progress)
-        };
-        // Netlink takes `EMSGSIZE` for "call again", unless the buffer is empty.
-        from_result(|| loop {
-            // SAFETY: Netlink lends the buffer to this call, and the message of the last turn is
-            // gone.
-            let mut message = unsafe { request.begin_reply(skb, bindings::NLM_F_MULTI as c_int) }
-                .map_err(|_| EMSGSIZE)?;
-            let Some(next) = dump.fill(&request, *position, &mut message)? else {
-                return Ok(0);
-            };
-            message.end();
-            *position = next;
+        // SAFETY: Netlink runs one step of a dump at a time, and lends the buffer to this call.
+        // `start` has left its box in the scratch area, and only `done` frees it.
+        from_result(|| unsafe {
+            let (info, progress) = Self::parts(callback);
+            Ok((**progress).fill(&Request::from_raw(info, F::OPERATIONS)?, skb))
         })
     }
 
@@ -382,11 +398,11 @@ impl<F: Family> Drop for Registration<F> {
             // SAFETY: By the type invariant the family is registered, since the flag is set.
             unsafe { bindings::genl_unregister_family(self.family.raw.get()) };
         }
-        // Unregistering does not end a dump, which reads the family even after its `done`. It only
-        // holds the module. So unless that is going, a family that was dumped must be leaked.
+        // Unregistering ends neither the backlog nor a dump, which reads the family even after its
+        // `done`. They only hold the module. So unless that is going, a used family must be leaked.
         // SAFETY: The pointer is null or the module that `self.module` is a static of.
         let going = unsafe { bindings::rdma_helper_module_is_going(self.module.as_ptr()) };
-        if going || !self.family.dumped.load(Relaxed) {
+        if going || !self.family.used.load(Relaxed) {
             // SAFETY: The field is not used again, and neither a request nor a dump can reach it.
             unsafe { ManuallyDrop::drop(&mut self.family) };
         }

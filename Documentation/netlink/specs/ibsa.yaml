@@ -5,7 +5,16 @@ protocol: genetlink
 uapi-header: rdma/ibsa.h
 doc: >-
   What the InfiniBand SA client knows, and questions to the SA. A caller sees
-  the adapters that its network namespace may use. A signal interrupts a wait.
+  the adapters that its network namespace may use. The replies to a request are in
+  the socket when sendmsg() returns, but for the later parts of a dump. A signal
+  interrupts a wait, and that request gets no reply and no ack.
+
+  A request that needs CAP_NET_ADMIN is served as its sender returns to user
+  space, outside generic netlink's lock, so its wait for the SA holds up nobody
+  else. It holds the module meanwhile, and ends if the adapter goes. Later
+  requests to this family in the same system call follow in order, up to 8192 in
+  all, and further ones get ENOBUFS. What generic netlink refuses by itself, and
+  requests to other families, are answered before them.
 
 definitions:
   -

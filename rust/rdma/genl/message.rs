@@ -3,7 +3,11 @@
 //! Reading requests and writing messages.
 
 use super::Operation;
-use crate::{bindings, errno::EMSGSIZE, Device};
+use crate::{
+    bindings,
+    errno::{EMSGSIZE, EOPNOTSUPP},
+    Device,
+};
 use core::{marker::PhantomData, mem::ManuallyDrop, ptr::NonNull};
 use kernel::{error::to_result, prelude::*};
 
@@ -21,55 +25,60 @@ impl<E: Into<Error>> From<E> for Refusal {
 ///
 /// # Invariants
 ///
-/// `info` is valid for `'a`, and has `attributes` elements in `attrs`.
+/// `info` is valid for `'a`, and is a request for `operation`, by whose policy it was parsed.
 pub struct Request<'a> {
     info: &'a bindings::genl_info,
-    attributes: usize,
+    operation: &'static Operation,
 }
 
 impl<'a> Request<'a> {
     /// # Safety
     ///
+    /// `info` is a request for `operation`, and all that it points to stays for `'a`.
+    pub(super) unsafe fn new(info: &'a bindings::genl_info, operation: &'static Operation) -> Self {
+        Self { info, operation }
+    }
+
+    /// # Safety
+    ///
     /// `info` is a request to a family with these operations, and is not changed during `'a`.
     pub(super) unsafe fn from_raw(
         info: *const bindings::genl_info,
-        operations: &[Operation],
-    ) -> Self {
-        let mut this = Self {
-            // SAFETY: The caller guarantees that `info` is valid and unchanged for `'a`.
-            info: unsafe { &*info },
-            attributes: 0,
-        };
-        let own = operations
-            .iter()
-            .find(|operation| operation.command == this.command().into());
-        let ids = own
-            .into_iter()
-            .flat_map(|operation| operation.attributes.iter().copied().flatten());
-        // INVARIANT: The array goes up to the last attribute of the policy.
-        this.attributes = ids.map(|&(id, _)| id as usize + 1).max().unwrap_or(0);
-        this
+        operations: &'static [Operation],
+    ) -> Result<Self> {
+        // SAFETY: The caller guarantees that `info`, and the header in its buffer, are valid and
+        // unchanged for `'a`.
+        let (info, command) = unsafe { (&*info, (*(*info).genlhdr).cmd) };
+        let is_it = |operation: &&Operation| operation.command == command.into();
+        let operation = operations.iter().find(is_it).ok_or(EOPNOTSUPP)?;
+        // INVARIANT: Generic netlink has picked the operation by the same number.
+        Ok(Self { info, operation })
+    }
+
+    pub(super) fn info(&self) -> *const bindings::genl_info {
+        self.info
     }
 
     pub(super) fn family(&self) -> *const bindings::genl_family {
         self.info.family
     }
 
-    pub(super) fn command(&self) -> u8 {
-        // SAFETY: The header lies in the request's buffer, which by the type invariant lasts for
-        // `'a`.
-        unsafe { (*self.info.genlhdr).cmd }
+    pub(super) fn operation(&self) -> &'static Operation {
+        self.operation
+    }
+
+    /// Returns the attributes by their numbers, with null for those that the request lacks.
+    pub(super) fn attributes(&self) -> &'a [*mut bindings::nlattr] {
+        // SAFETY: By the type invariant the parser has filled in an array as long as the policy.
+        unsafe { core::slice::from_raw_parts(self.info.attrs, self.operation.policy_len()) }
     }
 
     /// Returns the payload of an attribute, if the request has it.
     pub fn bytes(&self, id: u32) -> Option<&'a [u8]> {
-        if id as usize >= self.attributes {
-            return None;
-        }
-        // SAFETY: By the type invariant the array has this element. It is null, or an attribute
-        // whose length the parser has checked to cover its header and to lie within the request.
+        let attribute = NonNull::new(*self.attributes().get(id as usize)?)?;
+        // SAFETY: The parser has checked that the attribute's length covers its header and lies
+        // within the request, which by the type invariant lasts for `'a`.
         unsafe {
-            let attribute = NonNull::new(*self.info.attrs.add(id as usize))?;
             let len = usize::from(attribute.as_ref().nla_len)
                 .checked_sub(size_of::<bindings::nlattr>())?;
             Some(core::slice::from_raw_parts(
@@ -114,9 +123,10 @@ impl<'a> Request<'a> {
         flags: c_int,
     ) -> Result<Message<'b>> {
         let to = (self.info.snd_portid, self.info.snd_seq);
+        let command = self.operation.command as u8;
         // SAFETY: The caller guarantees exclusive use of `skb`, and a family stays in memory while
         // it has a request or a dump.
-        unsafe { Message::begin(skb, self.info.family, to, flags, self.command()) }
+        unsafe { Message::begin(skb, self.info.family, to, flags, command) }
     }
 }
 

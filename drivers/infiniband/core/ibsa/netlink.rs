@@ -59,7 +59,8 @@ const fn open(command: u32, attributes: &'static [Group], handler: Handler) -> O
     }
 }
 
-/// Reaches the fabric, or changes state.
+/// Reaches the fabric, or changes state. Only these may wait for the SA: they alone run outside
+/// generic netlink's lock.
 const fn admin(command: u32, attributes: &'static [Group], handler: Handler) -> Operation {
     Operation {
         command,
