@@ -70,9 +70,14 @@ void rdma_helper_timer_setup(struct timer_list *timer, void (*func)(struct timer
 	timer_setup(timer, func, 0);
 }
 
-void rdma_helper_timer_reduce(struct timer_list *timer, unsigned int ms)
+void rdma_helper_mod_timer(struct timer_list *timer, unsigned int ms)
 {
-	timer_reduce(timer, jiffies + msecs_to_jiffies(ms));
+	mod_timer(timer, jiffies + msecs_to_jiffies(ms));
+}
+
+bool rdma_helper_timer_pending(const struct timer_list *timer)
+{
+	return timer_pending(timer);
 }
 
 void rdma_helper_cond_resched(void)

@@ -140,16 +140,20 @@ impl<J: Job> Worker<J> {
         unsafe { bindings::rdma_helper_mod_delayed_work(self.queue.0.as_ptr(), self.work.get()) }
     }
 
-    /// Has the job run within `ms`, from any context. Only the earliest of such times is kept, and
-    /// the job may run up to an eighth early, so a run must ask again for what is still ahead.
-    pub fn wake_within(&self, ms: u32) {
+    /// Sets the alarm, in place of any time before: the job runs within `ms`, and up to an eighth
+    /// earlier. A wake-up leaves the alarm as it is. Works in any context.
+    pub fn set_alarm(&self, ms: u32) {
         // The timer wheel rounds a long delay up by as much.
-        match ms - ms / 8 {
-            0 => self.wake(),
-            // SAFETY: The timer is initialised and pinned, and the drop of the worker shuts it down
-            // before it is freed.
-            ms => unsafe { bindings::rdma_helper_timer_reduce(self.alarm.get(), ms) },
-        }
+        let ms = ms - ms / 8;
+        // SAFETY: The timer is initialised and pinned, and the drop of the worker shuts it down
+        // before it is freed.
+        unsafe { bindings::rdma_helper_mod_timer(self.alarm.get(), ms) }
+    }
+
+    /// Returns whether the alarm has yet to wake the job.
+    pub fn is_alarm_set(&self) -> bool {
+        // SAFETY: `new` initialised the timer, and the function only reads it.
+        unsafe { bindings::rdma_helper_timer_pending(self.alarm.get()) }
     }
 
     fn item(&self) -> *mut bindings::work_struct {

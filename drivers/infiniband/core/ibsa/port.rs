@@ -51,6 +51,8 @@ pub(crate) struct Machine {
     health: Health,
     /// The worker polls the client at this time at the latest.
     pub(crate) polled_by: Instant,
+    /// What the worker's alarm was last set for.
+    alarm: Instant,
     /// When to ask the adapter again, if it could not say how the port is.
     pub(crate) reread: Option<Instant>,
 }
@@ -138,6 +140,7 @@ impl Port {
             transport,
             health: Health::new(link.clone()),
             polled_by: Instant::NEVER,
+            alarm: Instant::NEVER,
             reread: None,
         };
         *port.machine.lock() = Some(machine);
@@ -172,11 +175,18 @@ impl Port {
         }
     }
 
-    /// Has the worker run by `due`.
+    /// Has the worker run by `due`. An earlier alarm stays, since a needless run now and then costs
+    /// less than setting a timer for each request.
     pub(crate) fn poll_by(&self, machine: &mut Machine, due: Instant) {
         machine.polled_by = due;
-        if due != Instant::NEVER {
-            self.worker.wake_within(due.since(now()).0);
+        match due.since(now()).0 {
+            _ if due == Instant::NEVER => {}
+            0 => self.wake(),
+            _ if machine.alarm <= due && self.worker.is_alarm_set() => {}
+            ms => {
+                machine.alarm = due;
+                self.worker.set_alarm(ms);
+            }
         }
     }
 
