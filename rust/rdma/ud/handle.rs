@@ -13,6 +13,7 @@ use crate::{
     irq_lock::IrqLock,
     new_irq_lock,
 };
+use core::marker::PhantomData;
 use kernel::{
     alloc::Flags,
     prelude::*,
@@ -100,7 +101,7 @@ impl Drop for Key {
 
 /// An address handle of one queue pair, to keep for as long as its peer.
 ///
-/// Clones are the same handle, so a watch can [`set`](Self::set) one while other threads send
+/// Clones are the same handle, so a watch can [`set`](Ah::set) one while other threads send
 /// through theirs. A send in flight keeps the path that it was posted with. Once the queue pair has
 /// gone, the handle holds nothing of the adapter and gives `ENODEV`. Dropping it does not sleep.
 ///
@@ -124,13 +125,27 @@ impl Drop for Key {
 ///     }
 /// }
 /// ```
+pub type AddressHandle = Ah<'static>;
+
+/// An [`AddressHandle`]. It borrows nothing, but a ULP may name a lifetime for it.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::ud::{Ah, Sender};
+///
+/// struct Peer<'a> {
+///     ah: Ah<'a>,
+/// }
+///
+/// fn greet(sender: &Sender, peer: &Peer<'_>, qpn: u32) -> Result {
+///     sender.send(&peer.ah, qpn, b"hello")
+/// }
+/// ```
 #[derive(Clone)]
-pub struct AddressHandle(Arc<Key>);
+pub struct Ah<'a>(Arc<Key>, PhantomData<&'a ()>);
 
-/// The older name of [`AddressHandle`].
-pub type Ah<'a> = AddressHandle;
-
-impl AddressHandle {
+impl Ah<'_> {
     pub(super) fn new(
         table: &Arc<Table>,
         target: Option<Arc<Target>>,
@@ -144,7 +159,7 @@ impl AddressHandle {
             Some(entries.last_key)
         })?;
         let table = table.clone();
-        Ok(Self(Arc::new(Key { table, key }, flags)?))
+        Ok(Self(Arc::new(Key { table, key }, flags)?, PhantomData))
     }
 
     /// Has it lead along a path that carries payloads of up to `mtu` bytes. Sleeps, but starts no

@@ -5,7 +5,7 @@
 use super::{
     datagram::Datagram,
     domain::Domain,
-    handle::{AddressHandle, Table, Target},
+    handle::{AddressHandle, Ah, Table, Target},
     send_queue::SendQueue,
 };
 use crate::{ah::AhAttr, alloc::NOIO, errno::EMSGSIZE};
@@ -53,7 +53,7 @@ impl Sender {
         self.queue.qpn()
     }
 
-    /// Makes an address handle that leads nowhere until it is [set](AddressHandle::set). Sleeps.
+    /// Makes an address handle that leads nowhere until it is [set](Ah::set). Sleeps.
     pub fn empty_ah(&self) -> Result<AddressHandle> {
         AddressHandle::new(&self.handles, None, NOIO)
     }
@@ -77,7 +77,7 @@ impl Sender {
     }
 
     /// Posts a datagram, in any context. It does not wait, neither for room nor for the adapter.
-    pub fn post(&self, ah: &AddressHandle, qpn: u32, payload: &[u8]) -> Result {
+    pub fn post(&self, ah: &Ah<'_>, qpn: u32, payload: &[u8]) -> Result {
         (self.queue).post(&ah.target(&self.handles)?, qpn, payload, None)
     }
 
@@ -93,7 +93,7 @@ impl Sender {
 
     /// Sends a datagram, and sleeps until there is room and then until the adapter is done. Gives
     /// `EIO` if the adapter failed, and `EINVAL` in place of `EMSGSIZE`.
-    pub fn send(&self, ah: &AddressHandle, qpn: u32, payload: &[u8]) -> Result {
+    pub fn send(&self, ah: &Ah<'_>, qpn: u32, payload: &[u8]) -> Result {
         let sent = self.queue.send(&ah.target(&self.handles)?, qpn, payload);
         sent.map_err(|error| if error == EMSGSIZE { EINVAL } else { error })
     }
