@@ -18,13 +18,12 @@ pub enum Verdict {
     DeclineAndProbe,
 }
 
-/// An offer does not carry its caller's timeout, so only the kernel can fail a query on time.
+/// A port whose queries are left to the kernel, until the SA answers one again. An offer does not
+/// carry its caller's timeout, so only the kernel can fail a query on time.
 ///
 /// A port takes a slow SA for silent until its first reply. So it takes a query that has timed out
 /// as a whole before the service gives up.
-#[derive(Default)]
 pub struct Silence {
-    given_up: bool,
     next_probe: Instant,
 }
 
@@ -32,20 +31,15 @@ impl Silence {
     /// The timeout of a probe, and the least time between two.
     pub const PROBE: Millis = Millis(4_000);
 
-    /// Notes that the SA has answered a query.
-    pub fn heard(&mut self) {
-        self.given_up = false;
-    }
-
-    /// Notes that a query has timed out on a port. Returns whether to give up the others too.
-    pub fn timed_out(&mut self, contact: Contact) -> bool {
-        self.given_up |= contact == Contact::Silent;
-        contact == Contact::Silent
+    /// Returns a silence if the service is to give up on a port on which a query has timed out.
+    pub fn after_timeout(contact: Contact) -> Option<Self> {
+        let next_probe = Instant(0);
+        (contact == Contact::Silent).then_some(Self { next_probe })
     }
 
     /// Judges a query on a port that has this `contact` with its SA.
     pub fn judge(&mut self, contact: Contact, now: Instant) -> Verdict {
-        if !self.given_up || contact != Contact::Silent {
+        if contact != Contact::Silent {
             Verdict::Ask
         } else if now < self.next_probe {
             Verdict::Decline

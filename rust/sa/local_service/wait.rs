@@ -10,7 +10,8 @@ use crate::time::{Instant, Millis};
 /// it is changed only while a query is overdue, and then set back to the kernel's default.
 ///
 /// It grows a second at a time. ib_core does not rearm its timer when the wait shrinks with no query
-/// left, so after one long step the next query could wait for all of that.
+/// left, so after one long step the next query could wait for all of that. And it never shrinks while
+/// a query waits: ib_core takes the milliseconds off that query's time as if they were jiffies.
 #[derive(Default)]
 pub struct KernelWait {
     extra: Millis,
@@ -25,8 +26,11 @@ impl KernelWait {
 
     /// Takes the arrival of the oldest query without a reply. Returns the wait to set, if any.
     pub fn review(&mut self, oldest: Option<Instant>, now: Instant) -> Option<Millis> {
-        let age = oldest.map_or(0, |since| now.since(since).0);
-        let extra = Millis(age.saturating_sub(age.checked_rem(Self::STEP.0).unwrap_or(0)));
+        let extra = oldest.map_or(Millis(0), |since| {
+            let age = now.since(since).0;
+            let steps = age.saturating_sub(age.checked_rem(Self::STEP.0).unwrap_or(0));
+            self.extra.max(Millis(steps))
+        });
         let changed = core::mem::replace(&mut self.extra, extra) != extra;
         changed.then_some(Millis(Self::DEFAULT.0.saturating_add(extra.0)))
     }

@@ -160,6 +160,17 @@ fn the_kernel_never_times_a_query_out_and_gets_its_own_wait_back() {
 }
 
 #[test]
+fn the_kernels_wait_does_not_shrink_under_a_younger_query() {
+    let mut wait = KernelWait::default();
+    let (first, second) = (Some(Instant(0)), Some(Instant(1_200)));
+    assert_eq!(wait.review(first, Instant(1_000)), Some(Millis(3_000)));
+    assert_eq!(wait.review(second, Instant(1_500)), None);
+    assert_eq!(wait.deadline(Instant(1_200)), Instant(3_200));
+    assert_eq!(wait.review(second, Instant(3_200)), Some(Millis(4_000)));
+    assert_eq!(wait.review(None, Instant(3_300)), Some(KernelWait::DEFAULT));
+}
+
+#[test]
 fn a_refused_destination_is_remembered_for_a_minute() {
     let mut unreachable = Unreachable::default();
     let to = |peer| Path {
@@ -174,10 +185,8 @@ fn a_refused_destination_is_remembered_for_a_minute() {
 
 #[test]
 fn only_a_whole_timeout_makes_the_service_stand_aside_and_then_it_probes() {
-    let mut silence = Silence::default();
-    assert!(!silence.timed_out(Contact::Answering));
-    assert_eq!(silence.judge(Contact::Silent, Instant(0)), Verdict::Ask);
-    assert!(silence.timed_out(Contact::Silent));
+    assert!(Silence::after_timeout(Contact::Answering).is_none());
+    let mut silence = Silence::after_timeout(Contact::Silent).unwrap();
     let verdicts = [1, 4_000, 4_001].map(|now| silence.judge(Contact::Silent, Instant(now)));
     let probe = Verdict::DeclineAndProbe;
     assert_eq!(verdicts, [probe, Verdict::Decline, probe]);
@@ -185,8 +194,6 @@ fn only_a_whole_timeout_makes_the_service_stand_aside_and_then_it_probes() {
         silence.judge(Contact::Answering, Instant(4_002)),
         Verdict::Ask
     );
-    silence.heard();
-    assert_eq!(silence.judge(Contact::Silent, Instant(4_003)), Verdict::Ask);
 }
 
 #[test]

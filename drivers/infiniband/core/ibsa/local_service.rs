@@ -20,6 +20,7 @@ use crate::{
 use kernel::{
     new_spinlock,
     prelude::*,
+    rbtree::RBTree,
     sync::{
         atomic::{Acquire, Atomic, Release},
         Arc, SpinLock,
@@ -95,10 +96,10 @@ impl Service {
             sender,
             unreachable,
             wait: KernelWait::default(),
-            silence: Silence::default(),
+            silences: RBTree::new(),
             backlog_since: None,
             serial: 0,
-            abandoned: 0,
+            closing: false,
         });
         group.review(|_| {});
         Ok(Self { shared, group })
@@ -122,21 +123,25 @@ struct Serving {
     sender: Sender,
     unreachable: KBox<Unreachable>,
     wait: KernelWait,
-    silence: Silence,
+    /// By [`key_of`] their ports. Each rail of a host has an SA of its own.
+    silences: RBTree<usize, Silence>,
     /// Since when the socket has not been seen empty.
     backlog_since: Option<Instant>,
     /// Counts the queries that were left with a port.
     serial: u64,
-    /// Those up to this one go back to the kernel.
-    abandoned: u64,
+    /// Every query goes back to the kernel.
+    closing: bool,
+}
+
+/// Names the port that has `cache`.
+fn key_of(cache: &Cache) -> usize {
+    core::ptr::from_ref(cache).addr()
 }
 
 impl Job for Serving {
     fn run(&mut self) -> Option<u32> {
-        let (closing, end) = (self.shared.closing.load(Acquire), now().after(SLICE));
-        if closing {
-            self.abandoned = u64::MAX;
-        }
+        self.closing = self.shared.closing.load(Acquire);
+        let end = now().after(SLICE);
         if self.group.due() <= now() {
             self.group.review(|_| {});
         }
@@ -148,7 +153,7 @@ impl Job for Serving {
                 self.send(SetTimeout::new(wait).as_bytes());
             }
             if !busy {
-                if closing {
+                if self.closing {
                     self.shared.closed.open();
                 }
                 let due = oldest.map_or(Instant::NEVER, |oldest| self.wait.deadline(oldest));
@@ -239,7 +244,7 @@ impl Serving {
     ) -> Fate {
         // A ULP may hear of a port event before ibsa does. And a query with a foreign source may
         // come from another adapter, which had this one's name.
-        if self.abandoned == u64::MAX
+        if self.closing
             || sa.link.device().is_dispatching_event()
             || find_source(sa.link, record.sgid, Kind::IB).is_err()
         {
@@ -248,7 +253,9 @@ impl Serving {
         if let Some(answer) = sa.cached_path(record, mask) {
             return answer.map_or(Fate::Declined, Fate::Answered);
         }
-        match self.silence.judge(sa.port.cache.contact(), now()) {
+        let (cache, ask) = (&sa.port.cache, Verdict::Ask);
+        let silence = self.silences.get_mut(&key_of(cache));
+        match silence.map_or(ask, |silence| silence.judge(cache.contact(), now())) {
             Verdict::Ask if !self.unreachable.contains(record, now()) => {}
             Verdict::Ask | Verdict::Decline => return Fate::Declined,
             Verdict::DeclineAndProbe => {
@@ -261,7 +268,7 @@ impl Serving {
         let pending = Pending {
             sequence,
             since,
-            cache: sa.port.cache.clone(),
+            cache: cache.clone(),
             query: None,
             record: *record,
             outcome: Err(EINTR),
@@ -287,23 +294,29 @@ impl Serving {
         Ok(())
     }
 
+    /// Hands a port's queries back to the kernel, if its SA has gone.
+    fn timed_out(&mut self, cache: &Arc<Cache>) {
+        if let Some(silence) = Silence::after_timeout(cache.contact()) {
+            // Without memory, the next queries time out too.
+            let _ = (self.silences).try_create_and_insert(key_of(cache), silence, NOWAIT);
+            self.shared.lists.lock().abandon(cache);
+        }
+    }
+
     /// Replies to a query that is over or that has waited too long. Returns whether there was one.
     fn take_outcome(&mut self) -> bool {
         let mut lists = self.shared.lists.lock();
-        let abandons =
-            |serial, since| serial <= self.abandoned || KernelWait::abandons(since, now());
+        let abandons = |since| self.closing || KernelWait::abandons(since, now());
         let next = lists.next_over().or_else(|| lists.take_if(abandons));
         drop(lists);
         let Some(pending) = next else {
             return false;
         };
         match pending.outcome {
-            Ok(()) => self.silence.heard(),
+            Ok(()) => _ = self.silences.remove(&key_of(&pending.cache)),
             Err(EINTR) => pending.query.into_iter().for_each(|query| query.cancel()),
             Err(ENXIO | EADDRNOTAVAIL) => self.unreachable.note(&pending.record, now()),
-            Err(ETIMEDOUT) if self.silence.timed_out(pending.cache.contact()) => {
-                self.abandoned = self.abandoned.max(self.serial);
-            }
+            Err(ETIMEDOUT) => self.timed_out(&pending.cache),
             Err(_) => {}
         }
         let path = pending.outcome.is_ok().then_some(&pending.record);

@@ -62,10 +62,24 @@ impl Lists {
         pop(&mut self.over)
     }
 
-    /// Takes out the oldest query that still waits, if it is `abandoned`.
-    pub(super) fn take_if(&mut self, abandoned: impl Fn(u64, Instant) -> bool) -> Option<Pending> {
-        let (&serial, oldest) = self.waiting.iter().next()?;
-        abandoned(serial, oldest.since).then(|| pop(&mut self.waiting))?
+    /// Ends the wait of every query on the port that has `cache`.
+    pub(super) fn abandon(&mut self, cache: &Arc<Cache>) {
+        let mut next = self.waiting.cursor_front_mut();
+        while let Some(cursor) = next {
+            if Arc::ptr_eq(&cursor.current().1.cache, cache) {
+                let (rest, node) = cursor.remove_current();
+                self.over.insert(node);
+                next = rest;
+            } else {
+                next = cursor.move_next();
+            }
+        }
+    }
+
+    /// Takes out the oldest query that still waits, if it has waited for `too_long`.
+    pub(super) fn take_if(&mut self, too_long: impl Fn(Instant) -> bool) -> Option<Pending> {
+        let since = self.waiting.values().next()?.since;
+        too_long(since).then(|| pop(&mut self.waiting))?
     }
 
     /// Returns since when the oldest query has gone without a reply.
