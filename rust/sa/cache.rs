@@ -30,6 +30,7 @@ pub use question::Question;
 pub use store::{Cached, Store, Table};
 
 use crate::{engine::Contact, time::Millis};
+use caller::Attempted;
 
 /// A hash table of entries, as a reader sees it.
 pub trait Shelf<'a> {
@@ -78,7 +79,7 @@ pub fn find<'a, S: Shelf<'a>>(
     view: &View,
     tolerance: Tolerance,
 ) -> Option<(&'a S::Item, Freshness)> {
-    let mut stale = None;
+    let (mut stale, mut attempt) = (None, Attempted::default());
     // Where QoS is off, most entries are filed without ServiceID and QoS class.
     let mut general = question.has_qos() && view.qos_off_in != 0;
     loop {
@@ -92,18 +93,18 @@ pub fn find<'a, S: Shelf<'a>>(
                 (Freshness::Stale, Tolerance::Stale) => stale = Some((item, Freshness::Stale)),
                 (Freshness::Stale, _) => {}
                 (_, Tolerance::Younger(limit)) if !entry.stamp.is_present(view.now, limit) => {}
-                (freshness, Tolerance::Attempt(limit)) => {
+                (freshness, Tolerance::Attempt(_)) => {
                     let last = shelf.swap_attempt(item, Attempt::at(view.now));
-                    let first = entry.answer().is_ok() && !last.is_retried_at(view.now);
-                    if first || entry.stamp.is_present(view.now, limit) {
-                        return Some((item, freshness));
-                    }
+                    attempt.note((item, freshness), last, view.now);
                 }
                 (freshness, _) => return Some((item, freshness)),
             }
         }
         if !core::mem::take(&mut general) {
-            return stale;
+            return match tolerance {
+                Tolerance::Attempt(limit) => attempt.answer(limit, view.now),
+                _ => stale,
+            };
         }
     }
 }

@@ -3,7 +3,7 @@
 //! How old a path each caller of the kernel's interface can bear. None can be told that a path is
 //! stale, or say that it was wrong.
 
-use super::Tolerance;
+use super::{Entry, Freshness, Tolerance};
 use crate::{
     record::{Mask, PathRecord as Path},
     time::{Instant, Millis},
@@ -59,5 +59,48 @@ impl Attempt {
     /// Returns whether an attempt at `now` may be a retry of this one.
     pub fn is_retried_at(self, now: Instant) -> bool {
         self.0 != 0 && (Self::at(now).0.wrapping_sub(self.0) as u16) < Self::SOON
+    }
+}
+
+/// The entries that would serve an attempt. There can be several, such as a prefetched one and the
+/// connection's own, and a retry must not get from one what has failed from another.
+pub(super) struct Attempted<'a, T> {
+    youngest: Option<(&'a T, Freshness)>,
+    is_retry: bool,
+    held_until: Instant,
+}
+
+impl<T> Default for Attempted<'_, T> {
+    fn default() -> Self {
+        Self {
+            youngest: None,
+            is_retry: false,
+            held_until: Instant(0),
+        }
+    }
+}
+
+impl<'a, T: AsRef<Entry>> Attempted<'a, T> {
+    /// Takes in an entry, with the `last` attempt that it saw.
+    pub(super) fn note(&mut self, found: (&'a T, Freshness), last: Attempt, now: Instant) {
+        let stamp = |(item, _): (&T, Freshness)| item.as_ref().stamp;
+        let age = stamp(found).age(now);
+        if self
+            .youngest
+            .is_none_or(|other| age < stamp(other).age(now))
+        {
+            self.youngest = Some(found);
+        }
+        self.is_retry |= last.is_retried_at(now);
+        self.held_until = self.held_until.max(stamp(found).held_until());
+    }
+
+    /// Returns the entry to serve, if an answer is the SA's present one while it is `young`.
+    pub(super) fn answer(self, young: Millis, now: Instant) -> Option<(&'a T, Freshness)> {
+        self.youngest.filter(|(item, _)| {
+            let entry: &Entry = item.as_ref();
+            entry.stamp.is_present(now, young)
+                || (entry.answer().is_ok() && (!self.is_retry || now < self.held_until))
+        })
     }
 }

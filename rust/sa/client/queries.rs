@@ -66,7 +66,9 @@ impl<H: Host> Work<H> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Due {
     /// It has its answer.
-    Complete,
+    Complete {
+        background: bool,
+    },
     At(Instant),
 }
 
@@ -132,7 +134,8 @@ impl<H: Host> Query<H> {
             }
         });
         withdraw(cx, self.task.id);
-        Due::Complete
+        let background = self.task.background;
+        Due::Complete { background }
     }
 }
 
@@ -140,6 +143,7 @@ pub(super) struct Queries<H: Host> {
     by_id: H::Map<Id, Query<H>>,
     /// Each query, once.
     timers: H::Map<(Due, Id), ()>,
+    backgrounds_turn: bool,
 }
 
 impl<H: Host> Default for Queries<H> {
@@ -147,6 +151,7 @@ impl<H: Host> Default for Queries<H> {
         Self {
             by_id: Default::default(),
             timers: Default::default(),
+            backgrounds_turn: false,
         }
     }
 }
@@ -157,7 +162,19 @@ impl<H: Host> Queries<H> {
     }
 
     fn first(&self) -> Option<(Due, Id)> {
-        self.timers.key_from(&(Due::Complete, Id(0)))
+        let background = false;
+        self.timers.key_from(&(Due::Complete { background }, Id(0)))
+    }
+
+    /// Returns a query that has its answer. Callers and the background take turns, so that a timeout
+    /// does not wait behind the renewals of a hundred watches, nor they behind a stream of hits.
+    fn next_in_turn(&mut self) -> Option<(Due, Id)> {
+        let is_complete = |(due, _): &(Due, Id)| matches!(due, Due::Complete { .. });
+        let first = self.first().filter(is_complete)?;
+        self.backgrounds_turn = !self.backgrounds_turn;
+        let background = self.backgrounds_turn;
+        let other = self.timers.key_from(&(Due::Complete { background }, Id(0)));
+        other.filter(is_complete).or(Some(first))
     }
 
     pub(super) fn submit(
@@ -227,13 +244,14 @@ impl<H: Host> Queries<H> {
     /// Ends a query without a completion.
     pub(super) fn remove(&mut self, cx: &mut Context<H>, id: Id) {
         self.cancel(cx, id);
-        self.by_id.remove(&id);
-        self.timers.remove(&(Due::Complete, id));
+        if let Some(query) = self.by_id.remove(&id) {
+            self.timers.remove(&(query.due, id));
+        }
     }
 
     /// Completes a query that has its answer, unless that was outdated while it waited here.
     pub(super) fn next_complete(&mut self, cx: &mut Context<H>) -> Option<Action<H>> {
-        let (_, id) = self.first().filter(|(due, _)| *due == Due::Complete)?;
+        let (due, id) = self.next_in_turn()?;
         let query = self.by_id.get_mut(&id)?;
         let mut answer = query.answer.take()?;
         if !(query.work.operation()).confirm(cx, &query.task, &mut answer) {
@@ -243,7 +261,7 @@ impl<H: Host> Queries<H> {
             return Some(Action::Continue);
         }
         self.by_id.remove(&id);
-        self.timers.remove(&(Due::Complete, id));
+        self.timers.remove(&(due, id));
         Some(Action::Complete(id, answer))
     }
 
@@ -257,7 +275,7 @@ impl<H: Host> Queries<H> {
 
     pub(super) fn deadline(&self) -> Option<Instant> {
         match self.first()?.0 {
-            Due::Complete => Some(Instant(0)),
+            Due::Complete { .. } => Some(Instant(0)),
             Due::At(time) => time.unless_never(),
         }
     }

@@ -7,7 +7,7 @@ use crate::{
     host::Machine,
 };
 use sa::{
-    cache::Scope,
+    cache::{Address, Destination, Scope},
     client::{Action, Answer, Client, Command, Config, Event, Id, Invalidation},
     engine::{Completion, Post},
     mad::Method,
@@ -201,6 +201,18 @@ fn a_connection_gets_an_old_path_but_its_retry_does_not() {
 }
 
 #[test]
+fn a_second_entry_for_a_peer_brings_no_old_path_back() {
+    let mut rig = Rig::new(16);
+    assert_eq!(rig.ask(CM), 0);
+    rig.prefetch_and_change(0);
+    rig.pass(10_000);
+    assert_eq!(rig.ask(CM), 1, "a retry");
+    rig.pass(130_000);
+    assert_eq!(rig.ask(CM), 1, "a first attempt, after the correction");
+    assert_eq!(rig.gets, 2);
+}
+
+#[test]
 fn a_held_path_serves_until_its_time_a_flush_or_a_port_event() {
     let ends: [fn(&mut Rig); 3] = [
         |rig| rig.pass(1_000),
@@ -295,4 +307,31 @@ fn a_query_that_waits_for_a_table_can_be_cancelled() {
     let gets = rig.gets;
     rig.pass(10_000);
     assert_eq!(rig.gets, gets);
+}
+
+#[test]
+fn a_caller_does_not_wait_behind_the_answers_for_watches() {
+    let mut rig = Rig::new(16);
+    rig.ask(CM);
+    for host in 6..=16 {
+        let destination = Destination {
+            force_grh: true,
+            ..Destination::new(Address::Gid(gid(host)))
+        };
+        rig.client.watch(Id(host.into()), &destination).unwrap();
+    }
+    let mut posts = Vec::new();
+    while rig.client.poll(rig.now).is_some() {
+        posts.extend(rig.client.poll_transmit(rig.now));
+    }
+    posts.into_iter().for_each(|post| rig.serve(post));
+    rig.calls = 100;
+    rig.start(CM, 5);
+    let told: Vec<_> = std::iter::from_fn(|| rig.client.poll(rig.now))
+        .take(1_000)
+        .filter(|action| !matches!(action, Action::Continue))
+        .map(|action| matches!(action, Action::Complete(..)))
+        .collect();
+    assert_eq!(told.len(), 12);
+    assert!(told[..2].contains(&true), "{told:?}");
 }

@@ -74,7 +74,7 @@ impl<T: Send + Sync + 'static> Keyed for Slot<T> {
 }
 
 /// Growing a table moves all that is in it, so the entries are spread over this many.
-const SHARDS: usize = 16;
+const SHARDS: usize = 64;
 
 #[pin_data]
 pub(crate) struct Table<T: Cached + Send + Sync + 'static> {
@@ -90,7 +90,7 @@ impl<T: Cached + Send + Sync + 'static> Table<T> {
     #[inline]
     #[expect(clippy::indexing_slicing)] // The index is a remainder.
     fn shard(&self, hash: u32) -> &rcu::Table<Slot<T>> {
-        &self.shards[(hash >> 28) as usize % SHARDS]
+        &self.shards[(hash >> 26) as usize % SHARDS]
     }
 
     /// Returns the slots under `hash`, and maybe others.
