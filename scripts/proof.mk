@@ -37,4 +37,5 @@ soak: ## Use the whole C API on the debug kernel while the fabric changes (MINUT
 		TIMEOUT=$$(($(MINUTES) * 60 + 1200)) \
 		TOPOLOGY=tools/testing/lab/one-switch.topology SCRIPT=tools/testing/ulps/soak/long.sh
 	@tools/testing/lab/enter scenarios NAME=rack-loss HOSTS=640
+	@tools/testing/lab/enter scenarios NAME=why-cost HOSTS=2048 TIMEOUT=1800
 	@$(MAKE) --no-print-directory recovery ROUNDS=1

@@ -78,6 +78,8 @@ impl Arguments {
 pub enum Command {
     /// List the local ports, and what each knows of its SA
     Ports(crate::command::ports::Arguments),
+    /// Tell why a port cannot be reached, and what to do about it
+    Why(crate::command::why::Why),
     /// Show the path that the kernel uses to a port
     Path {
         #[command(flatten)]

@@ -24,6 +24,7 @@ mod multipath;
 mod path;
 pub mod ports;
 mod trace;
+pub(crate) mod why;
 
 pub fn run(Arguments { options, command }: Arguments, out: &mut Output) -> Result<()> {
     let client = || Client::open(&options);
@@ -41,6 +42,7 @@ pub fn run(Arguments { options, command }: Arguments, out: &mut Output) -> Resul
         Command::Trace { from, pkey, dest } => {
             trace::run(&resolver()?, from.as_ref(), pkey, &dest, out)
         }
+        Command::Why(arguments) => why::run(&resolver()?, &arguments, out),
         Command::Lookup(arguments) => lookup::run(&options, &arguments, out),
         Command::Fabric(arguments) => fabric::run(&options, &arguments, out),
         Command::Completions { shell } => {

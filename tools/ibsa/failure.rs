@@ -140,9 +140,14 @@ pub fn cause(errno: u32, operation: Operation) -> String {
     }
 }
 
+/// Returns the errno if `error` is a request that the module refused.
+pub fn errno(error: &anyhow::Error) -> Option<i32> {
+    Some(error.downcast_ref::<Failure>()?.refusal.errno)
+}
+
 /// Returns the errno if `error` is the SA saying that there is no such thing.
 pub fn not_found(error: &anyhow::Error) -> Option<u32> {
-    let errno = error.downcast_ref::<Failure>()?.refusal.errno;
+    let errno = errno(error)?;
     matches!(errno, ENXIO | EADDRNOTAVAIL).then_some(errno as u32)
 }
 

@@ -2,7 +2,7 @@
 
 //! The `ibsa` command. It is a library so that tests and fuzzers can reach its parsers.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 pub mod address;
 pub mod arguments;
@@ -13,6 +13,8 @@ pub mod netlink;
 pub mod output;
 pub mod prometheus;
 pub mod uapi;
+pub mod why;
 
 mod client;
 mod failure;
+mod smp;

@@ -13,3 +13,4 @@ mod name_map;
 mod output;
 mod parsers;
 mod properties;
+mod why;
