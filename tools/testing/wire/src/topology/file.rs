@@ -85,6 +85,10 @@ impl<'a> Reader<'a> {
         let setting = line.split_once(['=', '+']).map(|(key, _)| key.trim_end());
         let is_named = line.contains('"');
         match (first.unwrap_or_default(), count) {
+            // Were it skipped, a node, a cable or a GUID would be lost.
+            _ if line.contains('\x1b') && (is_named || setting.is_some()) => {
+                bail!("it has a terminal's colour codes; save the file without them")
+            }
             ("Switch", Some(count)) if is_named => self.node(Kind::Switch, count, line),
             ("Ca" | "Hca", Some(count)) if is_named => self.node(Kind::Host, count, line),
             ("Rt", Some(count)) if is_named => self.node(Kind::Router, count, line),

@@ -123,6 +123,7 @@ fn a_faulty_file_is_refused_with_the_line_and_the_cause() {
             "caguid=0xa0\nCa 1",
             "line 14: \"c\" has the GUID of \"a\"",
         ),
+        ("[8] ", "\x1b[1m[8] ", "line 4: it has a terminal's colour"),
         ("[8] ", "[9] ", "line 4: \"left\" has no port 9"),
         (
             "\"right\"[8]",
