@@ -27,6 +27,7 @@ install-modules: modules
 	install -Dm644 -t $(call updates,$(release))/ibsa Module.symvers
 	install -Dm644 -t $(prefix)/include/ibsa/rdma include/rdma/*.h
 	install -Dm644 -t $(prefix)/include/ibsa/uapi/rdma include/uapi/rdma/*.h
+	scripts/install-devel $(KDIR) $(release) $(call updates,$(release))/ibsa/devel
 	$(call refresh,$(release))
 
 install-tool:
@@ -51,7 +52,7 @@ deb: ## Build the DKMS and tool packages into build/
 check-deb: deb ## Install the packages on a clean Debian, use them in a guest and remove them
 	@tools/testing/packages/check
 
-docs: ## Build the manual into build/html
+docs: ## Build the manual and the rustdoc into build/html
 	@scripts/sandbox scripts/build-docs /src/build/html
 
 ulps: ## Rebuild IPoIB, ib_cm, rdma_cm and SRP on ibsa into build/ulps, for KDIR or else the lab's kernel

@@ -18,6 +18,14 @@ answers() {
 	assert_eq "$(ibsa -C sim1 --json path "$(gid sim2)" | jq .dlid)" "$(lid sim2)"
 }
 
+hears() { [[ $(dmesg) == *"heartbeat: LID $(lid "$1") is alive"* ]]; }
+
+runs_a_rust_ulp() {
+	insmod /opt/heartbeat/heartbeat.ko
+	wait_for hears sim2
+	rmmod heartbeat
+}
+
 leaves_nothing() {
 	rmmod simhca ibsa
 	dpkg --purge ibsa-dkms ibsa-tools
@@ -33,5 +41,6 @@ insmod "$lab/lib/modules/$(uname -r)/updates/simhca.ko"
 wire start "$TOPOLOGY"
 opensm_start
 check "ibsa path answers through OpenSM" answers
+check "the Rust ULP that was built against the package sends and receives" runs_a_rust_ulp
 fabric_down
 check "removing the packages leaves nothing behind" leaves_nothing
