@@ -299,7 +299,7 @@ operations:
           attributes: [device, port]
         reply:
           attributes: [dgid, dlid, sgid, pkey, service-id, qos-class, path,
-            error, stale, age-ms, hits]
+            error, stale, age-ms, hits, mask, record]
     -
       name: cache-flush
       doc: Forget the paths to one port, or all.

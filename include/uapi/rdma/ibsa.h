@@ -100,7 +100,10 @@ enum {
 	 *			   and with a GRH: GRH SGID_INDEX
 	 */
 	IBSA_CMD_AH_GET,
-	/* dump -> the question as [DGID] [DLID] scope, PATH or ERROR, [STALE] AGE_MS HITS */
+	/*
+	 * dump -> the question as [DGID] [DLID] scope and whole as MASK RECORD,
+	 * PATH or ERROR, [STALE] AGE_MS HITS
+	 */
 	IBSA_CMD_CACHE_GET,
 	/* do* [dest] -> COUNT */
 	IBSA_CMD_CACHE_FLUSH,

@@ -7,7 +7,7 @@ use crate::{
     mad::{Method, Reply, Request},
     record::{Mask, PathRecord as Path},
     time::mix,
-    Error, Gid, Lid, PKey,
+    Error, Gid, Lid, Mtu, PKey, Rate, Selector,
 };
 
 /// The fields of a path query that bear on the answer. Those outside the mask are zero.
@@ -121,6 +121,30 @@ impl Question {
             pkey,
             qos_class,
             ..Path::default()
+        }
+    }
+
+    /// Returns the whole question, with zero in each field that does not count.
+    pub fn record(&self) -> Path {
+        let ([hop_limit, traffic_class, sl, mtu, rate, life, preference, raw], flow_label) =
+            self.rest;
+        let [(mtu_selector, mtu), (rate_selector, rate), (packet_lifetime_selector, life)] =
+            [mtu, rate, life].map(Selector::unpack);
+        Path {
+            raw_traffic: raw != 0,
+            flow_label,
+            hop_limit,
+            traffic_class,
+            reversible: self.mask().has(Path::REVERSIBLE),
+            sl,
+            mtu_selector,
+            mtu: Mtu(mtu),
+            rate_selector,
+            rate: Rate(rate),
+            packet_lifetime_selector,
+            packet_lifetime: life,
+            preference,
+            ..self.summary()
         }
     }
 

@@ -14,10 +14,10 @@ use crate::{
     uapi::{self, Operation},
 };
 use anyhow::{Context, Result};
-use sa::record::PortInfo;
+use sa::record::{Mask, PathRecord, PortInfo, Record};
 use serde_json::{json, Value};
 
-const COLUMNS: [&str; 17] = [
+const COLUMNS: [&str; 18] = [
     "device",
     "port",
     "dgid",
@@ -28,6 +28,7 @@ const COLUMNS: [&str; 17] = [
     "for_pkey",
     "for_service",
     "for_class",
+    "also_asked",
     "sl",
     "mtu",
     "rate_gbps",
@@ -36,6 +37,52 @@ const COLUMNS: [&str; 17] = [
     "stale",
     "error",
 ];
+
+/// Returns the fields of the question that have no column. These tell IPoIB's entry from rdma_cm's.
+fn also_asked(entry: &Attributes) -> Option<String> {
+    use PathRecord as P;
+    let (mask, q) = (
+        Mask(entry.get(uapi::MASK)?),
+        P::read(&entry.get(uapi::RECORD)?)?,
+    );
+    let bound = |selector| [">", "<", "=", "=best:"][selector as usize & 3];
+    let fields: [(Mask, &str, &str, u32); 11] = [
+        (P::SLID, "slid", "=", q.slid.0.into()),
+        (P::RAW_TRAFFIC, "raw", "=", q.raw_traffic.into()),
+        (P::FLOW_LABEL, "flow_label", "=", q.flow_label),
+        (P::HOP_LIMIT, "hop_limit", "=", q.hop_limit.into()),
+        (
+            P::TRAFFIC_CLASS,
+            "traffic_class",
+            "=",
+            q.traffic_class.into(),
+        ),
+        (P::REVERSIBLE, "reversible", "=", q.reversible.into()),
+        (P::SL, "sl", "=", q.sl.into()),
+        (
+            P::MTU | P::MTU_SELECTOR,
+            "mtu_code",
+            bound(q.mtu_selector),
+            q.mtu.0.into(),
+        ),
+        (
+            P::RATE | P::RATE_SELECTOR,
+            "rate_code",
+            bound(q.rate_selector),
+            q.rate.0.into(),
+        ),
+        (
+            P::PACKET_LIFETIME | P::PACKET_LIFETIME_SELECTOR,
+            "packet_lifetime",
+            bound(q.packet_lifetime_selector),
+            q.packet_lifetime.into(),
+        ),
+        (P::PREFERENCE, "preference", "=", q.preference.into()),
+    ];
+    let asked = fields.into_iter().filter(|(field, ..)| mask.has(*field));
+    let words = asked.map(|(_, name, relation, value)| format!("{name}{relation}{value}"));
+    Some(Vec::from_iter(words).join(",")).filter(|words| !words.is_empty())
+}
 
 fn describe(client: &Client, entry: &Attributes) -> Result<Value> {
     let answer = match entry.get(uapi::PATH) {
@@ -62,6 +109,7 @@ fn describe(client: &Client, entry: &Attributes) -> Result<Value> {
         "source": source.map(|gid| gid.to_string()),
         "for_service": entry.get(uapi::SERVICE_ID).map(path::describe_service),
         "for_class": entry.get(uapi::QOS_CLASS),
+        "also_asked": also_asked(entry),
         "age_ms": entry.need(uapi::AGE_MS)?,
         "hits": entry.need(uapi::HITS)?,
         "stale": entry.has(uapi::STALE),

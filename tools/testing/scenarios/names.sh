@@ -112,6 +112,13 @@ every_rail() {
 	assert_eq "$(ibsa --json cache flush | jq -c '[.ports[].count]') $(ibsa --json cache)" '[0,1,1] []'
 }
 
+# The kernel's ULPs differ only in fields that have no column of their own.
+ulps_apart() {
+	query "dgid=$(gid sim2)" like=ipoib >/dev/null
+	query "dgid=$(gid sim2)" like=cm >/dev/null
+	assert_eq "$(ours cache | jq -c 'map(.also_asked) | sort')" '["reversible=1","traffic_class=0"]'
+}
+
 traces_for_others() {
 	assert_eq "$(ibsa -C sim0 --json trace --from node1 --pkey 0x8001 node2 | jq -c '[.slid, .pkey, .fault, .hops[].from.port]')" \
 		"[$(lid sim1),32769,null,1,3]"
@@ -196,6 +203,7 @@ check "the node-name-map serves input and output, as for ibnetdiscover" node_nam
 check "a name that the SA keeps to itself points to the key" locked_down
 wire heal
 check "cache shows and flushes every port, and tells its entries apart" every_rail
+check "and IPoIB's entry from rdma_cm's" ulps_apart
 check "trace starts elsewhere, and fails outside the partition" traces_for_others
 check "an IPoIB address or host name gives the port, the partition and the peer" ipoib
 check "an address that leads to no port says why" not_ipoib

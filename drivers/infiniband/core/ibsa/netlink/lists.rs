@@ -176,6 +176,8 @@ fn describe_entry(slot: &Slot<Entry>, view: &View, message: &mut Message<'_>) ->
     for (_, id, value) in fields.into_iter().filter(|(field, ..)| mask.has(*field)) {
         message.put(id, value)?;
     }
+    message.put(uapi::IBSA_A_MASK, &mask.0)?;
+    message.put(uapi::IBSA_A_RECORD, &entry.question().record().emit())?;
     match entry.answer() {
         Ok(path) => message.put(uapi::IBSA_A_PATH, &path.emit())?,
         Err(error) => put_error(message, errno::of(error))?,
