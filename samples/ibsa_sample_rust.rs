@@ -51,9 +51,12 @@ impl client::Client for Sample {
     }
 }
 
+/// The LID that is watched, and its watch.
+type Watch = (Lid, Handle);
+
 /// At boot a port has no subnet manager yet, and later it can get another.
 struct Follower {
-    watch: Pin<KBox<Mutex<Option<(Lid, Handle)>>>>,
+    watch: Pin<KBox<Mutex<Option<Watch>>>>,
 }
 
 impl Follower {

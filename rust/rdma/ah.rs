@@ -312,10 +312,9 @@ impl RawAh {
         }
         // SAFETY: The caller guarantees that `pd` is live and belongs to `device`. The checks above
         // showed that the port, the type and the source GID are that device's too.
-        let raw =
-            from_err_ptr(unsafe { bindings::rdma_helper_create_ah(pd, &mut copy, may_sleep) })?;
+        let raw = unsafe { bindings::rdma_helper_create_ah(pd, &mut copy, may_sleep) };
         Ok(Self {
-            raw: NonNull::new(raw).ok_or(ENOMEM)?,
+            raw: NonNull::new(from_err_ptr(raw)?).ok_or(ENOMEM)?,
             _device: device.clone(),
         })
     }

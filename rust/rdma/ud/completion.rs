@@ -30,8 +30,10 @@ pub(super) struct Tags<H>(KVVec<bindings::ib_cqe>, PhantomData<fn(&H)>);
 
 impl<H: Handler> Tags<H> {
     pub(super) fn new(slots: u32) -> Result<Self> {
-        let done = Some(Self::done as _);
-        let tags = KVVec::from_elem(bindings::ib_cqe { done }, slots as usize, GFP_KERNEL)?;
+        let tag = bindings::ib_cqe {
+            done: Some(Self::done),
+        };
+        let tags = KVVec::from_elem(tag, slots as usize, GFP_KERNEL)?;
         Ok(Self(tags, PhantomData))
     }
 
