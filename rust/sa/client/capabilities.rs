@@ -7,6 +7,7 @@ use super::{
     Action, Host,
 };
 use crate::{
+    engine::Contact,
     mad::{Attribute, Method, Reply, Request},
     poll::Poll,
     record::{ClassPortInfo, Mask},
@@ -14,25 +15,31 @@ use crate::{
     Error,
 };
 
-pub(super) struct Capabilities(Poll);
+pub(super) struct Capabilities {
+    poll: Poll,
+    /// Whether the last question since the last port event was answered.
+    known: bool,
+}
 
 impl Capabilities {
     const TIMEOUT: Millis = Millis(5_000);
 
     pub(super) fn new(jitter: Jitter) -> Self {
-        Self(Poll::new(jitter))
+        let poll = Poll::new(jitter);
+        Self { poll, known: false }
     }
 
     /// A request that is out goes to the new SA by itself.
     pub(super) fn port_changed(&mut self) {
-        self.0.ask_now();
+        self.known = false;
+        self.poll.ask_now();
     }
 
     pub(super) fn poll<H: Host>(&mut self, cx: &mut Context<H>) -> Option<Action<H>> {
         if cx.engine.take_doubt() {
-            self.0.ask_now();
+            self.poll.ask_now();
         }
-        (Self::asks(cx) && self.0.begin(cx.now)).then_some(())?;
+        (self.asks(cx) && self.poll.begin(cx.now)).then_some(())?;
         let request = Request::from_wire(Method::GET, Attribute::CLASS_PORT_INFO, &[], Mask::NONE)?;
         if let Err(error) = cx.ask(Waiter::Capabilities, request, cx.own_terms(Self::TIMEOUT)) {
             self.finish(cx, Err(error));
@@ -40,8 +47,10 @@ impl Capabilities {
         Some(Action::Continue)
     }
 
-    fn asks<H: Host>(cx: &Context<H>) -> bool {
-        cx.is_online() && !cx.leaving
+    /// An answer is renewed only for the sake of cached paths, so an idle port sends nothing.
+    fn asks<H: Host>(&self, cx: &Context<H>) -> bool {
+        let content = self.known && cx.engine.contact() == Contact::Answering;
+        cx.is_online() && !cx.leaving && (!content || cx.cache.paths.count() > 0)
     }
 
     /// Takes the outcome. Returns whether QoS came on under paths that were cached without it.
@@ -53,7 +62,8 @@ impl Capabilities {
         let info = reply.and_then(|reply| reply.record::<ClassPortInfo>()).ok();
         // An SM can take up a QoS policy without any event.
         let good_for = info.map(|_| cx.config.lifetimes.path.max(Poll::LONGEST));
-        self.0.finish(good_for, cx.now);
+        self.poll.finish(good_for, cx.now);
+        self.known = info.is_some();
         let Some(info) = info else {
             return false;
         };
@@ -63,7 +73,7 @@ impl Capabilities {
     }
 
     pub(super) fn deadline<H: Host>(&self, cx: &Context<H>) -> Option<Instant> {
-        let due = self.0.deadline().filter(|_| Self::asks(cx))?;
+        let due = self.poll.deadline().filter(|_| self.asks(cx))?;
         Some(if cx.engine.has_doubt() {
             Instant(0)
         } else {

@@ -250,3 +250,19 @@ fn a_port_whose_event_was_lost_serves_the_next_caller() {
     rig.up = true;
     assert!(rig.ask(twin(3), 1_000).is_ok());
 }
+
+#[test]
+fn an_idle_port_sends_nothing_until_it_caches_a_path_again() {
+    let mut rig = Rig::small();
+    rig.resolved(to(3));
+    // The path expires and is swept.
+    rig.run(900_000);
+    let before = rig.sent.clone();
+    rig.run(86_400_000);
+    assert_eq!(rig.sent, before);
+
+    let asked = rig.sent(Attribute::CLASS_PORT_INFO);
+    rig.resolved(to(3));
+    rig.run(10);
+    assert_eq!(rig.sent(Attribute::CLASS_PORT_INFO), asked + 1);
+}
