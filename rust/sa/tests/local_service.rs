@@ -28,7 +28,7 @@ fn offer(reversible: bool, attributes: &[(u16, &[u8])]) -> Vec<u8> {
     bytes.resize(16 + 64, 0);
     bytes.extend([2, u8::from(!reversible), 0, 0]);
     for (kind, value) in attributes {
-        bytes.extend([4 + value.len() as u16, kind | 1 << 13].as_bytes());
+        bytes.extend([4 + value.len() as u16, kind | (1 << 13)].as_bytes());
         bytes.extend(*value);
         bytes.resize(bytes.len().next_multiple_of(4), 0);
     }
@@ -100,21 +100,21 @@ fn what_may_not_be_the_whole_question_is_declined() {
 
 #[test]
 fn only_requests_of_the_local_service_are_offers() {
-    let header = |kind: u32, flags: u32| Offer::parse([16, flags << 16 | kind, 1, 0].as_bytes());
+    let header = |kind: u32, flags: u32| Offer::parse([16, (flags << 16) | kind, 1, 0].as_bytes());
     assert_eq!(header(0x1002, 1), Some(Offer::Gateway));
     assert_eq!([header(0x1000, 0), header(2, 1)], [None, None]);
 }
 
 #[test]
 fn replies_have_the_layout_of_rdma_netlink_h() {
-    let head = [92, 0x1000, 9, 0, 1 << 16 | 76, 0x2b, 0u32];
+    let head = [92, 0x1000, 9, 0, (1 << 16) | 76, 0x2b, 0u32];
     let expected = [head.as_bytes(), path_to(3).emit().as_bytes()].concat();
     assert_eq!(Answer::new(9, &path_to(3)).as_bytes(), expected);
     assert_eq!(
         Decline::new(9).as_bytes(),
         [16, 0x0100_1000, 9, 0u32].as_bytes()
     );
-    let timeout = [24, 0x0001_1001, 0, 0, 2 << 16 | 8, 2000u32];
+    let timeout = [24, 0x0001_1001, 0, 0, (2 << 16) | 8, 2000u32];
     assert_eq!(SetTimeout::new(Millis(2000)).as_bytes(), timeout.as_bytes());
 }
 

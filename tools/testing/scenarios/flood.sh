@@ -2,8 +2,8 @@
 # SPDX-License-Identifier: GPL-2.0
 # needs: TOPOLOGY=tools/testing/lab/one-switch.topology
 #
-# udping floods a watched peer through one kept address handle. `make soak` sets DATAGRAMS to
-# 100,000, on the debug kernel.
+# udping floods a watched peer through one kept address handle. VARIABLES=DATAGRAMS=n sets
+# the size of the flood.
 
 . /lab/lib.sh
 

@@ -16,7 +16,8 @@ find_kernel_wait() {
 	local address type offset start size
 	address=0x$(grep -m 1 -F ' sa_local_svc_timeout_ms' /proc/kallsyms | cut -d ' ' -f 1)
 	while read -r type offset start _ size _; do
-		[[ $type == LOAD ]] && ((address - start >= 0 && address - start < size)) || continue
+		[[ $type == LOAD ]] || continue
+		((address - start >= 0 && address - start < size)) || continue
 		echo $((offset + address - start))
 		return
 	done < <(readelf -lW /proc/kcore)

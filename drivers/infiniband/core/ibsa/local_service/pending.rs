@@ -34,10 +34,8 @@ fn pop(tree: &mut RBTree<u64, Pending>) -> Option<Pending> {
 
 impl Lists {
     pub(super) fn add(&mut self, serial: u64, pending: Pending) -> Result {
-        Ok(self
-            .waiting
-            .try_create_and_insert(serial, pending, NOWAIT)
-            .map(drop)?)
+        let added = self.waiting.try_create_and_insert(serial, pending, NOWAIT);
+        added.map(drop)
     }
 
     pub(super) fn name(&mut self, serial: u64, query: QueryId) {
