@@ -79,7 +79,8 @@ stopped() {
 	assert_eq "$(jq .dlid path.json)" "$(lid sim2)"
 }
 
-# The lines are those of a module that served each request within generic netlink's own call.
+# The lines are those of a module that served each request within generic netlink's own call. Only
+# the cache's dump has gained attributes since: its mask and its record, 41 and 48.
 batch() {
 	afresh
 	diff - <(exchange batch) <<-END
@@ -87,7 +88,7 @@ batch() {
 		1: flags 0x100, ack 0
 		2: flags 0x0, command 2 with [25]
 		2: flags 0x100, ack 0
-		3: flags 0x2, command 4 with [5, 6, 25, 28, 29]
+		3: flags 0x2, command 4 with [5, 6, 41, 48, 25, 28, 29]
 		3: flags 0x2, done 0
 		4: flags 0x0, command 2 with [25]
 		5: flags 0x200, ack -22 the request needs a destination
