@@ -8,9 +8,9 @@ use super::{
 };
 use crate::{
     engine::Contact,
-    mad::{Attribute, Method, Reply, Request},
+    mad::Reply,
     poll::Poll,
-    record::{ClassPortInfo, Mask},
+    record::ClassPortInfo,
     time::{Instant, Jitter, Millis},
     Error,
 };
@@ -40,7 +40,7 @@ impl Capabilities {
             self.poll.ask_now();
         }
         (self.asks(cx) && self.poll.begin(cx.now)).then_some(())?;
-        let request = Request::from_wire(Method::GET, Attribute::CLASS_PORT_INFO, &[], Mask::NONE)?;
+        let request = ClassPortInfo::request();
         if let Err(error) = cx.ask(Waiter::Capabilities, request, cx.own_terms(Self::TIMEOUT)) {
             self.finish(cx, Err(error));
         }

@@ -269,10 +269,9 @@ pub(super) fn lookup_prefetch(request: &Request<'_>, reply: &mut Message<'_>) ->
 
 /// Every SA answers this, even a locked-down one, and has nothing to search for it.
 pub(super) fn class_port_info(request: &Request<'_>, reply: &mut Message<'_>) -> Served {
-    let question = mad::Request::from_wire(Method::GET, ClassPortInfo::ATTRIBUTE, &[], Mask::NONE);
     let records = arguments::port(request)?
         .sa()?
-        .request_wait(question.ok_or(EINVAL)?, timeout(request)?)?;
+        .request_wait(ClassPortInfo::request(), timeout(request)?)?;
     let info = (records.reply()).and_then(|reply| reply.record::<ClassPortInfo>());
     let info = info.map_err(errno::of)?;
     Ok(reply.put(uapi::IBSA_A_CLASS_PORT_INFO, &info.emit())?)
