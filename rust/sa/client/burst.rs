@@ -5,6 +5,11 @@
 //! Queries that differ only in their DGID form a *burst*. Once a burst is so large that a record for
 //! every port of the subnet costs the SA less, its requests are withdrawn and the table is asked
 //! for. Whoever the table does not answer asks for its own path after all.
+//!
+//! An SA that keeps up never lets that many wait. So a burst that grows fast enough is held back
+//! for a moment, to see how large it gets.
+
+mod growth;
 
 use super::{
     context::{Context, Waiter},
@@ -22,6 +27,7 @@ use crate::{
     time::{Instant, Millis},
     Error, Gid, Guid, Lid,
 };
+use growth::{Gathering, Growth};
 
 /// A Get costs the SA at least as much as this many records of a table.
 const RECORDS_PER_GET: u32 = 8;
@@ -43,11 +49,14 @@ struct Burst {
     record: Path,
     mask: Mask,
     destinations: u32,
+    growth: Growth,
 }
 
 enum Phase<H: Host> {
     /// The requests of the members from this one on have yet to be withdrawn.
     Withdrawing(Member),
+    /// More members may come.
+    Gathering,
     /// A path to this LID would show that the subnet is too large.
     Sizing(Lid),
     Asking,
@@ -67,6 +76,7 @@ pub(super) struct Bursts<H: Host> {
     /// How many records the last table had.
     last_table: Option<u32>,
     not_before: Instant,
+    gathering: Gathering,
 }
 
 impl<H: Host> Default for Bursts<H> {
@@ -78,6 +88,7 @@ impl<H: Host> Default for Bursts<H> {
             highest_lid: Lid(0),
             last_table: None,
             not_before: Instant(0),
+            gathering: Gathering::default(),
         }
     }
 }
@@ -89,7 +100,7 @@ fn first_of(slot: u8) -> Member {
 impl<H: Host> Bursts<H> {
     pub(super) fn port_changed(&mut self, port: &Snapshot) {
         (self.highest_lid, self.last_table) = (port.lid, None);
-        self.not_before = Instant(0);
+        (self.not_before, self.gathering) = Default::default();
         // A request that is out goes to the new SA by itself.
         if let Some((slot, phase @ Phase::Answering(..))) = &mut self.active {
             *phase = Phase::Releasing(first_of(*slot));
@@ -107,15 +118,16 @@ impl<H: Host> Bursts<H> {
         found.filter(|member| (member.0, member.1) == (slot, guid))
     }
 
-    /// Takes in a query that is about to ask, if it would `queue` or a table may answer it. Returns
-    /// its membership, and whether it is to wait for the table.
+    /// Takes in a query that is about to ask, if it `overlaps` others or a table may answer it.
+    /// Returns its membership, and whether it is to wait for the table.
     pub(super) fn join(
         &mut self,
         id: Id,
         (record, mask): (&Path, Mask),
-        queue: bool,
+        overlaps: bool,
+        now: Instant,
     ) -> Option<(Member, bool)> {
-        (queue || self.active.is_some()).then_some(())?;
+        (overlaps || self.active.is_some()).then_some(())?;
         let (guid, mask) = (record.dgid.guid, mask.without(Path::DGID) | Path::NUMB_PATH);
         let record = Path {
             dgid: Gid::ZERO,
@@ -138,11 +150,13 @@ impl<H: Host> Bursts<H> {
         let new = self.member_for(member.0, guid).is_none();
         self.members.insert(member, ()).ok()?;
         let burst = self.slots.get_mut(at)?;
-        *burst = Burst {
-            record,
-            mask,
-            destinations: burst.destinations.saturating_add(new.into()),
-        };
+        if !alike(burst) {
+            (burst.record, burst.mask, burst.growth) = (record, mask, Growth::default());
+        }
+        if new {
+            burst.destinations = burst.destinations.saturating_add(1);
+            burst.growth.note(now);
+        }
         Some((member, waits))
     }
 
@@ -153,32 +167,58 @@ impl<H: Host> Bursts<H> {
         }
     }
 
+    fn forget_growth(&mut self, slot: u8) {
+        if let Some(burst) = self.slots.get_mut(usize::from(slot)) {
+            burst.growth = Growth::default();
+        }
+    }
+
     fn burst(&self, slot: u8) -> Burst {
         let burst = self.slots.get(usize::from(slot));
         burst.copied().unwrap_or_default()
     }
 
-    /// Returns whether a table is cheaper than the burst, by what is known of the subnet's size.
-    fn pays(&self, slot: u8, port: &Snapshot) -> bool {
-        let destinations = self.burst(slot).destinations;
+    /// Returns from how many destinations on a table is cheaper, by what is known of the subnet.
+    fn break_even(&self, port: &Snapshot) -> u32 {
         let ports = u32::from(self.highest_lid.0) >> port.lmc.get();
-        destinations >= SMALLEST
-            && destinations.saturating_mul(RECORDS_PER_GET) >= self.last_table.unwrap_or(ports)
+        (self.last_table.unwrap_or(ports).div_ceil(RECORDS_PER_GET)).max(SMALLEST)
     }
 }
 
-/// Returns a burst that is to become a table now.
+/// Returns a burst that is to become a table now, or to be held back.
 fn ripe<H: Host>(cx: &Context<H>) -> Option<u8> {
-    let slot = (0..KINDS as u8).find(|&slot| cx.bursts.pays(slot, &cx.port))?;
+    let enough = cx.bursts.break_even(&cx.port);
+    let is_ripe = |burst: &Burst| {
+        burst.destinations >= enough
+            || (burst.growth.count() >= SMALLEST
+                && cx.bursts.gathering.may_begin(cx.now)
+                && gathers_until(cx, burst).is_some_and(|end| end > cx.now))
+    };
+    let slot = cx.bursts.slots.iter().position(is_ripe)?;
     let open = cx.now >= cx.bursts.not_before
         && cx.engine.contact() == Contact::Answering
         && !cx.engine.ignores(&crate::lookup::all_nodes());
-    open.then_some(slot)
+    open.then_some(slot as u8)
+}
+
+/// Returns until when to wait for a burst's next member, if it grows fast enough for a table.
+fn gathers_until<H: Host>(cx: &Context<H>, burst: &Burst) -> Option<Instant> {
+    let enough = cx.bursts.break_even(&cx.port);
+    burst.growth.ends(enough, cx.engine.latency())
+}
+
+/// Returns when to decide about the active burst, whose requests have been withdrawn.
+fn decision<H: Host>(cx: &Context<H>, slot: u8) -> Instant {
+    let burst = cx.bursts.burst(slot);
+    let too_few = burst.destinations < cx.bursts.break_even(&cx.port);
+    let end = gathers_until(cx, &burst).filter(|_| too_few);
+    end.map_or(Instant(0), |end| end.min(cx.bursts.gathering.end()))
 }
 
 pub(super) fn deadline<H: Host>(cx: &Context<H>) -> Option<Instant> {
     match cx.bursts.active {
         Some((_, Phase::Sizing(_) | Phase::Asking)) => None,
+        Some((slot, Phase::Gathering)) => Some(decision(cx, slot)),
         Some(_) => Some(Instant(0)),
         None => ripe(cx).map(|_| Instant(0)),
     }
@@ -186,10 +226,14 @@ pub(super) fn deadline<H: Host>(cx: &Context<H>) -> Option<Instant> {
 
 /// Takes a step for one member, or for one record.
 pub(super) fn poll<H: Host>(cx: &mut Context<H>, queries: &mut Queries<H>) -> Option<Action<H>> {
-    deadline(cx)?;
+    deadline(cx).filter(|&due| due <= cx.now)?;
     let (slot, phase) = match cx.bursts.active.take() {
         Some(active) => active,
-        None => ripe(cx).map(|slot| (slot, Phase::Withdrawing(first_of(slot))))?,
+        None => {
+            let slot = ripe(cx)?;
+            cx.bursts.gathering.begin(cx.now);
+            (slot, Phase::Withdrawing(first_of(slot)))
+        }
     };
     let next = |cx: &Context<H>, from| cx.bursts.members.key_from(&from).filter(|of| of.0 == slot);
     let phase = match phase {
@@ -198,8 +242,9 @@ pub(super) fn poll<H: Host>(cx: &mut Context<H>, queries: &mut Queries<H>) -> Op
                 cx.engine.withdraw_unsent(Waiter::Query(id, 0));
                 Phase::Withdrawing((slot, guid, Id(id.0.saturating_add(1))))
             }
-            None => ask(cx, slot),
+            None => Phase::Gathering,
         }),
+        Phase::Gathering => Some(ask(cx, slot)),
         Phase::Answering(table, position, serial) => Some(
             match answer(cx, queries, slot, table.slice(position, 1), serial) {
                 Some(true) => Phase::Answering(table, position, serial),
@@ -207,10 +252,13 @@ pub(super) fn poll<H: Host>(cx: &mut Context<H>, queries: &mut Queries<H>) -> Op
                 None => Phase::Releasing(first_of(slot)),
             },
         ),
-        Phase::Releasing(from) => next(cx, from).map(|(_, guid, id)| {
-            queries.wake(cx, id);
-            Phase::Releasing((slot, guid, Id(id.0.saturating_add(1))))
-        }),
+        Phase::Releasing(from) => {
+            cx.bursts.forget_growth(slot);
+            next(cx, from).map(|(_, guid, id)| {
+                queries.wake(cx, id);
+                Phase::Releasing((slot, guid, Id(id.0.saturating_add(1))))
+            })
+        }
         waiting => Some(waiting),
     };
     cx.bursts.active = phase.map(|phase| (slot, phase));
@@ -224,7 +272,9 @@ fn ask<H: Host>(cx: &mut Context<H>, slot: u8) -> Phase<H> {
     let limit = burst.destinations.saturating_mul(RECORDS_PER_GET);
     let limit = u16::try_from(limit.saturating_mul(1 << cx.port.lmc.get())).map(Lid);
     match limit {
-        _ if !cx.bursts.pays(slot, &cx.port) => Phase::Releasing(first_of(slot)),
+        _ if burst.destinations < cx.bursts.break_even(&cx.port) => {
+            Phase::Releasing(first_of(slot))
+        }
         Ok(dlid) if dlid.is_unicast() && cx.bursts.last_table.is_none() => {
             let record = Path {
                 dlid,
@@ -274,7 +324,7 @@ pub(super) fn resume<H: Host>(cx: &mut Context<H>, Outcome { reply, serial }: Ou
             // Doubling bounds the number of such requests.
             cx.bursts
                 .saw(Lid(lid.0.saturating_mul(2)).min(Lid::LAST_UNICAST));
-            ask(cx, slot)
+            Phase::Gathering
         }
         (Phase::Sizing(_), Err(Error::Refused(status))) if status.is_not_found() => {
             ask_for_table(cx, slot)
@@ -283,6 +333,7 @@ pub(super) fn resume<H: Host>(cx: &mut Context<H>, Outcome { reply, serial }: Ou
             Ok(table) => {
                 let (stride, data) = reply.parts();
                 cx.bursts.last_table = data.len().checked_div(stride).map(|count| count as u32);
+                cx.bursts.gathering = Gathering::default();
                 Phase::Answering(table, 0, serial)
             }
             Err(_) => give_up(cx, slot),

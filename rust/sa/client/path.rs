@@ -75,8 +75,8 @@ impl<H: Host> Operation<H> for PathGet {
         cx.host.observe(Observation::Miss(&question));
         // A table names every port by its GIDs in this subnet.
         if self.mask.has(PathRecord::DGID) && self.record.dgid.prefix == cx.port.base_gid.prefix {
-            let joined =
-                (cx.bursts).join(task.id, (&self.record, self.mask), cx.engine.has_queued());
+            let (query, overlaps) = ((&self.record, self.mask), !cx.engine.is_idle());
+            let joined = cx.bursts.join(task.id, query, overlaps, cx.now);
             self.member = joined.map(|(member, _)| member);
             if matches!(joined, Some((_, true))) {
                 return Ok(Step::Wait);

@@ -93,8 +93,8 @@ impl Rig {
             .handle(Event::Ended { tid, how, micros }, self.now);
     }
 
-    /// Runs until nothing is left to do now. A reply takes until the client is idle.
-    fn settle(&mut self) {
+    /// Runs the client until it is idle, and returns what it has sent.
+    fn run(&mut self) -> Vec<Post> {
         let mut posts = Vec::new();
         loop {
             posts.extend(std::iter::from_fn(|| self.client.poll_transmit(self.now)));
@@ -104,9 +104,15 @@ impl Rig {
                 }
                 Some(Action::Complete(id, _)) => _ = self.answers.insert(id, None),
                 Some(_) => {}
-                None if posts.is_empty() => return,
-                None => posts.drain(..).for_each(|post| self.serve(post)),
+                None => return posts,
             }
+        }
+    }
+
+    /// Runs until nothing is left to do now. A reply takes until the client is idle.
+    fn settle(&mut self) {
+        while let Some(posts) = Some(self.run()).filter(|posts| !posts.is_empty()) {
+            posts.into_iter().for_each(|post| self.serve(post));
         }
     }
 
@@ -175,6 +181,25 @@ impl Rig {
             });
             assert_eq!(self.answers[&id], path, "host {host}");
         }
+    }
+
+    /// Asks for four hosts each millisecond, of an SA that answers in one. With `in_turn`, it waits
+    /// for those before it goes on. Returns for how many milliseconds a query was held back.
+    fn stream(&mut self, hosts: u16, in_turn: bool) -> u32 {
+        (self.gets, self.tables) = (0, 0);
+        let (mut rest, mut waiting, mut held) = ((1..=hosts).peekable(), Vec::new(), 0);
+        while rest.peek().is_some() || !waiting.is_empty() {
+            if !in_turn || waiting.is_empty() {
+                waiting.extend((&mut rest).take(4).map(|host| self.start(CM, host)));
+            }
+            let posts = self.run();
+            held += u32::from(posts.is_empty());
+            self.now = self.now.after(Millis(1));
+            posts.into_iter().for_each(|post| self.serve(post));
+            self.settle();
+            waiting.retain(|id| self.answers.get(id).map(|path| path.unwrap()).is_none());
+        }
+        held
     }
 }
 
@@ -260,6 +285,23 @@ fn a_burst_to_most_of_the_subnet_becomes_one_table() {
             rig.tables,
             rig.gets
         );
+    }
+}
+
+#[test]
+fn a_burst_that_the_sa_keeps_up_with_becomes_a_table_too() {
+    let mut rig = Rig::new(500);
+    rig.stream(500, false);
+    assert!(rig.tables == 1 && rig.gets <= 100, "{}", rig.gets);
+}
+
+#[test]
+fn a_burst_that_is_held_back_in_vain_waits_briefly_and_once() {
+    for (in_turn, limit) in [(false, 250), (true, 4)] {
+        let mut rig = Rig::new(12_000);
+        let held = rig.stream(4_000, in_turn);
+        assert_eq!(rig.tables, 0);
+        assert!((1..=limit).contains(&held), "{in_turn}: {held}");
     }
 }
 
