@@ -98,6 +98,7 @@ impl Service {
             wait: KernelWait::default(),
             silences: RBTree::new(),
             backlog_since: None,
+            alarm: Instant::NEVER,
             serial: 0,
             closing: false,
         });
@@ -127,6 +128,8 @@ struct Serving {
     silences: RBTree<usize, Silence>,
     /// Since when the socket has not been seen empty.
     backlog_since: Option<Instant>,
+    /// What the worker's alarm was last set for.
+    alarm: Instant,
     /// Counts the queries that were left with a port.
     serial: u64,
     /// Every query goes back to the kernel.
@@ -157,8 +160,8 @@ impl Job for Serving {
                     self.shared.closed.open();
                 }
                 let due = oldest.map_or(Instant::NEVER, |oldest| self.wait.deadline(oldest));
-                let due = due.min(self.group.due()).unless_never()?;
-                return Some(due.since(now()).0);
+                self.run_by(due.min(self.group.due()));
+                return None;
             }
             if now() >= end {
                 return Some(0);
@@ -187,6 +190,14 @@ enum Fate {
 }
 
 impl Serving {
+    fn run_by(&mut self, due: Instant) {
+        let worker = &self.shared.worker;
+        if due != Instant::NEVER && (due < self.alarm || !worker.is_alarm_set()) {
+            self.alarm = due;
+            worker.set_alarm(due.since(now()).0);
+        }
+    }
+
     fn send(&mut self, message: &[u8]) {
         // Should this ever fail, the kernel asks the SA when its wait is over.
         let _ = self.sender.send(&self.group.listener, message);
