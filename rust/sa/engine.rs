@@ -351,8 +351,8 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
 
     /// Returns the transaction whose turn it is, if the window has room for it.
     fn next_in_line(&self) -> Option<u64> {
+        (self.sa).filter(|_| self.starting.is_none() && self.has_queued())?;
         let mut order = self.window.order(self.limits.window).into_iter().flatten();
-        self.sa.filter(|_| self.starting.is_none())?;
         order.find_map(|queue| match queue {
             Queue::Callers => (self.transactions.head(Queue::Timed))
                 .or_else(|| self.transactions.head(Queue::Callers)),

@@ -25,6 +25,11 @@ pub trait Map<K: Ord + Copy, V>: Default {
     /// Takes a value out.
     fn remove(&mut self, key: &K) -> Option<V>;
 
+    /// Drops a value. For a large one, that can be cheaper than taking it out.
+    fn discard(&mut self, key: &K) {
+        self.remove(key);
+    }
+
     /// Finds a value.
     fn get(&self, key: &K) -> Option<&V>;
 

@@ -112,7 +112,10 @@ impl<T: Cached, S: Table<T>, M: Memory> Store<T, S, M> {
             !stamp.is_dropped(view, positive)
         });
         counted.inspect(|earlier| entry.inherit(earlier));
-        let filed = (entry.names().into_iter())
+        // A renewal nearly always has the names of the entry that it replaces.
+        let names = entry.names();
+        let is_indexed = earlier.is_some_and(|earlier| earlier.names() == names);
+        let filed = (names.into_iter().filter(|_| !is_indexed))
             .try_for_each(|name| self.index.insert(item(name, hash)))
             .and_then(|()| self.table.insert(hash, entry));
         if let Err(error) = filed {
@@ -122,7 +125,9 @@ impl<T: Cached, S: Table<T>, M: Memory> Store<T, S, M> {
         self.tally(&entry, view, 1);
         if let Some(earlier) = earlier {
             self.tally(&earlier, view, -1);
-            self.unindex(hash, &earlier);
+            if !is_indexed {
+                self.unindex(hash, &earlier);
+            }
         }
         Ok(self.count() > limit && self.evict(view, Some(&entry)))
     }

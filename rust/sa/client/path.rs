@@ -110,13 +110,14 @@ impl<H: Host> Operation<H> for PathGet {
         let path = reply.and_then(|reply| reply.record::<PathRecord>());
         // Only the answer shows that an invalidation of a LID bore on a shared request. If that
         // request was sent after the call, it is as new as the kernel's client would have it.
-        let question = Question::new(&self.record, self.mask).filter(|_| serial < self.began);
-        if question.is_some_and(|asked| cx.last_doubt(&asked, path.as_ref().ok()) > serial) {
+        let question = Question::new(&self.record, self.mask);
+        let doubted = |asked| cx.last_doubt(&asked, path.as_ref().ok()) > serial;
+        if serial < self.began && question.is_some_and(doubted) {
             return self.ask(cx, task, self.began);
         }
         // A retry must not get this answer once it is old.
         if Caller::of(self.mask) == Caller::Connection {
-            Question::new(&self.record, self.mask).and_then(|question| self.find(cx, &question));
+            question.and_then(|question| self.find(cx, &question));
         }
         Ok(Step::Done(Answer::Path(path?)))
     }

@@ -260,7 +260,7 @@ impl<H: Host> Queries<H> {
             self.advance(cx, id, Input::Start);
             return Some(Action::Continue);
         }
-        self.by_id.remove(&id);
+        self.by_id.discard(&id);
         self.timers.remove(&(due, id));
         Some(Action::Complete(id, answer))
     }

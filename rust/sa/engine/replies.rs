@@ -189,9 +189,9 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
     }
 
     fn finish(&mut self, tid: u32, now: Instant) -> Option<Finished> {
-        let attempts = *self.posted.get(&tid)?;
+        let attempts = self.posted.get(&tid)?;
         let id = attempts.transaction;
-        let transaction = self.transactions.remove(id)?;
+        let transaction = self.transactions.get(id)?;
         self.evidence.answer(now);
         if let Some(kind) = transaction.kind {
             self.kinds.answered(kind);
@@ -206,11 +206,13 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
                 self.window.widen(self.limits.window, now);
             }
         }
-        self.leave_window(tid);
-        Some(Finished {
+        let finished = Finished {
             id,
-            request: transaction.request,
+            request: transaction.request.clone(),
             serial: transaction.serial,
-        })
+        };
+        self.transactions.remove(id);
+        self.leave_window(tid);
+        Some(finished)
     }
 }

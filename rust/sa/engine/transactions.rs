@@ -232,14 +232,16 @@ impl<M: Memory> Transactions<M> {
         }
     }
 
-    pub(super) fn remove(&mut self, id: u64) -> Option<Transaction> {
-        let transaction = self.by_id.remove(&id)?;
+    pub(super) fn remove(&mut self, id: u64) {
+        let Some(transaction) = self.by_id.get(&id) else {
+            return;
+        };
         self.queues.remove(&(transaction.queue, id));
         self.timed = self.timed.saturating_sub(transaction.timed.into());
         if self.by_digest.get(&transaction.digest) == Some(&id) {
             self.by_digest.remove(&transaction.digest);
         }
-        Some(transaction)
+        self.by_id.discard(&id);
     }
 
     fn move_to(&mut self, id: u64, queue: impl FnOnce(&mut Transaction) -> Queue) {

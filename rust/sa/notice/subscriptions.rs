@@ -74,6 +74,8 @@ impl Slot {
 #[derive(Debug)]
 pub struct Subscriptions {
     slots: [Slot; Self::LIMIT],
+    /// Whether any slot was ever taken. On most ports none is, and every query asks for the deadline.
+    used: bool,
     online: bool,
     jitter: Jitter,
 }
@@ -95,6 +97,7 @@ impl Subscriptions {
     pub fn new(jitter: Jitter) -> Self {
         Self {
             slots: Default::default(),
+            used: false,
             online: false,
             jitter,
         }
@@ -108,6 +111,7 @@ impl Subscriptions {
 
     /// Adds a user of `trap`.
     pub fn add(&mut self, trap: Trap) -> Result<(), TooManyTraps> {
+        self.used = true;
         let index = self
             .position(trap)
             .or_else(|| self.slots.iter().position(Slot::is_free));
@@ -208,10 +212,8 @@ impl Subscriptions {
 
     /// Returns when [`Self::poll`] next has a request.
     pub fn deadline(&self) -> Option<Instant> {
-        let waiting = self
-            .slots
-            .iter()
-            .filter(|slot| self.online && slot.order().is_some());
+        (self.used && self.online).then_some(())?;
+        let waiting = self.slots.iter().filter(|slot| slot.order().is_some());
         waiting.map(|slot| slot.due).min()
     }
 

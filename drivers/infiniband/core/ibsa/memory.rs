@@ -7,7 +7,7 @@
 use core::ops::{Deref, DerefMut};
 use kernel::{
     prelude::*,
-    rbtree::{RBTree, RBTreeNode},
+    rbtree::{RBTree, RBTreeNodeReservation},
 };
 use rdma::{alloc::NOIO_NORETRY, clock};
 use sa::time::{Instant, Jitter};
@@ -25,14 +25,20 @@ impl<K, V> Default for Tree<K, V> {
 }
 
 impl<K: Ord + Copy, V> sa::memory::Map<K, V> for Tree<K, V> {
+    // So that a large value is made in its node.
+    #[inline(always)]
     fn insert(&mut self, key: K, value: V) -> Result<(), sa::Error> {
-        let node = RBTreeNode::new(key, value, NOIO_NORETRY).map_err(no_memory)?;
-        self.0.insert(node);
+        let room = RBTreeNodeReservation::new(NOIO_NORETRY).map_err(no_memory)?;
+        self.0.insert(room.into_node(key, value));
         Ok(())
     }
 
     fn remove(&mut self, key: &K) -> Option<V> {
         self.0.remove(key)
+    }
+
+    fn discard(&mut self, key: &K) {
+        self.0.remove_node(key);
     }
 
     fn get(&self, key: &K) -> Option<&V> {
