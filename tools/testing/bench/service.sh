@@ -37,9 +37,11 @@ restarted() { wire event sim1 reregister && settled && flush sim1; }
 
 service() {
 	local before
-	ROUNDS=15 served "a repeated query" warm 320 hosts=16 every=1
+	ROUNDS=31 served "a repeated query" warm 320 hosts=16 every=1
 	tune twin_max_age_ms 0
-	ROUNDS=15 served "one miss" : 200 hosts=2000 every=1
+	ROUNDS=61 served "one miss" : 50 hosts=50 every=1
+	# No ULP has this mask, so ibsa does no more than any listener must.
+	ROUNDS=61 served "one declined" : 50 hosts=50 every=1 like=other
 	tune twin_max_age_ms 5000
 	ROUNDS=9 served "2,000 peers at once" restarted 2000 hosts=2000 every=2000
 	prefetched

@@ -29,7 +29,8 @@ queries() {
 
 misses() {
 	tune twin_max_age_ms 0
-	twins "a miss, one at a time" cost time_queries sim1 200 hosts=2000 every=1
+	# The host's speed drifts, so short samples in turn agree better than long ones.
+	ROUNDS=151 twins "a miss, one at a time" cost time_queries sim1 50 hosts=50 every=1
 	twins "a miss, 2,000 at once" cost time_queries sim1 2000 hosts=2000 every=2000
 }
 
