@@ -28,6 +28,7 @@ runs_a_rust_ulp() {
 
 leaves_nothing() {
 	rmmod simhca ibsa
+	assert_match "$(modinfo -n ib_ipoib)" /updates/ibsa-ulps/
 	dpkg --purge ibsa-dkms ibsa-tools
 	refute modinfo ibsa
 	assert_eq "$(find /boot /etc /usr /var -name 'linux-headers-*' -prune -o -name '*ibsa*' ! -name 'libsa*' -print)" ''
@@ -44,3 +45,4 @@ check "ibsa path answers through OpenSM" answers
 check "the Rust ULP that was built against the package sends and receives" runs_a_rust_ulp
 fabric_down
 check "removing the packages leaves nothing behind" leaves_nothing
+check "the kernel's own ULPs load in place of the rebuilt ones" modprobe -a ib_ipoib rdma_cm
