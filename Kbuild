@@ -5,21 +5,20 @@ include $(src)/scripts/Kbuild.rust
 
 ccflags-y += -I$(src)/include -I$(src)/include/uapi
 
-core := drivers/infiniband/core/ibsa
-udping := drivers/infiniband/ulp/udping/udping_main.o
-exporters := $(core)/ibsa.o rust/rdma/rdma.o rust/sa/sa.o rust/helpers/helpers.o
-
+# A kernel that has ibsa in its tree needs only the lab's other modules from here.
+ifndef CONFIG_INFINIBAND_IBSA
 obj-m += ibsa.o
-ibsa-y := $(exporters) $(core)/glue.o $(core)/exports.o
+else ifneq ($(IBSA_LAB),y)
+$(error this kernel has ibsa already, as CONFIG_INFINIBAND_IBSA)
+endif
+ibsa-dir := drivers/infiniband/core/ibsa
+include $(src)/$(ibsa-dir)/Makefile.inc
 
-$(eval $(call rust-library,rust/sa/sa.o))
-$(eval $(call rust-library,rust/rdma/rdma.o,rdma_bindings))
-$(eval $(call rust-library,$(core)/ibsa.o,rdma rdma_bindings sa))
-$(obj)/rust/exports_generated.h: $(addprefix $(obj)/,$(exporters))
-$(obj)/$(core)/exports.o: $(obj)/rust/exports_generated.h
-CFLAGS_$(core)/exports.o := -I$(obj)/rust
-CFLAGS_$(core)/glue.o := -I$(src)/$(core)
-CFLAGS_REMOVE_rust/helpers/helpers.o := -Wmissing-prototypes -Wmissing-declarations
+# In a kernel's tree, these are options of Kconfig.
+ifeq ($(CONFIG_KUNIT),y)
+RUSTFLAGS_rust/rdma/rdma.o += --cfg CONFIG_RUST_RDMA_KUNIT_TEST
+RUSTFLAGS_$(ibsa-dir)/ibsa.o += --cfg CONFIG_INFINIBAND_IBSA_KUNIT_TEST
+endif
 
 ifeq ($(IBSA_RUSTDOC),y)
 include $(src)/scripts/Kbuild.rustdoc
@@ -27,7 +26,8 @@ endif
 
 # IBSA_LAB=y adds the sample ULP, the virtual adapter and the test modules.
 ifeq ($(IBSA_LAB),y)
-obj-m += udping.o
+udping := drivers/infiniband/ulp/udping/udping_main.o
+obj-$(if $(CONFIG_INFINIBAND_IBSA),,m) += udping.o
 udping-y := $(udping)
 $(eval $(call rust-uses,$(udping),ibsa rdma sa))
 

@@ -4,7 +4,6 @@
 PREFIX ?= /usr/local
 CARGO_TARGET_DIR ?= target
 
-release = $(or $(file <$(KDIR)/include/config/kernel.release),$(shell uname -r))
 tool = $(CARGO_TARGET_DIR)/release/ibsa
 prefix = $(DESTDIR)$(PREFIX)
 bash-completion = $(prefix)/share/bash-completion/completions/ibsa
@@ -15,7 +14,7 @@ alerts = $(prefix)/share/ibsa/alerts.yml
 updates = $(DESTDIR)/lib/modules/$(1)/updates
 refresh = $(if $(DESTDIR),true,depmod $(1))
 
-.PHONY: install install-modules install-tool uninstall deb check-deb docs ulps ulps-install ulps-uninstall
+.PHONY: install install-modules install-tool uninstall deb check-deb in-tree check-in-tree docs ulps ulps-install ulps-uninstall
 
 install: install-modules install-tool ## Install the modules for KDIR, their headers and the ibsa command
 
@@ -51,6 +50,13 @@ deb: ## Build the DKMS and tool packages into build/
 
 check-deb: deb ## Install the packages on a clean Debian, use them in a guest and remove them
 	@tools/testing/packages/check
+
+in-tree: ## Lay ibsa into the kernel source KSRC, as CONFIG_INFINIBAND_IBSA
+	@scripts/lay-in-tree $(KSRC) >/dev/null
+	@echo "Now enable CONFIG_INFINIBAND_IBSA, which needs CONFIG_RUST, and build the kernel."
+
+check-in-tree: ## Build a kernel with ibsa in its tree, run the kernel's checks, and boot it
+	@$(if $(SERIES),IBSA_SERIES=$(SERIES)) scripts/sandbox tools/testing/in-tree/check
 
 docs: ## Build the manual and the rustdoc into build/html
 	@scripts/sandbox scripts/build-docs /src/build/html

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The twins of the functions in <rdma/ib_sa.h>. <rdma/ibsa.h> includes them, and has their conventions. */
+/* Twins of the functions in <rdma/ib_sa.h>. <rdma/ibsa.h> includes them, and has their rules. */
 #ifndef _RDMA_IBSA_TWINS_H
 #define _RDMA_IBSA_TWINS_H
 

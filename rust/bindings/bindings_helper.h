@@ -4,11 +4,8 @@
 #include <linux/random.h>
 #include <rdma/ib_cache.h>
 #include <rdma/ib_mad.h>
-#include <rdma/ibsa.h>
-#include <uapi/rdma/ibsa.h>
 
 #include "../helpers/helpers.c"
-#include "../../drivers/infiniband/core/ibsa/glue.h"
 
 /* Macros that bindgen cannot evaluate. */
 const gfp_t RDMA_HELPER_GFP_NOIO = GFP_NOIO;

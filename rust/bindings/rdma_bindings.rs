@@ -24,4 +24,4 @@
 pub use kernel::bindings::*;
 use kernel::ffi;
 
-include!(env!("RDMA_BINDINGS"));
+include!(env!("GENERATED_BINDINGS"));

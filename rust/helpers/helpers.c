@@ -10,6 +10,9 @@
 #include <rdma/ib_sa.h>
 #include <rdma/ib_verbs.h>
 
+#if IS_BUILTIN(CONFIG_KUNIT)
+#include "kunit.c"
+#endif
 #include "netlink.c"
 #include "rcu.c"
 #include "spinlock.c"

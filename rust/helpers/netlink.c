@@ -8,7 +8,8 @@
 
 static int rdma_nl_set_option(struct socket *sock, int name, int value)
 {
-	return sock->ops->setsockopt(sock, SOL_NETLINK, name, KERNEL_SOCKPTR(&value), sizeof(value));
+	return sock->ops->setsockopt(sock, SOL_NETLINK, name, KERNEL_SOCKPTR(&value),
+				     sizeof(value));
 }
 
 struct socket *rdma_helper_nl_open(int rcvbuf, void (*data_ready)(struct sock *), void *context)
@@ -29,8 +30,8 @@ struct socket *rdma_helper_nl_open(int rcvbuf, void (*data_ready)(struct sock *)
 	sock->sk->sk_user_data = context;
 	sock->sk->sk_data_ready = data_ready;
 	/*
-	 * Without the option, an overrun would leave the socket congested, and deaf. A connected socket
-	 * takes unicasts from its peer alone, which is ib_core.
+	 * Without the option, an overrun would leave the socket congested, and deaf. A connected
+	 * socket takes unicasts from its peer alone, which is ib_core.
 	 */
 	err = rdma_nl_set_option(sock, NETLINK_NO_ENOBUFS, 1) ?:
 	      kernel_bind(sock, (void *)&address, sizeof(address)) ?:

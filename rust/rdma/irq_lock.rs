@@ -1,10 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A spinlock for any context. Linux 7.2 has no `SpinLockIrq`.
+//! A spinlock for any context.
 
-use crate::bindings;
-use core::cell::UnsafeCell;
-use kernel::{prelude::*, sync::LockClassKey, types::Opaque};
+use kernel::{prelude::*, sync::LockClassKey};
+
+#[cfg(LINUX_7_2)]
+mod stand_in;
+
+#[cfg(not(LINUX_7_2))]
+use kernel::sync::SpinLockIrq;
+#[cfg(LINUX_7_2)]
+use stand_in::SpinLockIrq;
 
 /// Makes the initialiser of an [`IrqLock`] with a lock class of its own.
 #[macro_export]
@@ -20,7 +26,7 @@ macro_rules! new_irq_lock {
 
 /// A spinlock that disables interrupts.
 ///
-/// It has no guard: guards can be dropped out of order, which would enable interrupts too early.
+/// It has no guard: in Linux 7.2, guards dropped out of order would enable interrupts too early.
 ///
 /// # Examples
 ///
@@ -36,15 +42,13 @@ macro_rules! new_irq_lock {
 #[pin_data]
 pub struct IrqLock<T> {
     #[pin]
-    lock: Opaque<bindings::spinlock_t>,
-    value: UnsafeCell<T>,
+    lock: SpinLockIrq<Movable<T>>,
 }
 
-// SAFETY: The lock is held only within `with`, which borrows it, so it never moves to another
-// thread while it is held. `T` is `Send`.
-unsafe impl<T: Send> Send for IrqLock<T> {}
-// SAFETY: The lock hands the value to one thread at a time.
-unsafe impl<T: Send> Sync for IrqLock<T> {}
+/// The value is never pinned, whatever its type.
+struct Movable<T>(T);
+
+impl<T> Unpin for Movable<T> {}
 
 impl<T> IrqLock<T> {
     /// Makes the initialiser. See [`new_irq_lock`].
@@ -54,22 +58,15 @@ impl<T> IrqLock<T> {
         key: Pin<&'static LockClassKey>,
     ) -> impl PinInit<Self> {
         pin_init!(Self {
-            // SAFETY: The slot is writable, and the name and the key live for ever.
-            lock <- Opaque::ffi_init(|slot| unsafe {
-                bindings::__spin_lock_init(slot, name.as_char_ptr(), key.as_ptr())
-            }),
-            value: UnsafeCell::new(value),
+            lock <- SpinLockIrq::new(Movable(value), name, key),
         })
     }
 
     /// Runs `f`, which must not sleep, under the lock.
     pub fn with<R>(&self, f: impl FnOnce(&mut T) -> R) -> R {
-        // SAFETY: `new` initialised the lock, and it is pinned.
-        let flags = unsafe { bindings::rdma_helper_spin_lock_irqsave(self.lock.get()) };
-        // SAFETY: This thread holds the lock, and the borrow cannot outlive the call of `f`.
-        let result = f(unsafe { &mut *self.value.get() });
-        // SAFETY: This call took the lock above, and `flags` is the state that it saved then.
-        unsafe { bindings::rdma_helper_spin_unlock_irqrestore(self.lock.get(), flags) };
-        result
+        #[cfg(LINUX_7_2)]
+        return self.lock.with(|value| f(&mut value.0));
+        #[cfg(not(LINUX_7_2))]
+        f(&mut self.lock.lock().0)
     }
 }

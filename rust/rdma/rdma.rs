@@ -31,6 +31,8 @@ pub mod event;
 pub mod genl;
 pub mod gid;
 pub mod irq_lock;
+#[cfg(CONFIG_RUST_RDMA_KUNIT_TEST)]
+pub mod kunit;
 pub mod local_service;
 mod lock_class;
 pub mod mad;
@@ -41,7 +43,7 @@ pub mod ud;
 pub mod worker;
 
 mod device;
-#[cfg(CONFIG_KUNIT = "y")]
+#[cfg(CONFIG_RUST_RDMA_KUNIT_TEST)]
 mod tests;
 
 pub use device::{Device, Port, PortAttributes, PortState};

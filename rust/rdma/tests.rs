@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! KUnit cases for the rules that keep this crate sound. They need an adapter with an SA.
+//! KUnit cases for the rules that keep this crate sound. Two need an adapter with an SA.
 
 use crate::{
     ah::AhAttr,
@@ -8,7 +8,7 @@ use crate::{
     bindings,
     client::{Attached, Client, HasSlot, Registration, Slot},
     counters::Counters,
-    errno, mad,
+    errno, mad, need_adapter,
     rcu::{self, Barrier, Cell, Prepared},
     worker::Wake,
 };
@@ -108,7 +108,7 @@ impl Client for Misposter {
     }
 }
 
-#[kunit_tests(ibsa_rdma)]
+#[kunit_tests(rust_rdma)]
 mod rules {
     use super::*;
 
@@ -152,6 +152,7 @@ mod rules {
 
     #[test]
     fn a_client_has_one_registration_at_a_time_whatever_its_slot() -> Result {
+        need_adapter!();
         let first = Registration::<Fickle>::new()?;
         let adapters = ADDED.load(Relaxed);
         assert!(adapters > 0);
@@ -164,6 +165,7 @@ mod rules {
 
     #[test]
     fn an_agent_posts_no_other_class() -> Result {
+        need_adapter!();
         drop(Registration::<Misposter>::new()?);
         assert_eq!(MISPOST.get(), u64::from(bindings::EINVAL));
         Ok(())

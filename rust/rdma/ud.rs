@@ -14,7 +14,7 @@ mod handle;
 mod receive_queue;
 mod send_queue;
 mod sender;
-#[cfg(CONFIG_KUNIT = "y")]
+#[cfg(CONFIG_RUST_RDMA_KUNIT_TEST)]
 mod tests;
 
 pub use datagram::Datagram;

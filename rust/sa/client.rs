@@ -9,16 +9,24 @@
 //!
 //! # Examples
 //!
-//! ```ignore
-//! client.submit(id, Command::Lookup(address), timeout, now, now)?;
-//! loop {
-//!     while let Some(post) = client.poll_transmit(now) {
-//!         agent.send(post); // Each ends in an `Event::Ended`.
-//!     }
-//!     match client.poll(now) {
-//!         Some(Action::Complete(id, answer)) => call_back(id, answer),
-//!         Some(other) => carry_out(other),
-//!         None => break timer.set(client.deadline()),
+//! ```
+//! use sa::{client::{Action, Client, Host}, engine::Post, time::Instant};
+//!
+//! /// Does all that is due, and returns when to come back.
+//! fn drive<H: Host>(
+//!     client: &mut Client<H>,
+//!     now: Instant,
+//!     mut send: impl FnMut(Post),
+//!     mut carry_out: impl FnMut(Action<H>),
+//! ) -> Option<Instant> {
+//!     loop {
+//!         while let Some(post) = client.poll_transmit(now) {
+//!             send(post); // Each ends in an `Event::Ended`.
+//!         }
+//!         match client.poll(now) {
+//!             Some(action) => carry_out(action),
+//!             None => return client.deadline(),
+//!         }
 //!     }
 //! }
 //! ```

@@ -12,7 +12,7 @@
 //! [`mad`].
 
 // Kbuild passes `no_std` itself.
-#![cfg_attr(not(MODULE), no_std)]
+#![cfg_attr(not(KBUILD), no_std)]
 #![allow(unexpected_cfgs)]
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]

@@ -9,7 +9,7 @@ use crate::{
     errno::{EDESTADDRREQ, EMSGSIZE},
     gid,
     irq_lock::IrqLock,
-    new_irq_lock, rcu, Port,
+    need_adapter, new_irq_lock, rcu, Port,
 };
 use kernel::{
     prelude::*,
@@ -145,12 +145,13 @@ fn fill(sender: &Sender, ah: &AddressHandle, qpn: u32) -> usize {
     (0..1000).position(is_full).unwrap_or(0)
 }
 
-#[kunit_tests(ibsa_rdma_ud)]
+#[kunit_tests(rust_rdma_ud)]
 mod datagrams {
     use super::*;
 
     #[test]
     fn a_payload_of_the_mtu_is_echoed_with_and_without_a_grh() -> Result {
+        need_adapter!();
         let lab = Lab::new()?;
         let ((qp, tally), server) = (lab.counter()?, lab.echo_server()?);
         let (mtu, qpn) = (lab.port()?.max_mtu()?, server.sender().qpn());
@@ -166,6 +167,7 @@ mod datagrams {
 
     #[test]
     fn the_chosen_number_of_sends_is_in_flight_without_sleeping() -> Result {
+        need_adapter!();
         let lab = Lab::new()?;
         let (qp, tally) = lab.counter()?;
         let (sender, depth) = (qp.sender(), DEPTH as usize);
@@ -180,6 +182,7 @@ mod datagrams {
 
     #[test]
     fn every_clone_of_a_handle_follows_a_change() -> Result {
+        need_adapter!();
         let lab = Lab::new()?;
         let (qp, tally) = lab.counter()?;
         let (sender, ah) = (qp.sender(), qp.sender().empty_ah()?);
@@ -200,6 +203,7 @@ mod datagrams {
 
     #[test]
     fn bad_arguments_are_refused() -> Result {
+        need_adapter!();
         let lab = Lab::new()?;
         for (send, receive) in [(0, 1), (1, 0), (u32::MAX, 1), (1, u32::MAX)] {
             let made = lab.queue_pair(Depths { send, receive }, |_, _| {});
@@ -217,6 +221,7 @@ mod datagrams {
 
     #[test]
     fn what_is_kept_outlives_the_queue_pair_and_the_client() -> Result {
+        need_adapter!();
         let lab = Lab::new()?;
         let qp = lab.echo_server()?;
         let (sender, attr) = (qp.sender().clone(), lab.to_itself(true)?);
@@ -231,6 +236,7 @@ mod datagrams {
         assert!(sender.wait_for_room(1) == Err(ENODEV));
         assert!(sender.empty_ah().err() == Some(ENODEV));
 
+        need_adapter!();
         let lab = Lab::new()?;
         assert!(kept.on(lab.port()?)?.grh() == lab.to_itself(true)?.clone().grh());
         Ok(())
@@ -238,6 +244,7 @@ mod datagrams {
 
     #[test]
     fn a_queue_pair_goes_while_its_receiver_sends() -> Result {
+        need_adapter!();
         let lab = Lab::new()?;
         let sent = Arc::new(Atomic::new(0u32), GFP_KERNEL)?;
         let own = sent.clone();

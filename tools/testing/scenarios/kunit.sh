@@ -5,3 +5,4 @@
 . /lab/lib.sh
 
 kunit ibsa
+check "with an adapter, no case is skipped" refute grep -q '# SKIP' <(dmesg)

@@ -24,7 +24,7 @@ pub use services::FoundPath;
 pub use submit::{Query, QueryId};
 
 pub(crate) use cached::{resolve_fresh, resolve_not_fresh};
-#[cfg(CONFIG_KUNIT = "y")]
+#[cfg(CONFIG_INFINIBAND_IBSA_KUNIT_TEST)]
 pub(crate) use mailbox::Mailbox;
 pub(crate) use queries::{ah_in, path_in, records_in};
 pub(crate) use submit::Call;
@@ -33,13 +33,18 @@ pub(crate) use submit::Call;
 ///
 /// # Examples
 ///
-/// ```ignore
-/// let sa = Sa::of(device.port(1)?)?;
-/// let manager = Destination::new(Address::Lid(sa.snapshot().sm_lid));
-/// let watch = sa.watch_path(&manager, |path| match path {
-///     Ok(ah) => pr_info!("MTU {:?}\n", ah.mtu.bytes()),
-///     Err(error) => pr_info!("no path: {error:?}\n"),
-/// })?;
+/// ```
+/// use ibsa::{Handle, Sa};
+/// use sa::cache::{Address, Destination};
+///
+/// fn watch_the_manager(port: rdma::Port<'_>) -> Result<Handle> {
+///     let sa = Sa::of(port)?;
+///     let manager = Destination::new(Address::Lid(sa.snapshot().sm_lid));
+///     sa.watch_path(&manager, |path| match path {
+///         Ok(ah) => pr_info!("MTU {:?}\n", ah.mtu.bytes()),
+///         Err(error) => pr_info!("no path: {error:?}\n"),
+///     })
+/// }
 /// ```
 #[derive(Clone)]
 pub struct Sa<'l> {

@@ -4,7 +4,7 @@
 
 use kernel::prelude::*;
 use rdma::genl::Message;
-use rdma_bindings as uapi;
+use ibsa_bindings as uapi;
 use sa::Gid;
 
 pub(crate) fn put_port(message: &mut Message<'_>, link: rdma::Port<'_>) -> Result {

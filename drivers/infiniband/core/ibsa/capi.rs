@@ -18,7 +18,7 @@ mod twins;
 use crate::{api::Sa, memory::now, params, registry};
 use kernel::prelude::*;
 use rdma::Device;
-use rdma_bindings as bindings;
+use ibsa_bindings as bindings;
 use sa::{client::Event, time::Millis};
 
 /// Has the compiler hold each export to its prototype.
@@ -38,22 +38,22 @@ declared_in_c! {
     services: ibsa_multipath ibsa_alias_add ibsa_alias_del ibsa_alias_list ibsa_lookup ibsa_lookup_prefetch;
 }
 
-const _: [unsafe extern "C" fn(bool); 2] = [bindings::ibsa_params_changed, ibsa_params_changed];
+const _: [unsafe extern "C" fn(bool); 2] = [bindings::__ibsa_params_changed, __ibsa_params_changed];
 
 const _: [unsafe extern "C" fn(); 2] = [
-    bindings::ibsa_local_service_switched,
-    ibsa_local_service_switched,
+    bindings::__ibsa_local_service_switched,
+    __ibsa_local_service_switched,
 ];
 
 /// Has the local service follow its parameter. Sleeps.
 #[no_mangle]
-extern "C" fn ibsa_local_service_switched() {
+extern "C" fn __ibsa_local_service_switched() {
     crate::group::switched();
 }
 
 /// Tells every port that a parameter was written to, which was `sa_key` if `key`. Sleeps.
 #[no_mangle]
-extern "C" fn ibsa_params_changed(key: bool) {
+extern "C" fn __ibsa_params_changed(key: bool) {
     registry::for_each(|port| {
         // A port that is closed has no use for parameters.
         let _ = port.with_client(|client| match key {

@@ -9,7 +9,7 @@ use rdma::{
     genl::{self, Message},
     Device,
 };
-use rdma_bindings as uapi;
+use ibsa_bindings as uapi;
 use sa::{
     cache::Address,
     record::{Notice, Record},

@@ -24,11 +24,11 @@ struct ibsa_params ibsa_params = {
 static int changed(int error, bool key)
 {
 	if (!error)
-		ibsa_params_changed(key);
+		__ibsa_params_changed(key);
 	return error;
 }
 
-#define IBSA_PARAM(name, min, max, description)						\
+#define DEFINE_RANGE_OPS(name, min, max)						\
 	static int set_##name(const char *value, const struct kernel_param *param)	\
 	{										\
 		return changed(param_set_uint_minmax(value, param, min, max), false);	\
@@ -36,20 +36,46 @@ static int changed(int error, bool key)
 	static const struct kernel_param_ops name##_ops = {				\
 		.set = set_##name,							\
 		.get = param_get_uint,							\
-	};										\
-	module_param_cb(name, &name##_ops, &ibsa_params.name, 0644);			\
-	__MODULE_PARM_TYPE(name, "uint");						\
-	MODULE_PARM_DESC(name, description)
+	}
 
 /* ib_mad would hold back the requests beyond 128, while their time runs. */
-IBSA_PARAM(window, 1, 128, "Most requests that a port has outstanding, 1 to 128");
-IBSA_PARAM(queue_limit, 1, UINT_MAX, "Queries that can wait on a port");
-IBSA_PARAM(cache_size, 0, 1 << 22, "Paths that a port caches");
-IBSA_PARAM(path_lifetime_ms, 0, UINT_MAX, "Longest life of a cached path");
-IBSA_PARAM(negative_lifetime_ms, 0, UINT_MAX, "Longest life of a cached 'no path'");
-IBSA_PARAM(stale_lifetime_ms, 0, UINT_MAX, "How much longer a path serves while the SA is silent");
-IBSA_PARAM(twin_max_age_ms, 0, UINT_MAX, "Oldest path for a retry, and for other callers of the twin");
-IBSA_PARAM(reply_limit_kb, 1, 1 << 20, "Largest reply, in KiB");
+DEFINE_RANGE_OPS(window, 1, 128);
+DEFINE_RANGE_OPS(positive, 1, UINT_MAX);
+DEFINE_RANGE_OPS(cache_size, 0, 1 << 22);
+DEFINE_RANGE_OPS(ms, 0, UINT_MAX);
+DEFINE_RANGE_OPS(reply_limit, 1, 1 << 20);
+
+module_param_cb(window, &window_ops, &ibsa_params.window, 0644);
+__MODULE_PARM_TYPE(window, "uint");
+MODULE_PARM_DESC(window, "Most requests that a port has outstanding, 1 to 128");
+
+module_param_cb(queue_limit, &positive_ops, &ibsa_params.queue_limit, 0644);
+__MODULE_PARM_TYPE(queue_limit, "uint");
+MODULE_PARM_DESC(queue_limit, "Queries that can wait on a port");
+
+module_param_cb(cache_size, &cache_size_ops, &ibsa_params.cache_size, 0644);
+__MODULE_PARM_TYPE(cache_size, "uint");
+MODULE_PARM_DESC(cache_size, "Paths that a port caches");
+
+module_param_cb(path_lifetime_ms, &ms_ops, &ibsa_params.path_lifetime_ms, 0644);
+__MODULE_PARM_TYPE(path_lifetime_ms, "uint");
+MODULE_PARM_DESC(path_lifetime_ms, "Longest life of a cached path");
+
+module_param_cb(negative_lifetime_ms, &ms_ops, &ibsa_params.negative_lifetime_ms, 0644);
+__MODULE_PARM_TYPE(negative_lifetime_ms, "uint");
+MODULE_PARM_DESC(negative_lifetime_ms, "Longest life of a cached 'no path'");
+
+module_param_cb(stale_lifetime_ms, &ms_ops, &ibsa_params.stale_lifetime_ms, 0644);
+__MODULE_PARM_TYPE(stale_lifetime_ms, "uint");
+MODULE_PARM_DESC(stale_lifetime_ms, "How much longer a path serves while the SA is silent");
+
+module_param_cb(twin_max_age_ms, &ms_ops, &ibsa_params.twin_max_age_ms, 0644);
+__MODULE_PARM_TYPE(twin_max_age_ms, "uint");
+MODULE_PARM_DESC(twin_max_age_ms, "Oldest path for a retry, and for other callers of the twin");
+
+module_param_cb(reply_limit_kb, &reply_limit_ops, &ibsa_params.reply_limit_kb, 0644);
+__MODULE_PARM_TYPE(reply_limit_kb, "uint");
+MODULE_PARM_DESC(reply_limit_kb, "Largest reply, in KiB");
 
 static int set_sa_key(const char *value, const struct kernel_param *param)
 {
@@ -69,7 +95,7 @@ static int set_local_service(const char *value, const struct kernel_param *param
 	int error = param_set_bool(value, param);
 
 	if (!error)
-		ibsa_local_service_switched();
+		__ibsa_local_service_switched();
 	return error;
 }
 
@@ -93,12 +119,13 @@ static int set_notices(const char *value, const struct kernel_param *param)
 {
 	bool on = true;
 
-	if (value && sysfs_streq(value, notices_names[IBSA_NOTICES_MODE_AUTO]))
+	if (value && sysfs_streq(value, notices_names[IBSA_NOTICES_MODE_AUTO])) {
 		ibsa_params.notices = IBSA_NOTICES_MODE_AUTO;
-	else if (value && kstrtobool(value, &on))
+		return 0;
+	}
+	if (value && kstrtobool(value, &on))
 		return -EINVAL;
-	else
-		ibsa_params.notices = on ? IBSA_NOTICES_MODE_CACHE : IBSA_NOTICES_MODE_NONE;
+	ibsa_params.notices = on ? IBSA_NOTICES_MODE_CACHE : IBSA_NOTICES_MODE_NONE;
 	return 0;
 }
 

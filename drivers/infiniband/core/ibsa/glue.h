@@ -30,9 +30,9 @@ struct ibsa_params {
 extern struct ibsa_params ibsa_params;
 extern struct tracepoint __tracepoint_ibsa_hit;
 
-/* What the Rust side defines for glue.c. */
-void ibsa_params_changed(bool key);
-void ibsa_local_service_switched(void);
+/* What the Rust side defines for glue.c. The underscores keep it from being exported. */
+void __ibsa_params_changed(bool key);
+void __ibsa_local_service_switched(void);
 
 void ibsa_trace_request(struct ib_device *device, u32 port, u32 tid, u8 method, u16 attribute,
 			u16 dlid, u32 timeout_ms, u32 attempt);

@@ -10,7 +10,10 @@
 //!
 //! # Examples
 //!
-//! ```ignore
+//! ```
+//! use ibsa::Sa;
+//! use sa::{cache::{Address, Destination}, time::Millis, Gid};
+//!
 //! fn dlid_of(port: rdma::Port<'_>, peer: Gid) -> Result<u32> {
 //!     let destination = Destination::new(Address::Gid(peer));
 //!     let ah = Sa::of(port)?.resolve_ah_wait(&destination, Millis(2_000))?;
@@ -30,7 +33,7 @@
 
 // A module imports only from the groups below its own. `scripts/check-layers` sees to that.
 
-#[cfg(CONFIG_KUNIT = "y")]
+#[cfg(CONFIG_INFINIBAND_IBSA_KUNIT_TEST)]
 mod tests;
 
 mod adapter;

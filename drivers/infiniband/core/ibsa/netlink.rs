@@ -12,7 +12,7 @@ use rdma::genl::{
     Kind::{self, *},
     Operation,
 };
-use rdma_bindings::*;
+use ibsa_bindings::*;
 
 pub(crate) struct Family;
 

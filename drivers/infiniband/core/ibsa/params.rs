@@ -2,7 +2,7 @@
 
 //! The module's parameters, which `glue.c` defines and sysfs can change at any moment.
 
-use rdma_bindings::{self as bindings, ibsa_params};
+use ibsa_bindings::{self as bindings, ibsa_params};
 use sa::{
     cache::Lifetimes,
     client::{Config, NoticeMode},

@@ -2,7 +2,7 @@
 
 //! Between ib_core's structs for a GID and a membership, and the protocol crate's values.
 
-use rdma_bindings as bindings;
+use ibsa_bindings as bindings;
 use sa::{record::McMemberRecord, Gid, Lid, Mtu, PKey, Rate, Selector};
 
 #[inline]

@@ -4,7 +4,7 @@
 
 use kernel::prelude::*;
 use rdma::counters::Counters;
-use rdma_bindings as uapi;
+use ibsa_bindings as uapi;
 use sa::client;
 
 /// In the order of the netlink interface.

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! KUnit suites. `ibsa_api` needs an active InfiniBand port with an SA, and fails without one.
+//! KUnit suites. `ibsa_api` is skipped without an InfiniBand adapter, and otherwise needs an SA.
 
 use crate::{
     ah::{ah_from_path, Source},
@@ -128,6 +128,7 @@ mod parts {
 
 /// Runs `test` on an active port, with the query for the path to itself.
 fn on_a_port(test: impl FnOnce(&Sa<'_>, &PathRecord, Mask) -> Result) -> Result {
+    rdma::need_adapter!();
     let (_, listing) =
         registry::search(0, |listing| listing.port.cache.state().snapshot.active).ok_or(ENODEV)?;
     let sa = Sa::of_listing(&listing)?;

@@ -3,7 +3,7 @@
 //! The module's tracepoints.
 
 use crate::errno;
-use rdma_bindings as bindings;
+use ibsa_bindings as bindings;
 use sa::{
     cache::{Address, Entry, Question},
     engine::Post,

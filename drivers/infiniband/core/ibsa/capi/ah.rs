@@ -16,7 +16,7 @@ use rdma::{
     ah::AhAttr,
     gid::{Entry, Kind, NetDevice},
 };
-use rdma_bindings as bindings;
+use ibsa_bindings as bindings;
 use sa::{
     ah::{Attributes, Grh, Link, Path},
     Lid, Rate,

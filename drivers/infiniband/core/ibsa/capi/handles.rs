@@ -14,7 +14,7 @@ use crate::{
 };
 use kernel::{error::from_err_ptr, prelude::*};
 use rdma::alloc::NOIO;
-use rdma_bindings as bindings;
+use ibsa_bindings as bindings;
 use sa::{
     multicast::Join,
     record::{Mask, Trap},

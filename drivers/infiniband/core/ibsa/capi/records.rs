@@ -5,7 +5,7 @@
 use crate::{ah::Ah, records::gid_from_c};
 use core::ptr;
 use kernel::prelude::*;
-use rdma_bindings as bindings;
+use ibsa_bindings as bindings;
 use sa::{
     cache::{Address, Destination, Scope},
     record::{PathRecord, Record},

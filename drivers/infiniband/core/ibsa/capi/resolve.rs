@@ -14,7 +14,7 @@ use crate::{
     api::{self, ah_in},
 };
 use kernel::{error::from_result, prelude::*};
-use rdma_bindings as bindings;
+use ibsa_bindings as bindings;
 use sa::{
     cache::Destination,
     client::{Command, Purpose},

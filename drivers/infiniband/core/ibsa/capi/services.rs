@@ -15,7 +15,7 @@ use crate::{
 use core::ptr::{self, NonNull};
 use kernel::{error::from_result, prelude::*};
 use rdma::alloc::NOIO;
-use rdma_bindings as bindings;
+use ibsa_bindings as bindings;
 use sa::{
     multipath::{Choice, MAX_PAIRS},
     Gid, Guid,

@@ -15,7 +15,7 @@ use crate::{
 use core::ptr::{self, NonNull};
 use kernel::{error::from_result, prelude::*};
 use rdma::alloc::{from_gfp, NOIO_NORETRY};
-use rdma_bindings as bindings;
+use ibsa_bindings as bindings;
 use sa::{
     client::{Answer, Command, Id},
     mad::{Attribute, Method, Request},

@@ -8,7 +8,7 @@ use crate::{
 };
 use kernel::prelude::*;
 use rdma::genl::{Refusal, Request};
-use rdma_bindings as uapi;
+use ibsa_bindings as uapi;
 use sa::{
     cache::{Address, Destination, Scope},
     time::Millis,

@@ -17,7 +17,7 @@ use rdma::{
     genl::{Dump, Message, Refusal, Request},
     rcu,
 };
-use rdma_bindings as uapi;
+use ibsa_bindings as uapi;
 use sa::{
     cache::{Entry, Freshness, View},
     client::{Id, NoticeState},

@@ -11,7 +11,7 @@ use crate::{
 };
 use kernel::prelude::*;
 use rdma::genl::{Dump, Message, Refusal, Request};
-use rdma_bindings as uapi;
+use ibsa_bindings as uapi;
 use sa::{
     client::Purpose,
     mad::{self, Attribute, Method},
