@@ -64,7 +64,8 @@ impl Device {
     /// Returns whether ib_core may be handing an event to its handlers. If not, each event that one
     /// handler has had, all have had.
     pub fn is_dispatching_event(&self) -> bool {
-        // SAFETY: By the type invariant the struct is live, and the helper only reads a lock's state.
+        // SAFETY: By the type invariant the struct is live, and the helper only reads a lock's
+        // state.
         unsafe { bindings::rdma_helper_device_dispatching(self.as_raw()) }
     }
 

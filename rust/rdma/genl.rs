@@ -63,8 +63,8 @@ pub struct Operation {
     /// Its number.
     pub command: u32,
     /// Whether it takes `CAP_NET_ADMIN`. Its handler then runs outside generic netlink's lock, on
-    /// the sender's way back to user space, and holds the module. A sender in the kernel has no such
-    /// way, and is served under the lock.
+    /// the sender's way back to user space, and holds the module. A sender in the kernel has no
+    /// such way, and is served under the lock.
     pub privileged: bool,
     /// The attributes that a request may have, in groups. Any other gets it refused.
     pub attributes: &'static [&'static [(u32, Kind)]],
@@ -78,7 +78,8 @@ impl Operation {
     }
 
     fn policy_len(&self) -> usize {
-        // A policy of one element would count as none: any attribute would pass, and none be parsed.
+        // A policy of one element would count as none: any attribute would pass, and none be
+        // parsed.
         (self.attributes()).fold(2, |len, &(id, _)| len.max(id as usize + 1))
     }
 }
@@ -289,8 +290,8 @@ impl<F: Family> Registration<F> {
     ///
     /// # Safety
     ///
-    /// Generic netlink is handing this family the request `info`, which lies in `skb`, and leaves it
-    /// alone during `'a`.
+    /// Generic netlink is handing this family the request `info`, which lies in `skb`, and leaves
+    /// it alone during `'a`.
     unsafe fn admit<'a>(
         skb: *mut bindings::sk_buff,
         info: *const bindings::genl_info,

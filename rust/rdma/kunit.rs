@@ -28,7 +28,8 @@ impl Client for Census {
     }
 }
 
-/// Returns whether the host has an InfiniBand adapter, and marks the running case as skipped if not.
+/// Returns whether the host has an InfiniBand adapter, and marks the running case as skipped if
+/// not.
 pub fn has_adapter_or_skip() -> Result<bool> {
     FOUND.store(0, Relaxed);
     drop(Registration::<Census>::new()?);

@@ -119,8 +119,8 @@ impl Listener {
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        // SAFETY: By the type invariant the socket is ours, and it is not used again. This waits for
-        // the multicasts under way. The socket takes unicasts only from ib_core, which is never
+        // SAFETY: By the type invariant the socket is ours, and it is not used again. This waits
+        // for the multicasts under way. The socket takes unicasts only from ib_core, which is never
         // told its address. So `on_data` is not called afterwards.
         unsafe { bindings::rdma_helper_nl_close(self.socket.as_ptr()) };
     }

@@ -4,8 +4,8 @@
 //! and what an invalidation takes.
 //!
 //! The test of every rule is that a cached answer equals what the SA would have said. The hash
-//! tables belong to the environment, so that callers can read them without a lock: it offers each as
-//! a [`Shelf`] to readers and as a [`Table`] to the one writer, a [`Store`].
+//! tables belong to the environment, so that callers can read them without a lock: it offers each
+//! as a [`Shelf`] to readers and as a [`Table`] to the one writer, a [`Store`].
 
 mod age;
 mod base_guids;

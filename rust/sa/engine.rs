@@ -36,7 +36,8 @@ pub use contact::{Contact, ContactChange, ContactLog};
 pub use replies::{Completion, Finished, Setback, Verdict};
 pub use terms::{Limits, Terms, TimeLimit};
 
-/// How many requests ib_mad lets the kernel's client have outstanding, and how often that sends one.
+/// How many requests ib_mad lets the kernel's client have outstanding, and how often that sends
+/// one.
 const KERNEL_WINDOW: u32 = 128;
 const KERNEL_ATTEMPTS: u32 = 11;
 /// How many waiters one call gives more time.

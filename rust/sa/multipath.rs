@@ -3,8 +3,8 @@
 //! Several paths at once: what to ask for, and which to choose.
 //!
 //! Every path comes from a table of PathRecords for its two ends. OpenSM answers a MultiPathRecord
-//! without the SL that the routing engine calls for, and sending on such a path can deadlock a torus
-//! or a LASH fabric. It also refuses one that names another subnet. So a MultiPathRecord only
+//! without the SL that the routing engine calls for, and sending on such a path can deadlock a
+//! torus or a LASH fabric. It also refuses one that names another subnet. So a MultiPathRecord only
 //! advises on the choice of a failover pair, where the SA knows the hop counts.
 
 use crate::{

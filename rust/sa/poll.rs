@@ -4,7 +4,8 @@
 
 use crate::time::{Instant, Jitter, Millis};
 
-/// Asks one at a time: regularly while there are answers, and ever more rarely while there are none.
+/// Asks one at a time: regularly while there are answers, and ever more rarely while there are
+/// none.
 #[derive(Debug)]
 pub struct Poll {
     /// None while the question is out.

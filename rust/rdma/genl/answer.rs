@@ -22,7 +22,8 @@ pub(super) fn reply(
         return Ok(());
     }
     reply.end();
-    // SAFETY: `into_raw` gave up the buffer, which the function consumes. It only reads the request.
+    // SAFETY: `into_raw` gave up the buffer, which the function consumes. It only reads the
+    // request.
     let status = unsafe { bindings::rdma_helper_genlmsg_reply(buffer.into_raw(), request.info()) };
     Ok(to_result(status)?)
 }

@@ -31,7 +31,8 @@ unsafe impl Sync for Parsed {}
 
 impl Parsed {
     fn request(&self) -> Request<'_> {
-        // SAFETY: By the type invariant `info` is valid and for this operation. The borrow keeps it.
+        // SAFETY: By the type invariant `info` is valid and for this operation. The borrow keeps
+        // it.
         unsafe { Request::new(&self.info, self.operation) }
     }
 }
@@ -79,8 +80,8 @@ impl Deferred {
     ///
     /// # Safety
     ///
-    /// Generic netlink is handing `request`, which lies in `skb`, to its handler on this thread. Its
-    /// family stays in place for as long as the result exists, or its module is held.
+    /// Generic netlink is handing `request`, which lies in `skb`, to its handler on this thread.
+    /// Its family stays in place for as long as the result exists, or its module is held.
     pub(super) unsafe fn new(
         request: &Request<'_>,
         skb: *mut bindings::sk_buff,

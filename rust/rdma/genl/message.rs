@@ -11,7 +11,7 @@ use crate::{
 use core::{marker::PhantomData, mem::ManuallyDrop, ptr::NonNull};
 use kernel::{error::to_result, prelude::*};
 
-/// Why a request fails, with words for the extended acknowledgement.
+/// Why a request fails, with words for the extended acknowledgment.
 #[derive(Clone, Copy)]
 pub struct Refusal(pub Error, pub Option<&'static CStr>);
 
@@ -107,7 +107,7 @@ impl<'a> Request<'a> {
 
     pub(super) fn refuse(&self, Refusal(error, words): Refusal) -> Error {
         if let Some((ack, words)) = NonNull::new(self.info.extack).zip(words) {
-            // SAFETY: The acknowledgement is the request's to fill in, and is sent before the
+            // SAFETY: The acknowledgment is the request's to fill in, and is sent before the
             // family, whose module holds the words, can be unregistered.
             unsafe { (*ack.as_ptr())._msg = words.as_char_ptr() };
         }

@@ -44,7 +44,8 @@ impl<H: Handler> Tags<H> {
 
     /// # Safety
     ///
-    /// `cq` belongs to a `CompletionQueue<H>`, and `wc` is a completion with one of its handler's tags.
+    /// `cq` belongs to a `CompletionQueue<H>`, and `wc` is a completion with one of its handler's
+    /// tags.
     unsafe extern "C" fn done(cq: *mut bindings::ib_cq, wc: *mut bindings::ib_wc) {
         // SAFETY: By the invariant of `CompletionQueue`, the context is a handler that lasts until
         // this call is over. The union holds the tag, which lies in the handler's array.

@@ -48,7 +48,8 @@ impl ReceiveQueue {
     ) -> Result<Arc<Self>> {
         let mut slots = KVVec::with_capacity(depth as usize, GFP_KERNEL)?;
         for _ in 0..depth {
-            // No smaller, since a datagram that does not fit puts the queue pair in the error state.
+            // No smaller, since a datagram that does not fit puts the queue pair in the error
+            // state.
             let buffer = Buffer::new(domain, GRH_LEN + domain.max_mtu, Direction::Receive)?;
             slots.push(Some(buffer), GFP_KERNEL)?;
         }
@@ -92,8 +93,8 @@ impl ReceiveQueue {
             ..Default::default()
         };
         request.__bindgen_anon_1.wr_cqe = self.tags.of(index)?;
-        // SAFETY: By the invariant of `State`, the queue pair is live while that is borrowed, the tag
-        // is one of its completion queue, and the buffer stays until the completion.
+        // SAFETY: By the invariant of `State`, the queue pair is live while that is borrowed, the
+        // tag is one of its completion queue, and the buffer stays until the completion.
         to_result(unsafe { bindings::rdma_helper_ib_post_recv(qp.0, &request) })
     }
 }

@@ -81,8 +81,8 @@ impl Sender {
         (self.queue).post(&ah.target(&self.handles)?, qpn, payload, None)
     }
 
-    /// Posts a datagram to whoever sent `datagram`, with a GRH if that had one. It may sleep to make
-    /// the address handle, but waits neither for room nor for the adapter.
+    /// Posts a datagram to whoever sent `datagram`, with a GRH if that had one. It may sleep to
+    /// make the address handle, but waits neither for room nor for the adapter.
     ///
     /// The reply takes the request's service level, and fits the path if it is no longer than the
     /// request. For a group's datagram on InfiniBand, it goes from the base LID and GID. Where the

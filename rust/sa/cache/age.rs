@@ -68,7 +68,8 @@ pub enum Freshness {
 /// When something was learnt.
 #[derive(Clone, Copy, Debug)]
 pub struct Stamp {
-    /// The time, above 16 bits with the seconds for which it is held. An entry has no room for more.
+    /// The time, above 16 bits with the seconds for which it is held. An entry has no room for
+    /// more.
     at_and_hold: u64,
     pub(super) epoch: u32,
     /// The share of its lifetime that the entry gets, in 1024ths.
@@ -77,8 +78,8 @@ pub struct Stamp {
 }
 
 impl Stamp {
-    /// Stamps an answer, which is `positive` unless it says that there is no such thing. `chance` is
-    /// random, so that what was learnt together expires apart.
+    /// Stamps an answer, which is `positive` unless it says that there is no such thing. `chance`
+    /// is random, so that what was learnt together expires apart.
     pub fn new(view: &View, positive: bool, chance: u8) -> Self {
         Self {
             at_and_hold: view.now.0 << 16,

@@ -3,9 +3,9 @@
 //! The GUIDs that are known to be no aliases, and how often a port may ask about another.
 //!
 //! Only a NodeRecord tells, and OpenSM searches every node for each one. It has no cheaper record
-//! that names a base GUID. So a port remembers the answers, which no port event can change, and asks
-//! for only a few single records. Then it gets the table of all, if the subnet is small enough.
-//! Whatever is still unknown gets a GRH, which is always right and costs 40 bytes a packet.
+//! that names a base GUID. So a port remembers the answers, which no port event can change, and
+//! asks for only a few single records. Then it gets the table of all, if the subnet is small
+//! enough. Whatever is still unknown gets a GRH, which is always right and costs 40 bytes a packet.
 
 use super::Owner;
 use crate::{
@@ -59,8 +59,8 @@ impl<M: Memory> BaseGuids<M> {
         self.own
     }
 
-    /// Returns whether the port is a virtual function: the first GUID in its table is an alias of the
-    /// port that has its LID. If the SA will not tell, a port that needs a GRH counts as one.
+    /// Returns whether the port is a virtual function: the first GUID in its table is an alias of
+    /// the port that has its LID. If the SA will not tell, a port that needs a GRH counts as one.
     pub fn is_function(&self, port: &Snapshot) -> bool {
         match self.own {
             Owner::UNASKED => false,

@@ -153,7 +153,8 @@ impl Destination {
             .then(|| Question::of_scope(&self.scope, base, self.address))
     }
 
-    /// Returns the same destination on `port`, if it was given while the subnet had the prefix `then`.
+    /// Returns the same destination on `port`, if it was given while the subnet had the prefix
+    /// `then`.
     pub fn renumbered(mut self, port: &Snapshot, then: u64) -> Self {
         self.address = self.address.renumbered(port, then);
         self.scope.source = self.scope.source.map(|gid| port.renumbered(gid, then));

@@ -126,7 +126,8 @@ impl Cached for Entry {
         self.question.same(&other.question)
     }
 
-    /// Keeps a hold, and what is known of the far end. That the SA would not tell is worth asking again.
+    /// Keeps a hold, and what is known of the far end. That the SA would not tell is worth asking
+    /// again.
     fn inherit(&mut self, earlier: &Self) {
         if self.answer.is_ok() && self.stamp.epoch == earlier.stamp.epoch {
             self.stamp.hold_until(earlier.stamp.held_until());

@@ -67,8 +67,8 @@ impl Question {
         })
     }
 
-    /// Returns what [`Scope::question`] does for a unicast `address`. Every cache hit comes this way,
-    /// and so makes no record.
+    /// Returns what [`Scope::question`] does for a unicast `address`. Every cache hit comes this
+    /// way, and so makes no record.
     #[inline(always)]
     pub(super) fn of_scope(scope: &Scope, base: Gid, address: Address) -> Self {
         let (dgid, dlid, destination) = match address {

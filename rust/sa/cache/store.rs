@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The writer of a cache: it files, evicts and sweeps, and finds entries by the port they are about.
+//! The writer of a cache: it files, evicts and sweeps, and finds entries by the port they are
+//! about.
 
 use super::{Freshness, Name, Stamp, View};
 use crate::{

@@ -192,7 +192,8 @@ impl<H: Host> Operation<H> for DeleteAlias {
         await_table(cx, task, self.alias.ok_or(Failure::NotFound)?, false)
     }
 
-    /// The caller hears of a failure, so the alias stays. The deletion may have arrived all the same.
+    /// The caller hears of a failure, so the alias stays. The deletion may have arrived all the
+    /// same.
     fn abort(&mut self, cx: &mut Context<H>) {
         if let Some(alias) = self.alias.take().filter(|_| !self.deleted) {
             cx.aliases.set(alias, Standing::Restoring);

@@ -2,9 +2,9 @@
 
 //! A burst becomes a table: one GetTable in place of many path queries that wait for the window.
 //!
-//! Queries that differ only in their DGID form a *burst*. Once a burst is so large that a record for
-//! every port of the subnet costs the SA less, its requests are withdrawn and the table is asked
-//! for. Whoever the table does not answer asks for its own path after all.
+//! Queries that differ only in their DGID form a *burst*. Once a burst is so large that a record
+//! for every port of the subnet costs the SA less, its requests are withdrawn and the table is
+//! asked for. Whoever the table does not answer asks for its own path after all.
 //!
 //! An SA that keeps up never lets that many wait. So a burst that grows fast enough is held back
 //! for a moment, to see how large it gets.

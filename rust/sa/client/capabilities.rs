@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the SA can do, from its ClassPortInfo. Every SA answers that, so it also shows who is alive.
+//! What the SA can do, from its ClassPortInfo. Every SA answers that, so it also shows who is
+//! alive.
 
 use super::{
     context::{Context, Waiter},

@@ -25,7 +25,8 @@ pub(super) enum Waiter {
     Subscription(Order),
     /// Subscriptions wait to hear whether the port is a virtual function.
     OwnPort,
-    /// Keeps the request for the owner of a LID alive beyond a hurried caller. LID 0 stands for all.
+    /// Keeps the request for the owner of a LID alive beyond a hurried caller. LID 0 stands for
+    /// all.
     Owner(Lid),
     Membership(Id),
     /// A query, with a number of its own choice for each request that it has out.
@@ -164,8 +165,8 @@ impl<H: Host> Context<H> {
         self.host.find_path(question, &self.view(), tolerance)
     }
 
-    /// Caches the answer to a request that was sent after `serial` invalidations, unless a later one
-    /// bears on it. Returns whether it did.
+    /// Caches the answer to a request that was sent after `serial` invalidations, unless a later
+    /// one bears on it. Returns whether it did.
     pub(super) fn store_path(
         &mut self,
         question: Question,

@@ -11,7 +11,8 @@ use crate::{
     Error, Gid, PKey,
 };
 
-/// Memory, and what the host keeps in memory about the port. No method waits, or reaches the fabric.
+/// Memory, and what the host keeps in memory about the port. No method waits, or reaches the
+/// fabric.
 pub trait Host: Memory + Sized {
     /// The table of paths.
     type Paths: Table<Entry>;

@@ -2,8 +2,8 @@
 
 //! Dropping what is held about one port, or about all.
 //!
-//! The work follows what is dropped, and not what is held: the caches and the watches are indexed by
-//! the names of the ports that they are about, and everything is dropped by counting.
+//! The work follows what is dropped, and not what is held: the caches and the watches are indexed
+//! by the names of the ports that they are about, and everything is dropped by counting.
 
 use super::{context::Context, watch::Watches, Host, Id, Observation};
 use crate::{
@@ -41,8 +41,8 @@ pub struct Invalidation {
     /// A caller or an operator wants it, and not a notice.
     requested: bool,
     /// The names to go through, of which the last that is there comes first: a port that was not
-    /// known, the GUID, and a LID. A GID does not name what was asked for by LID or by alias, but the
-    /// entries under it tell its LIDs.
+    /// known, the GUID, and a LID. A GID does not name what was asked for by LID or by alias, but
+    /// the entries under it tell its LIDs.
     names: [Option<(Name, Stage)>; 3],
     count: usize,
 }

@@ -193,8 +193,8 @@ impl<H: Host> Notices<H> {
     }
 
     fn next_pending(&mut self, cx: &Context<H>) -> Option<Pending> {
-        // The functions of an mlx4 port share its LID and QP 1. Reports reach only the physical one,
-        // and the SA keeps one subscription for all, which any of them could end.
+        // The functions of an mlx4 port share its LID and QP 1. Reports reach only the physical
+        // one, and the SA keeps one subscription for all, which any of them could end.
         if self.listens && cx.owners.is_function(&cx.port) {
             self.listens = false;
             self.subscriptions.forget();

@@ -61,8 +61,8 @@ fn is_futile<H: Host>(cx: &mut Context<H>, lid: Lid) -> bool {
     futile
 }
 
-/// Has `waiter` wait until the port knows whether it is a virtual function, unless it does already or
-/// cannot find out. Returns whether it waits. [`own_port_asked`] follows the wait.
+/// Has `waiter` wait until the port knows whether it is a virtual function, unless it does already
+/// or cannot find out. Returns whether it waits. [`own_port_asked`] follows the wait.
 pub(super) fn ask_own_port<H: Host>(cx: &mut Context<H>, waiter: Waiter, terms: Terms) -> bool {
     let (own, lid) = (cx.owners.own(), cx.port.lid);
     let asks = !own.is_known()

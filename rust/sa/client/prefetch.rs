@@ -60,7 +60,8 @@ impl Tally {
         task.ask(cx, first, cx.cache.doubts.last_flush())
     }
 
-    /// Returns whether everything was invalidated since. Invalidating one port costs only its record.
+    /// Returns whether everything was invalidated since. Invalidating one port costs only its
+    /// record.
     fn is_void<H: Host>(&self, cx: &Context<H>) -> bool {
         cx.cache.doubts.last_flush() > self.serial
     }

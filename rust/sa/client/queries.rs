@@ -166,8 +166,9 @@ impl<H: Host> Queries<H> {
         self.timers.key_from(&(Due::Complete { background }, Id(0)))
     }
 
-    /// Returns a query that has its answer. Callers and the background take turns, so that a timeout
-    /// does not wait behind the renewals of a hundred watches, nor they behind a stream of hits.
+    /// Returns a query that has its answer. Callers and the background take turns, so that a
+    /// timeout does not wait behind the renewals of a hundred watches, nor they behind a stream of
+    /// hits.
     fn next_in_turn(&mut self) -> Option<(Due, Id)> {
         let is_complete = |(due, _): &(Due, Id)| matches!(due, Due::Complete { .. });
         let first = self.first().filter(is_complete)?;

@@ -127,8 +127,8 @@ impl<T: Ord + Copy + Default, M: Memory> Waiters<T, M> {
     }
 
     /// Gives a waiter whose time is up some more, and returns whether it did. It is owed an attempt
-    /// as late as the last of the kernel's client, and as long a wait for the reply. `failed` is when
-    /// the latest attempt was made that has come to nothing.
+    /// as late as the last of the kernel's client, and as long a wait for the reply. `failed` is
+    /// when the latest attempt was made that has come to nothing.
     pub(super) fn postpone(&mut self, name: T, failed: Option<Instant>, now: Instant) -> bool {
         let mut next = now;
         self.adjust(name, |clock| {
@@ -149,7 +149,8 @@ impl<T: Ord + Copy + Default, M: Memory> Waiters<T, M> {
         next > now
     }
 
-    /// Starts the clocks of a few of a transaction's waiters, from a name on. Returns where to go on.
+    /// Starts the clocks of a few of a transaction's waiters, from a name on. Returns where to go
+    /// on.
     pub(super) fn start_clocks(&mut self, from: (u64, T), now: Instant) -> Option<(u64, T)> {
         let mut next = self.by_transaction.key_from(&from);
         for _ in 0..STEP {
@@ -160,8 +161,8 @@ impl<T: Ord + Copy + Default, M: Memory> Waiters<T, M> {
         next.filter(|key| key.0 == from.0)
     }
 
-    /// Looks among a few waiters, from a name on, for one that does not outlast a port's going down.
-    /// Returns it, or else where to go on, and which of the two that is.
+    /// Looks among a few waiters, from a name on, for one that does not outlast a port's going
+    /// down. Returns it, or else where to go on, and which of the two that is.
     pub(super) fn next_to_fail(&self, from: T) -> Option<(T, bool)> {
         let mut name = self.by_name.key_from(&from)?;
         for _ in 0..STEP {

@@ -11,8 +11,8 @@ pub(super) enum Share {
     Callers,
     Background,
     Restricted,
-    /// A twin that the SA may ignore. It counts against the limit, as it does in the kernel's client,
-    /// but not against a window that is narrower.
+    /// A twin that the SA may ignore. It counts against the limit, as it does in the kernel's
+    /// client, but not against a window that is narrower.
     Aside,
 }
 

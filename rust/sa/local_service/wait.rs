@@ -9,9 +9,10 @@ use crate::time::{Instant, Millis};
 /// The wait is one value for the whole kernel, which cannot be read and outlives whoever set it. So
 /// it is changed only while a query is overdue, and then set back to the kernel's default.
 ///
-/// It grows a second at a time. ib_core does not rearm its timer when the wait shrinks with no query
-/// left, so after one long step the next query could wait for all of that. And it never shrinks while
-/// a query waits: ib_core takes the milliseconds off that query's time as if they were jiffies.
+/// It grows a second at a time. ib_core does not rearm its timer when the wait shrinks with no
+/// query left, so after one long step the next query could wait for all of that. And it never
+/// shrinks while a query waits: ib_core takes the milliseconds off that query's time as if they
+/// were jiffies.
 #[derive(Default)]
 pub struct KernelWait {
     extra: Millis,

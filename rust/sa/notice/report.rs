@@ -34,7 +34,7 @@ impl Report {
     }
 
     /// Returns the header of the ReportResp that keeps the SA from sending the Report again.
-    pub fn acknowledgement(&self) -> Header {
+    pub fn acknowledgment(&self) -> Header {
         Header {
             method: Method::REPORT.reply().0,
             status: 0.into(),
@@ -56,7 +56,7 @@ impl Report {
 pub enum Verdict {
     /// Acknowledge it and act on it.
     Fresh,
-    /// Only acknowledge it: the SA missed the first acknowledgement.
+    /// Only acknowledge it: the SA missed the first acknowledgment.
     Duplicate,
     /// Only acknowledge it: [`Gate::take_overflow`] will stand in for it.
     OverLimit,

@@ -119,7 +119,7 @@ pub fn report(changes: &[u8]) {
     let Ok(report) = Report::parse(mad) else {
         return;
     };
-    let acknowledgement = report.acknowledgement();
+    let acknowledgement = report.acknowledgment();
     assert_eq!(
         (acknowledgement.method, acknowledgement.tid.as_bytes()),
         (0x86, &mad[8..16])

@@ -44,8 +44,8 @@ pub struct Ah<'a> {
 /// use kernel::sync::{Arc, Mutex};
 /// use sa::cache::Destination;
 ///
-/// fn follow(sa: &Sa<'_>, peer: &Destination, last: Arc<Mutex<Result<OwnedAh>>>) -> Result<Handle> {
-///     sa.watch_path(peer, move |path| *last.lock() = path.map(|ah| ah.to_owned()))
+/// fn follow(sa: &Sa<'_>, to: &Destination, last: Arc<Mutex<Result<OwnedAh>>>) -> Result<Handle> {
+///     sa.watch_path(to, move |path| *last.lock() = path.map(|ah| ah.to_owned()))
 /// }
 ///
 /// fn dlid(path: &OwnedAh, port: rdma::Port<'_>) -> Result<u32> {
@@ -67,8 +67,8 @@ pub struct OwnedAh {
 }
 
 impl OwnedAh {
-    /// Returns it for use on the port that it was resolved on, in any context. Gives `ENOENT` if the
-    /// port no longer has the source GID.
+    /// Returns it for use on the port that it was resolved on, in any context. Gives `ENOENT` if
+    /// the port no longer has the source GID.
     pub fn on<'a>(&self, port: rdma::Port<'a>) -> Result<Ah<'a>> {
         Ok(Ah {
             attr: self.attr.on(port)?,

@@ -33,9 +33,11 @@ macro_rules! declared_in_c {
 declared_in_c! {
     ah: ibsa_init_ah_attr_from_path ibsa_init_ah_from_mcmember;
     twins: ibsa_path_rec_get ibsa_service_rec_get ibsa_guid_info_rec_query ibsa_cancel_query;
-    resolve: ibsa_resolve_ah ibsa_resolve_ah_wait ibsa_resolve_ah_async ibsa_invalidate ibsa_prefetch;
+    resolve: ibsa_resolve_ah ibsa_resolve_ah_wait ibsa_resolve_ah_async
+        ibsa_invalidate ibsa_prefetch;
     handles: ibsa_release ibsa_watch_path ibsa_subscribe ibsa_join;
-    services: ibsa_multipath ibsa_alias_add ibsa_alias_del ibsa_alias_list ibsa_lookup ibsa_lookup_prefetch;
+    services: ibsa_multipath ibsa_alias_add ibsa_alias_del ibsa_alias_list
+        ibsa_lookup ibsa_lookup_prefetch;
 }
 
 const _: [unsafe extern "C" fn(bool); 2] = [bindings::__ibsa_params_changed, __ibsa_params_changed];

@@ -18,8 +18,8 @@ use sa::{
     time::Instant,
 };
 
-/// The socket's room for each query of `queue_limit`, in bytes. The default holds some 30,000 offers,
-/// which take memory only while they wait.
+/// The socket's room for each query of `queue_limit`, in bytes. The default holds some 30,000
+/// offers, which take memory only while they wait.
 const ROOM: u32 = 512;
 
 static GROUP: rcu::Cell<Arc<Group>> = rcu::Cell::new();

@@ -2,9 +2,9 @@
 
 //! An InfiniBand Subnet Administration client.
 //!
-//! [`ah_from_path`], [`ah_from_member`], [`resolve_ah`] and [`cached_identity`] work in any context.
-//! All else starts from [`Sa::of`]. Callbacks run in process context, on one worker for each port.
-//! They may start and cancel queries, but waiting for the SA there fails with `EDEADLK`.
+//! [`ah_from_path`], [`ah_from_member`], [`resolve_ah`] and [`cached_identity`] work in any
+//! context. All else starts from [`Sa::of`]. Callbacks run in process context, on one worker for
+//! each port. They may start and cancel queries, but waiting for the SA there fails with `EDEADLK`.
 //!
 //! `<rdma/ibsa.h>` offers the same to C, and lists the errors of each call.
 //!
@@ -92,7 +92,8 @@ struct Ibsa {
     _client: client::Registration<adapter::Client>,
     _departures: module::Notifier<adapter::Departures>,
     _registry: registry::Publication,
-    /// The registry has the other references to the family, whose handlers must end before the rest.
+    /// The registry has the other references to the family, whose handlers must end before the
+    /// rest.
     _registry_freed: rcu::Barrier,
     _family: Arc<genl::Registration<netlink::Family>>,
     _reclaimer: rcu::Reclaimer,

@@ -13,7 +13,8 @@ use sa::{
 macro_rules! read {
     ($name:ident) => {
         // SAFETY: The struct is a static of this module, and the field an aligned integer no wider
-        // than a word. A volatile load of that is `READ_ONCE`, so a write through sysfs cannot tear it.
+        // than a word. A volatile load of that is `READ_ONCE`, so a write through sysfs cannot tear
+        // it.
         unsafe { (&raw const ibsa_params.$name).read_volatile() }
     };
 }

@@ -9,8 +9,8 @@
 //! 1. The worker's own mutex, for the length of a run.
 //! 2. `Port::reading`, while the adapter is asked about the port, or the mutex of the registry.
 //! 3. `Port::machine`. Its holder never waits for the fabric, for I/O or for a caller's code.
-//! 4. Any one of: the mutex of a cache table, the spinlock of the queue, that of the leases, that of
-//!    a MAD agent.
+//! 4. Any one of: the mutex of a cache table, the spinlock of the queue, that of the leases, that
+//!    of a MAD agent.
 
 use crate::{
     cache::{Cache, State},
@@ -157,7 +157,8 @@ impl Port {
         Some(result)
     }
 
-    /// Runs `f` on the client, and sees to what comes of that. Gives `ENODEV` once the port is closed.
+    /// Runs `f` on the client, and sees to what comes of that. Gives `ENODEV` once the port is
+    /// closed.
     pub(crate) fn with_client<R>(&self, f: impl FnOnce(&mut Client<Host>) -> R) -> Result<R> {
         let result = self.drive(|machine| {
             let result = f(&mut machine.client);
@@ -193,8 +194,8 @@ impl Port {
     /// Accepts a query, from any context that `flags` allow. `admits` gets the number of queries
     /// that wait, under a spinlock and before the callback can run.
     ///
-    /// Where the caller `may_sleep` and the machine is free, the request is sent before this returns.
-    /// That spares a context switch, which is a large part of the time for one path.
+    /// Where the caller `may_sleep` and the machine is free, the request is sent before this
+    /// returns. That spares a context switch, which is a large part of the time for one path.
     pub(crate) fn submit(
         &self,
         id: Id,

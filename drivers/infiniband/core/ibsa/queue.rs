@@ -140,7 +140,8 @@ impl Queue {
         self.lists.with(|lists| lists.has(id))
     }
 
-    /// Accepts a query if `admits` that many waiting, and returns whether its order is the only one.
+    /// Accepts a query if `admits` that many waiting, and returns whether its order is the only
+    /// one.
     pub(crate) fn accept(
         &self,
         (id, order, caller): (Id, Order, Caller),

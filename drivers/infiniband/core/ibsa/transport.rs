@@ -157,7 +157,7 @@ impl Transport {
 fn acknowledge(agent: &mut Agent, received: &Received, report: &Report) -> Result {
     let (peer, notice) = (agent.sender_of(received)?, report.notice.emit());
     let mad = Outgoing {
-        header: &report.acknowledgement().to_bytes(),
+        header: &report.acknowledgment().to_bytes(),
         data: notice.as_bytes(),
         timeout_ms: 0,
         tag: 0,

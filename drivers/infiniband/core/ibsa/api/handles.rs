@@ -115,8 +115,8 @@ impl Sa<'_> {
     /// Hears of the generic notices with a trap number. The port subscribes in the background, and
     /// again after the SA has forgotten. May sleep.
     ///
-    /// `callback` gets `EOVERFLOW` if notices were dropped, `EOPNOTSUPP` if the port turns out to be
-    /// a virtual function, which no notice reaches, and `ENODEV` last.
+    /// `callback` gets `EOVERFLOW` if notices were dropped, `EOPNOTSUPP` if the port turns out to
+    /// be a virtual function, which no notice reaches, and `ENODEV` last.
     pub fn subscribe(
         &self,
         trap: Trap,
