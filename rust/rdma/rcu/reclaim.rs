@@ -13,7 +13,7 @@ use crate::{
 };
 use kernel::{
     prelude::*,
-    sync::atomic::{Atomic, Full, Relaxed},
+    sync::atomic::{Acquire, Atomic, Full, Relaxed},
 };
 
 /// Counts the nodes that were retired by the drop of another.
@@ -71,7 +71,9 @@ fn barrier() {
         return;
     }
     loop {
-        let nested = NESTED.load(Relaxed);
+        // Pairs with the addition in `retire`. `rcu_barrier()` starts with an unordered load, and if
+        // that came first, it could settle for another's barrier that began before the `call_rcu()`.
+        let nested = NESTED.load(Acquire);
         // SAFETY: Neither function takes an argument, and the work item is a static.
         unsafe {
             bindings::rcu_barrier();
