@@ -4,7 +4,10 @@
 PREFIX ?= /usr/local
 CARGO_TARGET_DIR ?= target
 
-tool = $(CARGO_TARGET_DIR)/release/ibsa
+cargo-flags = --release --locked --package ibsa-tool --target-dir $(CARGO_TARGET_DIR)
+tool = $(CARGO_TARGET_DIR)/$(CARGO_BUILD_TARGET)/release/ibsa
+# Through cargo, which knows the emulator of a cross build.
+run-tool = cargo run --quiet $(cargo-flags) --
 prefix = $(DESTDIR)$(PREFIX)
 bash-completion = $(prefix)/share/bash-completion/completions/ibsa
 fish-completion = $(prefix)/share/fish/vendor_completions.d/ibsa.fish
@@ -30,14 +33,14 @@ install-modules: modules
 	$(call refresh,$(release))
 
 install-tool:
-	cargo build --release --locked --package ibsa-tool --target-dir $(CARGO_TARGET_DIR)
+	cargo build $(cargo-flags)
 	install -D $(tool) $(prefix)/bin/ibsa
 	install -d $(manual) $(dir $(bash-completion) $(fish-completion) $(zsh-completion))
 	install -Dm644 tools/ibsa/alerts/alerts.yml $(alerts)
-	$(tool) man $(manual)
-	$(tool) completions bash >$(bash-completion)
-	$(tool) completions fish >$(fish-completion)
-	$(tool) completions zsh >$(zsh-completion)
+	$(run-tool) man $(manual)
+	$(run-tool) completions bash >$(bash-completion)
+	$(run-tool) completions fish >$(fish-completion)
+	$(run-tool) completions zsh >$(zsh-completion)
 
 # The rebuilt ULPs go too, since they cannot load without ibsa.
 uninstall: ## Remove what install and ulps-install put in place

@@ -8,6 +8,13 @@ lab-options := SCRIPT KERNEL SERIES MODULES ULPS LMC TOPOLOGY HOSTS OPENSM_ARGS 
 given = $(foreach name,$(1),$(if $(and $(findstring command line,$(origin $(name))),$($(name))), \
 	'$(name)=$(subst ','\'',$($(name)))'))
 
+# The sandbox cross-compiles for ARCH. Kbuild's own targets take it as they always do.
+ifeq ($(origin ARCH),command line)
+export IBSA_ARCH := $(ARCH)
+native-goals := $(filter-out modules clean help install% uninstall ulps% demo run scenario deb,$(MAKECMDGOALS))
+$(if $(and $(filter-out x86_64,$(ARCH)),$(native-goals)),$(error make $(native-goals) takes no ARCH=$(ARCH)))
+endif
+
 lab := tools/testing/lab/enter
 
 .PHONY: demo run scenario lint test

@@ -15,6 +15,9 @@ die() {
 # Prints a short digest of standard input, to key a cache entry by its inputs.
 digest() { sha256sum | cut -c1-12; }
 
+# Prints the names in a file of packages, on one line.
+package_list() { sed 's/#.*//' "$1" | xargs; }
+
 # logged LOG COMMAND...: runs COMMAND into LOG, with a sign of life twice a
 # minute, and shows the end of LOG if it fails.
 logged() {

@@ -11,23 +11,21 @@ readonly GRACE=300
 
 # qemu GUEST KERNEL_ARGUMENTS LIMIT [ARGUMENT...]: replaces the calling shell.
 qemu() {
-	# A guest that shares its host's CPUs must not take a late tick for a broken clock.
 	# Emulation pays dearly for the CPU's mitigations, which guard nothing here.
 	# An emulated CPU can run into a stale breakpoint while another patches the kernel, as a boot
 	# does often. So the other CPUs start afterwards.
-	# KUnit suites wait for a scenario to ask, and hot-plug tables take KASAN seconds to parse.
-	exec timeout --foreground -k 5 "$3" qemu-system-x86_64 -nodefaults -no-user-config -display none -nic none \
+	# KUnit suites wait for a scenario to ask.
+	exec timeout --foreground -k 5 "$3" "${EMULATOR[@]}" -nodefaults -no-user-config -display none -nic none \
 		-no-reboot -m "$MEMORY" -smp "$CPUS" -kernel "$1/vmlinuz" -initrd "$1/initramfs" \
 		-serial "file:$1/jobs/console" \
-		-global PIIX4_PM.acpi-root-pci-hotplug=off -global PIIX4_PM.acpi-pci-hotplug-with-bridge-support=off \
-		-append "console=ttyS0 loglevel=5 panic=-1 oops=panic no_timer_check tsc=reliable mitigations=off maxcpus=1 kunit.filter_glob=none $2" \
+		-append "$BOARD_OPTIONS loglevel=5 panic=-1 oops=panic mitigations=off maxcpus=1 kunit.filter_glob=none $2" \
 		"${@:4}"
 }
 
 # Inside some virtual machines /dev/kvm opens and then runs nothing, so only a boot can tell.
 kvm_works() {
 	local verdict
-	[[ -w /dev/kvm && $QEMU_ARGS != *-icount* ]] || return
+	[[ -w /dev/kvm && ${IBSA_ARCH-} != arm64 && $QEMU_ARGS != *-icount* ]] || return
 	verdict=/cache/accelerator-$({ uname -a && grep -m1 ^flags /proc/cpuinfo; } | digest)
 	{
 		flock 9
@@ -44,7 +42,7 @@ kvm_works() {
 start_guest() {
 	local guest=$1 mode=$2 arguments=() more
 	share() { arguments+=(-virtfs "local,mount_tag=$1,path=$2,security_model=none,multidevs=remap,readonly=$3"); }
-	share root "${ROOT:-/mnt}" on
+	share root "${ROOT:-$(guest_root)}" on
 	share files "$guest/files" on
 	share jobs "$guest/jobs" off
 	[[ $ROOT ]] || share src /src on
@@ -53,7 +51,7 @@ start_guest() {
 	if kvm_works "$guest"; then
 		arguments+=(-accel kvm -cpu host)
 	else
-		arguments+=(-accel tcg -cpu 'qemu64,+rdrand')
+		arguments+=(-accel tcg -cpu "$EMULATED_CPU")
 	fi
 	if [[ $mode == shell ]]; then
 		arguments+=(-chardev 'stdio,id=shell,signal=off' -device virtio-serial -device 'virtconsole,chardev=shell')

@@ -7,6 +7,8 @@
 #   jobs/    read-write: the console's log, and for each job a folder with its input and output
 
 readonly LAB=/src/tools/testing/lab
+# shellcheck source=tools/testing/lab/machine.sh
+. $LAB/machine.sh
 # shellcheck source=tools/testing/lab/release.sh
 . $LAB/release.sh
 
@@ -29,7 +31,7 @@ add_modules() {
 	local object
 	mkdir -p "$2"
 	while read -r object; do
-		(cd "$1" && flock . strip --strip-debug -o "$2/$(basename "$object" .o).ko" "${object%.o}.ko")
+		(cd "$1" && flock . "$STRIP" --strip-debug -o "$2/$(basename "$object" .o).ko" "${object%.o}.ko")
 	done <"$1/modules.order"
 }
 
@@ -40,9 +42,10 @@ add_tools() {
 
 # make_initramfs GUEST RELEASE: busybox and the modules that mount the root.
 make_initramfs() {
-	local root=$1/initramfs.d module count=0
+	local root=$1/initramfs.d programs module count=0
+	programs=$(guest_root)
 	mkdir -p "$root"/{bin,modules}
-	cp /usr/bin/busybox "$root/bin"
+	cp "$programs/usr/bin/busybox" "$root/bin"
 	cp "$LAB/guest/mount-root" "$root/init"
 	modprobe -d "$1/files" -S "$2" --show-depends -a virtio_pci 9pnet_virtio 9p overlay |
 		awk '$1 == "insmod" && !seen[$2]++ { print $2 }' | while read -r module; do

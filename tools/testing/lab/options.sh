@@ -24,7 +24,7 @@ set_options() {
 		declare -gx "$option"
 	done
 
-	expect_option KERNEL 'stock|debug|in-tree' "stock or debug"
+	expect_option KERNEL 'stock|stock-16k|debug|in-tree' "stock, stock-16k or debug"
 	expect_option SERIES '[0-9]+\.[0-9]+' "a kernel series such as 7.3"
 	expect_option ULPS 'stock|ibsa' "stock or ibsa"
 	expect_option FABRIC 'yes|no' "yes or no"

@@ -8,10 +8,10 @@
 build_old_command() {
 	local source=$1 to=$2
 	mkdir "$source/target"
-	cp -a "$CARGO_TARGET_DIR/release" "$source/target"
+	cp -a "$CARGO_TARGET_DIR/release" ${CARGO_BUILD_TARGET:+"$CARGO_TARGET_DIR/$CARGO_BUILD_TARGET"} "$source/target"
 	find "$source" -name target -prune -o -name '*.rs' -exec touch {} +
 	(cd "$source" && CARGO_TARGET_DIR=target cargo build --locked --release --workspace --bin ibsa)
-	cp "$source/target/release/ibsa" "$to"
+	cp "$source/target/${CARGO_BUILD_TARGET-}/release/ibsa" "$to"
 	rm -rf "$source/target"
 }
 
@@ -19,7 +19,7 @@ build_old_command() {
 add_release() {
 	local commit source modules command
 	commit=$(git -c safe.directory=/src -C /src rev-parse -q --verify "$1^{commit}" 2>/dev/null) || return 0
-	source=$(mktemp -d) modules=$(mktemp -d) command=/cache/release-$commit
+	source=$(mktemp -d) modules=$(mktemp -d) command=/cache/release-$commit${CARGO_BUILD_TARGET:+-$CARGO_BUILD_TARGET}
 	git -c safe.directory=/src -C /src archive "$commit" | tar -x -C "$source"
 
 	cp -r "$source"/drivers/infiniband/ulp/udping/. "$source/samples"

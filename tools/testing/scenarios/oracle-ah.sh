@@ -1,6 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # needs: KERNEL=debug CPUS=1 HOSTS=7
+# kernels: any
 #
 # ibsa's AH functions against the kernel's, and against faults that SA clients have had.
 

@@ -1,6 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # needs: KERNEL=debug CPUS=1 TOPOLOGY=tools/testing/lab/one-switch.topology IBSA_ARGS=notices=Y
+# kernels: any
 #
 # Adapters and modules go while queries are in flight. The scan that ends the boot finds leaks.
 
