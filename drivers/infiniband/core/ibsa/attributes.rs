@@ -2,9 +2,9 @@
 
 //! The netlink attributes that replies and events share.
 
+use ibsa_bindings as uapi;
 use kernel::prelude::*;
 use rdma::genl::Message;
-use ibsa_bindings as uapi;
 use sa::Gid;
 
 pub(crate) fn put_port(message: &mut Message<'_>, link: rdma::Port<'_>) -> Result {

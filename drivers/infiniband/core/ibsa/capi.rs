@@ -16,9 +16,9 @@ mod services;
 mod twins;
 
 use crate::{api::Sa, memory::now, params, registry};
+use ibsa_bindings as bindings;
 use kernel::prelude::*;
 use rdma::Device;
-use ibsa_bindings as bindings;
 use sa::{client::Event, time::Millis};
 
 /// Has the compiler hold each export to its prototype.

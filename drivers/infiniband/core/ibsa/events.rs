@@ -3,13 +3,13 @@
 //! What the netlink group `monitor` hears.
 
 use crate::attributes::{put_count, put_gid, put_port};
+use ibsa_bindings as uapi;
 use kernel::{prelude::*, sync::Arc};
 use rdma::{
     event::Event,
     genl::{self, Message},
     Device,
 };
-use ibsa_bindings as uapi;
 use sa::{
     cache::Address,
     record::{Notice, Record},

@@ -6,13 +6,13 @@ mod arguments;
 mod lists;
 mod questions;
 
+use ibsa_bindings::*;
 use rdma::genl::{
     self,
     Handler::{self, Do, Dump},
     Kind::{self, *},
     Operation,
 };
-use ibsa_bindings::*;
 
 pub(crate) struct Family;
 

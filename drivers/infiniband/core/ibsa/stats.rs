@@ -2,9 +2,9 @@
 
 //! A port's counters and its histogram of round trips.
 
+use ibsa_bindings as uapi;
 use kernel::prelude::*;
 use rdma::counters::Counters;
-use ibsa_bindings as uapi;
 use sa::client;
 
 /// In the order of the netlink interface.

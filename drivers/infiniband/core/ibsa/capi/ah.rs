@@ -8,6 +8,7 @@ use crate::{
     records::{gid_from_c, member_from_c},
 };
 use core::ptr::NonNull;
+use ibsa_bindings as bindings;
 use kernel::{
     error::{from_result, to_result},
     prelude::*,
@@ -16,7 +17,6 @@ use rdma::{
     ah::AhAttr,
     gid::{Entry, Kind, NetDevice},
 };
-use ibsa_bindings as bindings;
 use sa::{
     ah::{Attributes, Grh, Link, Path},
     Lid, Rate,

@@ -12,9 +12,9 @@ use crate::{
     api::Handle,
     records::{gid_to_c, member_from_c, member_to_c},
 };
+use ibsa_bindings as bindings;
 use kernel::{error::from_err_ptr, prelude::*};
 use rdma::alloc::NOIO;
-use ibsa_bindings as bindings;
 use sa::{
     multicast::Join,
     record::{Mask, Trap},

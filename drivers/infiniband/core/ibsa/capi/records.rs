@@ -4,8 +4,8 @@
 
 use crate::{ah::Ah, records::gid_from_c};
 use core::ptr;
-use kernel::prelude::*;
 use ibsa_bindings as bindings;
+use kernel::prelude::*;
 use sa::{
     cache::{Address, Destination, Scope},
     record::{PathRecord, Record},

@@ -13,8 +13,8 @@ use crate::{
     ah::Ah,
     api::{self, ah_in},
 };
-use kernel::{error::from_result, prelude::*};
 use ibsa_bindings as bindings;
+use kernel::{error::from_result, prelude::*};
 use sa::{
     cache::Destination,
     client::{Command, Purpose},

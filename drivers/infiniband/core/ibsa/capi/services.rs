@@ -13,9 +13,9 @@ use crate::{
     records::{gid_from_c, gid_to_c},
 };
 use core::ptr::{self, NonNull};
+use ibsa_bindings as bindings;
 use kernel::{error::from_result, prelude::*};
 use rdma::alloc::NOIO;
-use ibsa_bindings as bindings;
 use sa::{
     multipath::{Choice, MAX_PAIRS},
     Gid, Guid,

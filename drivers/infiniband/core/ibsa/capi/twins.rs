@@ -13,9 +13,9 @@ use crate::{
     host::Host,
 };
 use core::ptr::{self, NonNull};
+use ibsa_bindings as bindings;
 use kernel::{error::from_result, prelude::*};
 use rdma::alloc::{from_gfp, NOIO_NORETRY};
-use ibsa_bindings as bindings;
 use sa::{
     client::{Answer, Command, Id},
     mad::{Attribute, Method, Request},

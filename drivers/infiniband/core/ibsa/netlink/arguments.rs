@@ -6,9 +6,9 @@ use crate::{
     api::Sa,
     registry::{self, Listing},
 };
+use ibsa_bindings as uapi;
 use kernel::prelude::*;
 use rdma::genl::{Refusal, Request};
-use ibsa_bindings as uapi;
 use sa::{
     cache::{Address, Destination, Scope},
     time::Millis,

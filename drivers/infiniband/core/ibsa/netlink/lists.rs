@@ -12,12 +12,12 @@ use crate::{
     memory::now,
     registry,
 };
+use ibsa_bindings as uapi;
 use kernel::{prelude::*, sync::atomic::Relaxed};
 use rdma::{
     genl::{Dump, Message, Refusal, Request},
     rcu,
 };
-use ibsa_bindings as uapi;
 use sa::{
     cache::{Entry, Freshness, View},
     client::{Id, NoticeState},

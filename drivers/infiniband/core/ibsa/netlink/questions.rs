@@ -9,9 +9,9 @@ use crate::{
     attributes::{put_count, put_error, put_gid},
     errno,
 };
+use ibsa_bindings as uapi;
 use kernel::prelude::*;
 use rdma::genl::{Dump, Message, Refusal, Request};
-use ibsa_bindings as uapi;
 use sa::{
     client::Purpose,
     mad::{self, Attribute, Method},
