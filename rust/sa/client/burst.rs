@@ -76,6 +76,8 @@ pub(super) struct Bursts<H: Host> {
     /// How many records the last table had.
     last_table: Option<u32>,
     not_before: Instant,
+    /// The SM that has given paths since a table failed, and so was not just dead.
+    refuser: Option<Lid>,
     gathering: Gathering,
 }
 
@@ -88,6 +90,7 @@ impl<H: Host> Default for Bursts<H> {
             highest_lid: Lid(0),
             last_table: None,
             not_before: Instant(0),
+            refuser: None,
             gathering: Gathering::default(),
         }
     }
@@ -100,16 +103,20 @@ fn first_of(slot: u8) -> Member {
 impl<H: Host> Bursts<H> {
     pub(super) fn port_changed(&mut self, port: &Snapshot) {
         (self.highest_lid, self.last_table) = (port.lid, None);
-        (self.not_before, self.gathering) = Default::default();
+        self.gathering = Gathering::default();
+        if port.sa().is_ok() && self.refuser != Some(port.sm_lid) {
+            self.not_before = Instant(0);
+        }
         // A request that is out goes to the new SA by itself.
         if let Some((slot, phase @ Phase::Answering(..))) = &mut self.active {
             *phase = Phase::Releasing(first_of(*slot));
         }
     }
 
-    /// Notes a LID that the SA has named.
-    pub(super) fn saw(&mut self, lid: Lid) {
+    /// Notes a LID to which the SM at `sm_lid` has given a path.
+    pub(super) fn saw(&mut self, lid: Lid, sm_lid: Lid) {
         self.highest_lid = self.highest_lid.max(lid);
+        self.refuser = Some(sm_lid);
     }
 
     /// Returns the first member for a destination.
@@ -268,24 +275,30 @@ pub(super) fn poll<H: Host>(cx: &mut Context<H>, queries: &mut Queries<H>) -> Op
 /// Asks for the table. But the LIDs that one host has seen may all be low ones. So unless the size
 /// is known, it first asks for a path to the LID at which the table would cease to pay.
 fn ask<H: Host>(cx: &mut Context<H>, slot: u8) -> Phase<H> {
-    let burst = cx.bursts.burst(slot);
-    let limit = burst.destinations.saturating_mul(RECORDS_PER_GET);
-    let limit = u16::try_from(limit.saturating_mul(1 << cx.port.lmc.get())).map(Lid);
-    match limit {
-        _ if burst.destinations < cx.bursts.break_even(&cx.port) => {
-            Phase::Releasing(first_of(slot))
-        }
-        Ok(dlid) if dlid.is_unicast() && cx.bursts.last_table.is_none() => {
-            let record = Path {
-                dlid,
-                sgid: burst.record.sgid,
-                ..Path::default()
-            };
-            let request = Request::new(Method::GET, &record, Path::SGID | Path::DLID);
-            send(cx, slot, request, Phase::Sizing(dlid))
-        }
-        _ => ask_for_table(cx, slot),
+    let destinations = cx.bursts.burst(slot).destinations;
+    if destinations < cx.bursts.break_even(&cx.port) {
+        return Phase::Releasing(first_of(slot));
     }
+    if cx.bursts.last_table.is_some() {
+        return ask_for_table(cx, slot);
+    }
+    let ports = destinations.saturating_mul(RECORDS_PER_GET);
+    ask_for_lid(cx, slot, ports.saturating_mul(1 << cx.port.lmc.get()))
+}
+
+/// Asks for a path to `lid`, or for the table if no port can have so high a one.
+fn ask_for_lid<H: Host>(cx: &mut Context<H>, slot: u8, lid: u32) -> Phase<H> {
+    let dlid = u16::try_from(lid).map(Lid).ok();
+    let Some(dlid) = dlid.filter(|dlid| dlid.is_unicast()) else {
+        return ask_for_table(cx, slot);
+    };
+    let record = Path {
+        dlid,
+        sgid: cx.bursts.burst(slot).record.sgid,
+        ..Path::default()
+    };
+    let request = Request::new(Method::GET, &record, Path::SGID | Path::DLID);
+    send(cx, slot, request, Phase::Sizing(dlid))
 }
 
 fn ask_for_table<H: Host>(cx: &mut Context<H>, slot: u8) -> Phase<H> {
@@ -310,7 +323,7 @@ fn send<H: Host>(cx: &mut Context<H>, slot: u8, request: Request, then: Phase<H>
 }
 
 fn give_up<H: Host>(cx: &mut Context<H>, slot: u8) -> Phase<H> {
-    cx.bursts.not_before = cx.now.after(RESPITE);
+    (cx.bursts.not_before, cx.bursts.refuser) = (cx.now.after(RESPITE), None);
     Phase::Releasing(first_of(slot))
 }
 
@@ -322,12 +335,13 @@ pub(super) fn resume<H: Host>(cx: &mut Context<H>, Outcome { reply, serial }: Ou
     let phase = match (phase, reply) {
         (Phase::Sizing(lid), Ok(_)) => {
             // Doubling bounds the number of such requests.
-            cx.bursts
-                .saw(Lid(lid.0.saturating_mul(2)).min(Lid::LAST_UNICAST));
+            let twice = Lid(lid.0.saturating_mul(2)).min(Lid::LAST_UNICAST);
+            cx.bursts.saw(twice, cx.port.sm_lid);
             Phase::Gathering
         }
-        (Phase::Sizing(_), Err(Error::Refused(status))) if status.is_not_found() => {
-            ask_for_table(cx, slot)
+        // That LID may only lie in a rack that is switched off.
+        (Phase::Sizing(lid), Err(Error::Refused(status))) if status.is_not_found() => {
+            ask_for_lid(cx, slot, u32::from(lid.0).saturating_mul(2))
         }
         (Phase::Asking, Ok(reply)) => match Records::new(&reply) {
             Ok(table) => {

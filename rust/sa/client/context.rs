@@ -186,7 +186,9 @@ impl<H: Host> Context<H> {
         serial: u64,
         hold: Millis,
     ) -> Result<bool, Error> {
-        answer.iter().for_each(|path| self.bursts.saw(path.dlid));
+        if let Ok(path) = &answer {
+            self.bursts.saw(path.dlid, self.port.sm_lid);
+        }
         let entry = Entry::new(question, answer, &self.view(), self.jitter.draw() as u8);
         let current = self.last_doubt(&question, answer.as_ref().ok()) <= serial;
         let Some(mut entry) = entry.filter(|_| current && self.config.cache_size > 0) else {

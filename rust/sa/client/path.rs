@@ -23,7 +23,7 @@ pub(super) struct PathGet {
     /// How many invalidations came before the call.
     began: u64,
     member: Option<Member>,
-    /// Until when it waits for a port that went down under its burst.
+    /// Until when it waits for a port that lost its link or its SM under its burst.
     flap_ends: Option<Instant>,
 }
 
@@ -91,8 +91,9 @@ impl<H: Host> Operation<H> for PathGet {
         if cx.engine.is_waiting(task.waiter(0)) {
             return Ok(Step::Wait);
         }
-        // It came while the port was up, so like any other it outlasts a link that flaps.
-        if !cx.port.active && cx.now < *self.flap_ends.get_or_insert(cx.now.after(task.timeout)) {
+        // It came while the port had an SM, so like any other it outlasts a flap or a failover.
+        let is_cut_off = cx.port.sa().is_err();
+        if is_cut_off && cx.now < *self.flap_ends.get_or_insert(cx.now.after(task.timeout)) {
             cx.port_in_doubt = true;
             return Ok(Step::WakeAt(cx.now.after(Millis(100))));
         }

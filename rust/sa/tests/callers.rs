@@ -14,9 +14,9 @@ use sa::{
     port::Snapshot,
     record::{ClassPortInfo, Mask, PathRecord as Path},
     time::{Instant, Millis},
-    PKey, Status,
+    Lid, PKey, Status,
 };
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 const IPOIB: Mask = Mask(0x340c);
 const CM: Mask = Mask(0x780f);
@@ -29,6 +29,8 @@ struct Rig {
     hosts: u16,
     /// Of every path.
     sl: u8,
+    /// No path leads to these LIDs.
+    gap: Range<u16>,
     ignores_tables: bool,
     unanswered: Vec<(Instant, u32)>,
     gets: usize,
@@ -44,6 +46,7 @@ impl Rig {
             now: Instant(1_000),
             hosts,
             sl: 0,
+            gap: 0..0,
             ignores_tables: false,
             unanswered: Vec::new(),
             gets: 0,
@@ -83,12 +86,15 @@ impl Rig {
             Some(asked) => {
                 self.gets += 1;
                 match (asked.dgid.guid.0 as u16).max(asked.dlid.0 / 4) {
-                    host if host <= self.hosts => reply(&request, Status::OK, &[path(host)]),
+                    host if host <= self.hosts && !self.gap.contains(&asked.dlid.0) => {
+                        reply(&request, Status::OK, &[path(host)])
+                    }
                     _ => reply::<Path>(&request, Status::NO_RECORDS, &[]),
                 }
             }
         };
-        let (how, micros) = (Completion::Reply { sender: SM, mad }, 0);
+        let sender = self.client.port().sm_lid;
+        let (how, micros) = (Completion::Reply { sender, mad }, 0);
         self.client
             .handle(Event::Ended { tid, how, micros }, self.now);
     }
@@ -130,6 +136,16 @@ impl Rig {
             }
             self.settle();
         }
+    }
+
+    /// Has a port event, after which the SM is at `sm_lid`.
+    fn event(&mut self, sm_lid: Lid) {
+        let epoch = self.client.port().epoch + 1;
+        let next = Snapshot {
+            epoch,
+            ..port(sm_lid)
+        };
+        self.client.handle(Event::Port(next), self.now);
     }
 
     fn submit(&mut self, command: Command<Machine>) -> Id {
@@ -183,9 +199,10 @@ impl Rig {
         }
     }
 
-    /// Asks for four hosts each millisecond, of an SA that answers in one. With `in_turn`, it waits
-    /// for those before it goes on. Returns for how many milliseconds a query was held back.
-    fn stream(&mut self, hosts: u16, in_turn: bool) -> u32 {
+    /// Asks for four hosts each millisecond, of an SA that answers in `latency`, 0 or 1. With
+    /// `in_turn`, it waits for those before it goes on. Returns for how many milliseconds a query
+    /// was held back.
+    fn stream(&mut self, hosts: u16, in_turn: bool, latency: u32) -> u32 {
         (self.gets, self.tables) = (0, 0);
         let (mut rest, mut waiting, mut held) = ((1..=hosts).peekable(), Vec::new(), 0);
         while rest.peek().is_some() || !waiting.is_empty() {
@@ -194,9 +211,10 @@ impl Rig {
             }
             let posts = self.run();
             held += u32::from(posts.is_empty());
-            self.now = self.now.after(Millis(1));
+            self.now = self.now.after(Millis(latency));
             posts.into_iter().for_each(|post| self.serve(post));
             self.settle();
+            self.now = self.now.after(Millis(1 - latency));
             waiting.retain(|id| self.answers.get(id).map(|path| path.unwrap()).is_none());
         }
         held
@@ -245,13 +263,7 @@ fn a_held_path_serves_until_its_time_a_flush_or_a_port_event() {
             let mut all = Invalidation::of(None);
             while rig.client.invalidate(&mut all, rig.now).is_none() {}
         },
-        |rig| {
-            let next = Snapshot {
-                epoch: 2,
-                ..port(SM)
-            };
-            rig.client.handle(Event::Port(next), rig.now);
-        },
+        |rig| rig.event(SM),
     ];
     for end in ends {
         let mut rig = Rig::new(16);
@@ -290,16 +302,18 @@ fn a_burst_to_most_of_the_subnet_becomes_one_table() {
 
 #[test]
 fn a_burst_that_the_sa_keeps_up_with_becomes_a_table_too() {
-    let mut rig = Rig::new(500);
-    rig.stream(500, false);
-    assert!(rig.tables == 1 && rig.gets <= 100, "{}", rig.gets);
+    for latency in [0, 1] {
+        let mut rig = Rig::new(500);
+        rig.stream(500, false, latency);
+        assert!(rig.tables == 1 && rig.gets <= 100, "{}", rig.gets);
+    }
 }
 
 #[test]
 fn a_burst_that_is_held_back_in_vain_waits_briefly_and_once() {
-    for (in_turn, limit) in [(false, 250), (true, 4)] {
+    for (in_turn, limit) in [(false, 250), (true, Instant::COARSEST_TICK.0)] {
         let mut rig = Rig::new(12_000);
-        let held = rig.stream(4_000, in_turn);
+        let held = rig.stream(4_000, in_turn, 1);
         assert_eq!(rig.tables, 0);
         assert!((1..=limit).contains(&held), "{in_turn}: {held}");
     }
@@ -318,13 +332,21 @@ fn ipoib_gets_no_path_from_an_earlier_table() {
 fn a_burst_to_a_small_part_of_the_subnet_asks_for_no_table_however_low_its_lids() {
     for peers in [32, 128, 1_000] {
         let mut rig = Rig::new(12_000);
-        rig.burst(CM, 1..=peers, 0);
+        rig.burst(CM, 1..=peers, 100);
         assert!(
             rig.tables == 0 && rig.gets <= usize::from(peers) + 1,
             "{peers}: {}",
             rig.gets
         );
     }
+}
+
+#[test]
+fn a_rack_that_is_off_does_not_make_the_subnet_seem_small() {
+    let mut rig = Rig::new(12_000);
+    rig.gap = 3_000..9_000;
+    rig.burst(CM, 1..=128, 100);
+    assert_eq!(rig.tables, 0);
 }
 
 #[test]
@@ -335,6 +357,41 @@ fn an_sa_that_ignores_tables_delays_one_burst_and_loses_no_query() {
     assert_eq!(rig.tables, 1);
     rig.burst(IPOIB, 1..=500, 0);
     assert_eq!(rig.tables, 0);
+    rig.event(SM);
+    rig.burst(IPOIB, 1..=500, 0);
+    assert_eq!(rig.tables, 0, "after an event");
+    rig.ignores_tables = false;
+    rig.event(Lid(SM.0 + 4));
+    rig.burst(IPOIB, 1..=500, 0);
+    assert_eq!(rig.tables, 1, "under another SM");
+}
+
+#[test]
+fn an_sm_that_died_over_a_table_is_asked_for_one_when_it_is_back() {
+    let mut rig = Rig::new(512);
+    rig.ignores_tables = true;
+    let calls: Vec<_> = (1..=500).map(|host| rig.start(CM, host)).collect();
+    rig.settle();
+    calls.iter().for_each(|&id| rig.client.cancel(id, rig.now));
+    rig.pass(5_000);
+    rig.ignores_tables = false;
+    rig.event(SM);
+    rig.burst(IPOIB, 1..=500, 0);
+    assert_eq!(rig.tables, 1);
+}
+
+#[test]
+fn a_query_that_was_held_back_waits_for_an_sm_like_any_other() {
+    let mut rig = Rig::new(512);
+    rig.ignores_tables = true;
+    let calls: Vec<_> = (1..=500).map(|host| rig.start(CM, host)).collect();
+    rig.settle();
+    rig.pass(3_500);
+    rig.event(Lid(0));
+    rig.pass(1_000);
+    rig.event(SM);
+    rig.pass(1_000);
+    assert!(calls.iter().all(|id| rig.answers[id].is_some()));
 }
 
 #[test]

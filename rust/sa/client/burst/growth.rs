@@ -36,7 +36,9 @@ impl Growth {
         let elapsed = u64::from(self.last.since(self.first).0);
         let in_time = elapsed.saturating_mul(enough.into())
             <= u64::from(LONGEST.0).saturating_mul(self.count.into());
-        in_time.then(|| self.last.after(latency.percent(400).min(LULL)))
+        // A fast SA answers in no time at all, by a clock that counts ticks.
+        let lull = latency.percent(400).max(Instant::COARSEST_TICK).min(LULL);
+        in_time.then(|| self.last.after(lull))
     }
 }
 
