@@ -290,7 +290,8 @@ impl Serving {
     fn ask(&mut self, sa: &Sa<'_>, pending: Pending, mask: Mask) -> Result {
         self.serial = self.serial.wrapping_add(1);
         let (serial, shared) = (self.serial, self.shared.clone());
-        let call = Call::new(Command::Path(pending.record, mask), TIMEOUT, NOWAIT).may_sleep();
+        // Sending from here would spare a context switch, but the machine may reclaim memory.
+        let call = Call::new(Command::Path(pending.record, mask), TIMEOUT, NOWAIT);
         self.shared.lists.lock().add(serial, pending)?;
         let callback = move |_: rdma::Port<'_>, answer| {
             let first = shared.lists.lock().end(serial, path_in(answer));

@@ -31,7 +31,7 @@ use kernel::{
     sync::{Arc, Mutex},
 };
 use rdma::{
-    alloc::NOIO_NOFAIL,
+    alloc::{may_sleep, NOIO_NOFAIL},
     rcu::Prepared,
     worker::{self, Job, Latch, Wake, Worker},
 };
@@ -194,19 +194,19 @@ impl Port {
     /// Accepts a query, from any context that `flags` allow. `admits` gets the number of queries
     /// that wait, under a spinlock and before the callback can run.
     ///
-    /// Where the caller `may_sleep` and the machine is free, the request is sent before this
+    /// Where the caller may sleep and the machine is free, the request is sent before this
     /// returns. That spares a context switch, which is a large part of the time for one path.
     pub(crate) fn submit(
         &self,
         id: Id,
         order: Order,
         caller: Caller,
-        (flags, may_sleep): (Flags, bool),
+        flags: Flags,
         admits: impl FnOnce(u32) -> Result,
     ) -> Result {
         let first = self.queue.accept((id, order, caller), flags, admits)?;
         self.cache.stats.count(Counter::Queries);
-        let mut guard = (first && may_sleep)
+        let mut guard = (first && may_sleep(flags))
             .then(|| self.machine.try_lock())
             .flatten();
         match guard.as_deref_mut().and_then(Option::as_mut) {

@@ -23,7 +23,7 @@ use kernel::{
     },
 };
 use rdma::{
-    alloc::{may_sleep, NOIO, NOWAIT},
+    alloc::{NOIO, NOWAIT},
     worker::{Latch, Wake},
 };
 use sa::{
@@ -136,7 +136,6 @@ pub(crate) struct Call {
     command: Command<Host>,
     timeout: Millis,
     flags: Flags,
-    may_sleep: bool,
 }
 
 impl Call {
@@ -145,14 +144,7 @@ impl Call {
             command,
             timeout,
             flags,
-            may_sleep: may_sleep(flags),
         }
-    }
-
-    /// Says that the caller may take a mutex, though its flags allow no reclaim.
-    pub(crate) fn may_sleep(mut self) -> Self {
-        self.may_sleep = true;
-        self
     }
 }
 
@@ -191,7 +183,7 @@ pub(super) fn fill_cache(
                 made: now(),
             };
             let admits = |waiting| Key::None.admits(port, waiting);
-            port.submit(id, order, Caller::default(), (NOWAIT, false), admits)
+            port.submit(id, order, Caller::default(), NOWAIT, admits)
         }
     };
     let started = start().and(reach.map_err(errno::of));
@@ -206,7 +198,6 @@ impl Sa<'_> {
             command,
             timeout,
             flags,
-            may_sleep,
         } = call;
         if self.link.is_opa() {
             return Err(rdma::errno::EOPNOTSUPP);
@@ -218,10 +209,9 @@ impl Sa<'_> {
             timeout,
             made: now(),
         };
-        self.port
-            .submit(id, order, caller, (flags, may_sleep), |waiting| {
-                key.admits(&self.port, waiting).map(|()| announce())
-            })
+        self.port.submit(id, order, caller, flags, |waiting| {
+            key.admits(&self.port, waiting).map(|()| announce())
+        })
     }
 
     /// Submits a query whose callback is ibsa's own code. If this succeeds, that runs exactly once.
