@@ -36,6 +36,7 @@ provider := rust/rdma/provider
 obj-m += simhca.o
 simhca-y := $(simhca) $(provider)/rdma_provider.o $(provider)/helpers.o
 $(eval $(call rust-library,$(provider)/rdma_provider.o,rdma_bindings))
+RUSTFLAGS_$(provider)/rdma_provider.o += $(rdma-series)
 $(eval $(call rust-uses,$(simhca),rdma_provider))
 CFLAGS_REMOVE_$(provider)/helpers.o := -Wmissing-prototypes -Wmissing-declarations
 

@@ -4,7 +4,9 @@
 
 use kernel::{prelude::*, sync::LockClassKey};
 
+// The lab's adapter includes this file by its path.
 #[cfg(LINUX_7_2)]
+#[path = "irq_lock/stand_in.rs"]
 mod stand_in;
 
 #[cfg(not(LINUX_7_2))]

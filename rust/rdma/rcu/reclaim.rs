@@ -11,6 +11,8 @@ use crate::{
     bindings,
     module::{Going, Module, Notifier},
 };
+#[cfg(not(LINUX_7_2))]
+use kernel::sync::rcu::rcu_barrier;
 use kernel::{
     prelude::*,
     sync::atomic::{Acquire, Atomic, Full, Relaxed},
@@ -64,6 +66,12 @@ fn in_deferred_drop() -> bool {
     unsafe { bindings::rdma_helper_in_deferred() }
 }
 
+#[cfg(LINUX_7_2)]
+fn rcu_barrier() {
+    // SAFETY: It takes no argument, and only waits.
+    unsafe { bindings::rcu_barrier() }
+}
+
 /// Waits until every value that was retired so far has been dropped, and what those drops retire.
 fn barrier() {
     // A drop cannot wait for itself.
@@ -74,11 +82,9 @@ fn barrier() {
         // Pairs with the addition in `retire`. `rcu_barrier()` starts with an unordered load, and if
         // that came first, it could settle for another's barrier that began before the `call_rcu()`.
         let nested = NESTED.load(Acquire);
-        // SAFETY: Neither function takes an argument, and the work item is a static.
-        unsafe {
-            bindings::rcu_barrier();
-            bindings::rdma_helper_flush_deferred();
-        }
+        rcu_barrier();
+        // SAFETY: It takes no argument, and the work item is a static.
+        unsafe { bindings::rdma_helper_flush_deferred() };
         if NESTED.load(Relaxed) == nested {
             break;
         }
