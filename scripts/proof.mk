@@ -28,14 +28,18 @@ storm-sweep: ## The same at a twentieth of the size, over windows, jitters and l
 fuzz: ## Fuzz each parser ten million times (RUNS=n, NAME=target)
 	@scripts/sandbox tools/testing/fuzz/run $(RUNS) $(NAME)
 
+# The guest's clock counts its instructions, so the host's load does not show in the times. With an
+# LMC, OpenSM would answer with another of the target's LIDs, whose route the next cut misses.
 recovery: ## Time how SRP, NVMe and NFS get over faults, with ibsa and without (ROUNDS=n, FAULTS=a,b)
-	@tools/testing/lab/enter run HOSTS=4 VARIABLES='ROUNDS=$(ROUNDS) FAULTS=$(FAULTS)' \
+	@tools/testing/lab/enter run HOSTS=4 LMC=0 CPUS=1 QEMU_ARGS='-icount shift=0' \
+		VARIABLES='ROUNDS=$(ROUNDS) FAULTS=$(FAULTS)' \
 		TIMEOUT=$$(($(ROUNDS) * 900 + 300)) SCRIPT=tools/testing/ulps/recovery.sh
 
 soak: ## Use the whole C API on the debug kernel while the fabric changes (MINUTES=n), lose a rack, break storage
 	@tools/testing/lab/enter run KERNEL=debug ULPS=ibsa IBSA_ARGS=notices=Y VARIABLES=MINUTES=$(MINUTES) \
 		TIMEOUT=$$(($(MINUTES) * 60 + 1200)) \
 		TOPOLOGY=tools/testing/lab/one-switch.topology SCRIPT=tools/testing/ulps/soak/long.sh
+	@tools/testing/lab/enter scenarios NAME=flood KERNEL=debug VARIABLES=DATAGRAMS=100000 TIMEOUT=3600
 	@tools/testing/lab/enter scenarios NAME=rack-loss HOSTS=640
 	@tools/testing/lab/enter scenarios NAME=why-cost HOSTS=2048 TIMEOUT=1800
 	@$(MAKE) --no-print-directory recovery ROUNDS=1
