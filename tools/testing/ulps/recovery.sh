@@ -36,6 +36,7 @@ sample() {
 	if [[ $2 == with ]]; then modprobe ibsa; else modprobe -r ibsa; fi
 	$1
 	start=$EPOCHREALTIME
+	[[ $1 != link_cut ]] || refute compgen -G '*.done'
 	await_round_trips
 	for kind in "${KINDS[@]}"; do
 		echo "{\"fault\": \"$1\", \"ulp\": \"$kind\", \"ibsa\": \"$2\", \"start\": $start, \"end\": $(<"$kind.done"),
