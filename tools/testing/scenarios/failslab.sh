@@ -5,16 +5,22 @@
 # Allocations that have ibsa on their stack fail at random, while every call is in use.
 
 . /lab/lib.sh
+. /src/tools/testing/ulps/probe/lib.sh
 . /src/tools/testing/ulps/soak/lib.sh
 
 FAILSLAB=/sys/kernel/debug/failslab
 BUDGET=1000000
-mapfile -t code < <(grep -E ' [tT] .*\[ibsa\]$' /proc/kallsyms | cut -d ' ' -f 1 | sort)
+
+# on_stack require|reject MODULE
+on_stack() {
+	local code
+	mapfile -t code < <(grep -E " [tT] .*\[$2\]\$" /proc/kallsyms | cut -d ' ' -f 1 | sort)
+	echo "0x${code[0]}" >"$FAILSLAB/$1-start"
+	echo "0x${code[-1]}" >"$FAILSLAB/$1-end"
+}
 
 # starve PERCENT
 starve() {
-	echo "0x${code[0]}" >$FAILSLAB/require-start
-	echo "0x${code[-1]}" >$FAILSLAB/require-end
 	echo N >$FAILSLAB/ignore-gfp-wait
 	echo 0 >$FAILSLAB/verbose
 	echo $BUDGET >$FAILSLAB/times
@@ -27,6 +33,24 @@ relent() {
 }
 
 has_failed() { (($(<$FAILSLAB/times) <= BUDGET - $1)); }
+
+stock() { query kernel=1 like=cm timeout=60000 "dgid=$(gid "$1")" n=5; }
+
+# The kernel posts its MAD within ibsa's decline, and the lab's adapter needs memory for that.
+service_declines() {
+	on_stack reject simhca
+	trap 'echo 0 | tee $FAILSLAB/{probability,reject-start,reject-end} >/dev/null' EXIT
+	stock sim2
+	starve 100
+	stock sim2
+	expect ok=5 served=5
+	stock sim0
+	expect ok=5 served=0
+	relent
+	assert_eq "$(counter local_declined)" 5 declines
+	stock sim0
+	expect ok=5 served=5
+}
 
 # Beside -ENOMEM, only what the same calls give with memory to spare: misses, cancellations,
 # short timeouts, no services, invalidations during a prefetch, port events and lost notices.
@@ -56,10 +80,16 @@ adapters_come_and_go() {
 }
 
 trap 'echo 0 >$FAILSLAB/probability' EXIT
+on_stack require ibsa
+tune local_service Y
+tune twin_max_age_ms 600000
+subscribed
+check "with no memory, the local service answers from its cache and declines the rest" service_declines
+tune twin_max_age_ms 5000
 modprobe ibsa_soak
 check "with a fifth of allocations failing, calls work or give -ENOMEM" calls_fail_cleanly 20
 check "with all of them failing, likewise" calls_fail_cleanly 100
 check "everything recovers by itself" recovers
 check "an adapter can arrive while allocations fail" adapters_come_and_go
 check "and works once it arrives with memory to spare" recovers
-check "no callback is lost" rmmod ibsa_soak ibsa
+check "no callback is lost" rmmod ibsa_soak ibsa_probe ibsa

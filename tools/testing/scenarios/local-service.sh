@@ -81,6 +81,7 @@ silent_sa() {
 	wire drop --from sim1
 	counts local_served 0 stock cm timeout=200
 	expect error=-ETIMEDOUT
+	is_served sim2
 	wire heal
 	stock cm
 	expect ok=1
@@ -283,7 +284,7 @@ check "a query by LID is declined" is_declined ok=1 "dlid=$(lid sim2)" like=cm
 check "so is one with another caller's mask" is_declined ok=1 "dgid=$PEER"
 check "no path gives the kernel's error, and a retry costs one request" no_path
 check "a slow SA is asked once, by one client" slow_sa
-check "a silent SA gives the kernel's error" silent_sa
+check "a silent SA gives the kernel's error, and another rail is still served" silent_sa
 check "none of a burst of 20,000 is lost, and the service goes on" burst
 check "what finds the queue full goes to the SA" full_queue
 tune queue_limit 65536
