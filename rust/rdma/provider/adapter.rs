@@ -86,9 +86,9 @@ impl Adapter {
 
     /// Gives a packet to the queue pairs that it is for.
     ///
-    /// If none takes it, the error says why: `ENOENT` for no such queue pair, `EPERM` for the P_Key,
-    /// `EACCES` for the Q_Key, `ENOTCONN` for another path than the connection's, `EAGAIN` for no
-    /// posted receive and `E2BIG` for one that is too small.
+    /// If none takes it, the error says why: `ENOENT` for no such queue pair, `EPERM` for the
+    /// P_Key, `EACCES` for the Q_Key, `ENOTCONN` for another path than the connection's, `EAGAIN`
+    /// for no posted receive and `E2BIG` for one that is too small.
     pub fn receive(&self, port: u32, envelope: &Envelope, payload: &[u8]) -> Result {
         self.state.with(
             |State {
@@ -120,8 +120,8 @@ impl Adapter {
 
     /// Sends again what connections have waited too long for, and says whether some still wait.
     ///
-    /// The adapter has no timer. Once it has sent a connection's packet, its driver calls this every
-    /// few milliseconds until it returns `false`.
+    /// The adapter has no timer. Once it has sent a connection's packet, its driver calls this
+    /// every few milliseconds until it returns `false`.
     pub fn expire(&self) -> bool {
         self.state.with(|state| {
             let mut is_waiting = false;

@@ -2,8 +2,9 @@
 
 //! Reliable connections: their path, their state, and which packets they accept.
 //!
-//! A message travels in fragments, one at a time, and each is acknowledged. That is not InfiniBand's
-//! packet format, but every fragment and acknowledgement crosses the fabric on its sender's path.
+//! A message travels in fragments, one at a time, and each is acknowledged. That is not
+//! InfiniBand's packet format, but every fragment and acknowledgement crosses the fabric on its
+//! sender's path.
 
 use crate::{
     address::Address, bindings, interrupt::Interrupt, layout::Envelope, queue_pair::Context,

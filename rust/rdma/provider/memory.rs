@@ -77,8 +77,8 @@ pub(crate) struct Window {
 ///
 /// # Invariants
 ///
-/// From when it is carried out until its region is invalidated, mapped again or removed, the adapter
-/// may use the pages of `mapping` as the window's access says.
+/// From when it is carried out until its region is invalidated, mapped again or removed, the
+/// adapter may use the pages of `mapping` as the window's access says.
 #[derive(Clone, Copy)]
 pub(crate) struct FastRegistration {
     window: Window,
@@ -287,8 +287,8 @@ impl Regions {
         Ok(())
     }
 
-    /// Calls `visit` for each piece of the `length` bytes at `place`, with its kernel address and its
-    /// range among them.
+    /// Calls `visit` for each piece of the `length` bytes at `place`, with its kernel address and
+    /// its range among them.
     fn walk(
         &self,
         (pd, access): (usize, u32),
@@ -329,7 +329,8 @@ impl Regions {
         (done == length).then_some(()).ok_or(E2BIG)
     }
 
-    /// Fills `to` from a consumer's memory. Fails with `EACCES` for a key, and `E2BIG` for a length.
+    /// Fills `to` from a consumer's memory. Fails with `EACCES` for a key, and `E2BIG` for a
+    /// length.
     pub(crate) fn read(&self, pd: usize, from: Place<'_>, to: &mut [u8]) -> Result {
         let access = match from {
             Place::Local(..) => 0,
@@ -337,8 +338,9 @@ impl Regions {
         };
         self.walk((pd, access), from, to.len(), |address, range| {
             if let Some(to) = to.get_mut(range) {
-                // SAFETY: The piece lies in a `Buffer` or behind a `Region`'s window, whose invariants
-                // let the adapter read it. It is the consumer's, so `to` is no part of it.
+                // SAFETY: The piece lies in a `Buffer` or behind a `Region`'s window, whose
+                // invariants let the adapter read it. It is the consumer's, so `to` is no part of
+                // it.
                 unsafe { address.copy_to_nonoverlapping(to.as_mut_ptr(), to.len()) };
             }
         })

@@ -79,8 +79,9 @@ fn barrier() {
         return;
     }
     loop {
-        // Pairs with the addition in `retire`. `rcu_barrier()` starts with an unordered load, and if
-        // that came first, it could settle for another's barrier that began before the `call_rcu()`.
+        // Pairs with the addition in `retire`. `rcu_barrier()` starts with an unordered load, and
+        // if that came first, it could settle for another's barrier that began before the
+        // `call_rcu()`.
         let nested = NESTED.load(Acquire);
         rcu_barrier();
         // SAFETY: It takes no argument, and the work item is a static.

@@ -74,7 +74,7 @@ impl Slot {
 #[derive(Debug)]
 pub struct Subscriptions {
     slots: [Slot; Self::LIMIT],
-    /// Whether any slot was ever taken. On most ports none is, and every query asks for the deadline.
+    /// Whether any slot was ever taken. On most ports none is, and each query needs the deadline.
     used: bool,
     online: bool,
     jitter: Jitter,

@@ -30,7 +30,8 @@ use zerocopy_derive::Immutable;
 pub(crate) const WINDOW: u32 = u64::BITS;
 const MAX_MTU: usize = 4096;
 const RECEIPT_TIMEOUT_MS: u32 = 1000;
-/// After so many rounds in a row with nothing confirmed, a flood fails. That outlasts an SM's restart.
+/// After so many rounds in a row with nothing confirmed, a flood fails. That outlasts an SM's
+/// restart.
 const PATIENCE: u32 = 120;
 
 /// The datagram at position `n` of its round carries these bytes, from the `n`th on.
@@ -170,7 +171,8 @@ impl Floods {
             if silent_rounds == PATIENCE {
                 return Err(ETIMEDOUT);
             }
-            // A LID can move with no notice. Asking ever more rarely spares the SA if the peer is dead.
+            // A LID can move with no notice. Asking ever more rarely spares the SA if the peer is
+            // dead.
             if has_path && silent_rounds.is_power_of_two() {
                 sa.invalidate(Some(Address::Gid(to.peer.gid)))?;
             }

@@ -86,7 +86,8 @@ impl Requester {
         })
     }
 
-    /// Ends the oldest request. A consumer that lets its completion queue overflow loses completions.
+    /// Ends the oldest request. A consumer that lets its completion queue overflow loses
+    /// completions.
     fn complete(&mut self, context: &Context, status: ib_wc_status) {
         self.progress = Progress::default();
         let is_heard = |request: &Request| request.signaled || status != bindings::IB_WC_SUCCESS;

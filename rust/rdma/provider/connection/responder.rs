@@ -127,7 +127,8 @@ impl Connection {
         }
     }
 
-    /// Writes `data`, or else reads into the adapter's fragment, and returns the bytes to send back.
+    /// Writes `data`, or else reads into the adapter's fragment, and returns the bytes to send
+    /// back.
     fn access(
         &self,
         resources: &mut Resources,

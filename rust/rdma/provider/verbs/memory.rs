@@ -49,8 +49,8 @@ unsafe fn create(pd: *mut ib_pd, region: Result<KBox<Region>>) -> *mut ib_mr {
 }
 
 pub(super) unsafe extern "C" fn get_dma_mr(pd: *mut ib_pd, access: c_int) -> *mut ib_mr {
-    // SAFETY: By the verbs' contract. Who asks for a key to all memory trusts those that it gives the
-    // key to, as with hardware: ib_core calls that `IB_PD_UNSAFE_GLOBAL_RKEY`.
+    // SAFETY: By the verbs' contract. Who asks for a key to all memory trusts those that it gives
+    // the key to, as with hardware: ib_core calls that `IB_PD_UNSAFE_GLOBAL_RKEY`.
     unsafe { create(pd, Region::all_memory(pd as usize, access as u32)) }
 }
 
@@ -80,7 +80,8 @@ pub(super) extern "C" fn reg_user_mr(
 }
 
 pub(super) unsafe extern "C" fn dereg_mr(mr: *mut ib_mr, _: *mut ib_udata) -> c_int {
-    // SAFETY: By the verbs' contract `create` made the region, in a box that ib_core does not use again.
+    // SAFETY: By the verbs' contract `create` made the region, in a box that ib_core does not use
+    // again.
     status(|| unsafe {
         with_region(mr, |regions, key| {
             regions.remove(key);

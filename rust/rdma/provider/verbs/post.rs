@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The verbs that post work requests. They run in any context, and a datagram's send completes at once.
+//! The verbs that post work requests. They run in any context, and a datagram's send completes at
+//! once.
 
 use super::{queues::with_qp, Ah};
 use crate::{
@@ -40,8 +41,8 @@ unsafe fn send_datagram(
     raw: *const ib_send_wr,
 ) -> Result {
     const USE_OWN_QKEY: u32 = 1 << 31;
-    // SAFETY: A send on a datagram queue pair is an `ib_ud_wr`. Its AH is one of this device's, which
-    // has no RoCE port.
+    // SAFETY: A send on a datagram queue pair is an `ib_ud_wr`. Its AH is one of this device's,
+    // which has no RoCE port.
     let (request, address, list) = unsafe {
         if (*raw).opcode != bindings::IB_WR_SEND {
             return Err(EINVAL);
@@ -95,8 +96,9 @@ unsafe fn operation<'a>(
     pd: usize,
     regions: &mut Regions,
 ) -> Result<(Operation, &'a [ib_sge])> {
-    // SAFETY: Each arm reads just the fields that its opcode has. A consumer that registers a region
-    // leaves its pages to the adapter until it is invalidated, and mapped them in the region's page size.
+    // SAFETY: Each arm reads just the fields that its opcode has. A consumer that registers a
+    // region leaves its pages to the adapter until it is invalidated, and mapped them in the
+    // region's page size.
     unsafe {
         let remote = || {
             let request = raw.cast::<bindings::ib_rdma_wr>();

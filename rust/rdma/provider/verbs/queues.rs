@@ -133,8 +133,8 @@ pub(super) unsafe extern "C" fn create_qp(
                     0 => Receives::Own(Ring::new(receives)?),
                     _ => Receives::Shared(shared),
                 };
-                // SAFETY: `qp` is valid, and is freed only after this verb has failed or `destroy_qp`
-                // has returned. Both drop the connection.
+                // SAFETY: `qp` is valid, and is freed only after this verb has failed or
+                // `destroy_qp` has returned. Both drop the connection.
                 Service::Reliable(unsafe {
                     Connection::new(qp, (*qp).pd as usize, sends, receives)
                 }?)

@@ -8,7 +8,7 @@ use crate::time::{Instant, Millis};
 const LONGEST: Millis = Millis(250);
 /// A burst has ended when nothing joins it for this long, or for a few round trips if that is less.
 const LULL: Millis = Millis(50);
-/// How long to hold nothing back after doing so in vain. A ULP that asks a few at a time never grows.
+/// How long to hold nothing back after doing so in vain, as for a ULP that asks a few at a time.
 const PAUSE: Millis = Millis(10_000);
 
 /// The destinations that have joined a burst since its last lull.
