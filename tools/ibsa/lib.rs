@@ -18,3 +18,4 @@ pub mod why;
 mod client;
 mod failure;
 mod smp;
+mod sysfs;

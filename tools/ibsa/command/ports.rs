@@ -8,14 +8,14 @@ use crate::{
     failure,
     netlink::Attributes,
     output::{self, merge, Output},
-    prometheus,
+    prometheus, sysfs,
     uapi::{self, Operation},
 };
-use anyhow::{ensure, Context, Result};
+use anyhow::{ensure, Result};
 use clap::Args;
 use sa::record::{ClassPortInfo, PortInfo};
 use serde_json::{json, Map, Value};
-use std::{collections::BTreeMap, fs, panic, thread};
+use std::{collections::BTreeMap, panic, thread};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -121,27 +121,12 @@ fn ask_all(options: &Options) -> Result<BTreeMap<String, Result<ClassPortInfo>>>
 
 /// Returns the slots of the port's P_Key table that name a partition.
 fn pkeys(port: &Port) -> Result<Vec<Value>> {
-    let folder = format!(
-        "/sys/class/infiniband/{}/ports/{}/pkeys",
-        port.device, port.number
-    );
-    let read = || {
-        let mut slots = Vec::new();
-        for index in 0..fs::read_dir(&folder)?.count() {
-            let pkey = fs::read_to_string(format!("{folder}/{index}"))?;
-            let pkey = u16::from_str_radix(pkey.trim().trim_start_matches("0x"), 16)?;
-            let membership = if pkey & 0x8000 != 0 {
-                "full"
-            } else {
-                "limited"
-            };
-            if pkey & 0x7fff != 0 {
-                slots.push(json!({ "index": index, "pkey": pkey, "membership": membership }));
-            }
-        }
-        anyhow::Ok(slots)
-    };
-    read().with_context(|| format!("cannot read {folder}"))
+    let slots = sysfs::pkeys(port)?.map(|(index, pkey)| {
+        let is_full = pkey.0 != pkey.partition();
+        let membership = if is_full { "full" } else { "limited" };
+        json!({ "index": index, "pkey": pkey.0, "membership": membership })
+    });
+    Ok(slots.collect())
 }
 
 /// Returns the table of the ports, and below it that of their P_Keys, if they have those.

@@ -8,12 +8,11 @@ use super::{
     rtnetlink::{self, Link, Neighbour},
     Unresolved,
 };
-use crate::client::Port;
+use crate::{client::Port, sysfs};
 use anyhow::{bail, Result};
 use sa::{Gid, PKey};
 use std::{
-    fs,
-    net::{IpAddr, Ipv6Addr},
+    net::IpAddr,
     thread,
     time::{Duration, Instant},
 };
@@ -49,13 +48,7 @@ pub(super) struct Network {
 
 /// Returns whether any slot of the port's GID table holds `gid`.
 fn has_alias(port: &Port, gid: Gid) -> bool {
-    let (device, number) = (&port.device, port.number);
-    let slots = fs::read_dir(format!(
-        "/sys/class/infiniband/{device}/ports/{number}/gids"
-    ));
-    let read = |slot: fs::DirEntry| fs::read_to_string(slot.path()).ok();
-    let mut gids = slots.into_iter().flatten().flatten().filter_map(read);
-    gids.any(|text| text.trim().parse::<Ipv6Addr>().map(Gid::from) == Ok(gid))
+    sysfs::gids(port).is_ok_and(|mut gids| gids.any(|own| own == gid))
 }
 
 impl Network {

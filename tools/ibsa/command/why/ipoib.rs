@@ -2,10 +2,11 @@
 
 //! The paths that IPoIB keeps for itself, which only debugfs shows.
 
-use super::{local::hex, survey::Paths};
+use super::survey::Paths;
 use crate::{
     arguments::Scope,
     destination::Peer,
+    sysfs::hex,
     why::facts::{Ipoib, IpoibPath},
 };
 use anyhow::Result;
