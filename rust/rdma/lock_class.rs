@@ -2,7 +2,12 @@
 
 //! Lock classes for generic code.
 
-/// Gives the name and the key of a lock class of its own.
+use kernel::{prelude::*, sync::LockClassKey};
+
+/// The name and the key of a lock class, as [`lock_class!`](crate::lock_class!) gives them.
+pub type LockClass = (&'static CStr, Pin<&'static LockClassKey>);
+
+/// Gives a lock class of its own.
 ///
 /// A generic function has one key for all its instances, but each module that instantiates it would
 /// have a copy of the name. Lockdep warns if a key's name has two addresses.
@@ -10,10 +15,7 @@
 macro_rules! lock_class {
     () => {{
         #[inline(never)]
-        fn class() -> (
-            &'static core::ffi::CStr,
-            core::pin::Pin<&'static kernel::sync::LockClassKey>,
-        ) {
+        fn class() -> $crate::LockClass {
             (kernel::optional_name!(), kernel::static_lock_class!())
         }
         class()

@@ -47,3 +47,4 @@ mod device;
 mod tests;
 
 pub use device::{Device, Port, PortAttributes, PortState};
+pub use lock_class::LockClass;

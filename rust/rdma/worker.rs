@@ -2,8 +2,7 @@
 
 //! A job that runs on a workqueue whenever it is woken, or when it asked to.
 
-use crate::bindings;
-use crate::lock_class::new_generic_mutex;
+use crate::{bindings, lock_class, LockClass};
 use core::ptr::NonNull;
 use kernel::{
     container_of,
@@ -110,6 +109,11 @@ unsafe impl<J: Job> Sync for Worker<J> {}
 impl<J: Job> Worker<J> {
     /// Makes the initialiser of a worker that has no job yet.
     pub fn new(queue: Arc<Queue>) -> impl PinInit<Self> {
+        Self::with_class(queue, lock_class!())
+    }
+
+    /// Like [`Self::new`], for a worker that flushes another or that another flushes.
+    pub fn with_class(queue: Arc<Queue>, (name, key): LockClass) -> impl PinInit<Self> {
         pin_init!(Self {
             // SAFETY: `ffi_init` passes a writable, pinned slot, and `run` expects the item of just
             // such a worker.
@@ -121,7 +125,7 @@ impl<J: Job> Worker<J> {
             alarm <- Opaque::ffi_init(|slot| unsafe {
                 bindings::rdma_helper_timer_setup(slot, Some(Self::ring))
             }),
-            job <- new_generic_mutex!(None),
+            job <- Mutex::new(None, name, key),
             queue,
             stopped: Atomic::new(false),
         })

@@ -3,7 +3,7 @@
 //! A hash table with open addressing.
 
 use super::{Guard, Link, Node, Prepared};
-use crate::{alloc::NOWAIT, clock, lock_class::new_generic_mutex};
+use crate::{alloc::NOWAIT, clock, lock_class, LockClass};
 use kernel::{
     prelude::*,
     sync::{atomic::Relaxed, Mutex, MutexGuard},
@@ -106,10 +106,15 @@ impl<'a, T> Reader<'a, T> {
 impl<T: Keyed> Table<T> {
     /// Makes the initialiser of an empty table, which has allocated nothing.
     pub fn new() -> impl PinInit<Self> {
+        Self::with_class(lock_class!())
+    }
+
+    /// Like [`Self::new`], for a table whose lock has another place in the order than the others'.
+    pub fn with_class((name, key): LockClass) -> impl PinInit<Self> {
         pin_init!(Self {
             slots: Link::new(),
             seed: clock::random(),
-            occupancy <- new_generic_mutex!(Occupancy::default()),
+            occupancy <- Mutex::new(Occupancy::default(), name, key),
         })
     }
 

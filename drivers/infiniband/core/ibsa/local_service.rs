@@ -81,7 +81,7 @@ impl Service {
         // A ULP's callback may wait for a port, so the two must not share a rescuer.
         let queue = Arc::new(Queue::new(c"ibsa_local")?, GFP_KERNEL)?;
         let shared = pin_init!(Shared {
-            worker <- Worker::new(queue),
+            worker <- Worker::with_class(queue, rdma::lock_class!()),
             lists <- new_spinlock!(Lists::default()),
             closing: Atomic::new(false),
             closed <- Latch::new(),

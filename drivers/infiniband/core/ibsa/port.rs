@@ -117,7 +117,7 @@ impl Port {
             queue <- Queue::new(),
             machine <- new_mutex!(None),
             reading <- new_mutex!(()),
-            worker <- Worker::new(workqueue),
+            worker <- Worker::with_class(workqueue, rdma::lock_class!()),
             drained <- Latch::new(),
         });
         let port: Arc<Self> = Arc::pin_init(port, GFP_KERNEL)?;

@@ -43,7 +43,7 @@ pub(crate) struct Publication(());
 impl Publication {
     pub(crate) fn new(events: Events) -> Result<Self> {
         let registry = Registry {
-            ports: Arc::pin_init(Table::new(), GFP_KERNEL)?,
+            ports: Arc::pin_init(Table::with_class(rdma::lock_class!()), GFP_KERNEL)?,
             events,
             leases: Leases::new()?,
             queue: Arc::new(Queue::new(c"ibsa")?, GFP_KERNEL)?,
