@@ -7,7 +7,7 @@
 . /lab/lib.sh
 . /src/tools/testing/ulps/storage.sh
 
-# Each causes its fault with I/O under way, and returns when the fabric is sound again.
+# Each causes its fault with I/O under way, and returns when an SM runs again.
 failover() {
 	opensm_standby sim2
 	wire clear
@@ -18,7 +18,9 @@ failover() {
 
 lid_move() { wire clear && move_the_target; }
 
-link_cut() { cut_the_route; }
+# An attempt that is under way when the SM wakes loses its REQ on the old route, and one that starts
+# just after does not. So the rounds wake it at points spread over NVMe's 4.4 seconds between attempts.
+link_cut() { cut_the_route "$((4400 * round / ROUNDS))e-3"; }
 
 # put_back FAULT
 put_back() {
