@@ -126,6 +126,7 @@ after_a_move() {
 
 after_a_cut() {
 	cut_the_route
+	route_around
 	await_round_trips
 	assert test "$(connections)" -ge ${#KINDS[@]}
 	refute grep -Fx "$cut" <(wire route sim1 "$(lid sim2)")

@@ -7,7 +7,7 @@
 . /lab/lib.sh
 . /src/tools/testing/ulps/storage.sh
 
-# Each causes its fault with I/O under way, and returns when an SM runs again.
+# Each causes its fault with I/O under way, and returns when the fabric is sound again.
 failover() {
 	opensm_standby sim2
 	wire clear
@@ -18,9 +18,18 @@ failover() {
 
 lid_move() { wire clear && move_the_target; }
 
-# An attempt that is under way when the SM wakes loses its REQ on the old route, and one that starts
-# just after does not. So the rounds wake it at points spread over NVMe's 4.4 seconds between attempts.
-link_cut() { cut_the_route "$((4400 * round / ROUNDS))e-3"; }
+link_cut() {
+	cut_the_route
+	# The rounds end the fault at points spread over the 4.4 seconds between NVMe's attempts.
+	sleep "$((4400 * round / ROUNDS))e-3"
+	# OpenSM answers before it has rerouted, and a REQ that is lost then costs either client 6 seconds.
+	wire hold --to sim1 --attr path
+	refute compgen -G '*.done'
+	route_around
+	wait_for wire route sim1 "$(lid sim2)" >/dev/null
+	wait_for wire route sim2 "$(lid sim1)" >/dev/null
+	wire release
+}
 
 # put_back FAULT
 put_back() {
@@ -38,7 +47,6 @@ sample() {
 	if [[ $2 == with ]]; then modprobe ibsa; else modprobe -r ibsa; fi
 	$1
 	start=$EPOCHREALTIME
-	[[ $1 != link_cut ]] || refute compgen -G '*.done'
 	await_round_trips
 	for kind in "${KINDS[@]}"; do
 		echo "{\"fault\": \"$1\", \"ulp\": \"$kind\", \"ibsa\": \"$2\", \"start\": $start, \"end\": $(<"$kind.done"),

@@ -64,8 +64,8 @@ has_given_up() {
 	prints "$before" wire count --kind rc --from sim1
 }
 
-# cut_the_route [SECONDS]: cuts a link between switches on the route, with I/O under way, and lets the
-# SM route around it only that long after every connection has failed. `cut` is that link.
+# Cuts a link between switches on the route, with I/O under way and the SM frozen, and returns when
+# every connection has failed. `cut` is that link.
 cut_the_route() {
 	cut=$(wire route sim1 "$(lid sim2)" | sed -n 3p)
 	opensm_signal STOP
@@ -74,7 +74,9 @@ cut_the_route() {
 	start_round_trips
 	wait_for sent_reliably
 	wait_for has_given_up
-	sleep "${1:-0}"
+}
+
+route_around() {
 	opensm_signal CONT
 	opensm_signal HUP
 }
