@@ -102,6 +102,12 @@ int rdma_helper_nl_receive(struct socket *sock, void *buffer, u32 size, bool *sh
 	return len;
 }
 
+/* It is inline in a kernel without tracepoints. */
+void rdma_helper_consume_skb(struct sk_buff *skb)
+{
+	consume_skb(skb);
+}
+
 /* All of the buffer is headroom, so netlink finds no tail to trim, and never reallocates it. */
 struct sk_buff *rdma_helper_nl_alloc_sender(u32 size)
 {

@@ -40,7 +40,7 @@ impl Parsed {
 impl Drop for Parsed {
     fn drop(&mut self) {
         // SAFETY: By the type invariant this value owns the reference.
-        unsafe { bindings::consume_skb(self.skb) }
+        unsafe { bindings::rdma_helper_consume_skb(self.skb) }
     }
 }
 

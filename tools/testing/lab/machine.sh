@@ -23,7 +23,7 @@ unpack_root() {
 	for package in "$state"/archives/*.deb; do
 		dpkg-deb --fsys-tarfile "$package" | tar -x -C "$root" --no-same-owner --keep-directory-symlink --exclude=./usr/share/{doc,locale}
 	done
-	cd "$root"
+	cd "$root" || return
 	mkdir -p src usr/lib/modules usr/local/bin var/log
 	cp usr/share/base-passwd/passwd.master etc/passwd
 	cp usr/share/base-passwd/group.master etc/group
