@@ -22,6 +22,8 @@ use kernel::{
 
 const QKEY: u32 = 7;
 const DEPTH: u32 = 8;
+/// A queue pair that no test has. A low number could be the sender's own, which would echo.
+const NOBODY: u32 = MULTICAST_QPN - 1;
 
 static FOUND: rcu::Cell<Attached> = rcu::Cell::new();
 
@@ -211,8 +213,8 @@ mod datagrams {
         }
         let (qp, other) = (lab.echo_server()?, lab.echo_server()?);
         let (sender, ah) = (qp.sender(), qp.sender().create_ah(&lab.to_itself(false)?)?);
-        assert!(other.sender().post(&ah, 9, &[1]) == Err(EINVAL));
-        assert!(sender.post(&ah, 9, &[]) == Err(EINVAL));
+        assert!(other.sender().post(&ah, NOBODY, &[1]) == Err(EINVAL));
+        assert!(sender.post(&ah, NOBODY, &[]) == Err(EINVAL));
         assert!(sender.post(&ah, MULTICAST_QPN + 1, &[1]) == Err(EINVAL));
         assert!(ah.set(&AhAttr::zeroed(), 256) == Err(EINVAL));
         assert!(ah.mtu() == Err(EDESTADDRREQ));
@@ -226,13 +228,13 @@ mod datagrams {
         let qp = lab.echo_server()?;
         let (sender, attr) = (qp.sender().clone(), lab.to_itself(true)?);
         let (ah, kept) = (sender.create_ah(&attr)?, attr.to_owned());
-        assert_eq!(fill(&sender, &ah, 9), Depths::default().send as usize);
+        assert_eq!(fill(&sender, &ah, NOBODY), Depths::default().send as usize);
         drop(qp);
         assert!(ah.set(&attr, 256) == Err(ENODEV));
         drop(attr);
         // This would wait for ever if anything kept still held the adapter.
         drop(lab);
-        assert!(sender.post(&ah, 9, &[1]) == Err(ENODEV));
+        assert!(sender.post(&ah, NOBODY, &[1]) == Err(ENODEV));
         assert!(sender.wait_for_room(1) == Err(ENODEV));
         assert!(sender.empty_ah().err() == Some(ENODEV));
 
@@ -250,7 +252,7 @@ mod datagrams {
         let own = sent.clone();
         let qp = lab.queue_pair(Depths::default(), move |sender, datagram| {
             if let Ok(ah) = sender.ah_back_to(datagram) {
-                while sender.send(&ah, 9, &[1]).is_ok() {
+                while sender.send(&ah, NOBODY, &[1]).is_ok() {
                     own.fetch_add(1, Full);
                 }
             }
