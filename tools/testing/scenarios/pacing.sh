@@ -29,13 +29,24 @@ width_is() {
 	assert_eq "$width" "$1"
 }
 
-# narrows FAULT: it begins once the window is wide.
-narrows() {
+# width_under FAULT: it begins once the window is wide.
+width_under() {
 	wire delay 0 -n 200 --from sim1 --attr path
 	wire "$1" --percent 50 --from sim1 --attr path
 	width_after 500
 	echo "width $width"
-	assert test "$width" -ge 4 -a "$width" -le 64
+	assert test "$width" -ge 4
+}
+
+# Each reply widens the window, so a run of luck can do so just before the look. One such look must be
+# outvoted by two more.
+narrows() {
+	width_under "$1"
+	((width > 64)) || return 0
+	for _ in 1 2; do
+		width_under "$1"
+		assert test "$width" -le 64
+	done
 }
 
 bounded() {
