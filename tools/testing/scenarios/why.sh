@@ -76,8 +76,19 @@ documented() {
 	done
 }
 
+sweeps() { grep -c 'SUBNET UP' /var/log/lab/opensm-sim0.log; }
+swept_since() { (($(sweeps) > $1)); }
+
+# sweep_on HUP|CONT: OpenSM sweeps up to 10 seconds after either, which would mend a later test's fault.
+sweep_on() {
+	local before
+	before=$(sweeps)
+	opensm_signal "$1"
+	wait_for swept_since "$before"
+}
+
 sweep() {
-	opensm_signal HUP
+	sweep_on HUP
 	wait_for -t 60 says none '' why "$peer"
 }
 
@@ -130,7 +141,7 @@ sa_refuses() {
 
 sa_silent() {
 	opensm_signal STOP
-	trap 'opensm_signal CONT' EXIT
+	trap 'sweep_on CONT' EXIT
 	says sa_silent host0 impatient "$peer"
 }
 
@@ -226,7 +237,7 @@ read -r stranger stranger_lid < <(ibsa -C sim0 --json lookup host3 | jq -r '"\(.
 for membership in full limited; do
 	if [[ $membership == limited ]]; then
 		partitions limited
-		opensm_signal HUP
+		sweep_on HUP
 		wait_for says limited_membership '' why "$stranger"
 	fi
 	check "$membership: none" healthy
