@@ -67,6 +67,7 @@ wrong_files() {
 }
 
 settled
+wait_for_clients sim1
 check "lookup agrees with ibnetdiscover on every LID" agrees
 check "and after a bulk fill of two requests" in_bulk
 check "C gets a miss, then a hit, and a miss again after a notice" from_c

@@ -165,6 +165,7 @@ share_devices_again() { ip -all netns delete && wait_for rdma system set netns s
 trap share_devices_again EXIT
 
 settled
+wait_for_clients sim1
 check "an unprivileged user can read" can_read
 check "but cannot flush, join or query" cannot_act
 check "a datagram of requests is answered in order, before send() returns" batch

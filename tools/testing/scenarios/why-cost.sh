@@ -39,6 +39,7 @@ needs_only_paths() {
 
 leaves_the_cache_alone() { assert_eq "$(ibsa -C sim1 --json cache | jq length)" 0; }
 
+wait_for_clients sim1
 own=$(wire get sim1 node)
 neighbour=host$((${own#host} + 1))
 echo 1 >$TRACING/events/ib_umad/ib_umad_write/enable

@@ -90,6 +90,11 @@ sm_serves() {
 
 wait_for_sm() { wait_for -t 1200 sm_serves "$1" "$(wire get "$1" subnet)"; }
 
+# The upper half of a TID names the MAD agent.
+both_clients_asked() { (($(wire log --from "$1" --attr class-port-info | jq -s 'map(.tid[:8]) | unique | length') >= 2)); }
+
+wait_for_clients() { wait_for both_clients_asked "$1"; }
+
 opensm_signal() { kill "-$1" "$(<"$(sm_folder "${2:-sim0}")/pid")"; }
 
 # opensm_end SIGNAL [PORT]
