@@ -20,10 +20,8 @@ logged() { dmesg -t | sed -n 's/^ibsa: sim1 port 1: //p'; }
 is_old() { assert_eq "$(says '.last_reply_ms >= 2000')" true; }
 
 looking_sends_nothing() {
-	# The kernel's own client asks for the ClassPortInfo a second after the port comes up.
-	wait_for is_old
 	wire clear
-	is_old
+	wait_for is_old
 	assert_match "$(ibsa -C sim1 ports)" 'CONTACT +LAST_REPLY.*answering +[0-9]+\.[0-9] s'
 	assert_eq "$(gauge ibsa_sa_last_reply_age_seconds | jq '. >= 2 and . < 600')" true
 	assert_eq "$(wire count --from sim1)" 0
@@ -98,6 +96,7 @@ lost_requests() {
 
 tune local_service Y
 settled
+wait_for_clients sim1
 check "ports and stats say how old their knowledge is, and send nothing" looking_sends_nothing
 check "ports --ask sends one request for each port" asks
 check "the metrics of a healthy port, among them all that the alerts use" healthy_metrics

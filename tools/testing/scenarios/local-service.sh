@@ -18,8 +18,7 @@ ipoib() { query kernel=1 like=ipoib "dgid=$PEER" $PATIENT "$@"; }
 
 asked() { transactions --from sim1 --attr path; }
 
-# The upper half of a transaction ID names the MAD agent.
-clients() { wire log --from sim1 --attr path | jq -s 'map(.tid[:-8]) | unique | length'; }
+clients() { mad_agents --from sim1 --attr path; }
 
 # counts COUNTER AMOUNT COMMAND...: the command raises the counter by so much.
 counts() {

@@ -90,8 +90,10 @@ sm_serves() {
 
 wait_for_sm() { wait_for -t 1200 sm_serves "$1" "$(wire get "$1" subnet)"; }
 
-# The upper half of a TID names the MAD agent.
-both_clients_asked() { (($(wire log --from "$1" --attr class-port-info | jq -s 'map(.tid[:8]) | unique | length') >= 2)); }
+# mad_agents FILTER...: prints how many sent those requests. The upper half of a TID names the agent.
+mad_agents() { wire log "$@" | jq -s 'map(.tid[:-8]) | unique | length'; }
+
+both_clients_asked() { (($(mad_agents --from "$1" --attr class-port-info) >= 2)); }
 
 wait_for_clients() { wait_for both_clients_asked "$1"; }
 
