@@ -134,7 +134,6 @@ impl Connection {
         length: usize,
     ) {
         let total = size_of::<Header>() + length;
-        // Without a P_Key nothing is sent, and the requester runs out of retries.
         let envelope = self.envelope(context, resources, total);
         if let (Ok(envelope), Some(data)) = (envelope, resources.fragment.get(..length)) {
             let mut pieces = [header.as_bytes(), data].into_iter();

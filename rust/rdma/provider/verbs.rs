@@ -62,6 +62,7 @@ pub(crate) fn operations() -> bindings::ib_device_ops {
         query_ah: Some(query_ah),
         destroy_ah: Some(destroy_ah),
         create_cq: Some(queues::create_cq),
+        pre_destroy_cq: Some(queues::pre_destroy_cq),
         destroy_cq: Some(queues::destroy_cq),
         poll_cq: Some(queues::poll_cq),
         req_notify_cq: Some(queues::req_notify_cq),

@@ -10,7 +10,7 @@ use crate::{
     completion_queue::CompletionQueue,
     connection::{Attributes, Connection, Receives},
     datagram::{Datagrams, MAX_RECEIVE_SEGMENTS},
-    layout::MULTICAST_QPN,
+    layout::{MULTICAST_QPN, PKEYS},
     queue_pair::Context,
     resources::Resources,
     ring::Ring,
@@ -64,6 +64,13 @@ pub(super) unsafe extern "C" fn create_cq(
         }
         Ok(())
     })
+}
+
+/// `ib_free_cq` cancels the queue's work after this, so a late interrupt must not queue it again.
+pub(super) unsafe extern "C" fn pre_destroy_cq(cq: *mut ib_cq) -> c_int {
+    // SAFETY: By the verbs' contract.
+    unsafe { queue(cq) }.stop();
+    0
 }
 
 pub(super) unsafe extern "C" fn destroy_cq(cq: *mut ib_cq, _: *mut ib_udata) -> c_int {
@@ -226,6 +233,7 @@ pub(super) unsafe extern "C" fn modify_qp(
                 own.context.state
             };
             if state > bindings::IB_QPS_ERR
+                || has(bindings::IB_QP_PKEY_INDEX) && usize::from((*new).pkey_index) >= PKEYS
                 || !bindings::ib_modify_qp_is_ok(own.context.state, state, (*qp).qp_type, mask)
             {
                 return Err(EINVAL);
