@@ -103,6 +103,18 @@ forged_pkey() {
 	connects
 }
 
+connects_with_a_grh() {
+	local disk port
+	disk=$(nvme_connect)
+	for port in sim1 sim2; do wire mangle -n 1 --dgid fe80::bad --kind rc --from $port; done
+	round_trip nvme "$disk"
+	for port in sim1 sim2; do
+		assert has_fate bad-dgid --from $port
+		assert test "$(wire log --kind rc --from $port |
+			jq -s 'map(select(.fate == "delivered" and .dgid).length) | add')" -ge $((1 << 20))
+	done
+}
+
 through_a_failover() {
 	opensm_standby sim2
 	opensm_kill
@@ -117,18 +129,25 @@ through_a_failover() {
 	opensm_start
 }
 
+# Only a ULP whose connection has failed asks for a path.
+all_reconnected() {
+	local kind
+	assert test "$(connections)" -ge ${#KINDS[@]}
+	for kind in "${KINDS[@]}"; do assert test "$(requests_of "$kind")" -ge 1; done
+}
+
 after_a_move() {
 	wire clear
 	move_the_target
 	await_round_trips
-	assert test "$(connections)" -ge ${#KINDS[@]}
+	all_reconnected
 }
 
 after_a_cut() {
 	cut_the_route
 	route_around
 	await_round_trips
-	assert test "$(connections)" -ge ${#KINDS[@]}
+	all_reconnected
 	refute grep -Fx "$cut" <(wire route sim1 "$(lid sim2)")
 }
 
@@ -150,6 +169,7 @@ check "I/O goes on through an SM failover" through_a_failover
 check "each reconnects after the target's LID moves, with no data lost" after_a_move
 check "each reconnects after a link on the route is cut, with no data lost" after_a_cut
 check "the queues of an NVMe controller cost one request" queues_share_a_request
+check "a hop limit gives both directions a GRH, and a wrong DGID is lost in either" forge 103=02 connects_with_a_grh
 check "a forged DLID fails a connection, and the next succeeds" forged_dlid
 check "without the local service, so does a forged P_Key" forged_pkey
 check "ibsa refuses that reply, and the first attempt succeeds" forge 106=8123 connects

@@ -74,3 +74,11 @@ echo "Median (least to most)"
 jq -rs 'def spread: sort | "\(.[length / 2 | floor]) (\(first) to \(last))";
 	group_by([.fault, .ulp, .ibsa])[]
 	| "\(.[0] | "\(.fault), \(.ulp), \(.ibsa)") ibsa: \(map(.seconds) | spread) seconds, \(map(.requests) | spread) requests"' samples
+
+# The ULPs' own timers move a single round by a second or so.
+no_later() {
+	assert_eq "$(jq -cs 'def median(side): map(select(.ibsa == side).seconds) | sort | .[length / 2 | floor];
+		group_by([.fault, .ulp]) | map(select(median("with") > median("without") + 2)[0] | [.fault, .ulp])' samples)" '[]'
+}
+
+check "no median is more than 2 seconds later with ibsa" no_later

@@ -212,6 +212,9 @@ pub struct Mangle {
     pub resize: Option<usize>,
     #[arg(long, value_parser = number::<u16>)]
     pub slid: Option<u16>,
+    /// Gives it a GRH with this DGID
+    #[arg(long)]
+    pub dgid: Option<Ipv6Addr>,
     /// Delivers the original afterwards
     #[arg(long)]
     pub keep: bool,

@@ -202,6 +202,9 @@ impl Fabric {
             .payload
             .truncate(mangle.truncate.map_or(usize::MAX, usize::from));
         packet.envelope.slid = mangle.slid.unwrap_or(packet.envelope.slid);
+        if let Some(dgid) = mangle.dgid {
+            (packet.envelope.has_grh, packet.envelope.grh.dgid) = (1, dgid.octets());
+        }
         match mangle.resize {
             Some(size) => self.start_transfer(Transfer::resized(packet, size)),
             None => self.deliver_and_log(packet),
