@@ -15,12 +15,20 @@ build_old_command() {
 	rm -rf "$source/target"
 }
 
+# Runs git on the object stores that the sandbox mounts.
+git_history() {
+	local repository=/tmp/history.$BASHPID
+	git init -q --bare "$repository"
+	printf '%s\n' /run/git/* >"$repository/objects/info/alternates"
+	git -C "$repository" "$@"
+}
+
 # add_release COMMIT TO: its samples, its udping and its command, or nothing if the history lacks it.
 add_release() {
 	local commit source modules command
-	commit=$(git -c safe.directory=/src -C /src rev-parse -q --verify "$1^{commit}" 2>/dev/null) || return 0
+	commit=$(git_history rev-parse -q --verify "$1^{commit}" 2>/dev/null) || return 0
 	source=$(mktemp -d) modules=$(mktemp -d) command=/cache/release-$commit${CARGO_BUILD_TARGET:+-$CARGO_BUILD_TARGET}
-	git -c safe.directory=/src -C /src archive "$commit" | tar -x -C "$source"
+	git_history archive "$commit" | tar -x -C "$source"
 
 	cp -r "$source"/drivers/infiniband/ulp/udping/. "$source/samples"
 	printf '%s\n' 'obj-m += udping.o' 'udping-y := udping_main.o' >>"$source/samples/Kbuild"
