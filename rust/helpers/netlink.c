@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A NETLINK_RDMA socket in the kernel. Socket and buffer handling is nearly all inline. */
 
+#include <linux/capability.h>
 #include <linux/netlink.h>
 #include <linux/random.h>
 #include <net/sock.h>
@@ -66,9 +67,13 @@ u32 rdma_helper_nl_drops(struct socket *sock)
 	return sk_drops_read(sock->sk);
 }
 
+/* Anybody may join the group, but ib_core takes replies only from CAP_NET_ADMIN. */
 static int rdma_nl_note_listener(struct sock *sk, struct sk_buff *skb, void *found)
 {
-	*(int *)found = 1;
+	struct file *file = sk->sk_socket->file;
+
+	if (!file || file_ns_capable(file, &init_user_ns, CAP_NET_ADMIN))
+		*(int *)found = 1;
 	return 1;
 }
 
@@ -86,20 +91,42 @@ int rdma_helper_nl_others_listen(struct socket *sock)
 	return found;
 }
 
-/* Returns the length of the next message from the kernel, of which it copies what fits. */
-int rdma_helper_nl_receive(struct socket *sock, void *buffer, u32 size, bool *shared)
+/* Takes the next message from the kernel. It stays charged to the socket, which it keeps. */
+struct sk_buff *rdma_helper_nl_dequeue(struct sock *sk)
 {
 	struct sk_buff *skb;
-	int len = -EAGAIN;
 
-	while (len < 0 && (skb = skb_dequeue(&sock->sk->sk_receive_queue))) {
-		if (!NETLINK_CB(skb).portid && !skb_copy_bits(skb, 0, buffer, min(skb->len, size)))
-			len = skb->len;
-		/* A multicast clones the buffer if, and only if, it has a second receiver. */
-		*shared = skb->cloned;
+	while ((skb = skb_dequeue(&sk->sk_receive_queue)) && NETLINK_CB(skb).portid)
 		consume_skb(skb);
-	}
-	return len;
+	if (skb)
+		sock_hold(sk);
+	return skb;
+}
+
+void rdma_helper_nl_consume(struct sk_buff *skb)
+{
+	struct sock *sk = skb->sk;
+
+	consume_skb(skb);
+	sock_put(sk);
+}
+
+const void *rdma_helper_nl_data(const struct sk_buff *skb, u32 *len)
+{
+	*len = skb_headlen(skb);
+	return skb->data;
+}
+
+/* A multicast clones the buffer if, and only if, it has a second receiver. */
+bool rdma_helper_nl_is_shared(const struct sk_buff *skb)
+{
+	return skb->cloned;
+}
+
+struct sk_buff *rdma_helper_nl_swap_next(struct sk_buff *skb, struct sk_buff *next)
+{
+	swap(skb->next, next);
+	return next;
 }
 
 /* It is inline in a kernel without tracepoints. */

@@ -142,6 +142,20 @@ pub struct PortAttributes {
     pub lmc: u8,
     pub sm_lid: u32,
     pub sm_sl: u8,
+    /// The nominal rate of the link in Mb/s, or zero if its width or speed is unknown.
+    pub mbps: u32,
+}
+
+fn nominal_mbps(attr: &bindings::ib_port_attr) -> u32 {
+    /// By the bits of `enum ib_port_width`.
+    const LANES: [u32; 5] = [1, 4, 8, 12, 2];
+    /// By the bits of `enum ib_port_speed`: SDR, DDR, QDR, FDR10, FDR, EDR, HDR, NDR and XDR.
+    const LANE_MBPS: [u32; 9] = [
+        2_500, 5_000, 10_000, 10_000, 14_000, 25_000, 50_000, 100_000, 200_000,
+    ];
+    let lanes = LANES.get(attr.active_width.trailing_zeros() as usize);
+    let lane_mbps = LANE_MBPS.get(attr.active_speed.trailing_zeros() as usize);
+    lanes.zip(lane_mbps).map_or(0, |(lanes, mbps)| lanes * mbps)
 }
 
 /// A port of an adapter.
@@ -237,6 +251,17 @@ impl<'a> Port<'a> {
         (status == 0).then_some(index)
     }
 
+    /// Returns an entry of the P_Key table, in any context.
+    pub fn pkey(self, index: u16) -> Option<u16> {
+        let mut pkey = 0;
+        // SAFETY: By the type invariant the borrowed device has this port. The function checks the
+        // index, and `pkey` is a local.
+        let status = unsafe {
+            bindings::ib_get_cached_pkey(self.device.as_raw(), self.number, index.into(), &mut pkey)
+        };
+        (status == 0).then_some(pkey)
+    }
+
     fn query_raw(self) -> Result<bindings::ib_port_attr> {
         let mut attr = bindings::ib_port_attr::default();
         // SAFETY: By the type invariant the borrowed device has this port, and `attr` is a local.
@@ -263,6 +288,7 @@ impl<'a> Port<'a> {
             lmc: attr.lmc,
             sm_lid: attr.sm_lid,
             sm_sl: attr.sm_sl,
+            mbps: nominal_mbps(&attr),
         })
     }
 }

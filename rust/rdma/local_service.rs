@@ -6,7 +6,9 @@
 //!
 //! C header: `include/uapi/rdma/rdma_netlink.h`
 
-use crate::{bindings, worker::Wake};
+mod message;
+
+use crate::bindings;
 use core::ptr::NonNull;
 use kernel::{
     error::{from_err_ptr, to_result},
@@ -14,13 +16,13 @@ use kernel::{
     sync::Arc,
 };
 
-/// A message from ib_core.
-pub struct Received<'a> {
-    /// Its bytes, from the netlink header on, cut to the caller's buffer.
-    pub bytes: &'a [u8],
-    /// Whether another member of the group was offered it too. The first reply wins, even if it
-    /// is a refusal.
-    pub shared: bool,
+pub use message::{Message, Messages};
+
+/// Takes what a [`Listener`] receives.
+pub trait Receiver: Send + Sync {
+    /// Takes a message. ib_core calls this within the query, with interrupts off and under the lock
+    /// that a reply needs.
+    fn receive(&self, message: Message);
 }
 
 /// A `NETLINK_RDMA` socket of the initial network namespace. Dropping it sleeps.
@@ -29,19 +31,20 @@ pub struct Received<'a> {
 ///
 /// ```
 /// use kernel::sync::Arc;
-/// use rdma::{local_service::Listener, worker::Wake};
+/// use rdma::local_service::{Listener, Message, Receiver};
 ///
-/// fn open(owner: Arc<dyn Wake>) -> Result<Listener> {
-///     let listener = Listener::new(1 << 20, owner)?;
-///     listener.listen(!listener.others_listen()?)?;
-///     Ok(listener)
+/// struct Log;
+///
+/// impl Receiver for Log {
+///     fn receive(&self, message: Message) {
+///         pr_info!("{} bytes\n", message.bytes().len());
+///     }
 /// }
 ///
-/// /// Runs when the listener has woken its owner.
-/// fn drain(listener: &Listener) {
-///     while let Some(message) = listener.receive(&mut [0; 256]) {
-///         pr_info!("{} bytes\n", message.bytes.len());
-///     }
+/// fn open() -> Result<Listener> {
+///     let listener = Listener::new(1 << 20, Arc::new(Log, GFP_KERNEL)?)?;
+///     listener.listen(!listener.others_listen()?)?;
+///     Ok(listener)
 /// }
 /// ```
 ///
@@ -50,7 +53,7 @@ pub struct Received<'a> {
 /// It owns `socket`, whose context points to `_owner`.
 pub struct Listener {
     socket: NonNull<bindings::socket>,
-    _owner: Arc<Arc<dyn Wake>>,
+    _owner: Arc<Arc<dyn Receiver>>,
 }
 
 // SAFETY: Any thread can release a kernel socket.
@@ -59,9 +62,9 @@ unsafe impl Send for Listener {}
 unsafe impl Sync for Listener {}
 
 impl Listener {
-    /// Opens a socket that is not yet in the group. It wakes `owner` for each message, maybe with
-    /// interrupts off, and holds up to `capacity` bytes of socket buffers.
-    pub fn new(capacity: u32, owner: Arc<dyn Wake>) -> Result<Self> {
+    /// Opens a socket that is not yet in the group. It hands each message to `owner`, for as long as
+    /// those that have not been dropped take up less than `capacity` bytes.
+    pub fn new(capacity: u32, owner: Arc<dyn Receiver>) -> Result<Self> {
         let (capacity, owner) = (capacity.try_into()?, Arc::new(owner, GFP_KERNEL)?);
         let context = Arc::as_ptr(&owner).cast_mut().cast();
         // SAFETY: The context is what `on_data` expects, and is kept until `drop` has waited for
@@ -82,7 +85,7 @@ impl Listener {
         to_result(unsafe { bindings::rdma_helper_nl_listen(self.socket.as_ptr(), on) })
     }
 
-    /// Returns whether any other socket is in the group, unnoticed by it.
+    /// Returns whether another socket that may answer is in the group, unnoticed by it.
     pub fn others_listen(&self) -> Result<bool> {
         // SAFETY: By the type invariant, the socket is open.
         let found = unsafe { bindings::rdma_helper_nl_others_listen(self.socket.as_ptr()) };
@@ -95,25 +98,16 @@ impl Listener {
         unsafe { bindings::rdma_helper_nl_drops(self.socket.as_ptr()) }
     }
 
-    /// Takes the next message.
-    pub fn receive<'a>(&self, buffer: &'a mut [u8]) -> Option<Received<'a>> {
-        let (size, mut shared) = (u16::try_from(buffer.len()).unwrap_or(u16::MAX), false);
-        // SAFETY: By the type invariant the socket is open. The helper writes at most `size` bytes,
-        // which `buffer` has.
-        let len = unsafe {
-            let buffer = buffer.as_mut_ptr().cast();
-            bindings::rdma_helper_nl_receive(self.socket.as_ptr(), buffer, size.into(), &mut shared)
-        };
-        let bytes = buffer.get(..usize::try_from(len).ok()?.min(size.into()))?;
-        Some(Received { bytes, shared })
-    }
-
     /// # Safety
     ///
     /// Only netlink calls this, as the `sk_data_ready` of a socket from `new`.
     unsafe extern "C" fn on_data(sk: *mut bindings::sock) {
         // SAFETY: By the type invariant the context is the owner, and `drop` waits for this call.
-        unsafe { &*bindings::rdma_helper_nl_context(sk).cast::<Arc<dyn Wake>>() }.wake();
+        let owner = unsafe { &*bindings::rdma_helper_nl_context(sk).cast::<Arc<dyn Receiver>>() };
+        // SAFETY: Netlink holds the socket during this call.
+        while let Some(message) = unsafe { Message::dequeue(sk) } {
+            owner.receive(message);
+        }
     }
 }
 
@@ -125,6 +119,9 @@ impl Drop for Listener {
         unsafe { bindings::rdma_helper_nl_close(self.socket.as_ptr()) };
     }
 }
+
+/// The client of `NETLINK_RDMA`, which the type of a message has above 10 bits of operation.
+const RDMA_NL_LS: u16 = 4;
 
 /// The one buffer in which messages go to ib_core.
 ///
@@ -146,11 +143,19 @@ impl Sender {
 
     /// Sends an answer, a refusal or a new timeout. The callback of the query's owner runs within
     /// this call, which may therefore sleep. The task needs `CAP_NET_ADMIN`, as a worker has it.
+    /// Gives `EINVAL` unless `message` is one whole message of `RDMA_NL_LS`.
     pub fn send(&mut self, from: &Listener, message: &[u8]) -> Result {
+        // Other clients of ib_core expect a socket of user space. A dump of nldev's reaches a BUG().
+        let [l0, l1, l2, l3, k0, k1] = *message.first_chunk().ok_or(EINVAL)?;
+        if u32::from_ne_bytes([l0, l1, l2, l3]) as usize != message.len()
+            || u16::from_ne_bytes([k0, k1]) >> 10 != RDMA_NL_LS
+        {
+            return Err(EINVAL);
+        }
         let (bytes, len) = (message.as_ptr().cast(), message.len().try_into()?);
         // SAFETY: The socket is open and the buffer ours alone, by the invariants of both. The
-        // helper checks for room, and empties the buffer again. ib_core validates the message as
-        // it does one from user space.
+        // helper checks for room, and empties the buffer again. The local service's handlers
+        // validate the message as they do one from user space.
         to_result(unsafe {
             bindings::rdma_helper_nl_send(from.socket.as_ptr(), self.0.as_ptr(), bytes, len)
         })

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! MAD agents of the SA class, with the kernel's RMPP. Nothing here waits for reclaim.
+//! MAD agents: for the SA class with the kernel's RMPP, and for single MADs of the CM's class.
+//! Nothing here waits for reclaim.
 
 mod received;
 
@@ -154,6 +155,28 @@ impl Agent {
         listen: Option<u8>,
         owner: Arc<dyn Wake>,
     ) -> Result<Self> {
+        Self::register(
+            device,
+            port,
+            listen,
+            bindings::IB_MGMT_RMPP_VERSION as u8,
+            owner,
+        )
+    }
+
+    /// Registers an agent that only receives replies, and has no RMPP. ib_mad lets no other agent
+    /// send a MAD of the CM's class.
+    pub fn without_rmpp(device: Attached, port: u32, owner: Arc<dyn Wake>) -> Result<Self> {
+        Self::register(device, port, None, 0, owner)
+    }
+
+    fn register(
+        device: Attached,
+        port: u32,
+        listen: Option<u8>,
+        rmpp_version: u8,
+        owner: Arc<dyn Wake>,
+    ) -> Result<Self> {
         let shared = pin_init!(Shared { queues <- new_spinlock!(Queues::default()), owner });
         let shared = Arc::pin_init(shared, GFP_KERNEL)?;
         let mut request = bindings::ib_mad_reg_req {
@@ -176,7 +199,7 @@ impl Agent {
                 } else {
                     ptr::null_mut()
                 },
-                bindings::IB_MGMT_RMPP_VERSION as u8,
+                rmpp_version,
                 Some(Self::on_send),
                 Some(Self::on_receive),
                 Arc::as_ptr(&shared).cast_mut().cast(),
@@ -221,13 +244,14 @@ impl Agent {
         unsafe { (*self.raw.as_ptr()).hi_tid }
     }
 
-    /// Sends a MAD of the SA class once, as an RMPP transfer if its header says so.
+    /// Sends a MAD of the SA's or the CM's class once, as an RMPP transfer if its header says so.
     pub fn post(&mut self, peer: &Peer, mad: &Outgoing<'_>) -> Result {
         const MGMT_CLASS: usize = 1;
         const RMPP_FLAGS: usize = 26;
         // ib_mad goes by the class in the header. It would answer a directed-route SMP itself, with
         // a work completion on its stack, which a `Received` would outlive.
-        if u32::from(mad.header[MGMT_CLASS]) != bindings::IB_MGMT_CLASS_SUBN_ADM {
+        let classes = [bindings::IB_MGMT_CLASS_SUBN_ADM, bindings::IB_MGMT_CLASS_CM];
+        if !classes.contains(&mad.header[MGMT_CLASS].into()) {
             return Err(EINVAL);
         }
         let rmpp = u32::from(mad.header[RMPP_FLAGS]) & bindings::IB_MGMT_RMPP_FLAG_ACTIVE != 0;
@@ -237,8 +261,7 @@ impl Agent {
             return Err(EINVAL);
         }
         let node = kernel::rbtree::RBTreeNodeReservation::new(NOWAIT)?;
-        // SAFETY: By the type invariant the agent is registered, and the lengths fit one MAD of the
-        // SA class.
+        // SAFETY: By the type invariant the agent is registered, and the lengths fit one MAD.
         let buffer = from_err_ptr(unsafe {
             bindings::ib_create_send_mad(
                 self.raw.as_ptr(),

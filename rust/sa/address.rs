@@ -151,6 +151,11 @@ impl PKey {
     pub const fn same_partition(self, other: Self) -> bool {
         self.partition() == other.partition()
     }
+
+    /// Returns whether the membership bit says "full".
+    pub const fn is_full(self) -> bool {
+        self.0 != self.partition()
+    }
 }
 
 impl fmt::Display for PKey {

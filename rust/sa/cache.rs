@@ -10,6 +10,7 @@
 mod age;
 mod base_guids;
 mod caller;
+mod candidate;
 mod destination;
 mod doubts;
 mod entry;
@@ -18,9 +19,9 @@ mod owner;
 mod question;
 mod store;
 
-pub use age::{Freshness, Generations, Lifetimes, Stamp, View};
+pub use age::{Confirmer, Freshness, Generations, Lifetimes, Stamp, Trust, View};
 pub use base_guids::BaseGuids;
-pub use caller::{Attempt, Caller};
+pub use caller::Caller;
 pub use destination::{Address, Destination, Resolution, Scope};
 pub use doubts::Doubts;
 pub use entry::Entry;
@@ -29,8 +30,9 @@ pub use owner::{Owner, Owners, PathsPerLid};
 pub use question::Question;
 pub use store::{Cached, Store, Table};
 
+pub(crate) use candidate::{known, Candidate, Fit, Known};
+
 use crate::{engine::Contact, time::Millis};
-use caller::Attempted;
 
 /// A hash table of entries, as a reader sees it.
 pub trait Shelf<'a> {
@@ -39,19 +41,13 @@ pub trait Shelf<'a> {
 
     /// Returns at least the items that were filed under `hash`.
     fn candidates(&self, hash: u32) -> impl Iterator<Item = &'a Self::Item>;
-
-    /// Keeps `attempt` beside an item, and returns the one before. A new item has the default.
-    fn swap_attempt(&self, item: &Self::Item, attempt: Attempt) -> Attempt;
 }
 
 /// How old an answer a caller takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tolerance {
-    /// Nothing from before the last port event, and nothing of this age or more unless it is held.
-    /// Zero takes nothing at all.
+    /// Only what was confirmed after the last port event, and less than so long ago.
     Younger(Millis),
-    /// The same, and any other fresh path unless this may be the retry of an attempt that got it.
-    Attempt(Millis),
     /// Nothing that is stale.
     Fresh,
     /// Also a stale path, where there is no fresh answer.
@@ -79,7 +75,7 @@ pub fn find<'a, S: Shelf<'a>>(
     view: &View,
     tolerance: Tolerance,
 ) -> Option<(&'a S::Item, Freshness)> {
-    let (mut stale, mut attempt) = (None, Attempted::default());
+    let mut stale = None;
     // Where QoS is off, most entries are filed without ServiceID and QoS class.
     let mut general = question.has_qos() && view.qos_off_in != 0;
     loop {
@@ -89,22 +85,14 @@ pub fn find<'a, S: Shelf<'a>>(
                 continue;
             }
             match (entry.freshness(view), tolerance) {
-                (Freshness::Dead, _) => {}
                 (Freshness::Stale, Tolerance::Stale) => stale = Some((item, Freshness::Stale)),
-                (Freshness::Stale, _) => {}
-                (_, Tolerance::Younger(limit)) if !entry.stamp.is_present(view.now, limit) => {}
-                (freshness, Tolerance::Attempt(_)) => {
-                    let last = shelf.swap_attempt(item, Attempt::at(view.now));
-                    attempt.note((item, freshness), last, view.now);
-                }
+                (Freshness::Stale | Freshness::Expired | Freshness::Dead, _) => {}
+                (_, Tolerance::Younger(limit)) if entry.stamp.age(view.now) >= limit => {}
                 (freshness, _) => return Some((item, freshness)),
             }
         }
         if !core::mem::take(&mut general) {
-            return match tolerance {
-                Tolerance::Attempt(limit) => attempt.answer(limit, view.now),
-                _ => stale,
-            };
+            return stale;
         }
     }
 }

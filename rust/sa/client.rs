@@ -36,10 +36,13 @@ mod alias;
 mod burst;
 mod cache;
 mod capabilities;
+mod confirmation;
 mod context;
+mod exchange;
 mod host;
 mod interface;
 mod invalidation;
+mod local_service;
 mod lookup;
 mod membership;
 mod multipath;
@@ -47,6 +50,7 @@ mod notices;
 mod operation;
 mod owners;
 mod path;
+mod paths;
 mod prefetch;
 mod queries;
 mod refusal;
@@ -58,6 +62,7 @@ use crate::{
     alias::Alias,
     cache::{Address, Destination},
     engine::{Contact, Engine, Post},
+    local_service::{Disposition, ResolveRequest},
     multicast::Join,
     notice::Report,
     port::Snapshot,
@@ -75,7 +80,7 @@ use queries::Queries;
 use replies::Replies;
 use watch::Watches;
 
-pub use host::{Counter, Host, Observation};
+pub use host::{Counter, Host, Observation, PathEvent};
 pub use interface::{
     Action, Answer, Command, Config, Event, Failure, Id, JoinNews, Knowledge, MembershipState,
     NoticeMode, NoticeState, Purpose,
@@ -150,6 +155,18 @@ impl<H: Host> Client<H> {
         Ok(())
     }
 
+    /// Takes a request of the local service, which the kernel made at `made`. Returns the reply, or
+    /// else none, and then the request ends in exactly one [`Action::Reply`].
+    pub fn serve(
+        &mut self,
+        request: &ResolveRequest,
+        made: Instant,
+        now: Instant,
+    ) -> Option<Disposition> {
+        self.cx.now = now;
+        local_service::serve(&mut self.cx, &mut self.queries, request, made)
+    }
+
     /// Has a query complete with [`Error::Cancelled`], unless it has its answer.
     pub fn cancel(&mut self, id: Id, now: Instant) {
         self.cx.now = now;
@@ -207,9 +224,10 @@ impl<H: Host> Client<H> {
                 let outcome = Outcome {
                     reply,
                     serial: finished.serial,
+                    epoch: self.cx.port.epoch,
                 };
                 for served in 0.. {
-                    if served == Replies::<H>::AT_ONCE && self.replies.keep(&finished, reply) {
+                    if served == Replies::<H>::AT_ONCE && self.replies.keep(&finished, outcome) {
                         return;
                     }
                     match self.cx.engine.next_waiter(&finished) {
@@ -218,6 +236,7 @@ impl<H: Host> Client<H> {
                     }
                 }
             }
+            Event::Probed { tid, reply } => self.cx.probe_ended(tid, reply),
             Event::Joined(id, news) => self.memberships.hear(id, news),
             Event::Configured(config) => self.configure(config),
             Event::KeyChanged => self.cx.engine.forget_ignored(),
@@ -241,9 +260,10 @@ impl<H: Host> Client<H> {
             cx.port = snapshot;
             cx.engine.restart(sa.ok());
             cx.owners.port_changed(&snapshot);
-            cx.bursts.port_changed(&snapshot);
+            cx.probes.restart();
+            cx.burst.port_changed(&snapshot);
             cx.aliases.port_changed(cx.now, &mut cx.jitter);
-            self.capabilities.port_changed();
+            self.capabilities.port_changed(cx);
             self.notices.port_changed(cx);
             self.watches.review_all();
             self.memberships.review_all();
@@ -270,9 +290,8 @@ impl<H: Host> Client<H> {
             Waiter::Query(id, tag) => self.queries.resume(cx, id, tag, outcome),
             Waiter::Membership(id) => self.memberships.resume(cx, id, outcome.reply),
             Waiter::Capabilities => {
-                if self.capabilities.finish(cx, outcome.reply) {
-                    invalidation::flush(cx, &mut self.watches);
-                }
+                let info = (outcome.reply).and_then(|reply| reply.record::<ClassPortInfo>());
+                self.capabilities.finish(cx, info.is_ok());
             }
             Waiter::Subscription(order) => self.notices.finish(cx, order, outcome.reply),
             Waiter::OwnPort => self.notices.own_port_asked(cx, outcome.reply),
@@ -337,17 +356,31 @@ impl<H: Host> Client<H> {
 
     fn next_complete(&mut self) -> Option<Action<H>> {
         let action = self.queries.next_complete(&mut self.cx)?;
+        let action = local_service::intercept(&self.cx, action);
         Some(self.watches.intercept(&mut self.cx, action))
     }
 
     fn serve_waiters(&mut self) -> Option<Action<H>> {
         let cx = &mut self.cx;
+        if let Some(probe) = cx.probes.poll_transmit(cx.now) {
+            return Some(Action::Probe(probe));
+        }
+        if let Some(ended) = cx.probes.poll() {
+            if let Some((id, verdict)) = ended {
+                self.queries.hear_peer(cx, id, verdict);
+            }
+            return Some(Action::Continue);
+        }
         if let Some((waiter, error)) = cx.engine.poll(cx.now) {
             if ![Error::Cancelled, Error::PortDown].contains(&error) {
                 cx.count(Counter::Expired);
             }
-            let (reply, serial) = (Err(error), cx.cache.doubts.serial());
-            self.deliver(waiter, Outcome { reply, serial });
+            let outcome = Outcome {
+                reply: Err(error),
+                serial: cx.cache.doubts.serial(),
+                epoch: cx.port.epoch,
+            };
+            self.deliver(waiter, outcome);
             return Some(Action::Continue);
         }
         if let Some(kept) = self.replies.take() {
@@ -372,6 +405,7 @@ impl<H: Host> Client<H> {
             .or_else(|| self.memberships.poll(cx))
             .or_else(|| burst::poll(cx, &mut self.queries))
             .or_else(|| self.queries.poll(cx))
+            .or_else(|| local_service::poll(cx, &mut self.queries))
             .or_else(|| self.watches.poll(cx, &mut self.queries))
             .or_else(|| cx.tidy(self.queries.is_empty()))
     }
@@ -395,6 +429,9 @@ impl<H: Host> Client<H> {
     /// Returns when there is next something to poll, if nothing happens before.
     pub fn deadline(&self) -> Option<Instant> {
         let cx = &self.cx;
+        if cx.probes.is_due() || burst::is_due(cx) || local_service::is_due(cx, &self.queries) {
+            return Some(Instant(0));
+        }
         let deadlines = [
             self.read_due(),
             self.queries.deadline(),
@@ -402,7 +439,6 @@ impl<H: Host> Client<H> {
             self.replies.deadline(),
             self.capabilities.deadline(cx),
             alias::deadline(cx),
-            burst::deadline(cx),
             self.notices.deadline(cx),
             self.memberships.deadline(),
             self.watches.deadline(cx),
@@ -422,11 +458,22 @@ impl<H: Host> Client<H> {
         told || self.cx.port.sa().is_err()
     }
 
+    /// Returns how many requests of the local service wait.
+    pub fn local_requests(&self) -> u32 {
+        self.queries.local()
+    }
+
+    /// Returns when the kernel made the oldest of them.
+    pub fn oldest_local_request(&self) -> Option<Instant> {
+        self.queries.oldest_local().map(|(_, made)| made)
+    }
+
     /// Returns what readers of the tables need. It may change with any call that takes `&mut self`.
     pub fn knowledge(&self) -> Knowledge {
         Knowledge {
             generations: self.cx.cache.generations(),
             qos_off_in: self.cx.cache.qos_off_in,
+            trust: self.cx.cache.trust,
             own: self.cx.owners.own(),
             contact: self.contact(),
         }

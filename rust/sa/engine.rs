@@ -23,7 +23,7 @@ use crate::{
     memory::{Map, Memory},
     port::SaAddress,
     time::{Instant, Jitter, Millis},
-    Error, Lid,
+    Error, Lid, Status,
 };
 use attempts::Attempts;
 use contact::Evidence;
@@ -89,6 +89,9 @@ pub struct Engine<T: Ord + Copy, M: Memory> {
 }
 
 impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
+    /// How often a request for a table looks whether it may be repeated.
+    const TABLE_RECHECK: Millis = Millis(250);
+
     /// Makes an engine that knows of no SA.
     pub fn new(limits: Limits, mut jitter: Jitter) -> Self {
         Self {
@@ -151,6 +154,11 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
         self.evidence.take_doubt()
     }
 
+    /// Has [`Self::take_doubt`] say yes, since a caller has given up on the SA.
+    pub fn ask_for_sign_of_life(&mut self) {
+        self.evidence.ask_for_sign_of_life();
+    }
+
     /// Returns whether [`Self::take_doubt`] has something to say.
     pub fn has_doubt(&self) -> bool {
         self.evidence.has_doubt()
@@ -191,7 +199,10 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
     ) -> Result<bool, Error> {
         self.withdraw(waiter);
         let (id, shared) = self.transactions.find_or_add(request, &terms, now)?;
-        if let Err(error) = self.waiters.add(waiter, id, terms.limit, self.sa.is_some()) {
+        if let Err(error) =
+            self.waiters
+                .add(waiter, id, terms.limit, terms.accepted || self.sa.is_some())
+        {
             self.transactions.remove_if_unwanted(id);
             return Err(error);
         }
@@ -222,20 +233,16 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
         id.inspect(|&id| self.transactions.leave(id)).is_some()
     }
 
-    /// Takes a waiter out, unless its request is in the window.
-    pub fn withdraw_unsent(&mut self, waiter: T) {
-        let transaction = self
-            .waiters
-            .transaction(waiter)
-            .and_then(|id| self.transactions.get(id));
-        if transaction.is_some_and(|found| found.queue != Queue::Posted) {
-            self.withdraw(waiter);
-        }
+    /// Returns whether a waiter's request is in the window.
+    pub fn is_posted(&self, waiter: T) -> bool {
+        let transaction =
+            (self.waiters.transaction(waiter)).and_then(|id| self.transactions.get(id));
+        transaction.is_some_and(|found| found.queue == Queue::Posted)
     }
 
-    /// Returns whether requests wait for a place in the window.
-    pub fn has_queued(&self) -> bool {
-        self.transactions.has_queued()
+    /// Returns how many requests are in the window.
+    pub fn outstanding(&self) -> u32 {
+        self.window.occupied()
     }
 
     /// Takes out the next of those who waited for `finished`.
@@ -336,14 +343,27 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
             from = tid.checked_add(1);
             let attempts = self.posted.get(&tid)?;
             let id = attempts.transaction;
-            match attempts.paused_until {
-                Some(due) if due > now => resume = Instant::earliest(resume, Some(due)),
-                Some(_) if self.transactions.is_wanted(id) => return Some(tid),
-                Some(_) => {
-                    self.leave_window(tid);
-                    self.transactions.remove(id);
-                }
-                None => {}
+            let Some(mut due) = attempts.paused_until else {
+                continue;
+            };
+            let transaction = self.transactions.get(id)?;
+            let wanted = self.transactions.is_wanted(id);
+            if wanted && attempts.awaits_sa && !self.evidence.was_alive_at(attempts.latest.at) {
+                self.evidence.ask_for_sign_of_life();
+                due = now.after(Self::TABLE_RECHECK);
+            }
+            // No reply is on its way after a BUSY, so the transaction can give up its place.
+            let makes_room = transaction.is_local()
+                && transaction.last_error == Error::Refused(Status::BUSY)
+                && self.window.is_overfull();
+            if due > now {
+                resume = Instant::earliest(resume, Some(due));
+            } else if wanted && !makes_room {
+                return Some(tid);
+            } else {
+                self.leave_window(tid);
+                self.transactions.requeue(id);
+                self.transactions.remove_if_unwanted(id);
             }
         }
         self.resume = resume;
@@ -352,7 +372,7 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
 
     /// Returns the transaction whose turn it is, if the window has room for it.
     fn next_in_line(&self) -> Option<u64> {
-        (self.sa).filter(|_| self.starting.is_none() && self.has_queued())?;
+        (self.sa).filter(|_| self.starting.is_none() && self.transactions.has_queued())?;
         let mut order = self.window.order(self.limits.window).into_iter().flatten();
         order.find_map(|queue| match queue {
             Queue::Callers => (self.transactions.head(Queue::Timed))

@@ -96,6 +96,8 @@ pub struct Entry {
 }
 
 impl Cached for Entry {
+    const OUTLIVES_EXPIRY: bool = false;
+
     fn hash(&self, seed: u64) -> u32 {
         self.key.hash(seed)
     }

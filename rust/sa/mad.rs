@@ -4,7 +4,7 @@
 
 use crate::{
     memory::{List, Memory},
-    record::{Mask, Record},
+    record::{Mask, PathRecord, Record},
     time::mix,
     Error, Status,
 };
@@ -213,6 +213,15 @@ impl Request {
     /// Returns the record, if it is an `R`.
     pub fn record<R: Record>(&self) -> Option<R> {
         R::read(self.data()).filter(|_| self.attribute == R::ATTRIBUTE)
+    }
+
+    /// Returns a request for a path with zero as its ServiceID and QoS class, and any other as it is.
+    pub(crate) fn without_service(&self) -> Self {
+        let Some(mut path) = self.record::<PathRecord>() else {
+            return self.clone();
+        };
+        (path.service_id, path.qos_class) = (0, 0);
+        Self::new(self.method, &path, self.mask)
     }
 
     /// Returns a number that equal requests share.

@@ -59,6 +59,12 @@ impl Poll {
         self.due = self.due.and(Some(Instant(0)));
     }
 
+    /// The same, and forgets the failures so far.
+    pub fn start_over(&mut self) {
+        self.failures = 0;
+        self.ask_now();
+    }
+
     /// Returns when the question is next due.
     pub fn deadline(&self) -> Option<Instant> {
         self.due

@@ -27,6 +27,8 @@ pub struct Snapshot {
     pub base_gid: Gid,
     /// Whether every packet of the port needs a GRH.
     pub grh_required: bool,
+    /// The nominal rate of the port's own link, which no path can exceed. Zero if it is not known.
+    pub rate: Rate,
 }
 
 impl Snapshot {

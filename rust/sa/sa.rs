@@ -37,6 +37,7 @@ pub mod memory;
 pub mod multicast;
 pub mod multipath;
 pub mod notice;
+pub mod peer;
 pub mod poll;
 pub mod port;
 pub mod record;

@@ -12,6 +12,12 @@ impl Millis {
         Self(self.0.saturating_mul(2u32.saturating_pow(times))).min(limit)
     }
 
+    /// Takes a round trip into an estimate, which rises at once and falls by a quarter of the way.
+    pub fn following(self, round_trip: Self) -> Self {
+        let fall = self.0.saturating_sub(round_trip.0).div_ceil(4);
+        Self(self.0.saturating_sub(fall)).max(round_trip)
+    }
+
     /// Returns `percent` of `self`.
     pub fn percent(self, percent: u32) -> Self {
         let scaled = u64::from(self.0).saturating_mul(percent.into()) / 100;

@@ -112,6 +112,11 @@ fn explain(errno: i32, operation: Operation) -> Option<(&'static str, &'static s
         (E2BIG, _) => ("the SA found too many records", "narrow the question"),
         (EBADR | EDESTADDRREQ | EBADRQC | EDOM, _) => ("the SA rejected the request", SEE_SM_LOG),
         (EPROTONOSUPPORT | ENOPROTOOPT, _) => ("the SA does not support the request", SEE_SM_LOG),
+        (EOPNOTSUPP, CachePrefetch) => (
+            "the port is an OPA port, or QoS is on and a table for that partition would flood the \
+             SM's log",
+            "with QoS on, prefetch only the default partition, as a full member, or leave out --pkey",
+        ),
         (EOPNOTSUPP, _) => (
             "the port or its SA does not support the request",
             "see \"ibsa ports\": an OPA port has no such service, and a virtual function has no \

@@ -73,6 +73,7 @@ attributes! {
     LOCAL_SERVICE: u8 = 51,
     HOLD_S: u32 = 52,
     LAST_REPLY_MS: u64 = 53,
+    CONFIRMED_BY: u8 = 54,
 }
 
 /// The commands, numbered as in the header.
@@ -137,6 +138,8 @@ pub const NOTICE_STATES: [&str; 5] = ["off", "unavailable", "pending", "subscrib
 
 pub const SERVERS: [&str; 4] = ["off", "ibsa", "other", "paused"];
 
+pub const CONFIRMERS: [&str; 3] = ["sa", "peer", "peer_alone"];
+
 pub const EVENTS: [&str; 8] = [
     "port_active",
     "port_error",
@@ -149,7 +152,7 @@ pub const EVENTS: [&str; 8] = [
 ];
 
 /// The name and meaning of each value of [`COUNTERS`].
-pub const COUNTER_NAMES: [(&str, &str); 28] = [
+pub const COUNTER_NAMES: [(&str, &str); 31] = [
     ("queries", "Calls that waited for the port's worker."),
     ("shared", "Calls that another's request served."),
     ("rejected", "Calls refused because the queue was full."),
@@ -188,8 +191,11 @@ pub const COUNTER_NAMES: [(&str, &str); 28] = [
     ("from_table", "Calls of a burst that one table served."),
     (
         "saved",
-        "Requests that the cache, sharing and tables spared the SA.",
+        "Requests that the cache, sharing, tables and peers spared the SA.",
     ),
+    ("peer_confirmed", "Calls whose path its peer confirmed."),
+    ("peer_silent", "Probes that the peer did not reply to."),
+    ("found_wrong", "Cached paths that the SA contradicted."),
 ];
 
 /// Returns the longest round trip, in microseconds, in a bucket of [`LATENCY`] other than the last.

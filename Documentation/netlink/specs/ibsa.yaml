@@ -30,6 +30,10 @@ definitions:
     type: enum
     entries: ["off", ibsa, other, paused]
   -
+    name: confirmer
+    type: enum
+    entries: [sa, peer, peer-alone]
+  -
     name: event
     type: enum
     entries: [port-active, port-error, lid-change, pkey-change, sm-change,
@@ -41,7 +45,7 @@ definitions:
       replies, timeouts, busy, redirects, send-errors, malformed, foreign, hits,
       stale-hits, misses, invalidated, evicted, notices, notices-dropped,
       port-events, latency-us, local-served, local-declined, local-missed,
-      from-table, saved]
+      from-table, saved, peer-confirmed, peer-silent, found-wrong]
 
 attribute-sets:
   -
@@ -255,6 +259,11 @@ attribute-sets:
         doc: >-
           How long ago an SA last answered a request of the port, other than
           with BUSY or a redirection. Absent if none has.
+      -
+        name: confirmed-by
+        type: u8
+        enum: confirmer
+        doc: Who last confirmed a cached path, age-ms ago.
 
 operations:
   list:
@@ -299,7 +308,7 @@ operations:
           attributes: [device, port]
         reply:
           attributes: [dgid, dlid, sgid, pkey, service-id, qos-class, path,
-            error, stale, age-ms, hits, mask, record]
+            error, stale, confirmed-by, age-ms, hits, mask, record]
     -
       name: cache-flush
       doc: Forget the paths to one port, or all.

@@ -78,6 +78,7 @@ enum {
 	IBSA_A_LOCAL_SERVICE,	/* u8, enum ibsa_server */
 	IBSA_A_HOLD_S,		/* u32, at most 43200 */
 	IBSA_A_LAST_REPLY_MS,	/* u64, how long ago an SA last answered, other than with BUSY */
+	IBSA_A_CONFIRMED_BY,	/* u8, enum ibsa_confirmer */
 
 	__IBSA_A_MAX,
 	IBSA_A_MAX = (__IBSA_A_MAX - 1)
@@ -102,7 +103,7 @@ enum {
 	IBSA_CMD_AH_GET,
 	/*
 	 * dump -> the question as [DGID] [DLID] scope and whole as MASK RECORD,
-	 * PATH or ERROR, [STALE] AGE_MS HITS
+	 * PATH or ERROR, [STALE] CONFIRMED_BY AGE_MS HITS
 	 */
 	IBSA_CMD_CACHE_GET,
 	/* do* [dest] -> COUNT */
@@ -162,6 +163,13 @@ enum ibsa_server {
 	IBSA_SERVER_PAUSED,		/* nobody, after a query about an IP gateway */
 };
 
+/* Who last confirmed a cached path, AGE_MS ago. */
+enum ibsa_confirmer {
+	IBSA_CONFIRMER_SA,
+	IBSA_CONFIRMER_PEER,
+	IBSA_CONFIRMER_PEER_ALONE,	/* the peer, while the SA did not answer */
+};
+
 enum ibsa_event {
 	IBSA_EVENT_PORT_ACTIVE,
 	IBSA_EVENT_PORT_ERROR,
@@ -201,7 +209,10 @@ enum ibsa_counter {
 	IBSA_COUNTER_LOCAL_DECLINED,	/* those handed back to it */
 	IBSA_COUNTER_LOCAL_MISSED,	/* those that found no room, on any port */
 	IBSA_COUNTER_FROM_TABLE,	/* calls of a burst that one table served */
-	IBSA_COUNTER_SAVED,		/* HITS + STALE_HITS + SHARED + FROM_TABLE */
+	IBSA_COUNTER_SAVED,		/* HITS + STALE_HITS + SHARED + FROM_TABLE + PEER_CONFIRMED */
+	IBSA_COUNTER_PEER_CONFIRMED,	/* calls whose path its peer confirmed */
+	IBSA_COUNTER_PEER_SILENT,	/* probes that the peer did not reply to */
+	IBSA_COUNTER_FOUND_WRONG,	/* cached paths that the SA contradicted */
 };
 
 #endif /* _UAPI_RDMA_IBSA_H */

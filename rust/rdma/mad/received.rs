@@ -37,6 +37,14 @@ impl Received {
         self.origin().0.slid
     }
 
+    /// Returns the GID that it came from, if it had a GRH.
+    pub fn sgid(&self) -> Option<[u8; 16]> {
+        let (wc, grh) = self.origin();
+        // SAFETY: The GRH lies in the first segment's allocation, which `self` owns. Any bytes are a
+        // GID.
+        (wc.wc_flags as u32 & bindings::IB_WC_GRH != 0).then(|| unsafe { (*grh).sgid.raw })
+    }
+
     fn segments(&self) -> impl Iterator<Item = &[u8; MAD_LEN]> {
         // SAFETY: By the type invariant the completion is ours, and only a field's address is
         // taken.

@@ -35,6 +35,27 @@ impl Generations {
     }
 }
 
+/// Whether the SA's earlier answers can still be believed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Trust {
+    /// Rises when the SA switches QoS, or contradicts a path that its peer had confirmed. Only the
+    /// SA can renew a path of an earlier generation.
+    pub generation: u8,
+    /// A peer has stood in for the SA, and the SA has not answered since.
+    pub sa_is_missed: bool,
+}
+
+/// Who last vouched for an answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Confirmer {
+    /// The SA gave it.
+    Sa,
+    /// The peer replied along the path, and the SA would have nothing to add.
+    Peer,
+    /// The peer replied while the SA did not answer. The SA may prefer another SL or rate.
+    PeerAlone,
+}
+
 /// All that decides, at one moment, what the entries of a port are worth.
 #[derive(Clone, Copy, Debug)]
 pub struct View {
@@ -46,6 +67,8 @@ pub struct View {
     pub qos_off_in: u32,
     /// Which entries have been dropped in bulk.
     pub generations: Generations,
+    /// Which entries only the SA can renew.
+    pub trust: Trust,
     /// Keeps whoever chooses a ServiceID from choosing its hash.
     pub seed: u64,
     /// How long answers last.
@@ -61,54 +84,57 @@ pub enum Freshness {
     Aging,
     /// It is better than nothing while the SA cannot be reached.
     Stale,
+    /// It serves nobody. A path is kept to ask its peer, and "no path" to spare the SA a request.
+    Expired,
     /// It can be dropped.
     Dead,
 }
 
-/// When something was learnt.
+/// When an answer was last confirmed, and by whom.
 #[derive(Clone, Copy, Debug)]
 pub struct Stamp {
-    /// The time, above 16 bits with the seconds for which it is held. An entry has no room for
-    /// more.
-    at_and_hold: u64,
+    /// From the top: 40 bits of time, 8 that shorten the lifetime by so many 1024ths, and 16 with
+    /// the seconds for which the answer is held. An entry has no room for more.
+    packed: u64,
     pub(super) epoch: u32,
-    /// The share of its lifetime that the entry gets, in 1024ths.
-    share: u16,
     generation: u16,
+    /// The [`Trust::generation`] in which the SA gave the answer.
+    pub(crate) trust: u8,
+    /// Who confirmed the answer.
+    pub by: Confirmer,
 }
 
 impl Stamp {
-    /// Stamps an answer, which is `positive` unless it says that there is no such thing. `chance`
-    /// is random, so that what was learnt together expires apart.
+    /// For how long "no path" is remembered, although it has expired.
+    const NO_PATH_MEMORY: u64 = 60_000;
+
+    /// Stamps an answer of the SA, which is `positive` unless it says that there is no such thing.
+    /// `chance` is random, so that what was learnt together expires apart.
     pub fn new(view: &View, positive: bool, chance: u8) -> Self {
         Self {
-            at_and_hold: view.now.0 << 16,
+            packed: (view.now.0 << 24) | (u64::from(chance) << 16),
             epoch: view.epoch,
-            share: 1024u16.wrapping_sub(chance.into()),
             generation: view.generations.of(positive),
+            trust: view.trust.generation,
+            by: Confirmer::Sa,
         }
     }
 
     #[inline]
     fn at(&self) -> Instant {
-        Instant(self.at_and_hold >> 16)
+        Instant(self.packed >> 24)
     }
 
-    /// Returns until when the answer is held: taken for the SA's present one, whatever its age.
+    /// Returns until when the path is held: its peer alone confirms it, whatever the SA's policy.
     pub fn held_until(&self) -> Instant {
-        let seconds = u32::from(self.at_and_hold as u16);
+        let seconds = u32::from(self.packed as u16);
         self.at().after(Millis(seconds.saturating_mul(1000)))
     }
 
-    /// Holds the answer at least until `end`, and for at most 18 hours.
+    /// Holds the path at least until `end`, and for at most 18 hours.
     pub fn hold_until(&mut self, end: Instant) {
         let seconds = end.max(self.held_until()).since(self.at()).0.div_ceil(1000);
-        self.at_and_hold = (self.at().0 << 16) | u64::from(seconds.min(u16::MAX.into()));
-    }
-
-    /// Returns whether it is held or younger than `limit`, unless that is zero.
-    pub(super) fn is_present(&self, now: Instant, limit: Millis) -> bool {
-        self.age(now) < limit || (limit.0 != 0 && now < self.held_until())
+        self.packed = (self.packed & !0xffff) | u64::from(seconds.min(u16::MAX.into()));
     }
 
     /// Returns how long ago that was.
@@ -133,20 +159,28 @@ impl Stamp {
         } = view.lifetimes;
         let age = view.now.0.saturating_sub(self.at().0);
         let full = u64::from(if positive { path } else { negative }.0);
-        let lifetime = full.wrapping_mul(self.share.into()) / 1024;
+        let share = 1024u64.wrapping_sub((self.packed >> 16) & 0xff);
+        let lifetime = full.wrapping_mul(share) / 1024;
+        let current = self.epoch == view.epoch
+            && match self.by {
+                Confirmer::PeerAlone => view.trust.sa_is_missed,
+                _ => self.trust == view.trust.generation,
+            };
         if self.is_dropped(view, positive) {
             Freshness::Dead
-        } else if self.epoch == view.epoch && age < lifetime {
+        } else if current && age < lifetime {
             let aging = positive && lifetime.wrapping_sub(age) <= lifetime / 8;
             if aging {
                 Freshness::Aging
             } else {
                 Freshness::Fresh
             }
-        } else if self.epoch == view.epoch && view.now < self.held_until() {
+        } else if current && view.now < self.held_until() {
             Freshness::Fresh
         } else if positive && stale.0 != 0 && age < full.wrapping_add(stale.0.into()) {
             Freshness::Stale
+        } else if positive || (current && age < Self::NO_PATH_MEMORY) {
+            Freshness::Expired
         } else {
             Freshness::Dead
         }

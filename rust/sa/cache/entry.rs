@@ -10,7 +10,7 @@ use crate::{record::PathRecord as Path, Error, Lid, Status};
 pub struct Entry {
     question: Question,
     answer: Result<Path, Status>,
-    /// When the SA said so.
+    /// When that was last confirmed, and by whom.
     pub stamp: Stamp,
     /// Who is at the far end.
     pub owner: Owner,
@@ -29,7 +29,7 @@ impl Entry {
             Err(Error::Refused(status)) if status.is_definite() => Err(status),
             Err(_) => return None,
         };
-        let general = view.qos_off_in == view.epoch && answer.is_ok_and(|path| !echoes_qos(&path));
+        let general = view.qos_off_in == view.epoch && !answer.is_ok_and(|path| path.echoes_qos());
         Some(Self {
             question: if general {
                 question.without_qos()
@@ -98,14 +98,14 @@ impl Entry {
         if stored.mask() == asked.mask() {
             return stored.pkey.same_partition(asked.pkey);
         }
-        let Ok(path) = &self.answer else {
-            return false;
-        };
         let qos_off = self.stamp.epoch == view.qos_off_in;
+        let Ok(path) = &self.answer else {
+            return qos_off && stored.same(&asked.without_qos());
+        };
         let met = Path::REVERSIBLE.when(path.reversible)
             | Path::TRAFFIC_CLASS.when(path.traffic_class == 0)
             | Path::PKEY.when(qos_off)
-            | Question::QOS.when(qos_off && !echoes_qos(path));
+            | Question::QOS.when(qos_off && !path.echoes_qos());
         stored.mask().without(asked.mask()).0 == 0
             && asked.mask().without(stored.mask() | met).0 == 0
             && (!asked.mask().has(Path::PKEY) || path.pkey.same_partition(asked.pkey))
@@ -118,6 +118,8 @@ impl Entry {
 }
 
 impl Cached for Entry {
+    const OUTLIVES_EXPIRY: bool = true;
+
     fn hash(&self, seed: u64) -> u32 {
         self.question.hash(seed, false)
     }
@@ -129,7 +131,7 @@ impl Cached for Entry {
     /// Keeps a hold, and what is known of the far end. That the SA would not tell is worth asking
     /// again.
     fn inherit(&mut self, earlier: &Self) {
-        if self.answer.is_ok() && self.stamp.epoch == earlier.stamp.epoch {
+        if self.answer.is_ok() {
             self.stamp.hold_until(earlier.stamp.held_until());
         }
         // A base GUID is one wherever its port goes.
@@ -156,10 +158,4 @@ impl Cached for Entry {
     fn stamp(&self) -> (&Stamp, bool) {
         (&self.stamp, self.answer.is_ok())
     }
-}
-
-/// An SA that repeats these fields gives every ServiceID another record, even with QoS off.
-#[inline]
-fn echoes_qos(path: &Path) -> bool {
-    path.service_id != 0 || path.qos_class != 0
 }

@@ -148,6 +148,17 @@ impl Question {
         }
     }
 
+    /// Returns whether it names both ends by GID, and adds no more than the kernel's ULPs do.
+    pub(crate) fn is_plain(&self) -> bool {
+        let optional = Path::PKEY | Self::QOS | Path::REVERSIBLE | Path::TRAFFIC_CLASS;
+        self.mask().without(optional) == Path::DGID | Path::SGID
+    }
+
+    /// Returns the partition that is asked for, if any.
+    pub(crate) fn partition(&self) -> Option<u16> {
+        self.mask().has(Path::PKEY).then(|| self.pkey.partition())
+    }
+
     #[inline]
     pub(super) fn has_qos(&self) -> bool {
         self.mask().has(Self::QOS)

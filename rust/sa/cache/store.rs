@@ -12,6 +12,9 @@ use core::marker::PhantomData;
 
 /// An answer that a cache can hold.
 pub trait Cached: Copy {
+    /// Whether an entry that is [`Freshness::Expired`] is still of use.
+    const OUTLIVES_EXPIRY: bool;
+
     /// Returns where to file it.
     fn hash(&self, seed: u64) -> u32;
 
@@ -61,14 +64,19 @@ fn item(name: Name, hash: u32) -> u64 {
     (u64::from(name.0) << 32) | u64::from(hash)
 }
 
-fn is_dead(entry: &impl Cached, view: &View) -> bool {
+fn is_dead<T: Cached>(entry: &T, view: &View) -> bool {
     let (stamp, positive) = entry.stamp();
-    stamp.freshness(view, positive) == Freshness::Dead
+    match stamp.freshness(view, positive) {
+        Freshness::Expired => !T::OUTLIVES_EXPIRY,
+        freshness => freshness == Freshness::Dead,
+    }
 }
 
 impl<T: Cached, S: Table<T>, M: Memory> Store<T, S, M> {
     /// Among how many neighbours a victim is chosen.
     const SAMPLE: usize = 8;
+    /// Under how many hashes [`Self::find_named`] looks. With QoS on, a port has one for each service.
+    const NAMESAKES: usize = 16;
 
     /// Takes charge of an empty table.
     pub fn new(table: S) -> Self {
@@ -90,6 +98,30 @@ impl<T: Cached, S: Table<T>, M: Memory> Store<T, S, M> {
     /// Returns how many entries there are, but for those that were dropped in bulk.
     pub fn count(&self) -> usize {
         self.counts[0].saturating_add(self.counts[1])
+    }
+
+    /// Returns whether an entry says that there is no such thing.
+    pub fn has_negatives(&self) -> bool {
+        self.counts[0] != 0
+    }
+
+    /// Returns an entry that is `wanted`, among the first few that have `name`.
+    pub fn find_named(&self, name: Name, mut wanted: impl FnMut(&T) -> bool) -> Option<T> {
+        let mut from = item(name, 0);
+        for _ in 0..Self::NAMESAKES {
+            let found = self.index.first_from(from);
+            let found = found.filter(|&found| found <= item(name, u32::MAX))?;
+            if let Some(entry) = self.table.find(found as u32, &mut wanted) {
+                return Some(entry);
+            }
+            from = found.checked_add(1)?;
+        }
+        None
+    }
+
+    /// Removes an entry.
+    pub fn discard(&mut self, entry: &T, view: &View) {
+        self.remove(entry.hash(view.seed), entry, view);
     }
 
     /// Counts an entry in or out, and returns whether it counts at all.
@@ -174,8 +206,8 @@ impl<T: Cached, S: Table<T>, M: Memory> Store<T, S, M> {
                 // One that was dropped in bulk makes no room.
                 let rank = (
                     !stamp.is_dropped(view, positive),
-                    worth == Freshness::Dead,
-                    worth == Freshness::Stale,
+                    is_dead(entry, view),
+                    matches!(worth, Freshness::Stale | Freshness::Expired),
                     stamp.age(view.now),
                 );
                 let worse = victim.is_none_or(|(worst, ..)| rank > worst);

@@ -130,7 +130,7 @@ impl<H: Host> Operation<H> for AddAlias {
     }
 
     /// The registration may have arrived, though it was not confirmed.
-    fn abort(&mut self, cx: &mut Context<H>) {
+    fn abort(&mut self, cx: &mut Context<H>, _: &Task) {
         if let Some(alias) = self.alias.take() {
             cx.aliases.set(alias, Standing::Abandoned);
         }
@@ -194,7 +194,7 @@ impl<H: Host> Operation<H> for DeleteAlias {
 
     /// The caller hears of a failure, so the alias stays. The deletion may have arrived all the
     /// same.
-    fn abort(&mut self, cx: &mut Context<H>) {
+    fn abort(&mut self, cx: &mut Context<H>, _: &Task) {
         if let Some(alias) = self.alias.take().filter(|_| !self.deleted) {
             cx.aliases.set(alias, Standing::Restoring);
         }

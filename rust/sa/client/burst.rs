@@ -1,389 +1,313 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A burst becomes a table: one GetTable in place of many path queries that wait for the window.
+//! A table beside a burst: one GetTable, which answers many path queries that wait for the window.
 //!
-//! Queries that differ only in their DGID form a *burst*. Once a burst is so large that a record
-//! for every port of the subnet costs the SA less, its requests are withdrawn and the table is
-//! asked for. Whoever the table does not answer asks for its own path after all.
+//! The queries go on asking one by one, and whichever answer comes first counts. So a table that
+//! is slow, lost or ignored delays nobody. These rules keep tables from hurting the SM:
 //!
-//! An SA that keeps up never lets that many wait. So a burst that grows fast enough is held back
-//! for a moment, to see how large it gets.
-
-mod growth;
+//! - A table names no P_Key, or OpenSM would log an error for each port outside the partition. So
+//!   there is none while QoS is on, since a policy may match on the P_Key.
+//! - It must cost the SA less than the requests that have yet to be sent.
+//! - A burst first earns it, by a random number of single answers, up to the table's own cost. When
+//!   thousands of hosts want one, tables thus reach the SA no faster than it works off its queue.
+//! - After one that answered nobody, there is none for an hour.
 
 use super::{
     context::{Context, Waiter},
     operation::Outcome,
+    path::TABLE,
+    paths::SaAnswer,
     queries::Queries,
-    Action, Counter, Host, Id,
+    Action, Host, Id,
 };
 use crate::{
-    cache::{Caller, Owner, Question},
+    cache::{Owner, Scope},
     engine::{Contact, Terms, TimeLimit},
     mad::{Method, Records, Reply, Request},
     memory::Map,
     port::Snapshot,
-    record::{Mask, PathRecord as Path},
+    record::PathRecord as Path,
     time::{Instant, Millis},
-    Error, Gid, Guid, Lid,
+    Error, Guid, Lid,
 };
-use growth::{Gathering, Growth};
 
 /// A Get costs the SA at least as much as this many records of a table.
 const RECORDS_PER_GET: u32 = 8;
-/// Fewer waiting destinations than this take the window two round trips, as a table does.
+/// Fewer unsent requests than this leave with the next round trip anyway.
 const SMALLEST: u32 = 64;
-/// How many kinds of query can burst at once.
-const KINDS: usize = 4;
-/// How long queries wait for the table, beside a few round trips.
-const PATIENCE: Millis = Millis(4_000);
-/// How long to do without tables after one has failed. A locked-down SA ignores them.
+/// How long the port waits for a table.
+const PATIENCE: Millis = Millis(60_000);
+/// How long it does without tables after one that answered nobody.
 const RESPITE: Millis = Millis(3_600_000);
 
-/// A query in a burst: the burst's slot, the destination, and the query.
-pub(super) type Member = (u8, Guid, Id);
-
-#[derive(Clone, Copy, Default)]
-struct Burst {
-    /// The query of each member, less its DGID.
-    record: Path,
-    mask: Mask,
-    destinations: u32,
-    growth: Growth,
+/// A table that is being handed out.
+struct Answering<H: Host> {
+    records: Records<H>,
+    position: usize,
+    /// How many invalidations there had been when it was asked for.
+    serial: u64,
+    answered_somebody: bool,
 }
 
 enum Phase<H: Host> {
-    /// The requests of the members from this one on have yet to be withdrawn.
-    Withdrawing(Member),
-    /// More members may come.
-    Gathering,
+    Idle,
     /// A path to this LID would show that the subnet is too large.
     Sizing(Lid),
     Asking,
-    /// The records from this position on have yet to be handed out.
-    Answering(Records<H>, usize, u64),
-    /// The members from this one on have yet to ask for themselves.
-    Releasing(Member),
+    Answering(Answering<H>),
 }
 
-pub(super) struct Bursts<H: Host> {
-    slots: [Burst; KINDS],
-    members: H::Map<Member, ()>,
-    /// The burst that is becoming a table.
-    active: Option<(u8, Phase<H>)>,
+/// The queries that a table could answer.
+pub(super) struct Burst<H: Host> {
+    members: H::Map<(Guid, Id), ()>,
+    destinations: u32,
+    /// How many members have had an answer of their own,
+    answered: u32,
+    /// and how many must, in 256ths of the table's cost.
+    chance: u8,
+    phase: Phase<H>,
     /// The subnet has LIDs at least up to this one.
     highest_lid: Lid,
     /// How many records the last table had.
     last_table: Option<u32>,
-    not_before: Instant,
-    /// The SM that has given paths since a table failed, and so was not just dead.
-    refuser: Option<Lid>,
-    gathering: Gathering,
+    /// Until when the SM at this LID is asked for no table.
+    respite: (Instant, Lid),
 }
 
-impl<H: Host> Default for Bursts<H> {
+impl<H: Host> Default for Burst<H> {
     fn default() -> Self {
         Self {
-            slots: Default::default(),
             members: Default::default(),
-            active: None,
+            destinations: 0,
+            answered: 0,
+            chance: 0,
+            phase: Phase::Idle,
             highest_lid: Lid(0),
             last_table: None,
-            not_before: Instant(0),
-            refuser: None,
-            gathering: Gathering::default(),
+            respite: Default::default(),
         }
     }
 }
 
-fn first_of(slot: u8) -> Member {
-    (slot, Guid(0), Id(0))
-}
-
-impl<H: Host> Bursts<H> {
+impl<H: Host> Burst<H> {
     pub(super) fn port_changed(&mut self, port: &Snapshot) {
-        (self.highest_lid, self.last_table) = (port.lid, None);
-        self.gathering = Gathering::default();
-        if port.sa().is_ok() && self.refuser != Some(port.sm_lid) {
-            self.not_before = Instant(0);
-        }
-        // A request that is out goes to the new SA by itself.
-        if let Some((slot, phase @ Phase::Answering(..))) = &mut self.active {
-            *phase = Phase::Releasing(first_of(*slot));
+        self.highest_lid = port.lid;
+        self.last_table = None;
+        self.answered = 0;
+        // A request that is out is bound to the last epoch, and is about to be cancelled.
+        if matches!(self.phase, Phase::Answering(_)) {
+            self.phase = Phase::Idle;
         }
     }
 
-    /// Notes a LID to which the SM at `sm_lid` has given a path.
-    pub(super) fn saw(&mut self, lid: Lid, sm_lid: Lid) {
+    /// Notes a LID to which the SA has given a path.
+    pub(super) fn saw(&mut self, lid: Lid) {
         self.highest_lid = self.highest_lid.max(lid);
-        self.refuser = Some(sm_lid);
     }
 
-    /// Returns the first member for a destination.
-    fn member_for(&self, slot: u8, guid: Guid) -> Option<Member> {
-        let found = self.members.key_from(&(slot, guid, Id(0)));
-        found.filter(|member| (member.0, member.1) == (slot, guid))
+    fn member_for(&self, guid: Guid) -> Option<Id> {
+        let (found, id) = self.members.key_from(&(guid, Id(0)))?;
+        (found == guid).then_some(id)
     }
 
-    /// Takes in a query that is about to ask, if it `overlaps` others or a table may answer it.
-    /// Returns its membership, and whether it is to wait for the table.
-    pub(super) fn join(
-        &mut self,
-        id: Id,
-        (record, mask): (&Path, Mask),
-        overlaps: bool,
-        now: Instant,
-    ) -> Option<(Member, bool)> {
-        (overlaps || self.active.is_some()).then_some(())?;
-        let (guid, mask) = (record.dgid.guid, mask.without(Path::DGID) | Path::NUMB_PATH);
-        let record = Path {
-            dgid: Gid::ZERO,
-            numb_path: 1,
-            ..*record
-        };
-        let active = self.active.as_ref().map(|(slot, _)| usize::from(*slot));
-        let alike = |burst: &Burst| burst.mask == mask && burst.record == record;
-        let vacant = |&(at, burst): &(usize, &Burst)| burst.destinations == 0 && Some(at) != active;
-        let at = (self.slots.iter().position(alike))
-            .or_else(|| Some(self.slots.iter().enumerate().find(vacant)?.0))?;
-        let waits = match &self.active {
-            // A table that has arrived is from before the query.
-            Some((_, Phase::Answering(..) | Phase::Releasing(_))) if Some(at) == active => {
-                return None
-            }
-            _ => Some(at) == active,
-        };
-        let member = (at as u8, guid, id);
-        let new = self.member_for(member.0, guid).is_none();
-        self.members.insert(member, ()).ok()?;
-        let burst = self.slots.get_mut(at)?;
-        if !alike(burst) {
-            (burst.record, burst.mask, burst.growth) = (record, mask, Growth::default());
+    /// Takes in a query that is about to ask, and returns whether it did. `chance` is random.
+    pub(super) fn join(&mut self, guid: Guid, id: Id, chance: u8) -> bool {
+        let is_new = self.member_for(guid).is_none();
+        // A table that has arrived is from before the query.
+        if matches!(self.phase, Phase::Answering(_)) || self.members.insert((guid, id), ()).is_err()
+        {
+            return false;
         }
-        if new {
-            burst.destinations = burst.destinations.saturating_add(1);
-            burst.growth.note(now);
+        if self.destinations == 0 {
+            (self.answered, self.chance) = (0, chance);
         }
-        Some((member, waits))
+        self.destinations = self.destinations.saturating_add(is_new.into());
+        true
     }
 
-    pub(super) fn leave(&mut self, member @ (slot, guid, _): Member) {
-        let last = self.members.remove(&member).is_some() && self.member_for(slot, guid).is_none();
-        if let Some(burst) = self.slots.get_mut(usize::from(slot)) {
-            burst.destinations = burst.destinations.saturating_sub(last.into());
-        }
+    pub(super) fn leave(&mut self, guid: Guid, id: Id) {
+        let was_last =
+            self.members.remove(&(guid, id)).is_some() && self.member_for(guid).is_none();
+        self.destinations = self.destinations.saturating_sub(was_last.into());
     }
 
-    fn forget_growth(&mut self, slot: u8) {
-        if let Some(burst) = self.slots.get_mut(usize::from(slot)) {
-            burst.growth = Growth::default();
-        }
+    /// Notes that a member's own request has got a path.
+    pub(super) fn count_answer(&mut self) {
+        self.answered = self.answered.saturating_add(1);
     }
 
-    fn burst(&self, slot: u8) -> Burst {
-        let burst = self.slots.get(usize::from(slot));
-        burst.copied().unwrap_or_default()
-    }
-
-    /// Returns from how many destinations on a table is cheaper, by what is known of the subnet.
-    fn break_even(&self, port: &Snapshot) -> u32 {
+    /// Returns what a table costs the SA, in Gets, by what is known of the subnet.
+    fn cost(&self, port: &Snapshot) -> u32 {
         let ports = u32::from(self.highest_lid.0) >> port.lmc.get();
         (self.last_table.unwrap_or(ports).div_ceil(RECORDS_PER_GET)).max(SMALLEST)
     }
 }
 
-/// Returns a burst that is to become a table now, or to be held back.
-fn ripe<H: Host>(cx: &Context<H>) -> Option<u8> {
-    let enough = cx.bursts.break_even(&cx.port);
-    let is_ripe = |burst: &Burst| {
-        burst.destinations >= enough
-            || (burst.growth.count() >= SMALLEST
-                && cx.bursts.gathering.may_begin(cx.now)
-                && gathers_until(cx, burst).is_some_and(|end| end > cx.now))
-    };
-    let slot = cx.bursts.slots.iter().position(is_ripe)?;
-    let open = cx.now >= cx.bursts.not_before
+/// Does without tables for a while, or until there is another SM.
+fn rest<H: Host>(cx: &mut Context<H>) -> Phase<H> {
+    cx.burst.respite = (cx.now.after(RESPITE), cx.port.sm_lid);
+    Phase::Idle
+}
+
+/// Returns for how many destinations no request has been sent yet, at least.
+fn unsent<H: Host>(cx: &Context<H>) -> u32 {
+    cx.burst
+        .destinations
+        .saturating_sub(cx.engine.outstanding())
+}
+
+fn is_worth_a_table<H: Host>(cx: &Context<H>) -> bool {
+    let cost = cx.burst.cost(&cx.port);
+    unsent(cx) >= cost
+        && cx.burst.answered > cost.saturating_mul(cx.burst.chance.into()) / 256
+        && (cx.now >= cx.burst.respite.0 || cx.port.sm_lid != cx.burst.respite.1)
+        && cx.sa_has_qos() == Some(false)
         && cx.engine.contact() == Contact::Answering
-        && !cx.engine.ignores(&crate::lookup::all_nodes());
-    open.then_some(slot as u8)
+        && !cx.engine.ignores(&crate::lookup::all_nodes())
 }
 
-/// Returns until when to wait for a burst's next member, if it grows fast enough for a table.
-fn gathers_until<H: Host>(cx: &Context<H>, burst: &Burst) -> Option<Instant> {
-    let enough = cx.bursts.break_even(&cx.port);
-    burst.growth.ends(enough, cx.engine.latency())
-}
-
-/// Returns when to decide about the active burst, whose requests have been withdrawn.
-fn decision<H: Host>(cx: &Context<H>, slot: u8) -> Instant {
-    let burst = cx.bursts.burst(slot);
-    let too_few = burst.destinations < cx.bursts.break_even(&cx.port);
-    let end = gathers_until(cx, &burst).filter(|_| too_few);
-    end.map_or(Instant(0), |end| end.min(cx.bursts.gathering.end()))
-}
-
-pub(super) fn deadline<H: Host>(cx: &Context<H>) -> Option<Instant> {
-    match cx.bursts.active {
-        Some((_, Phase::Sizing(_) | Phase::Asking)) => None,
-        Some((slot, Phase::Gathering)) => Some(decision(cx, slot)),
-        Some(_) => Some(Instant(0)),
-        None => ripe(cx).map(|_| Instant(0)),
+pub(super) fn is_due<H: Host>(cx: &Context<H>) -> bool {
+    match cx.burst.phase {
+        Phase::Idle => is_worth_a_table(cx),
+        Phase::Sizing(_) | Phase::Asking => cx.burst.destinations == 0,
+        Phase::Answering(_) => true,
     }
 }
 
-/// Takes a step for one member, or for one record.
+/// Takes a step: a request, or one record for one member.
 pub(super) fn poll<H: Host>(cx: &mut Context<H>, queries: &mut Queries<H>) -> Option<Action<H>> {
-    deadline(cx).filter(|&due| due <= cx.now)?;
-    let (slot, phase) = match cx.bursts.active.take() {
-        Some(active) => active,
-        None => {
-            let slot = ripe(cx)?;
-            cx.bursts.gathering.begin(cx.now);
-            (slot, Phase::Withdrawing(first_of(slot)))
+    is_due(cx).then_some(())?;
+    cx.burst.phase = match core::mem::replace(&mut cx.burst.phase, Phase::Idle) {
+        Phase::Idle if cx.burst.last_table.is_some() => ask_for_table(cx),
+        // The LIDs that one host has seen may all be low ones.
+        Phase::Idle => {
+            let ports = unsent(cx).saturating_mul(RECORDS_PER_GET);
+            ask_for_lid(cx, ports.saturating_mul(1 << cx.port.lmc.get()))
         }
-    };
-    let next = |cx: &Context<H>, from| cx.bursts.members.key_from(&from).filter(|of| of.0 == slot);
-    let phase = match phase {
-        Phase::Withdrawing(from) => Some(match next(cx, from) {
-            Some((_, guid, id)) => {
-                cx.engine.withdraw_unsent(Waiter::Query(id, 0));
-                Phase::Withdrawing((slot, guid, Id(id.0.saturating_add(1))))
-            }
-            None => Phase::Gathering,
-        }),
-        Phase::Gathering => Some(ask(cx, slot)),
-        Phase::Answering(table, position, serial) => Some(
-            match answer(cx, queries, slot, table.slice(position, 1), serial) {
-                Some(true) => Phase::Answering(table, position, serial),
-                Some(false) => Phase::Answering(table, position.saturating_add(1), serial),
-                None => Phase::Releasing(first_of(slot)),
-            },
-        ),
-        Phase::Releasing(from) => {
-            cx.bursts.forget_growth(slot);
-            next(cx, from).map(|(_, guid, id)| {
-                queries.wake(cx, id);
-                Phase::Releasing((slot, guid, Id(id.0.saturating_add(1))))
-            })
+        Phase::Sizing(_) => {
+            cx.engine.withdraw(Waiter::Burst);
+            Phase::Idle
         }
-        waiting => Some(waiting),
+        Phase::Asking => {
+            cx.engine.withdraw(Waiter::Burst);
+            rest(cx)
+        }
+        Phase::Answering(table) => answer(cx, queries, table),
     };
-    cx.bursts.active = phase.map(|phase| (slot, phase));
     Some(Action::Continue)
 }
 
-/// Asks for the table. But the LIDs that one host has seen may all be low ones. So unless the size
-/// is known, it first asks for a path to the LID at which the table would cease to pay.
-fn ask<H: Host>(cx: &mut Context<H>, slot: u8) -> Phase<H> {
-    let destinations = cx.bursts.burst(slot).destinations;
-    if destinations < cx.bursts.break_even(&cx.port) {
-        return Phase::Releasing(first_of(slot));
-    }
-    if cx.bursts.last_table.is_some() {
-        return ask_for_table(cx, slot);
-    }
-    let ports = destinations.saturating_mul(RECORDS_PER_GET);
-    ask_for_lid(cx, slot, ports.saturating_mul(1 << cx.port.lmc.get()))
-}
-
-/// Asks for a path to `lid`, or for the table if no port can have so high a one.
-fn ask_for_lid<H: Host>(cx: &mut Context<H>, slot: u8, lid: u32) -> Phase<H> {
+/// Asks for a path to `lid`, at which a table would cease to pay, or for the table if no port can
+/// have so high a LID.
+fn ask_for_lid<H: Host>(cx: &mut Context<H>, lid: u32) -> Phase<H> {
     let dlid = u16::try_from(lid).map(Lid).ok();
     let Some(dlid) = dlid.filter(|dlid| dlid.is_unicast()) else {
-        return ask_for_table(cx, slot);
+        return ask_for_table(cx);
     };
     let record = Path {
         dlid,
-        sgid: cx.bursts.burst(slot).record.sgid,
+        sgid: cx.port.base_gid,
         ..Path::default()
     };
     let request = Request::new(Method::GET, &record, Path::SGID | Path::DLID);
-    send(cx, slot, request, Phase::Sizing(dlid))
+    send(cx, request, Phase::Sizing(dlid))
 }
 
-fn ask_for_table<H: Host>(cx: &mut Context<H>, slot: u8) -> Phase<H> {
-    let Burst { record, mask, .. } = cx.bursts.burst(slot);
-    let request = Request::new(Method::GET_TABLE, &record, mask);
-    send(cx, slot, request, Phase::Asking)
+fn ask_for_table<H: Host>(cx: &mut Context<H>) -> Phase<H> {
+    match is_worth_a_table(cx) {
+        true => send(
+            cx,
+            Scope::default().request(cx.port.base_gid, None),
+            Phase::Asking,
+        ),
+        false => Phase::Idle,
+    }
 }
 
-fn send<H: Host>(cx: &mut Context<H>, slot: u8, request: Request, then: Phase<H>) -> Phase<H> {
-    let deadline = cx
-        .now
-        .after(PATIENCE)
-        .after(cx.engine.latency().percent(400));
+fn send<H: Host>(cx: &mut Context<H>, request: Request, then: Phase<H>) -> Phase<H> {
     let terms = Terms {
+        // The background has a place in the window of its own, so it does not queue behind the burst.
+        background: true,
+        bound: true,
         since: u64::MAX,
-        ..Terms::new(TimeLimit::Until(deadline))
+        ..Terms::new(TimeLimit::Until(cx.now.after(PATIENCE)))
     };
     match cx.ask(Waiter::Burst, request, terms) {
         Ok(()) => then,
-        Err(_) => give_up(cx, slot),
+        Err(_) => rest(cx),
     }
-}
-
-fn give_up<H: Host>(cx: &mut Context<H>, slot: u8) -> Phase<H> {
-    (cx.bursts.not_before, cx.bursts.refuser) = (cx.now.after(RESPITE), None);
-    Phase::Releasing(first_of(slot))
 }
 
 /// Takes the outcome of the request for the size, or for the table.
-pub(super) fn resume<H: Host>(cx: &mut Context<H>, Outcome { reply, serial }: Outcome<'_>) {
-    let Some((slot, phase)) = cx.bursts.active.take() else {
-        return;
-    };
-    let phase = match (phase, reply) {
+pub(super) fn resume<H: Host>(cx: &mut Context<H>, outcome: Outcome<'_>) {
+    cx.burst.phase = match (
+        core::mem::replace(&mut cx.burst.phase, Phase::Idle),
+        outcome.reply,
+    ) {
+        (_, Err(Error::Cancelled | Error::PortDown)) => Phase::Idle,
         (Phase::Sizing(lid), Ok(_)) => {
             // Doubling bounds the number of such requests.
             let twice = Lid(lid.0.saturating_mul(2)).min(Lid::LAST_UNICAST);
-            cx.bursts.saw(twice, cx.port.sm_lid);
-            Phase::Gathering
+            cx.burst.saw(twice);
+            Phase::Idle
         }
         // That LID may only lie in a rack that is switched off.
         (Phase::Sizing(lid), Err(Error::Refused(status))) if status.is_not_found() => {
-            ask_for_lid(cx, slot, u32::from(lid.0).saturating_mul(2))
+            ask_for_lid(cx, u32::from(lid.0).saturating_mul(2))
         }
         (Phase::Asking, Ok(reply)) => match Records::new(&reply) {
-            Ok(table) => {
+            Ok(records) => {
                 let (stride, data) = reply.parts();
-                cx.bursts.last_table = data.len().checked_div(stride).map(|count| count as u32);
-                cx.bursts.gathering = Gathering::default();
-                Phase::Answering(table, 0, serial)
+                cx.burst.last_table = data.len().checked_div(stride).map(|count| count as u32);
+                cx.burst.answered = 0;
+                Phase::Answering(Answering {
+                    records,
+                    position: 0,
+                    serial: outcome.serial,
+                    answered_somebody: false,
+                })
             }
-            Err(_) => give_up(cx, slot),
+            Err(_) => rest(cx),
         },
-        _ => give_up(cx, slot),
+        _ => rest(cx),
     };
-    cx.bursts.active = Some((slot, phase));
 }
 
-/// Caches a record of the table, and hands it to one member. Returns whether more wait for it, and
-/// none past the end of the table.
+/// Caches the next record of the table, and shows it to one member.
 fn answer<H: Host>(
     cx: &mut Context<H>,
     queries: &mut Queries<H>,
-    slot: u8,
-    reply: Reply<'_>,
-    serial: u64,
-) -> Option<bool> {
-    let Burst { record, mask, .. } = cx.bursts.burst(slot);
-    let dgid = reply.record::<Path>().ok()?.dgid;
-    let question = Question::new(&Path { dgid, ..record }, mask | Path::DGID);
-    let checked = question.and_then(|asked| Some((asked, asked.answer_in(&reply).ok()?)));
-    let Some((question, path)) = checked else {
-        return Some(false);
+    mut table: Answering<H>,
+) -> Phase<H> {
+    let reply: Reply<'_> = table.records.slice(table.position, 1);
+    let Ok(path) = reply.record::<Path>() else {
+        return match table.answered_somebody {
+            true => Phase::Idle,
+            false => rest(cx),
+        };
     };
-    if Caller::of(mask) != Caller::Datagram {
+    let guid = path.dgid.guid;
+    if let Some(question) = Scope::default().question_behind(cx.port.base_gid, &path) {
+        let said = SaAnswer {
+            question,
+            answer: Ok(path),
+            serial: table.serial,
+        };
         // Without memory, the next caller asks again.
-        let _ = cx.store_path(question, Ok(path), Owner::UNASKED, serial);
+        let _ = cx.store_path(&said, Owner::UNASKED, Millis(0));
     }
-    if let Some(member @ (.., id)) = cx.bursts.member_for(slot, dgid.guid) {
-        cx.bursts.leave(member);
-        if !cx.engine.is_waiting(Waiter::Query(id, 0)) {
-            cx.count(Counter::FromTable);
-        }
-        let reply = Ok(reply);
-        queries.resume(cx, id, 0, Outcome { reply, serial });
+    if let Some(id) = cx.burst.member_for(guid) {
+        cx.burst.leave(guid, id);
+        let outcome = Outcome {
+            reply: Ok(reply),
+            serial: table.serial,
+            epoch: cx.port.epoch,
+        };
+        queries.resume(cx, id, TABLE, outcome);
+        table.answered_somebody = true;
     }
-    Some(cx.bursts.member_for(slot, dgid.guid).is_some())
+    if cx.burst.member_for(guid).is_none() {
+        table.position = table.position.saturating_add(1);
+    }
+    Phase::Answering(table)
 }

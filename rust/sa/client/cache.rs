@@ -4,7 +4,7 @@
 
 use super::Host;
 use crate::{
-    cache::{Doubts, Entry, Generations, Store, View},
+    cache::{Doubts, Entry, Generations, Store, Trust, View},
     lookup,
     time::{Instant, Millis},
 };
@@ -15,9 +15,13 @@ pub(super) struct Cache<H: Host> {
     pub(super) doubts: Doubts<H>,
     /// The last epoch in which the SA said that QoS is off.
     pub(super) qos_off_in: u32,
+    pub(super) trust: Trust,
+    /// The SA has given a path with an SL other than 0, in this generation of trust.
+    pub(super) has_other_sls: bool,
     generations: Generations,
     seed: u64,
-    next_sweep: Instant,
+    /// None until something is held that expires.
+    next_sweep: Option<Instant>,
     /// The doubts are being freed, because no answer was under way at the last sweep.
     forgetting: bool,
 }
@@ -34,9 +38,11 @@ impl<H: Host> Cache<H> {
             identities: Store::new(identities),
             doubts: Doubts::default(),
             qos_off_in: 0,
+            trust: Trust::default(),
+            has_other_sls: false,
             generations: Generations::default(),
             seed,
-            next_sweep: Instant(0),
+            next_sweep: None,
             forgetting: false,
         }
     }
@@ -52,6 +58,13 @@ impl<H: Host> Cache<H> {
     /// Returns how many identities to cache. Each port is filed under its LID and under its GUID.
     pub(super) fn identity_limit(cache_size: usize) -> usize {
         cache_size.saturating_mul(2)
+    }
+
+    /// Makes every path stale, and leaves its renewal to the SA. Each is kept, since its peer can
+    /// still confirm it while the SA does not answer.
+    pub(super) fn distrust(&mut self) {
+        self.trust.generation = self.trust.generation.wrapping_add(1);
+        self.has_other_sls = false;
     }
 
     /// Drops every "no such port", and returns how many paths that was.
@@ -70,6 +83,7 @@ impl<H: Host> Cache<H> {
             positive: self.generations.positive.wrapping_add(1),
             negative: self.generations.negative.wrapping_add(1),
         };
+        self.has_other_sls = false;
         self.start_sweep();
         self.identities.drop_in_bulk(true);
         self.paths.drop_in_bulk(true)
@@ -88,9 +102,15 @@ impl<H: Host> Cache<H> {
     /// Takes a step of upkeep if one is due, and returns how many paths it evicted.
     pub(super) fn tidy(&mut self, view: &View, limit: usize, idle: bool) -> Option<usize> {
         self.deadline(limit).filter(|&due| due <= view.now)?;
-        if self.next_sweep <= view.now {
-            (self.next_sweep, self.forgetting) = (view.now.after(Self::SWEEP_PERIOD), true);
-            self.start_sweep();
+        match self.next_sweep {
+            Some(due) if due <= view.now => {
+                (self.next_sweep, self.forgetting) = (None, true);
+                self.start_sweep();
+            }
+            None if self.holds_what_expires() => {
+                self.next_sweep = Some(view.now.after(Self::SWEEP_PERIOD))
+            }
+            _ => {}
         }
         let mut evicted = 0usize;
         for _ in 0..Self::STEP {
@@ -109,16 +129,22 @@ impl<H: Host> Cache<H> {
         Some(evicted)
     }
 
+    /// A path stays until its room is needed, so paths alone call for no sweep.
+    fn holds_what_expires(&self) -> bool {
+        self.paths.has_negatives() || !self.identities.is_empty() || !self.doubts.is_empty()
+    }
+
     pub(super) fn deadline(&self, limit: usize) -> Option<Instant> {
         let at_once = self.paths.is_sweeping()
             || self.identities.is_sweeping()
             || self.forgetting
             || self.paths.count() > limit
             || self.identities.count() > Self::identity_limit(limit);
-        let empty = self.paths.is_empty() && self.identities.is_empty() && self.doubts.is_empty();
         match at_once {
             true => Some(Instant(0)),
-            false => (!empty).then_some(self.next_sweep),
+            false => self
+                .next_sweep
+                .or(self.holds_what_expires().then_some(Instant(0))),
         }
     }
 }

@@ -2,13 +2,14 @@
 
 //! What all parts of a client share.
 
-use super::{burst::Bursts, cache::Cache, Action, Config, Counter, Host, Id, Observation};
+use super::{burst::Burst, cache::Cache, Action, Config, Counter, Host, Id, Observation};
 use crate::{
     alias::Aliases,
-    cache::{BaseGuids, Destination, Entry, Freshness, Name, Owner, Question, Tolerance, View},
+    cache::{BaseGuids, Destination, Entry, Freshness, Name, Question, Tolerance, View},
     engine::{Engine, Terms, TimeLimit},
-    mad::Request,
+    mad::{Attribute, Request},
     notice::Order,
+    peer::Probes,
     port::Snapshot,
     record::{ClassPortInfo, PathRecord},
     time::{Instant, Jitter, Millis},
@@ -46,8 +47,15 @@ pub(super) struct Context<H: Host> {
     pub(super) cache: Cache<H>,
     pub(super) owners: BaseGuids<H>,
     pub(super) aliases: Aliases<H>,
-    pub(super) bursts: Bursts<H>,
+    pub(super) burst: Burst<H>,
+    pub(super) probes: Probes<Id, H>,
     pub(super) capabilities: Option<ClassPortInfo>,
+    /// In which epoch, and when, the SA last gave its ClassPortInfo.
+    capabilities_heard: (u32, Instant),
+    /// The port's last request for the ClassPortInfo went unanswered.
+    pub(super) capabilities_missed: bool,
+    /// Until when the port's paths count as being in use.
+    pub(super) in_use_until: Instant,
     pub(super) port: Snapshot,
     /// A request waits although the port seems down.
     pub(super) port_in_doubt: bool,
@@ -72,8 +80,12 @@ impl<H: Host> Context<H> {
             cache,
             owners: BaseGuids::default(),
             aliases: Aliases::default(),
-            bursts: Bursts::default(),
+            burst: Burst::default(),
+            probes: Probes::default(),
             capabilities: None,
+            capabilities_heard: (0, Instant(0)),
+            capabilities_missed: false,
+            in_use_until: Instant(0),
             port: Snapshot::default(),
             port_in_doubt: false,
             leaving: false,
@@ -94,9 +106,38 @@ impl<H: Host> Context<H> {
             epoch: self.port.epoch,
             qos_off_in: self.cache.qos_off_in,
             generations: self.cache.generations(),
+            trust: self.cache.trust,
             seed: self.cache.seed(),
             lifetimes: self.config.lifetimes,
         }
+    }
+
+    /// Takes the SA's ClassPortInfo, whoever asked for it.
+    pub(super) fn learn_capabilities(&mut self, info: ClassPortInfo) {
+        let before = self.capabilities.replace(info);
+        if before.is_some_and(|before| before.has_qos() != info.has_qos()) {
+            self.cache.distrust();
+        }
+        self.capabilities_heard = (self.port.epoch, self.now);
+        self.capabilities_missed = false;
+        self.cache.qos_off_in = if info.has_qos() { 0 } else { self.port.epoch };
+    }
+
+    /// Returns when the SA last gave its ClassPortInfo.
+    pub(super) fn capabilities_heard(&self) -> Instant {
+        self.capabilities_heard.1
+    }
+
+    /// Returns whether QoS is on, if the SA has said so since the last port event.
+    pub(super) fn sa_has_qos(&self) -> Option<bool> {
+        let current = self.capabilities_heard.0 == self.port.epoch;
+        Some(self.capabilities.filter(|_| current)?.has_qos())
+    }
+
+    /// Returns whether the SA has said that QoS is off, as lately as a port in use would have asked.
+    pub(super) fn qos_is_off(&self) -> bool {
+        const CURRENT_FOR: Millis = Millis(120_000);
+        self.sa_has_qos() == Some(false) && self.now < self.capabilities_heard.1.after(CURRENT_FOR)
     }
 
     /// Returns whether there is an SA for the port's own requests.
@@ -119,18 +160,32 @@ impl<H: Host> Context<H> {
         request: Request,
         terms: Terms,
     ) -> Result<(), Error> {
+        self.share(waiter, request, terms).map(drop)
+    }
+
+    /// The same, and returns whether the waiter shares another's request.
+    pub(super) fn share(
+        &mut self,
+        waiter: Waiter,
+        request: Request,
+        terms: Terms,
+    ) -> Result<bool, Error> {
         match self.port.sa() {
             _ if !self.host.is_infiniband() => {
                 return Err(Error::Refused(Status::UNSUPPORTED_METHOD))
             }
             // It fails once reading the port has confirmed that.
             Err(Error::PortDown) => self.port_in_doubt = true,
+            Err(_) if terms.accepted => {}
             other => _ = other?,
         }
-        if self.engine.submit(request, waiter, terms, self.now)? {
+        // The kernel's client would not ask for the ClassPortInfo, so sharing that saves nothing.
+        let saves = request.attribute() != Attribute::CLASS_PORT_INFO;
+        let shared = self.engine.submit(request, waiter, terms, self.now)?;
+        if shared && saves {
             self.count(Counter::Shared);
         }
-        Ok(())
+        Ok(shared)
     }
 
     /// Notes an invalidation of the port with `name`, or of all.
@@ -165,40 +220,7 @@ impl<H: Host> Context<H> {
         self.host.find_path(question, &self.view(), tolerance)
     }
 
-    /// Caches the answer to a request that was sent after `serial` invalidations, unless a later
-    /// one bears on it. Returns whether it did.
-    pub(super) fn store_path(
-        &mut self,
-        question: Question,
-        answer: Result<PathRecord, Error>,
-        owner: Owner,
-        serial: u64,
-    ) -> Result<bool, Error> {
-        self.hold_path(question, answer, owner, serial, Millis(0))
-    }
-
-    /// The same, and holds the answer for so long.
-    pub(super) fn hold_path(
-        &mut self,
-        question: Question,
-        answer: Result<PathRecord, Error>,
-        owner: Owner,
-        serial: u64,
-        hold: Millis,
-    ) -> Result<bool, Error> {
-        if let Ok(path) = &answer {
-            self.bursts.saw(path.dlid, self.port.sm_lid);
-        }
-        let entry = Entry::new(question, answer, &self.view(), self.jitter.draw() as u8);
-        let current = self.last_doubt(&question, answer.as_ref().ok()) <= serial;
-        let Some(mut entry) = entry.filter(|_| current && self.config.cache_size > 0) else {
-            return Ok(false);
-        };
-        entry.owner = answer.map_or(owner, |path| self.owners.or_known(owner, &path));
-        entry.stamp.hold_until(self.now.after(hold));
-        self.file_path(entry).map(|()| true)
-    }
-
+    /// Puts an entry into the cache, which must not have a size of zero.
     pub(super) fn file_path(&mut self, entry: Entry) -> Result<(), Error> {
         let (view, limit) = (self.view(), self.config.cache_size);
         if self.cache.paths.insert(entry, &view, limit)? {

@@ -7,7 +7,7 @@ use crate::{
     engine::Post,
     lookup,
     memory::Memory,
-    record::{McMemberRecord, Notice},
+    record::{McMemberRecord, Notice, PathRecord},
     Error, Gid, PKey,
 };
 
@@ -27,6 +27,9 @@ pub trait Host: Memory + Sized {
         tolerance: Tolerance,
     ) -> Option<(Entry, Freshness)>;
 
+    /// Returns whether ib_core is handing out a port event, which the client may not have had yet.
+    fn is_dispatching_event(&self) -> bool;
+
     /// Returns whether the SA has InfiniBand's wire format, and not Omni-Path's.
     fn is_infiniband(&self) -> bool;
 
@@ -41,6 +44,9 @@ pub trait Host: Memory + Sized {
 
     /// Returns where the port has the partition of `pkey`.
     fn pkey_index(&self, pkey: PKey) -> Option<u16>;
+
+    /// Returns whether the port is a full member of the partition of `pkey`.
+    fn is_full_member(&self, pkey: PKey) -> bool;
 
     /// Returns what ib_core's multicast layer knows of a group on this port.
     fn known_group(&self, mgid: Gid) -> Option<McMemberRecord>;
@@ -69,10 +75,23 @@ pub enum Observation<'a> {
     Hit(&'a Entry, Freshness),
     /// No entry served a caller.
     Miss(&'a Question),
+    /// A cached path was put to the test.
+    Path(PathEvent, &'a PathRecord),
     /// An invalidation of one port, or of all, dropped so many paths.
     Invalidated(Option<Address>, usize),
     /// The SA sent a notice.
     Notice(&'a Notice),
+}
+
+/// What has been found out about a cached path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PathEvent {
+    /// Its peer replied to a probe.
+    PeerReplied,
+    /// Its peer did not.
+    PeerSilent,
+    /// The SA gave another path, or none.
+    FoundWrong,
 }
 
 /// What a client counts, beside the other observations.
@@ -104,4 +123,12 @@ pub enum Counter {
     NoticesDropped,
     /// Queries that a table answered, in place of a request of their own.
     FromTable,
+    /// Queries whose path its peer confirmed.
+    PeerConfirmed,
+    /// Requests of the local service that the port took on as queries.
+    Queries,
+    /// Requests of the local service that got a path.
+    LocalServed,
+    /// Requests of the local service that went back to the kernel's client.
+    LocalDeclined,
 }

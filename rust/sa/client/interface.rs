@@ -3,13 +3,15 @@
 //! What goes into a client, and what comes out.
 
 use crate::{
-    cache::{Address, Destination, Generations, Lifetimes, Owner, Resolution, Scope, Stamp},
+    cache::{Address, Destination, Generations, Lifetimes, Owner, Resolution, Scope, Stamp, Trust},
     engine::{Completion, Contact, Limits},
+    local_service::Disposition,
     lookup::Identity,
     mad::{Records, Request},
     memory::Memory,
     multicast::Setback,
     multipath::{Found, Search},
+    peer::{Probe, Responder},
     port::Snapshot,
     record::{Mask, McMemberRecord, Notice, PathRecord},
     time::Millis,
@@ -18,13 +20,25 @@ use crate::{
 
 /// Names a query, a watch, a subscription or a membership.
 ///
-/// The driver chooses those below 2^63, and never uses one twice. The others are for queries that
-/// only fill a cache: they follow from the question, so that each is under way once at a time.
+/// The driver chooses those below 2^62, and never uses one twice. Above them lie the requests of the
+/// local service. Those from 2^63 on are for queries that only fill a cache: they follow from the
+/// question, so that each is under way once at a time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Id(pub u64);
 
 impl Id {
+    const LOCAL: u64 = 1 << 62;
     const UNWAITED: u64 = 1 << 63;
+
+    /// Names the request of the local service that has this netlink sequence number.
+    pub(super) fn of_request(sequence: u32) -> Self {
+        Self(Self::LOCAL | u64::from(sequence))
+    }
+
+    /// Returns the sequence number, if it names a request of the local service.
+    pub(super) fn sequence(self) -> Option<u32> {
+        (self.0 >> 32 == Self::LOCAL >> 32).then_some(self.0 as u32)
+    }
 
     /// Names the query that fills the cache for `destination`.
     pub fn of_renewal(destination: &Destination, port: &Snapshot, seed: u64) -> Self {
@@ -63,7 +77,10 @@ pub struct Config {
     pub lifetimes: Lifetimes,
     /// How many paths to cache.
     pub cache_size: usize,
-    /// For how long an answer counts as the SA's present one, for a [`Command::Path`].
+    /// How many requests of the local service can wait.
+    pub queue_limit: u32,
+    /// How old a confirmation a connection takes, from a [`Command::Path`] or the local service.
+    /// With zero, those get nothing from the cache and always ask the SA.
     pub twin_max_age: Millis,
     /// Only its first value counts.
     pub notices: NoticeMode,
@@ -79,7 +96,8 @@ impl Config {
             stale: Millis(120_000),
         },
         cache_size: 65_536,
-        twin_max_age: Millis(5_000),
+        queue_limit: 65_536,
+        twin_max_age: Millis(1_000),
         notices: NoticeMode::OnDemand,
     };
 }
@@ -131,7 +149,7 @@ pub enum Answer<M: Memory> {
     Path(PathRecord),
     /// The SA's records.
     Records(Records<M>),
-    /// A path with its attributes, and when the SA gave it.
+    /// A path with its attributes, and when it was confirmed.
     Resolved(Resolution, Stamp),
     /// A port.
     Identity(Identity),
@@ -195,13 +213,21 @@ pub enum Event<'a> {
         /// After how long.
         micros: u32,
     },
+    /// An [`Action::Probe`] is over.
+    Probed {
+        /// Its transaction ID.
+        tid: u32,
+        /// Who replied, or why nobody did.
+        reply: Result<Responder, Error>,
+    },
     /// ib_core's multicast layer has news of a membership.
     Joined(Id, JoinNews),
     /// The parameters were written to.
     Configured(Config),
     /// The port has another SA_Key.
     KeyChanged,
-    /// The port is going away, and is to take its subscriptions and aliases from the SA.
+    /// The port is going away, and is to take its subscriptions and aliases from the SA. Each request
+    /// of the local service goes back to the kernel's client.
     Leaving,
 }
 
@@ -211,6 +237,10 @@ pub enum Action<M: Memory> {
     Continue,
     /// Read the port, and pass that on as [`Event::Port`].
     ReadPort,
+    /// Send a probe, and pass its end on as [`Event::Probed`].
+    Probe(Probe),
+    /// Reply to the request of the local service that has this sequence number.
+    Reply(u32, Disposition),
     /// A query is over.
     Complete(Id, Result<Answer<M>, Failure>),
     /// Tell the owner of a watch of a path and its P_Key index, or why there is none.
@@ -232,6 +262,8 @@ pub struct Knowledge {
     pub generations: Generations,
     /// The last epoch in which the SA said that QoS is off, or zero.
     pub qos_off_in: u32,
+    /// Which entries only the SA can renew.
+    pub trust: Trust,
     /// The port's own base GUID.
     pub own: Owner,
     /// Whether the SA answers.

@@ -85,6 +85,7 @@ impl Invalidation {
         if self.address.is_none() {
             if self.requested {
                 cx.owners.clear();
+                cx.probes.forget_all_silence();
             }
             return Some(flush(cx, watches));
         }

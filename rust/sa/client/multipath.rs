@@ -182,7 +182,7 @@ impl<H: Host> Operation<H> for Multipath<H> {
         Ok(Step::Done(Answer::Paths(all)))
     }
 
-    fn confirm(
+    fn still_holds(
         &self,
         cx: &Context<H>,
         task: &Task,

@@ -9,6 +9,7 @@ use super::{
 use crate::{
     engine::{Terms, TimeLimit},
     mad::{Reply, Request},
+    peer::Verdict,
     time::{Instant, Millis},
     Error,
 };
@@ -19,12 +20,16 @@ pub(super) struct Outcome<'a> {
     pub(super) reply: Result<Reply<'a>, Error>,
     /// How many invalidations there had been when it was sent.
     pub(super) serial: u64,
+    /// The epoch in which it ended.
+    pub(super) epoch: u32,
 }
 
 /// What all queries have.
 #[derive(Clone, Copy)]
 pub(super) struct Task {
     pub(super) id: Id,
+    /// When the caller made it.
+    pub(super) made: Instant,
     pub(super) timeout: Millis,
     pub(super) deadline: Instant,
     /// No caller waits for it.
@@ -38,6 +43,19 @@ pub(super) struct Task {
 impl Task {
     /// After so many, an answer goes out whatever was invalidated meanwhile.
     pub(super) const RETRIES: u8 = 2;
+
+    /// Returns whether the timeout is the caller's. A request of the local service carries none.
+    pub(super) fn has_timeout(&self) -> bool {
+        self.id.sequence().is_none()
+    }
+
+    /// Returns when `percent` of the caller's timeout have passed after `start`.
+    pub(super) fn after_share(&self, start: Instant, percent: u32) -> Instant {
+        match self.has_timeout() {
+            true => start.after(self.timeout.percent(percent)),
+            false => Instant::NEVER,
+        }
+    }
 
     pub(super) fn waiter(&self, tag: u32) -> Waiter {
         Waiter::Query(self.id, tag)
@@ -106,13 +124,18 @@ pub(super) trait Operation<H: Host> {
         Ok(Step::Wait)
     }
 
+    /// Takes the end of its probe.
+    fn hear_peer(&mut self, _cx: &mut Context<H>, _task: &mut Task, _: Verdict) -> Progress<H> {
+        Ok(Step::Wait)
+    }
+
     /// Returns whether it starts again after a port event, which outdates all that it has learnt.
     fn is_bound(&self) -> bool {
         true
     }
 
     /// Returns whether the answer, which is about to go out, still holds. If not, it starts again.
-    fn confirm(
+    fn still_holds(
         &self,
         _cx: &Context<H>,
         _task: &Task,
@@ -122,5 +145,5 @@ pub(super) trait Operation<H: Host> {
     }
 
     /// Undoes what a failure or a cancellation leaves half done.
-    fn abort(&mut self, _cx: &mut Context<H>) {}
+    fn abort(&mut self, _cx: &mut Context<H>, _task: &Task) {}
 }

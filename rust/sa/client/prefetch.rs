@@ -3,17 +3,20 @@
 //! Filling a cache from the SA's tables, a few records at a time.
 
 use super::{
+    confirmation::QOS,
     context::Context,
     lookup::store,
     operation::{Operation, Outcome, Progress, Step, Task},
+    paths::SaAnswer,
     Answer, Failure, Host,
 };
 use crate::{
     cache::{PathsPerLid, Scope},
     lookup::{self, Key, Matcher},
     mad::{Records, Reply, Request},
-    record::{PathRecord, PortInfoRecord},
+    record::{ClassPortInfo, PathRecord, PortInfoRecord},
     time::Millis,
+    PKey,
 };
 
 /// A table that is being stored.
@@ -73,7 +76,10 @@ impl Tally {
 
 /// Caches a path to every port.
 pub(super) struct Prefetch<H: Host> {
+    /// The scope of the request.
     scope: Scope,
+    /// The partition that the caller wants.
+    pkey: Option<PKey>,
     hold: Millis,
     tally: Tally,
     table: Option<(Cursor<H>, PathsPerLid<H>)>,
@@ -83,6 +89,7 @@ impl<H: Host> Prefetch<H> {
     pub(super) fn new(scope: Scope, hold: Millis) -> Self {
         Self {
             scope,
+            pkey: scope.pkey,
             hold,
             tally: Tally::default(),
             table: None,
@@ -96,6 +103,25 @@ impl<H: Host> Operation<H> for Prefetch<H> {
             return Err(Failure::Invalid);
         }
         self.table = None;
+        // For a table with a P_Key, OpenSM logs an error for each port outside the partition.
+        if let Some(pkey) = self.pkey.filter(|_| cx.port.active) {
+            cx.host.pkey_index(pkey).ok_or(Failure::NoPKey)?;
+            self.scope.pkey = match cx.sa_has_qos() {
+                None => {
+                    cx.ask(task.waiter(QOS), ClassPortInfo::request(), task.terms())?;
+                    return Ok(Step::Wait);
+                }
+                // Each peer shows by its reply to a probe that it is in the partition.
+                Some(false) => None,
+                // A policy may match on the P_Key. The SM puts every port into the default partition.
+                Some(true)
+                    if pkey.same_partition(PKey::DEFAULT) && cx.host.is_full_member(pkey) =>
+                {
+                    Some(pkey)
+                }
+                Some(true) => return Err(Failure::Unsupported),
+            };
+        }
         let request = self.scope.request(cx.port.base_gid, None);
         self.tally.start(cx, task, request)
     }
@@ -103,10 +129,14 @@ impl<H: Host> Operation<H> for Prefetch<H> {
     fn resume(
         &mut self,
         cx: &mut Context<H>,
-        _: &mut Task,
-        _: u32,
+        task: &mut Task,
+        tag: u32,
         outcome: Outcome<'_>,
     ) -> Progress<H> {
+        if tag == QOS {
+            outcome.reply?.record::<ClassPortInfo>()?;
+            return self.start(cx, task);
+        }
         let per_lid = PathsPerLid::new(outcome.reply?.records()?)?;
         self.table = Some((Cursor::new(outcome)?, per_lid));
         self.tally.serial = outcome.serial;
@@ -126,8 +156,12 @@ impl<H: Host> Operation<H> for Prefetch<H> {
             if let Some(question) = self.scope.question_behind(cx.port.base_gid, &path) {
                 let owner = per_lid.owner(&path);
                 cx.owners.learn_own(owner, &cx.port);
-                let stored =
-                    cx.hold_path(question, Ok(path), owner, self.tally.serial, self.hold)?;
+                let said = SaAnswer {
+                    question,
+                    answer: Ok(path),
+                    serial: self.tally.serial,
+                };
+                let stored = cx.store_path(&said, owner, self.hold)?;
                 self.tally.count(stored);
             }
         }

@@ -5,16 +5,18 @@
 use super::{
     alias::{AddAlias, DeleteAlias},
     context::{Context, Waiter},
+    exchange::Exchange,
     lookup::Lookup,
     multipath::Multipath,
     operation::{Operation, Outcome, Progress, Step, Task},
-    path::{Exchange, PathGet},
+    path::PathGet,
     prefetch::{LookupPrefetch, Prefetch},
     resolve::Resolve,
     Action, Answer, Command, Failure, Host, Id, Purpose,
 };
 use crate::{
     memory::Map,
+    peer::Verdict,
     time::{Instant, Millis},
     Error,
 };
@@ -75,6 +77,7 @@ enum Due {
 enum Input<'a> {
     Start,
     Outcome(u32, Outcome<'a>),
+    Peer(Verdict),
     Wake,
     Cancel,
 }
@@ -86,8 +89,9 @@ struct Query<H: Host> {
     answer: Option<Result<Answer<H>, Failure>>,
 }
 
-/// Withdraws all requests of a query.
+/// Withdraws all requests of a query, and its probe.
 fn withdraw<H: Host>(cx: &mut Context<H>, id: Id) {
+    cx.probes.withdraw(id);
     while let Some(waiter @ Waiter::Query(of, _)) = cx.engine.waiter_from(Waiter::Query(id, 0)) {
         if of != id {
             return;
@@ -109,12 +113,15 @@ impl<H: Host> Query<H> {
         let outdated = self.task.epoch != cx.port.epoch && operation.is_bound();
         let mut progress = match input {
             Input::Cancel => Err(Error::Cancelled.into()),
-            Input::Outcome(_, outcome) if matches!(outcome.reply, Err(Error::PortDown)) => {
+            Input::Outcome(_, outcome)
+                if operation.is_bound() && matches!(outcome.reply, Err(Error::PortDown)) =>
+            {
                 Err(Error::PortDown.into())
             }
             Input::Outcome(tag, outcome) if !outdated => {
                 operation.resume(cx, &mut self.task, tag, outcome)
             }
+            Input::Peer(verdict) if !outdated => operation.hear_peer(cx, &mut self.task, verdict),
             Input::Wake if !outdated => operation.wake(cx, &mut self.task),
             _ => self.start(cx),
         };
@@ -128,7 +135,7 @@ impl<H: Host> Query<H> {
                 }
                 Ok(Step::Done(answer)) => break Ok(answer),
                 Err(failure) => {
-                    self.work.operation().abort(cx);
+                    self.work.operation().abort(cx, &self.task);
                     break Err(failure);
                 }
             }
@@ -144,6 +151,8 @@ pub(super) struct Queries<H: Host> {
     /// Each query, once.
     timers: H::Map<(Due, Id), ()>,
     backgrounds_turn: bool,
+    /// How many are requests of the local service.
+    local: u32,
 }
 
 impl<H: Host> Default for Queries<H> {
@@ -152,6 +161,7 @@ impl<H: Host> Default for Queries<H> {
             by_id: Default::default(),
             timers: Default::default(),
             backgrounds_turn: false,
+            local: 0,
         }
     }
 }
@@ -159,6 +169,18 @@ impl<H: Host> Default for Queries<H> {
 impl<H: Host> Queries<H> {
     pub(super) fn is_empty(&self) -> bool {
         self.first().is_none()
+    }
+
+    /// Returns how many requests of the local service wait.
+    pub(super) fn local(&self) -> u32 {
+        self.local
+    }
+
+    /// Returns the oldest of them, and when the kernel made it.
+    pub(super) fn oldest_local(&self) -> Option<(Id, Instant)> {
+        (self.local > 0).then_some(())?;
+        let id = self.by_id.key_from(&Id::of_request(0))?;
+        Some((id, self.by_id.get(&id)?.task.made))
     }
 
     fn first(&self) -> Option<(Due, Id)> {
@@ -192,6 +214,7 @@ impl<H: Host> Queries<H> {
         let renews = matches!(command, Command::Resolve(_, Purpose::Renewal));
         let mut task = Task {
             id,
+            made,
             timeout,
             deadline: made,
             background: renews || id.is_unwaited(),
@@ -211,6 +234,7 @@ impl<H: Host> Queries<H> {
             self.timers.remove(&(due, id));
             return Err(error);
         }
+        self.local = self.local.saturating_add(id.sequence().is_some().into());
         self.advance(cx, id, Input::Start);
         Ok(())
     }
@@ -234,8 +258,8 @@ impl<H: Host> Queries<H> {
         self.advance(cx, id, Input::Outcome(tag, outcome));
     }
 
-    pub(super) fn wake(&mut self, cx: &mut Context<H>, id: Id) {
-        self.advance(cx, id, Input::Wake);
+    pub(super) fn hear_peer(&mut self, cx: &mut Context<H>, id: Id, verdict: Verdict) {
+        self.advance(cx, id, Input::Peer(verdict));
     }
 
     pub(super) fn cancel(&mut self, cx: &mut Context<H>, id: Id) {
@@ -255,13 +279,14 @@ impl<H: Host> Queries<H> {
         let (due, id) = self.next_in_turn()?;
         let query = self.by_id.get_mut(&id)?;
         let mut answer = query.answer.take()?;
-        if !(query.work.operation()).confirm(cx, &query.task, &mut answer) {
+        if !(query.work.operation()).still_holds(cx, &query.task, &mut answer) {
             let invalidated = query.task.epoch == cx.port.epoch;
             query.task.retries = query.task.retries.saturating_add(invalidated.into());
             self.advance(cx, id, Input::Start);
             return Some(Action::Continue);
         }
         self.by_id.discard(&id);
+        self.local = self.local.saturating_sub(id.sequence().is_some().into());
         self.timers.remove(&(due, id));
         Some(Action::Complete(id, answer))
     }

@@ -2,15 +2,16 @@
 
 //! What a port learns from each reply, whoever waits for it.
 
-use super::{context::Context, operation::Outcome, Counter, Host, Observation};
+use super::{context::Context, operation::Outcome, paths::SaAnswer, Counter, Host, Observation};
 use crate::{
     cache::{Owner, Question},
     engine::{Completion, Finished, Setback, Verdict},
     lookup,
     mad::{Records, Reply},
     memory::Map,
-    time::Instant,
-    Error,
+    record::ClassPortInfo,
+    time::{Instant, Millis},
+    Error, Status,
 };
 
 /// Takes the end of a post. Returns its transaction and the outcome, if that is over.
@@ -34,13 +35,22 @@ pub(super) fn judge<'a, H: Host>(
             return None;
         }
     };
+    cx.cache.trust.sa_is_missed &= matches!(reply, Err(Error::Refused(Status::NO_RESOURCES)));
     if let Some(question) = Question::of(&finished.request) {
         let answer = reply.and_then(|reply| question.answer_in(&reply));
+        let said = SaAnswer {
+            question,
+            answer,
+            serial: finished.serial,
+        };
         // Without memory, the next caller asks again.
-        let _ = cx.store_path(question, answer, Owner::UNASKED, finished.serial);
+        let _ = cx.store_path(&said, Owner::UNASKED, Millis(0));
         reply = answer.and(reply);
     } else if let Ok(reply) = &reply {
         cx.owners.learn(reply, &cx.port);
+        if let Ok(info) = reply.record::<ClassPortInfo>() {
+            cx.learn_capabilities(info);
+        }
         if finished.request == lookup::all_nodes() {
             cx.owners.got_table(cx.now);
         }
@@ -57,6 +67,7 @@ pub(super) fn judge<'a, H: Host>(
 pub(super) struct Kept<H: Host> {
     pub(super) finished: Finished,
     records: Result<Records<H>, Error>,
+    epoch: u32,
 }
 
 impl<H: Host> Kept<H> {
@@ -64,6 +75,7 @@ impl<H: Host> Kept<H> {
         Outcome {
             reply: (self.records.as_ref().map(Records::reply)).map_err(|error| *error),
             serial: self.finished.serial,
+            epoch: self.epoch,
         }
     }
 }
@@ -91,14 +103,26 @@ impl<H: Host> Replies<H> {
     pub(super) const AT_ONCE: usize = 16;
 
     /// Keeps a copy of a reply, unless there is no memory for that.
-    pub(super) fn keep(&mut self, finished: &Finished, reply: Result<Reply<'_>, Error>) -> bool {
+    pub(super) fn keep(
+        &mut self,
+        finished: &Finished,
+        Outcome { reply, epoch, .. }: Outcome<'_>,
+    ) -> bool {
         let records = reply.and_then(|reply| Records::new(&reply));
         if reply.is_ok() && records.is_err() {
             return false;
         }
         self.last = self.last.wrapping_add(1);
         let finished = finished.clone();
-        (self.others.insert(self.last, Kept { finished, records })).is_ok()
+        (self.others.insert(
+            self.last,
+            Kept {
+                finished,
+                records,
+                epoch,
+            },
+        ))
+        .is_ok()
     }
 
     pub(super) fn take(&mut self) -> Option<Kept<H>> {

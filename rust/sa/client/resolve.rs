@@ -3,18 +3,21 @@
 //! From a destination to all that a sender needs: the path, then whether it needs a GRH.
 
 use super::{
+    confirmation::{Confirmation, PATH, QOS},
     context::{Context, FollowUp},
     operation::{Operation, Outcome, Progress, Step, Task},
     owners::OwnerSearch,
     Answer, Failure, Host, Observation, Purpose,
 };
 use crate::{
-    cache::{Destination, Entry, Freshness, Owner, Question, Resolution, Stamp, Tolerance},
+    cache::{Destination, Entry, Freshness, Owner, Owners, Question, Resolution, Stamp, Tolerance},
+    engine::{Contact, Terms},
+    peer::Verdict,
     record::PathRecord,
     Error,
 };
 
-/// What the SA said, and what tells whether that still holds.
+/// What the SA or the peer said, and what tells whether that still holds.
 #[derive(Clone, Copy)]
 struct Said {
     /// None stands for "no path".
@@ -24,12 +27,21 @@ struct Said {
     serial: u64,
 }
 
+/// Ends the search for a confirmation, so that what follows is about the GRH alone.
+fn withdraw<H: Host>(cx: &mut Context<H>, task: &Task) {
+    cx.probes.withdraw(task.id);
+    for tag in [PATH, QOS] {
+        cx.engine.withdraw(task.waiter(tag));
+    }
+}
+
 pub(super) struct Resolve {
     destination: Destination,
     /// The subnet prefix that the destination was given under.
     prefix: u64,
     purpose: Purpose,
     said: Option<Said>,
+    confirmation: Confirmation,
     owners: OwnerSearch,
 }
 
@@ -44,6 +56,7 @@ impl Resolve {
             prefix: cx.port.base_gid.prefix,
             purpose,
             said: None,
+            confirmation: Confirmation::default(),
             owners: OwnerSearch::new(Owner::UNASKED),
         }
     }
@@ -119,6 +132,83 @@ impl Resolve {
         Ok(found.map(|(entry, _)| entry).filter(leads_there))
     }
 
+    /// Asks the SA or the peer, whoever is due.
+    fn advance<H: Host>(&mut self, cx: &mut Context<H>, task: &Task) -> Progress<H> {
+        let question = self.question(cx)?;
+        let Destination { address, scope, .. } = self.destination(cx);
+        let ask = |cx: &mut Context<H>| {
+            let since = match task.retries {
+                0 => cx.last_doubt_about(&question),
+                _ => cx.cache.doubts.serial(),
+            };
+            let request = scope.request(cx.port.base_gid, Some(address));
+            cx.ask(
+                task.waiter(PATH),
+                request,
+                Terms {
+                    since,
+                    ..task.terms()
+                },
+            )
+        };
+        let due = match self
+            .confirmation
+            .advance(cx, task, cx.known(&question), ask)
+        {
+            Ok(due) => due,
+            Err(error) => return self.fall_back(cx, task, error),
+        };
+        // Neither answers, so a caller need not sit out its timeout. A renewal keeps asking.
+        let hopeless = self.purpose != Purpose::Renewal
+            && self.confirmation.peer_is_silent()
+            && cx.engine.contact() == Contact::Silent
+            && cx.find_path(&question, Tolerance::Stale).is_some();
+        if hopeless {
+            return self.fall_back(cx, task, Error::TimedOut);
+        }
+        // The request for the path has the query's deadline, and tells why it has failed.
+        match cx.engine.is_waiting(task.waiter(PATH)) {
+            true => Ok(Step::WakeAt(due)),
+            false if cx.now < task.deadline => Ok(Step::WakeAt(due.min(task.deadline))),
+            false => self.fall_back(cx, task, Error::TimedOut),
+        }
+    }
+
+    /// Goes on from a path that has just been confirmed.
+    fn use_path<H: Host>(
+        &mut self,
+        cx: &mut Context<H>,
+        task: &Task,
+        path: PathRecord,
+        stamp: Stamp,
+        serial: u64,
+    ) -> Progress<H> {
+        withdraw(cx, task);
+        // The path is in the cache by now, with what was known of its owner.
+        let known = self.entry_for(cx, &path)?.map(|entry| entry.owner);
+        self.owners = OwnerSearch::new(known.unwrap_or(Owner::UNASKED));
+        self.said = Some(Said {
+            path: Some(path),
+            stamp,
+            serial,
+        });
+        // A silent SA will not tell whether an end is an alias, and a GRH is always right.
+        if cx.cache.trust.sa_is_missed || cx.engine.contact() == Contact::Silent {
+            let owners = Owners {
+                near: cx.owners.own(),
+                far: self.owners.far,
+            };
+            let with_grh = Resolution::with_grh(path, &cx.port, false);
+            let attributes = self.destination(cx).attributes(&path, owners, &cx.port);
+            let resolution = Resolution {
+                attributes: attributes.unwrap_or(with_grh.attributes),
+                ..with_grh
+            };
+            return Ok(Step::Done(Answer::Resolved(resolution, stamp)));
+        }
+        self.settle_grh(cx, task)
+    }
+
     /// Makes do with a stale path, if the SA could not be reached.
     fn fall_back<H: Host>(
         &mut self,
@@ -128,6 +218,7 @@ impl Resolve {
     ) -> Progress<H> {
         let found = cx.find_path(&self.question(cx)?, Tolerance::Stale);
         let found = found.filter(|_| error.is_silence()).ok_or(error)?;
+        withdraw(cx, task);
         self.use_entry(cx, task, found)
     }
 }
@@ -135,65 +226,68 @@ impl Resolve {
 impl<H: Host> Operation<H> for Resolve {
     fn start(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H> {
         self.said = None;
+        self.confirmation = Confirmation::default();
         let question = self.question(cx)?;
-        let found = match self.purpose {
-            Purpose::Renewal => (cx.find_path(&question, Tolerance::Fresh))
-                .filter(|(_, freshness)| *freshness == Freshness::Fresh),
-            _ => cx.find_path(&question, Tolerance::of_resolver(cx.engine.contact(), true)),
-        };
+        let found = (cx.find_path(&question, Tolerance::Fresh))
+            .filter(|(_, worth)| self.purpose != Purpose::Renewal || *worth == Freshness::Fresh);
         if let Some(found) = found {
             return self.use_entry(cx, task, found);
         }
         if self.purpose != Purpose::Renewal {
             cx.host.observe(Observation::Miss(&question));
         }
-        let Destination { address, scope, .. } = self.destination(cx);
-        let request = scope.request(cx.port.base_gid, Some(address));
-        let since = match task.retries {
-            0 => cx.last_doubt_about(&question),
-            _ => cx.cache.doubts.serial(),
-        };
-        match task.ask(cx, request, since) {
-            Err(Failure::Sa(error)) => self.fall_back(cx, task, error),
-            progress => progress,
-        }
+        self.advance(cx, task)
+    }
+
+    fn wake(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H> {
+        self.advance(cx, task)
     }
 
     fn resume(
         &mut self,
         cx: &mut Context<H>,
         task: &mut Task,
-        _: u32,
-        Outcome { reply, serial }: Outcome<'_>,
+        tag: u32,
+        outcome: Outcome<'_>,
     ) -> Progress<H> {
+        let Outcome { reply, serial, .. } = outcome;
         if let Some(path) = self.said.and_then(|said| said.path) {
             self.owners.hear(cx, &path, reply);
             return self.settle_grh(cx, task);
         }
-        let answer = reply.and_then(|reply| reply.record::<PathRecord>());
-        let chance = cx.jitter.draw() as u8;
-        let said = Said {
-            path: answer.ok(),
-            stamp: Stamp::new(&cx.view(), true, chance),
-            serial,
-        };
-        match answer {
-            Ok(path) => {
-                // The answer is in the cache by now, with what was known of its owner.
-                let known = self.entry_for(cx, &path)?.map(|entry| entry.owner);
-                self.owners = OwnerSearch::new(known.unwrap_or(Owner::UNASKED));
-                self.said = Some(said);
-                self.settle_grh(cx, task)
-            }
+        if tag == QOS {
+            self.confirmation.hear_qos(outcome);
+            return self.advance(cx, task);
+        }
+        let stamp = Stamp::new(&cx.view(), true, cx.jitter.draw() as u8);
+        match reply.and_then(|reply| reply.record::<PathRecord>()) {
+            Ok(path) => self.use_path(cx, task, path, stamp, serial),
             Err(error @ Error::Refused(status)) if status.is_definite() => {
-                self.said = Some(said);
+                self.said = Some(Said {
+                    path: None,
+                    stamp,
+                    serial,
+                });
                 Err(error.into())
+            }
+            Err(error)
+                if self.confirmation.hear_failure(error, cx.now) && cx.now < task.deadline =>
+            {
+                self.advance(cx, task)
             }
             Err(error) => self.fall_back(cx, task, error),
         }
     }
 
-    fn confirm(
+    fn hear_peer(&mut self, cx: &mut Context<H>, task: &mut Task, verdict: Verdict) -> Progress<H> {
+        let question = self.question(cx)?;
+        match self.confirmation.hear_peer(cx, &question, verdict) {
+            Some((path, stamp)) => self.use_path(cx, task, path, stamp, cx.cache.doubts.serial()),
+            None => self.advance(cx, task),
+        }
+    }
+
+    fn still_holds(
         &self,
         cx: &Context<H>,
         task: &Task,

@@ -6,15 +6,17 @@ use super::{
     context::Context, queries::Queries, Action, Answer, Command, Failure, Host, Id, Purpose,
 };
 use crate::{
-    cache::{Address, Destination, Freshness, Name, Resolution, Stamp, Tolerance},
+    cache::{
+        Address, Confirmer, Destination, Freshness, Known, Name, Resolution, Stamp, Tolerance,
+    },
     engine::Contact,
     memory::Map,
     poll::Poll,
-    time::Instant,
+    time::{Instant, Millis},
     Error,
 };
 
-/// A path and when the SA gave it, or why there is none.
+/// A path and when it was confirmed, or why there is none.
 type Resolved = Result<(Resolution, Stamp), Failure>;
 
 /// Where a watch stands among the timers.
@@ -58,8 +60,21 @@ impl Watch {
         let (last, stamp) = self.last?;
         let worth = stamp.freshness(&cx.view(), true);
         let stale = worth == Freshness::Stale;
-        let serves = worth != Freshness::Dead && (!stale || tolerance == Tolerance::Stale);
+        let serves = match worth {
+            Freshness::Fresh | Freshness::Aging => true,
+            Freshness::Stale => tolerance == Tolerance::Stale,
+            Freshness::Expired | Freshness::Dead => false,
+        };
         serves.then_some((Ok((Resolution { stale, ..last }, stamp)), worth))
+    }
+
+    /// Returns whether the peer can be asked, and was not silent when it last was.
+    fn has_peer<H: Host>(&self, cx: &Context<H>) -> bool {
+        let destination = self.destination.renumbered(&cx.port, self.prefix);
+        let known = destination
+            .question(cx.port.base_gid)
+            .map(|asked| cx.known(&asked));
+        matches!(known, Some(Known::Path(candidate)) if !cx.probes.was_silent(&candidate.path))
     }
 }
 
@@ -77,6 +92,8 @@ pub(super) struct Watches<H: Host> {
     missed_sa: bool,
     /// The last query of a watch ended in silence, and the SA has not answered since.
     timed_out: bool,
+    /// The generation of trust in which all were last reviewed.
+    trust: u8,
 }
 
 impl<H: Host> Default for Watches<H> {
@@ -89,6 +106,7 @@ impl<H: Host> Default for Watches<H> {
             asking: 0,
             missed_sa: false,
             timed_out: false,
+            trust: 0,
         }
     }
 }
@@ -99,6 +117,8 @@ impl<H: Host> Watches<H> {
     const ASKING: u32 = 128;
     /// While the SA answers others, a timeout is told only if it comes so often in a row.
     const TIMEOUTS: u32 = 3;
+    /// While the SA is silent, a watch that can ask its peer looks for a turn this often.
+    const PEER_TURN: Millis = Millis(1_000);
 
     pub(super) fn is_empty(&self) -> bool {
         self.by_id.key_from(&Id(0)).is_none()
@@ -191,7 +211,11 @@ impl<H: Host> Watches<H> {
     }
 
     fn sa_is_back(&self, cx: &Context<H>) -> bool {
-        self.missed_sa && cx.engine.contact() == Contact::Answering
+        self.missed_sa && cx.engine.contact() == Contact::Answering && !cx.cache.trust.sa_is_missed
+    }
+
+    fn is_distrusted(&self, cx: &Context<H>) -> bool {
+        self.trust != cx.cache.trust.generation
     }
 
     pub(super) fn poll(
@@ -202,6 +226,11 @@ impl<H: Host> Watches<H> {
         if self.sa_is_back(cx) {
             (self.missed_sa, self.timed_out) = (false, false);
             self.review_all();
+        }
+        if self.is_distrusted(cx) {
+            self.trust = cx.cache.trust.generation;
+            self.review_all();
+            return Some(Action::Continue);
         }
         let first = self.timers.key_from(&(Due::At(Instant(0)), Id(0)));
         let due = first.filter(|(due, _)| *due <= Due::At(cx.now));
@@ -229,9 +258,14 @@ impl<H: Host> Watches<H> {
             return self.finish(cx, id, known);
         }
         let silent = cx.engine.contact() == Contact::Silent;
-        let stale = silent.then(|| watch.known(cx, Tolerance::Stale)).flatten();
-        let stale = stale.map(|(known, _)| known);
+        let has_peer = silent && watch.has_peer(cx);
+        let stale = (silent && !has_peer).then(|| watch.known(cx, Tolerance::Stale));
+        let stale = stale.flatten().map(|(known, _)| known);
         if self.asking >= Self::ASKING {
+            if has_peer {
+                self.schedule(id, Due::At(cx.now.after(Self::PEER_TURN)));
+                return None;
+            }
             if silent {
                 // It has not asked, so it hears of a timeout no sooner than those that have.
                 let is_news = stale.is_some() || self.timed_out;
@@ -286,7 +320,8 @@ impl<H: Host> Watches<H> {
             false => watch.failures.saturating_add(1),
         };
         let failures = watch.failures;
-        self.missed_sa |= !good && cx.engine.contact() == Contact::Silent;
+        self.missed_sa |= (!good && cx.engine.contact() == Contact::Silent)
+            || result.is_ok_and(|(_, stamp)| stamp.by == Confirmer::PeerAlone);
         self.schedule(id, Due::At(cx.now.after(cx.jitter.shorten(pause, 50))));
         Some(failures)
     }
@@ -309,7 +344,10 @@ impl<H: Host> Watches<H> {
         let mut names = watch.names;
         match result {
             Ok((resolution, stamp)) => {
-                let fresh = stamp.freshness(&cx.view(), true) != Freshness::Stale;
+                let fresh = matches!(
+                    stamp.freshness(&cx.view(), true),
+                    Freshness::Fresh | Freshness::Aging
+                );
                 // One that is stale though young was invalidated on its way.
                 watch.last = Some((resolution, stamp)).filter(|_| !(resolution.stale && fresh));
                 names[1] = resolution.path.dlid.into();
@@ -344,7 +382,11 @@ impl<H: Host> Watches<H> {
     }
 
     pub(super) fn deadline(&self, cx: &Context<H>) -> Option<Instant> {
-        if self.review.is_some() || self.sa_is_back(cx) || self.next_queued(cx).is_some() {
+        if self.review.is_some()
+            || self.sa_is_back(cx)
+            || self.is_distrusted(cx)
+            || self.next_queued(cx).is_some()
+        {
             return Some(Instant(0));
         }
         match self.timers.key_from(&(Due::At(Instant(0)), Id(0)))?.0 {

@@ -34,6 +34,8 @@ pub(super) struct Attempts {
     pub(super) unsupported_at: Option<Instant>,
     pub(super) redirects: u8,
     pub(super) timeouts: u8,
+    /// The last post asked for a table and timed out, so the SA may still have it in its queue.
+    pub(super) awaits_sa: bool,
     count: u32,
     /// How many replies came from elsewhere.
     foreign: u8,
@@ -68,6 +70,7 @@ impl Attempts {
             unsupported_at: None,
             redirects: 0,
             timeouts: 0,
+            awaits_sa: false,
             count: 0,
             foreign: 0,
             doublings: 0,
@@ -92,6 +95,9 @@ impl Attempts {
         now: Instant,
         mut jitter: impl FnMut(Millis) -> Millis,
     ) -> Millis {
+        if transaction.once {
+            return transaction.patience;
+        }
         let (patience, half) = (transaction.patience, transaction.patience.percent(50));
         let longest_first = match window.is_lossy(now) {
             true => (window.latency().percent(800)).clamp(Self::WHILE_LOSSY, Self::LONGEST_FIRST),
@@ -107,7 +113,10 @@ impl Attempts {
             0 => window.latency().percent(200).min(half).min(Self::LONGEST),
             _ => Millis(0),
         };
-        let timeout = jitter(step).max(expected);
+        let timeout = match transaction.is_local() && self.count == 0 {
+            true => step.max(expected),
+            false => jitter(step).max(expected),
+        };
         // An SA that returns just in time for the kernel's last attempt must get one of ours too,
         // which then holds its place no longer than the kernel's would.
         let last = transaction.last_attempt;
@@ -121,6 +130,7 @@ impl Attempts {
     /// Notes a post, and the engine's counts of all replies and of the prompt ones.
     pub(super) fn post(&mut self, to: SaAddress, replies: u64, prompt: u64, at: Instant) {
         (self.posted_to, self.paused_until) = (Some(to), None);
+        self.awaits_sa = false;
         self.latest = Mark {
             at,
             replies,
@@ -162,8 +172,9 @@ impl Attempts {
     /// Returns whether to go on at the pace of the kernel's client: where the SA is quick and the
     /// request was just lost, or where no other request would show that the SA is there.
     fn keeps_pace(&self, transaction: &Transaction, window: &Window) -> bool {
-        transaction.as_kernel
-            && transaction.attempts < KERNEL_ATTEMPTS
-            && (window.prompt() != self.latest.prompt || window.occupied() <= Self::FEW)
+        let was_lost = window.prompt() != self.latest.prompt;
+        let as_kernel = transaction.as_kernel && transaction.attempts < KERNEL_ATTEMPTS;
+        (was_lost && (as_kernel || transaction.is_local()))
+            || (as_kernel && window.occupied() <= Self::FEW)
     }
 }

@@ -168,6 +168,11 @@ impl Evidence {
         self.doubt |= core::mem::take(&mut self.confirmed);
     }
 
+    /// Has the port ask for the ClassPortInfo, whatever it knows of the SA.
+    pub(super) fn ask_for_sign_of_life(&mut self) {
+        self.doubt = true;
+    }
+
     pub(super) fn has_doubt(&self) -> bool {
         self.doubt
     }

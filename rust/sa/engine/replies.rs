@@ -2,7 +2,10 @@
 
 //! What the end of a post means for its transaction.
 
-use super::{kinds::Kinds, Contact, Engine};
+use super::{
+    kinds::{Kind, Kinds},
+    Contact, Engine,
+};
 use crate::{
     mad::{Header, Method, Reply, Request},
     memory::{Map, Memory},
@@ -13,6 +16,9 @@ use crate::{
 
 /// How many times one transaction follows a redirection.
 const MAX_REDIRECTS: u8 = 3;
+/// After so many timeouts, a request of the local service goes back to the kernel's client, which
+/// knows when its caller gives up.
+const LOCAL_TIMEOUTS: u8 = 4;
 
 /// How a [`Post`](super::Post) ended.
 #[derive(Clone, Copy, Debug)]
@@ -96,7 +102,7 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
         let result = if mad.len() > self.limits.reply {
             Err(Error::Oversized)
         } else if status.is_busy() {
-            self.window.narrow(now);
+            self.window.narrow_for_busy(now);
             return self.retry(tid, Setback::Busy, Some(Error::Refused(Status::BUSY)), now);
         } else if status.is_redirect() {
             attempts.redirects = attempts.redirects.saturating_add(1);
@@ -156,10 +162,18 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
             Some(kind) if attempts.timeouts >= Kinds::TIMEOUTS => self.kinds.ignored(kind, now),
             Some(_) => {}
         }
-        if self.contact() == Contact::Silent {
+        // OpenSM computes a table even for a client that has given up, so repeats would pile up.
+        // The next waits until the SA has answered a later request, such as for its ClassPortInfo.
+        // A window of one has no room for that.
+        attempts.awaits_sa = transaction.kind.is_some_and(Kind::is_bulky)
+            && !transaction.as_kernel
+            && self.limits.window > 1;
+        let is_spent = transaction.is_local() && attempts.timeouts >= LOCAL_TIMEOUTS;
+        let is_unheard = attempts.timeouts >= 2 && replies == attempts.first.replies;
+        if is_unheard || self.contact() == Contact::Silent {
             self.redirect = None;
         }
-        if transaction.optional && self.ignores(&transaction.request) {
+        if is_spent || (transaction.optional && self.ignores(&transaction.request)) {
             self.leave_window(tid);
             self.transactions.abandon(id, Error::TimedOut);
             return Some(Verdict::Retry(Setback::TimedOut));
@@ -180,6 +194,11 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
         transaction.last_error = error.unwrap_or(transaction.last_error);
         if transaction.kind.is_none() || transaction.as_kernel {
             self.evidence.fail(attempts.latest.at);
+        }
+        if let Some(error) = error.filter(|_| transaction.once) {
+            let id = self.leave_window(tid)?;
+            self.transactions.abandon(id, error);
+            return Some(Verdict::Retry(setback));
         }
         let pause = attempts.back_off(setback, transaction, &self.window);
         let due = now.after(self.jitter.shorten(pause, self.limits.jitter));
@@ -203,7 +222,7 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
                 self.window.measure(now.since(attempts.first.at));
             }
             if attempts.count() == 1 {
-                self.window.widen(self.limits.window, now);
+                self.window.widen(now);
             }
         }
         let finished = Finished {

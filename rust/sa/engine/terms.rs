@@ -32,6 +32,11 @@ pub enum TimeLimit {
     /// No sooner than the kernel's client would with this timeout. That starts when the request is
     /// sent, and covers eleven attempts of a tenth each.
     AsKernel(Millis),
+    /// After a few lost attempts. It is for a request of the local service, which does not carry
+    /// its caller's timeout, and which the kernel's client takes over when ibsa gives up.
+    Local,
+    /// After one attempt, which waits this long.
+    Once(Millis),
 }
 
 impl TimeLimit {
@@ -39,7 +44,9 @@ impl TimeLimit {
     pub(super) fn patience(self, now: Instant) -> Millis {
         match self {
             Self::Until(deadline) => deadline.since(now),
-            Self::AsKernel(timeout) => timeout,
+            Self::AsKernel(timeout) | Self::Once(timeout) => timeout,
+            // The first attempt then waits 700 ms, so that a slow SA is not asked again.
+            Self::Local => Millis(7_000),
         }
     }
 }
@@ -57,6 +64,11 @@ pub struct Terms {
     pub bound: bool,
     /// It shares no request that was sent before the invalidation with this serial number.
     pub since: u64,
+    /// QoS is off, so it shares a request for a path that differs only in ServiceID and QoS class.
+    pub any_service: bool,
+    /// The port had an SA when the caller came. In the kernel's client such a query outlasts a
+    /// link flap or a failover.
+    pub accepted: bool,
 }
 
 impl Terms {
@@ -68,7 +80,13 @@ impl Terms {
             optional: false,
             bound: false,
             since: 0,
+            any_service: false,
+            accepted: false,
         }
+    }
+
+    pub(super) fn is_once(&self) -> bool {
+        matches!(self.limit, TimeLimit::Once(_))
     }
 
     pub(super) fn is_as_kernel(&self) -> bool {

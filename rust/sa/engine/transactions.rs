@@ -2,7 +2,7 @@
 
 //! The transactions of a port, and the queues in which they wait for the window.
 
-use super::{kinds::Kind, window::Share, Terms};
+use super::{kinds::Kind, window::Share, Terms, TimeLimit};
 use crate::{
     mad::Request,
     memory::{Map, Memory},
@@ -10,14 +10,17 @@ use crate::{
     Error,
 };
 
-/// Where a transaction is. Each queue is in the order of arrival.
+/// Where a transaction is. Each queue is in the order of arrival, but for [`Self::Local`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Queue {
     /// Those of [`Self::Callers`] whose clocks run already.
     Timed,
     /// A caller waits for it.
     Callers,
-    /// No caller does.
+    /// Only the local service waits for it. ib_core does not tell the service of a cancellation,
+    /// so the newest goes first: the oldest are the likeliest to have no caller any more.
+    Local,
+    /// No caller waits for it.
     Background,
     /// Of a kind that a locked-down SA ignores, and that is dear to one which does not.
     Restricted,
@@ -39,6 +42,8 @@ pub(super) struct Transaction {
     pub(super) patience: Millis,
     /// Whether all its waiters can do without it.
     pub(super) optional: bool,
+    /// Whether it is posted only once.
+    pub(super) once: bool,
     /// Whether one of its waiters is owed what the kernel's client would do.
     pub(super) as_kernel: bool,
     /// Whether the clocks of such waiters run.
@@ -54,7 +59,26 @@ pub(super) struct Transaction {
     pub(super) last_error: Error,
 }
 
+impl Queue {
+    /// Returns the place of a transaction in the queue, and given a place the transaction.
+    fn place(self, id: u64) -> u64 {
+        match self {
+            Self::Local => !id,
+            _ => id,
+        }
+    }
+
+    fn key(self, id: u64) -> (Self, u64) {
+        (self, self.place(id))
+    }
+}
+
 impl Transaction {
+    /// Returns whether only the local service has waited for it.
+    pub(super) fn is_local(&self) -> bool {
+        self.home == Queue::Local
+    }
+
     /// Returns the part of the window that it takes when it leaves its queue.
     pub(super) fn share(&self) -> Share {
         match self.queue {
@@ -102,8 +126,8 @@ impl<M: Memory> Transactions<M> {
     }
 
     pub(super) fn head(&self, queue: Queue) -> Option<u64> {
-        let (found, id) = self.queues.key_from(&(queue, 0))?;
-        (found == queue).then_some(id)
+        let (found, place) = self.queues.key_from(&(queue, 0))?;
+        (found == queue).then(|| queue.place(place))
     }
 
     pub(super) fn has_queued(&self) -> bool {
@@ -139,8 +163,11 @@ impl<M: Memory> Transactions<M> {
         terms: &Terms,
         now: Instant,
     ) -> Result<(u64, bool), Error> {
-        let digest = request.digest(self.seed);
-        if let Some(id) = self.shareable(&request, digest, terms.since) {
+        let digest = match terms.any_service {
+            true => request.without_service().digest(!self.seed),
+            false => request.digest(self.seed ^ u64::from(terms.is_once())),
+        };
+        if let Some(id) = self.shareable(&request, digest, terms) {
             return Ok((id, true));
         }
         let (id, kind) = (self.next_id, Kind::of(&request));
@@ -154,6 +181,7 @@ impl<M: Memory> Transactions<M> {
             waiters: 0,
             patience: terms.limit.patience(now),
             optional: true,
+            once: terms.is_once(),
             as_kernel: false,
             timed: false,
             last_attempt: Instant(0),
@@ -162,9 +190,9 @@ impl<M: Memory> Transactions<M> {
             attempts: 0,
             last_error: Error::TimedOut,
         };
-        self.queues.insert((queue, id), ())?;
+        self.queues.insert(queue.key(id), ())?;
         if let Err(error) = self.by_id.insert(id, transaction) {
-            self.queues.remove(&(queue, id));
+            self.queues.remove(&queue.key(id));
             return Err(error);
         }
         self.next_id = id.wrapping_add(1);
@@ -173,20 +201,23 @@ impl<M: Memory> Transactions<M> {
         Ok((id, false))
     }
 
-    fn shareable(&self, request: &Request, digest: u64, since: u64) -> Option<u64> {
+    fn shareable(&self, request: &Request, digest: u64, terms: &Terms) -> Option<u64> {
         let id = *self.by_digest.get(&digest)?;
         let found = self.get(id)?;
         let current = match found.queue {
-            Queue::Posted => found.serial >= since,
+            Queue::Posted => found.serial >= terms.since,
             queue => queue != Queue::Abandoned,
         };
-        (current && request.method().only_reads() && found.request == *request).then_some(id)
+        let equal = found.request == *request
+            || (terms.any_service && found.request.without_service() == request.without_service());
+        (current && request.method().only_reads() && equal).then_some(id)
     }
 
     fn queue_for(kind: Option<Kind>, terms: &Terms) -> Queue {
         match kind {
             Some(_) if !terms.is_as_kernel() => Queue::Restricted,
             _ if terms.background => Queue::Background,
+            _ if terms.limit == TimeLimit::Local => Queue::Local,
             _ => Queue::Callers,
         }
     }
@@ -236,7 +267,7 @@ impl<M: Memory> Transactions<M> {
         let Some(transaction) = self.by_id.get(&id) else {
             return;
         };
-        self.queues.remove(&(transaction.queue, id));
+        self.queues.remove(&transaction.queue.key(id));
         self.timed = self.timed.saturating_sub(transaction.timed.into());
         if self.by_digest.get(&transaction.digest) == Some(&id) {
             self.by_digest.remove(&transaction.digest);
@@ -249,7 +280,7 @@ impl<M: Memory> Transactions<M> {
             let (from, to) = (found.queue, queue(found));
             if from != to {
                 found.queue = to;
-                self.queues.rekey(&(from, id), (to, id));
+                self.queues.rekey(&from.key(id), to.key(id));
             }
         }
     }

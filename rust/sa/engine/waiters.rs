@@ -66,6 +66,8 @@ impl<T: Ord + Copy + Default, M: Memory> Waiters<T, M> {
     ) -> Result<(), Error> {
         let (due, clock) = match limit {
             TimeLimit::Until(deadline) => (deadline, None),
+            // These end with their transactions.
+            TimeLimit::Local | TimeLimit::Once(_) => (Instant::NEVER, None),
             TimeLimit::AsKernel(timeout) => {
                 let started = Instant::NEVER;
                 (
@@ -92,11 +94,11 @@ impl<T: Ord + Copy + Default, M: Memory> Waiters<T, M> {
         })
     }
 
-    /// Returns the transaction that it waited for.
     pub(super) fn transaction(&self, name: T) -> Option<u64> {
         self.by_name.get(&name).map(|waiter| waiter.transaction)
     }
 
+    /// Returns the transaction that the waiter waited for.
     pub(super) fn remove(&mut self, name: T) -> Option<u64> {
         let waiter = self.by_name.remove(&name)?;
         self.by_transaction.remove(&(waiter.transaction, name));

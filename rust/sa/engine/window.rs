@@ -2,7 +2,7 @@
 
 //! How many requests a port has outstanding, and how long it expects a reply to take.
 
-use super::transactions::Queue;
+use super::{transactions::Queue, KERNEL_WINDOW};
 use crate::time::{Instant, Millis};
 
 /// Whose place in the window a transaction takes.
@@ -16,7 +16,8 @@ pub(super) enum Share {
     Aside,
 }
 
-/// Widens by one for each reply to a first attempt, and narrows by an eighth for each loss or BUSY.
+/// A burst begins with the window of the kernel's client. Each loss or BUSY narrows that by an
+/// eighth, and each reply to a first attempt widens it by one.
 pub(super) struct Window {
     size: u32,
     occupied: u32,
@@ -31,14 +32,14 @@ pub(super) struct Window {
 }
 
 impl Window {
-    /// The size with which a burst begins, as it may on every host at once.
-    const INITIAL: u32 = 32;
     /// With less, the last hosts of a storm take longer than the kernel's client.
     const NARROWEST: u32 = 16;
+    /// An SA that says BUSY has asked for less, and fails the kernel's client at once.
+    const WHILE_BUSY: u32 = 4;
 
     pub(super) fn new() -> Self {
         Self {
-            size: Self::INITIAL,
+            size: KERNEL_WINDOW,
             occupied: 0,
             background: 0,
             restricted: 0,
@@ -66,7 +67,7 @@ impl Window {
     ///
     /// A quarter of the window is kept for callers, and at most a quarter goes to what the SA may
     /// ignore. Otherwise callers go first, but cannot starve the others of their first place.
-    pub(super) fn order(&self, limit: u32) -> [Option<Queue>; 5] {
+    pub(super) fn order(&self, limit: u32) -> [Option<Queue>; 6] {
         let size = self.size.min(limit);
         let open = self.occupied < limit && self.occupied.saturating_sub(self.aside) < size;
         let spare =
@@ -76,6 +77,7 @@ impl Window {
             (restricted && self.restricted == 0).then_some(Queue::Restricted),
             (spare && self.background == 0).then_some(Queue::Background),
             open.then_some(Queue::Callers),
+            open.then_some(Queue::Local),
             restricted.then_some(Queue::Restricted),
             spare.then_some(Queue::Background),
         ]
@@ -99,26 +101,40 @@ impl Window {
     pub(super) fn leave(&mut self, share: Share, queued: bool) {
         self.count(share, -1);
         if self.occupied == 0 && !queued {
-            self.size = self.size.min(Self::INITIAL);
+            self.size = KERNEL_WINDOW;
         }
     }
 
     /// Notes a reply to a first attempt.
-    pub(super) fn widen(&mut self, limit: u32, now: Instant) {
-        self.size = self.size.saturating_add(1).min(limit.max(Self::INITIAL));
+    pub(super) fn widen(&mut self, now: Instant) {
+        self.size = self.size.saturating_add(1).min(KERNEL_WINDOW);
         (self.prompt, self.last_prompt) = (self.prompt.wrapping_add(1), Some(now));
     }
 
-    /// Notes a loss or BUSY.
+    /// Notes a loss.
     pub(super) fn narrow(&mut self, now: Instant) {
-        self.size = self.size.saturating_sub(self.size / 8).max(Self::NARROWEST);
+        self.narrow_to(Self::NARROWEST, now);
+    }
+
+    /// Notes a BUSY.
+    pub(super) fn narrow_for_busy(&mut self, now: Instant) {
+        self.narrow_to(Self::WHILE_BUSY, now);
+    }
+
+    fn narrow_to(&mut self, least: u32, now: Instant) {
+        let narrower = self.size.saturating_sub(self.size.div_ceil(8));
+        self.size = narrower.max(least.min(self.size));
         self.last_loss = Some(now);
     }
 
-    /// Takes a round trip into the estimate, which rises at once and falls by a quarter of the way.
+    /// Returns whether the window has narrowed below what is in it.
+    pub(super) fn is_overfull(&self) -> bool {
+        self.occupied.saturating_sub(self.aside) > self.size
+    }
+
+    /// Notes how long a reply took.
     pub(super) fn measure(&mut self, round_trip: Millis) {
-        let fall = self.latency.0.saturating_sub(round_trip.0).div_ceil(4);
-        self.latency = Millis(self.latency.0.saturating_sub(fall)).max(round_trip);
+        self.latency = self.latency.following(round_trip);
     }
 
     /// Returns whether requests get lost while others are answered at once.

@@ -8,11 +8,8 @@ use crate::{
     time::Millis,
     Gid, PKey,
 };
-use zerocopy::FromBytes;
+use zerocopy::{FromBytes, IntoBytes as _};
 use zerocopy_derive::{FromBytes, Immutable, IntoBytes};
-
-/// Room for a query with every attribute that ib_core sends, and for some that it may come to send.
-pub const LONGEST_OFFER: usize = 256;
 
 /// `RDMA_NL_GET_TYPE(RDMA_NL_LS, op)`.
 const RESOLVE: u16 = 4 << 10;
@@ -90,53 +87,62 @@ struct ResolveHeader {
 
 /// What ib_core asks of the service.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Offer {
+pub enum Message {
     /// A path query.
-    Path {
-        /// Names it in the reply.
-        sequence: u32,
-        /// What it says, unless it is cut short.
-        query: Option<PathQuery>,
-    },
+    Resolve(ResolveRequest),
     /// A question for the GID behind an IP gateway. ib_core ignores a refusal of it.
-    Gateway,
+    IpResolve,
 }
 
 /// A path query.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ResolveRequest {
+    /// Names it in the reply.
+    pub sequence: u32,
+    /// The record and the mask that the kernel would send to the SA, if they can be told exactly.
+    pub query: Option<(Path, Mask)>,
+}
+
+/// The port that a path query is made on.
 #[derive(Debug, PartialEq, Eq)]
-pub struct PathQuery {
+pub struct PortName {
     /// The name of the adapter, padded with NULs.
     pub device: [u8; 64],
     /// The number of its port.
-    pub port: u8,
-    /// The record and the mask that the kernel would send to the SA, if they can be told exactly.
-    pub question: Option<(Path, Mask)>,
+    pub number: u8,
 }
 
-impl Offer {
+/// Returns the header of a request, and its body unless that is cut short.
+fn split(message: &[u8]) -> Option<(Header, Option<&[u8]>)> {
+    let (header, _) = Header::read_from_prefix(message).ok()?;
+    let body = message.get(size_of::<Header>()..header.len as usize);
+    (header.flags & NLM_F_REQUEST != 0).then_some((header, body))
+}
+
+impl Message {
     /// Reads a message, unless it is not a request that the service knows.
     pub fn parse(message: &[u8]) -> Option<Self> {
-        let (header, _) = Header::read_from_prefix(message).ok()?;
-        let body = message.get(size_of::<Header>()..header.len as usize);
+        let (header, body) = split(message)?;
+        let parts = body.and_then(|body| ResolveHeader::read_from_prefix(body).ok());
         match header.kind {
-            _ if header.flags & NLM_F_REQUEST == 0 => None,
-            RESOLVE => Some(Self::Path {
+            RESOLVE => Some(Self::Resolve(ResolveRequest {
                 sequence: header.sequence,
-                query: body.and_then(PathQuery::parse),
-            }),
-            IP_RESOLVE => Some(Self::Gateway),
+                query: parts.and_then(|(first, attributes)| question(first.path_use, attributes)),
+            })),
+            IP_RESOLVE => Some(Self::IpResolve),
             _ => None,
         }
     }
 }
 
-impl PathQuery {
-    fn parse(body: &[u8]) -> Option<Self> {
-        let (header, attributes) = ResolveHeader::read_from_prefix(body).ok()?;
+impl PortName {
+    /// Reads the port of a path query, and no more of it.
+    pub fn of(message: &[u8]) -> Option<Self> {
+        let (_, body) = split(message).filter(|(header, _)| header.kind == RESOLVE)?;
+        let (first, _) = ResolveHeader::read_from_prefix(body?).ok()?;
         Some(Self {
-            device: header.device,
-            port: header.port,
-            question: question(header.path_use, attributes),
+            device: first.device,
+            number: first.port,
         })
     }
 }
@@ -184,7 +190,7 @@ fn fill(record: &mut Path, attribute: u16, value: &[u8]) -> Option<Mask> {
     Some(field)
 }
 
-/// ib_core leaves LIDs, selectors and other fields out of its offer without a trace. So only the
+/// ib_core leaves LIDs, selectors and other fields out of its request without a trace. So only the
 /// masks of its own three callers are sure to be all that was asked.
 fn is_known(mask: Mask) -> bool {
     let ends = Path::DGID | Path::SGID | Path::PKEY | Path::NUMB_PATH;
@@ -193,10 +199,19 @@ fn is_known(mask: Mask) -> bool {
     [ipoib, srp, cm | Path::QOS_CLASS, cm | Path::TRAFFIC_CLASS].contains(&mask)
 }
 
+/// What becomes of a path query.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Disposition {
+    /// The caller gets this path.
+    Answer(Path),
+    /// The kernel's client asks the SA itself.
+    Decline,
+}
+
 /// The reply that gives a path.
 #[derive(IntoBytes, Immutable)]
 #[repr(C)]
-pub struct Answer {
+struct Answer {
     header: Header,
     attribute: Attribute,
     flags: u32,
@@ -204,47 +219,60 @@ pub struct Answer {
     record: <Path as Record>::Wire,
 }
 
-impl Answer {
-    /// Answers the query with this `sequence`.
-    pub fn new(sequence: u32, path: &Path) -> Self {
-        Self {
-            header: Header::of::<Self>(RESOLVE, 0, sequence),
-            attribute: Attribute::filling::<Self>(ATTRIBUTE_PATH_RECORD),
-            flags: FOR_EVERY_USE,
-            reserved: 0,
-            record: path.emit(),
-        }
-    }
-}
-
-/// The reply that has the kernel ask the SA itself.
 #[derive(IntoBytes, Immutable)]
 #[repr(C)]
-pub struct Decline(Header);
-
-impl Decline {
-    /// Declines the query with this `sequence`.
-    pub fn new(sequence: u32) -> Self {
-        Self(Header::of::<Self>(RESOLVE, LS_F_ERR, sequence))
-    }
-}
-
-/// The request that sets how long the kernel waits for replies, those that are due included.
-#[derive(IntoBytes, Immutable)]
-#[repr(C)]
-pub struct SetTimeout {
+struct SetTimeout {
     header: Header,
     attribute: Attribute,
     timeout: u32,
 }
 
-impl SetTimeout {
-    /// Makes the request.
-    pub fn new(timeout: Millis) -> Self {
-        Self {
-            header: Header::of::<Self>(SET_TIMEOUT, NLM_F_REQUEST, 0),
-            attribute: Attribute::filling::<Self>(ATTRIBUTE_TIMEOUT),
-            timeout: timeout.0,
+/// A message to ib_core.
+pub struct Reply {
+    bytes: [u8; Self::LONGEST],
+    len: usize,
+}
+
+impl Reply {
+    /// The size of the longest.
+    pub const LONGEST: usize = size_of::<Answer>();
+
+    fn of(message: &[u8]) -> Self {
+        let mut bytes = [0; Self::LONGEST];
+        let len = message.len().min(Self::LONGEST);
+        if let Some((to, from)) = bytes.get_mut(..len).zip(message.get(..len)) {
+            to.copy_from_slice(from);
         }
+        Self { bytes, len }
+    }
+
+    /// Replies to the path query with this `sequence`.
+    pub fn to(sequence: u32, disposition: &Disposition) -> Self {
+        let Disposition::Answer(path) = disposition else {
+            return Self::of(Header::of::<Header>(RESOLVE, LS_F_ERR, sequence).as_bytes());
+        };
+        let answer = Answer {
+            header: Header::of::<Answer>(RESOLVE, 0, sequence),
+            attribute: Attribute::filling::<Answer>(ATTRIBUTE_PATH_RECORD),
+            flags: FOR_EVERY_USE,
+            reserved: 0,
+            record: path.emit(),
+        };
+        Self::of(answer.as_bytes())
+    }
+
+    /// Sets how long the kernel waits for replies, those that are due included.
+    pub fn set_timeout(timeout: Millis) -> Self {
+        let request = SetTimeout {
+            header: Header::of::<SetTimeout>(SET_TIMEOUT, NLM_F_REQUEST, 0),
+            attribute: Attribute::filling::<SetTimeout>(ATTRIBUTE_TIMEOUT),
+            timeout: timeout.0,
+        };
+        Self::of(request.as_bytes())
+    }
+
+    /// Returns the message.
+    pub fn as_bytes(&self) -> &[u8] {
+        self.bytes.get(..self.len).unwrap_or_default()
     }
 }

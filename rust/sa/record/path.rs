@@ -66,6 +66,13 @@ impl PathRecord {
         self.slid.is_unicast() && self.dlid.0 != 0 && self.mtu.bytes().is_some()
     }
 
+    /// Returns whether an answer repeats the question's ServiceID or QoS class. An SA that does
+    /// gives every ServiceID another record, even with QoS off.
+    #[inline]
+    pub fn echoes_qos(&self) -> bool {
+        self.service_id != 0 || self.qos_class != 0
+    }
+
     /// Returns the record with zero in each field that `mask` leaves out, so that equal questions
     /// are equal values.
     #[inline(always)]

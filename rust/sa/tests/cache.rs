@@ -28,6 +28,10 @@ const QOS_ON: View = View {
         positive: 0,
         negative: 0,
     },
+    trust: Trust {
+        generation: 0,
+        sa_is_missed: false,
+    },
     seed: 7,
     lifetimes: Lifetimes {
         path: Millis(8_000),
@@ -58,10 +62,6 @@ impl<'a> Shelf<'a> for Table<'a> {
 
     fn candidates(&self, hash: u32) -> impl Iterator<Item = &'a Filed> {
         self.0.iter().filter(move |filed| filed.0 == hash)
-    }
-
-    fn swap_attempt(&self, _: &Filed, _: sa::cache::Attempt) -> sa::cache::Attempt {
-        unreachable!("no test here asks as a connection")
     }
 }
 

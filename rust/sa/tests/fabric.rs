@@ -29,6 +29,7 @@ pub fn port(sm_lid: Lid) -> Snapshot {
         lmc: Lmc::new(2),
         sm_lid,
         base_gid: OWN,
+        rate: Rate(16),
         ..Snapshot::default()
     }
 }

@@ -4,24 +4,20 @@
 
 use crate::heap::{allocate, step, Array, Tree, HELD};
 use sa::{
-    cache::{self, Attempt, Cached, Entry, Freshness, Question, Shelf, Table, Tolerance, View},
-    client::{Client, Config, Host, Observation},
+    cache::{self, Cached, Entry, Freshness, Question, Shelf, Table, Tolerance, View},
+    client::{Client, Config, Counter, Host, Observation, PathEvent},
     lookup,
     memory::Memory,
     record::McMemberRecord,
     time::Jitter,
     Error, Gid, PKey,
 };
-use std::{
-    cell::{Cell, RefCell},
-    collections::BTreeMap,
-    rc::Rc,
-};
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
 
 /// The seed of every table's hash.
 pub const SEED: u64 = 7;
 
-pub struct Item<T>(T, Cell<Attempt>);
+pub struct Item<T>(T);
 
 impl<T> AsRef<T> for Item<T> {
     fn as_ref(&self) -> &T {
@@ -42,10 +38,6 @@ impl<'a> Shelf<'a> for &'a Buckets<Entry> {
 
     fn candidates(&self, hash: u32) -> impl Iterator<Item = &'a Item<Entry>> {
         self.0.get(&hash).into_iter().flatten()
-    }
-
-    fn swap_attempt(&self, item: &Item<Entry>, attempt: Attempt) -> Attempt {
-        item.1.replace(attempt)
     }
 }
 
@@ -73,7 +65,7 @@ impl<T: Cached> Table<T> for Hashed<T> {
         let mut buckets = self.0.borrow_mut();
         let bucket = buckets.0.entry(hash).or_default();
         bucket.reserve_exact(1);
-        bucket.push(Item(entry, Cell::default()));
+        bucket.push(Item(entry));
         Ok(())
     }
 
@@ -97,6 +89,11 @@ pub struct Core {
     pub gids: Vec<Gid>,
     /// The groups that its multicast layer has joined.
     pub groups: Vec<McMemberRecord>,
+    pub is_dispatching_event: bool,
+    /// The port is only a limited member of its partitions.
+    pub is_limited: bool,
+    /// How many paths peers have confirmed, how many peers were silent, and how many paths wrong.
+    pub findings: [usize; 3],
 }
 
 /// A port's host. Its clones share everything.
@@ -137,6 +134,10 @@ impl Host for Machine {
         cache::find(&&*buckets, question, view, tolerance).map(|(item, worth)| (item.0, worth))
     }
 
+    fn is_dispatching_event(&self) -> bool {
+        self.core.borrow().is_dispatching_event
+    }
+
     fn is_infiniband(&self) -> bool {
         true
     }
@@ -158,10 +159,22 @@ impl Host for Machine {
         Some(table.find(|(_, own)| own.same_partition(pkey))?.0)
     }
 
+    fn is_full_member(&self, pkey: PKey) -> bool {
+        self.pkey_index(pkey).is_some() && !self.core.borrow().is_limited
+    }
+
     fn known_group(&self, mgid: Gid) -> Option<McMemberRecord> {
         let core = self.core.borrow();
         core.groups.iter().find(|group| group.mgid == mgid).copied()
     }
 
-    fn observe(&self, _: Observation<'_>) {}
+    fn observe(&self, observation: Observation<'_>) {
+        let index = match observation {
+            Observation::Count(Counter::PeerConfirmed, _) => 0,
+            Observation::Path(PathEvent::PeerSilent, _) => 1,
+            Observation::Path(PathEvent::FoundWrong, _) => 2,
+            _ => return,
+        };
+        self.core.borrow_mut().findings[index] += 1;
+    }
 }

@@ -2,11 +2,9 @@
 
 //! The messages and the decisions of the local service.
 
-use crate::fabric::{gid, path_to};
-use proptest::prelude::*;
+use crate::{fabric::path_to, parsers::resolve_request};
 use sa::{
-    cache::{Attempt, Caller},
-    engine::Contact,
+    cache::Caller,
     local_service::*,
     record::{Mask, PathRecord as Path, Record},
     time::{Instant, Millis},
@@ -21,40 +19,26 @@ const TCLASS: (u16, &[u8]) = (6, &[0x60]);
 const PKEY: (u16, &[u8]) = (7, &0x8001_u16.to_ne_bytes());
 const QOS_CLASS: (u16, &[u8]) = (8, &0x1005_u16.to_ne_bytes());
 
-/// Lays out an offer as `ib_nl_make_request()` does.
-fn offer(reversible: bool, attributes: &[(u16, &[u8])]) -> Vec<u8> {
-    let mut bytes = [0, 0x0001_1000, 77, 0u32].as_bytes().to_vec();
-    bytes.extend(b"mlx5_0");
-    bytes.resize(16 + 64, 0);
-    bytes.extend([2, u8::from(!reversible), 0, 0]);
-    for (kind, value) in attributes {
-        bytes.extend([4 + value.len() as u16, kind | (1 << 13)].as_bytes());
-        bytes.extend(*value);
-        bytes.resize(bytes.len().next_multiple_of(4), 0);
-    }
-    let len = bytes.len() as u32;
-    bytes[..4].copy_from_slice(&len.to_ne_bytes());
-    bytes
-}
-
-fn query_in(bytes: &[u8]) -> Option<PathQuery> {
-    match Offer::parse(bytes) {
-        Some(Offer::Path {
+fn question_in(bytes: &[u8]) -> Option<(Path, Mask)> {
+    match Message::parse(bytes) {
+        Some(Message::Resolve(ResolveRequest {
             sequence: 77,
             query,
-        }) => query,
+        })) => query,
         other => panic!("{other:?}"),
     }
 }
 
-fn question_in(bytes: &[u8]) -> Option<(Path, Mask)> {
-    query_in(bytes)?.question
+fn caller_of(bytes: &[u8]) -> (u64, Caller) {
+    let (record, mask) = question_in(bytes).unwrap();
+    (mask.0, Caller::of(&record, mask))
 }
 
 #[test]
-fn an_offer_gives_the_request_that_the_kernel_would_send() {
-    let cm = query_in(&offer(true, &[SERVICE_ID, DGID, SGID, PKEY, QOS_CLASS])).unwrap();
-    assert_eq!((&cm.device[..7], cm.port), (&b"mlx5_0\0"[..], 2));
+fn a_message_gives_the_request_that_the_kernel_would_send() {
+    let cm = resolve_request(true, &[SERVICE_ID, DGID, SGID, PKEY, QOS_CLASS]);
+    let port = PortName::of(&cm).unwrap();
+    assert_eq!((&port.device[..7], port.number), (&b"mlx5_0\0"[..], 2));
     let expected = Path {
         service_id: 0x0106_1d2f,
         dgid: Gid::new(0xfe80 << 48, Guid(7)),
@@ -65,16 +49,25 @@ fn an_offer_gives_the_request_that_the_kernel_would_send() {
         numb_path: 1,
         ..Path::default()
     };
-    assert_eq!(cm.question, Some((expected, Mask(0x780f))));
+    assert_eq!(question_in(&cm), Some((expected, Mask(0x780f))));
 
-    let (ipoib, mask) = question_in(&offer(false, &[DGID, SGID, TCLASS, PKEY])).unwrap();
-    assert_eq!((mask.0, ipoib.traffic_class), (0x340c, 0x60));
-    assert_eq!(Caller::of(mask), Caller::Datagram);
-    let (srp, mask) = question_in(&offer(false, &[SERVICE_ID, DGID, SGID, PKEY])).unwrap();
-    assert_eq!((mask.0, srp.reversible), (0x300f, false));
-    assert_eq!(Caller::of(mask), Caller::Connection);
-    let (_, ipv6) = question_in(&offer(true, &[SERVICE_ID, DGID, SGID, TCLASS, PKEY])).unwrap();
-    assert_eq!((ipv6.0, Caller::of(ipv6)), (0x3c0f, Caller::Connection));
+    let ipoib = resolve_request(false, &[DGID, SGID, TCLASS, PKEY]);
+    assert_eq!(question_in(&ipoib).unwrap().0.traffic_class, 0x60);
+    assert_eq!(caller_of(&ipoib), (0x340c, Caller::Datagram));
+    let srp = resolve_request(false, &[SERVICE_ID, DGID, SGID, PKEY]);
+    assert!(!question_in(&srp).unwrap().0.reversible);
+    assert_eq!(caller_of(&srp), (0x300f, Caller::Connection));
+    let ipv6 = resolve_request(true, &[SERVICE_ID, DGID, SGID, TCLASS, PKEY]);
+    assert_eq!(caller_of(&ipv6), (0x3c0f, Caller::Connection));
+}
+
+#[test]
+fn the_datagram_service_of_rdma_cm_is_treated_as_ipoib() {
+    for port_space in [0x0002_u64, 0x0111, 0x013f] {
+        let service = ((port_space << 16) | 4791).to_ne_bytes();
+        let udp = resolve_request(true, &[(3, &service), DGID, SGID, PKEY, QOS_CLASS]);
+        assert_eq!(caller_of(&udp).1, Caller::Datagram);
+    }
 }
 
 #[test]
@@ -88,20 +81,20 @@ fn what_may_not_be_the_whole_question_is_declined() {
         &[group, SGID, TCLASS, PKEY],
     ] {
         assert_eq!(
-            question_in(&offer(false, attributes)),
+            question_in(&resolve_request(false, attributes)),
             None,
             "{attributes:?}"
         );
     }
-    let whole = offer(true, &[SERVICE_ID, DGID, SGID, PKEY, QOS_CLASS]);
-    assert!(whole.len() <= LONGEST_OFFER);
-    (16..whole.len()).for_each(|len| assert_eq!(query_in(&whole[..len]), None));
+    let whole = resolve_request(true, &[SERVICE_ID, DGID, SGID, PKEY, QOS_CLASS]);
+    (16..whole.len()).for_each(|len| assert_eq!(question_in(&whole[..len]), None));
 }
 
 #[test]
-fn only_requests_of_the_local_service_are_offers() {
-    let header = |kind: u32, flags: u32| Offer::parse([16, (flags << 16) | kind, 1, 0].as_bytes());
-    assert_eq!(header(0x1002, 1), Some(Offer::Gateway));
+fn only_requests_of_the_local_service_are_read() {
+    let header =
+        |kind: u32, flags: u32| Message::parse([16, (flags << 16) | kind, 1, 0].as_bytes());
+    assert_eq!(header(0x1002, 1), Some(Message::IpResolve));
     assert_eq!([header(0x1000, 0), header(2, 1)], [None, None]);
 }
 
@@ -109,13 +102,19 @@ fn only_requests_of_the_local_service_are_offers() {
 fn replies_have_the_layout_of_rdma_netlink_h() {
     let head = [92, 0x1000, 9, 0, (1 << 16) | 76, 0x2b, 0u32];
     let expected = [head.as_bytes(), path_to(3).emit().as_bytes()].concat();
-    assert_eq!(Answer::new(9, &path_to(3)).as_bytes(), expected);
     assert_eq!(
-        Decline::new(9).as_bytes(),
+        Reply::to(9, &Disposition::Answer(path_to(3))).as_bytes(),
+        expected
+    );
+    assert_eq!(
+        Reply::to(9, &Disposition::Decline).as_bytes(),
         [16, 0x0100_1000, 9, 0u32].as_bytes()
     );
     let timeout = [24, 0x0001_1001, 0, 0, (2 << 16) | 8, 2000u32];
-    assert_eq!(SetTimeout::new(Millis(2000)).as_bytes(), timeout.as_bytes());
+    assert_eq!(
+        Reply::set_timeout(Millis(2000)).as_bytes(),
+        timeout.as_bytes()
+    );
 }
 
 #[test]
@@ -143,75 +142,52 @@ fn a_pause_ends_by_itself_or_by_the_switch() {
     assert_eq!(role.decide(true, false, Instant(6)).0, Server::Ibsa);
 }
 
+/// Reviews a port's extension, and returns the wait that is then set.
+fn review(
+    wait: &mut KernelWait,
+    port: &mut Extension,
+    oldest: Option<u64>,
+    now: u64,
+) -> Option<u32> {
+    let before = *port;
+    *port = before.review(oldest.map(Instant), Instant(now));
+    wait.change(before, *port).map(|wait| wait.0)
+}
+
 #[test]
 fn the_kernel_never_times_a_query_out_and_gets_its_own_wait_back() {
-    let (mut wait, since) = (KernelWait::default(), Instant(100));
-    assert_eq!(wait.review(Some(since), since), None);
-    let (mut now, mut expiry) = (since, since.after(KernelWait::DEFAULT));
-    while !KernelWait::abandons(since, now) {
-        now = wait.deadline(since);
+    let (mut wait, mut port) = Default::default();
+    assert_eq!(review(&mut wait, &mut port, Some(100), 100), None);
+    let (mut now, mut expiry) = (100, 2_100);
+    while now < 60_000 {
+        now = port.deadline(Instant(100)).0;
         assert!(now < expiry);
-        expiry = since.after(wait.review(Some(since), now).unwrap());
+        expiry = 100 + u64::from(review(&mut wait, &mut port, Some(100), now).unwrap());
         // The kernel's timer is never further off than by default.
-        assert!(expiry <= now.after(KernelWait::DEFAULT));
+        assert!(expiry <= now + 2_000);
     }
-    assert_eq!(wait.review(None, now), Some(KernelWait::DEFAULT));
-    assert_eq!(wait.review(None, now), None);
+    assert_eq!(review(&mut wait, &mut port, None, now), Some(2_000));
+    assert_eq!(review(&mut wait, &mut port, None, now), None);
 }
 
 #[test]
 fn the_kernels_wait_does_not_shrink_under_a_younger_query() {
-    let mut wait = KernelWait::default();
-    let (first, second) = (Some(Instant(0)), Some(Instant(1_200)));
-    assert_eq!(wait.review(first, Instant(1_000)), Some(Millis(3_000)));
-    assert_eq!(wait.review(second, Instant(1_500)), None);
-    assert_eq!(wait.deadline(Instant(1_200)), Instant(3_200));
-    assert_eq!(wait.review(second, Instant(3_200)), Some(Millis(4_000)));
-    assert_eq!(wait.review(None, Instant(3_300)), Some(KernelWait::DEFAULT));
-}
-
-#[test]
-fn a_refused_destination_is_remembered_for_a_minute() {
-    let mut unreachable = Unreachable::default();
-    let to = |peer| Path {
-        dgid: gid(peer),
-        ..path_to(3)
-    };
-    unreachable.note(&to(9), Instant(1_000));
-    assert!(unreachable.contains(&to(9), Instant(60_999)));
-    assert!(!unreachable.contains(&to(9), Instant(61_000)));
-    assert!((10..2_000).all(|peer| !unreachable.contains(&to(peer), Instant(1_000))));
-}
-
-#[test]
-fn only_a_whole_timeout_makes_the_service_stand_aside_and_then_it_probes() {
-    assert!(Silence::after_timeout(Contact::Answering).is_none());
-    let mut silence = Silence::after_timeout(Contact::Silent).unwrap();
-    let verdicts = [1, 4_000, 4_001].map(|now| silence.judge(Contact::Silent, Instant(now)));
-    let probe = Verdict::DeclineAndProbe;
-    assert_eq!(verdicts, [probe, Verdict::Decline, probe]);
+    let (mut wait, mut port) = Default::default();
+    assert_eq!(review(&mut wait, &mut port, Some(0), 1_000), Some(3_000));
+    assert_eq!(review(&mut wait, &mut port, Some(1_200), 1_500), None);
+    assert_eq!(port.deadline(Instant(1_200)), Instant(3_200));
     assert_eq!(
-        silence.judge(Contact::Answering, Instant(4_002)),
-        Verdict::Ask
+        review(&mut wait, &mut port, Some(1_200), 3_200),
+        Some(4_000)
     );
+    assert_eq!(review(&mut wait, &mut port, None, 3_300), Some(2_000));
 }
 
 #[test]
-fn an_attempt_is_retried_within_two_minutes_wherever_the_count_wraps() {
-    for start in [0, 1 << 25, (1 << 26) - 50_000, 1 << 40] {
-        let retried = |later| Attempt::at(Instant(start)).is_retried_at(Instant(start + later));
-        assert_eq!([0, 120_000, 126_000].map(retried), [true, true, false]);
-        assert!(!Attempt::default().is_retried_at(Instant(start)));
-    }
-}
-
-proptest! {
-    #[test]
-    fn a_damaged_offer_never_panics(changes in prop::collection::vec((0..152usize, any::<u8>()), 0..8)) {
-        let mut bytes = offer(true, &[SERVICE_ID, DGID, SGID, PKEY, QOS_CLASS]);
-        changes.into_iter().for_each(|(at, byte)| bytes[at] = byte);
-        if let Some(Offer::Path { query: Some(PathQuery { question: Some((_, mask)), .. }), .. }) = Offer::parse(&bytes) {
-            prop_assert!(mask.has(Path::DGID) && mask.has(Path::SGID));
-        }
-    }
+fn the_kernels_wait_does_not_shrink_while_another_port_needs_it() {
+    let (mut wait, mut one, mut other) = Default::default();
+    assert_eq!(review(&mut wait, &mut one, Some(0), 2_000), Some(4_000));
+    assert_eq!(review(&mut wait, &mut other, Some(1_000), 2_000), None);
+    assert_eq!(review(&mut wait, &mut one, None, 2_100), None);
+    assert_eq!(review(&mut wait, &mut other, None, 2_200), Some(2_000));
 }

@@ -5,7 +5,6 @@
 mod ah;
 mod alias;
 mod cache;
-mod callers;
 mod contact;
 mod damage;
 mod engine;

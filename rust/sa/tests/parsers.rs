@@ -10,6 +10,7 @@ use sa::{
     alias::Alias,
     cache::{Address, Question, Scope},
     engine::{Completion, Engine, Limits, Terms, TimeLimit, Verdict},
+    local_service::{Message, PortName, ResolveRequest},
     lookup::{self, Inquiry},
     mad::{Attribute, Method, Reply, Request, HEADER_LEN},
     multipath::{failover_pair, Choice, Search},
@@ -131,6 +132,45 @@ pub fn report(changes: &[u8]) {
         verdicts,
         [Admission::Foreign, Admission::Fresh, Admission::Duplicate]
     );
+}
+
+/// Lays out a path query as `ib_nl_make_request()` does.
+pub fn resolve_request(reversible: bool, attributes: &[(u16, &[u8])]) -> Vec<u8> {
+    let mut bytes = [0, 0x0001_1000, 77, 0u32].as_bytes().to_vec();
+    bytes.extend(b"mlx5_0");
+    bytes.resize(16 + 64, 0);
+    bytes.extend([2, u8::from(!reversible), 0, 0]);
+    for (kind, value) in attributes {
+        bytes.extend([4 + value.len() as u16, kind | (1 << 13)].as_bytes());
+        bytes.extend(*value);
+        bytes.resize(bytes.len().next_multiple_of(4), 0);
+    }
+    let len = bytes.len() as u32;
+    bytes[..4].copy_from_slice(&len.to_ne_bytes());
+    bytes
+}
+
+/// The bytes change a path query of rdma_cm's. A reply would name the message's own sequence number,
+/// and the service takes on only a question between two ports, on a port that the message names.
+pub fn kernel_message(changes: &[u8]) {
+    let (dgid, sgid) = (gid(3).to_bytes(), OWN.to_bytes());
+    let attributes: [(u16, &[u8]); 5] = [
+        (3, &[1; 8]),
+        (4, &dgid),
+        (5, &sgid),
+        (7, &[0xff; 2]),
+        (8, &[0; 2]),
+    ];
+    let message = &changed(resolve_request(true, &attributes), changes);
+    let port = PortName::of(message);
+    let Some(Message::Resolve(ResolveRequest { sequence, query })) = Message::parse(message) else {
+        return assert_eq!(port, None);
+    };
+    assert_eq!(sequence.as_bytes(), &message[8..12]);
+    if let Some((record, mask)) = query {
+        assert!(port.is_some() && Question::new(&record, mask).is_some());
+        assert_eq!(record, record.masked(mask));
+    }
 }
 
 /// Returns the table that `bytes` hold, as far as its records are whole.

@@ -26,6 +26,11 @@ proptest! {
     }
 
     #[test]
+    fn only_a_whole_question_of_the_kernel_is_served(changes in damaged(vec![0; 152])) {
+        parsers::kernel_message(&changes);
+    }
+
+    #[test]
     fn a_search_ends_whatever_the_sa_says(
         choices: [u8; 2],
         paths in damaged([3, 3, 4].map(|host| path_to(host).emit()).as_bytes().to_vec()),

@@ -17,6 +17,10 @@ const VIEW: View = View {
         positive: 0,
         negative: 0,
     },
+    trust: Trust {
+        generation: 0,
+        sa_is_missed: false,
+    },
     seed: 7,
     lifetimes: Lifetimes {
         path: Millis(8_000),

@@ -17,7 +17,7 @@ use anyhow::{Context, Result};
 use sa::record::{Mask, PathRecord, PortInfo, Record};
 use serde_json::{json, Value};
 
-const COLUMNS: [&str; 18] = [
+const COLUMNS: [&str; 19] = [
     "device",
     "port",
     "dgid",
@@ -32,6 +32,7 @@ const COLUMNS: [&str; 18] = [
     "sl",
     "mtu",
     "rate_gbps",
+    "confirmed_by",
     "age_ms",
     "hits",
     "stale",
@@ -110,6 +111,7 @@ fn describe(client: &Client, entry: &Attributes) -> Result<Value> {
         "for_service": entry.get(uapi::SERVICE_ID).map(path::describe_service),
         "for_class": entry.get(uapi::QOS_CLASS),
         "also_asked": also_asked(entry),
+        "confirmed_by": entry.get(uapi::CONFIRMED_BY).map(|by| uapi::name(&uapi::CONFIRMERS, by)),
         "age_ms": entry.need(uapi::AGE_MS)?,
         "hits": entry.need(uapi::HITS)?,
         "stale": entry.has(uapi::STALE),

@@ -33,6 +33,7 @@ fn attributes_and_enumerations_have_the_headers_numbers() {
     assert_eq!(names("IBSA_CONTACT_"), uapi::CONTACTS);
     assert_eq!(names("IBSA_NOTICES_"), uapi::NOTICE_STATES);
     assert_eq!(names("IBSA_SERVER_"), uapi::SERVERS);
+    assert_eq!(names("IBSA_CONFIRMER_"), uapi::CONFIRMERS);
     assert_eq!(names("IBSA_EVENT_"), uapi::EVENTS);
 }
 

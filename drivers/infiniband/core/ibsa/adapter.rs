@@ -5,10 +5,12 @@
 use crate::{
     api::QueryId,
     host::Link,
+    ls_socket,
     memory::now,
     params,
     port::{Port, Task},
     registry::{self, Listing, Registry},
+    requests::Requests,
     stats::Counter,
     worker::PortWorker,
 };
@@ -80,9 +82,10 @@ impl Adapter {
         } = self.registry.clone();
         // Nothing may fail between the making of a port and the start of its worker.
         self.listings.reserve(1, GFP_KERNEL)?;
+        let requests = Requests::new(ls_socket::get().ok_or(ENODEV)?)?;
         let room = KBox::new_uninit(GFP_KERNEL)?;
         let port = Port::new(&link, events, leases, queue)?;
-        let worker = KBox::write(room, PortWorker::new(port.clone(), link.clone()));
+        let worker = KBox::write(room, PortWorker::new(port.clone(), link.clone(), requests));
         port.worker.start(Task(worker));
         Ok(self.listings.push(Listing::new(link, port), GFP_KERNEL)?)
     }
@@ -108,9 +111,11 @@ impl Drop for Adapter {
         }
         for listing in &self.listings {
             // What the SA is not told costs it a few Reports, or an alias that nobody restores.
-            while listing.port.with_client(|client| client.has_left()) == Ok(false)
-                && now() < deadline
-            {
+            // But every request of the local service must be back with the kernel's client.
+            let is_busy = |client: &mut sa::client::Client<_>| {
+                client.local_requests() > 0 || (!client.has_left() && now() < deadline)
+            };
+            while listing.port.with_client(is_busy) == Ok(true) {
                 fsleep(POLL_PERIOD);
             }
             listing.port.close();

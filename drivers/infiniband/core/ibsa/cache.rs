@@ -24,7 +24,7 @@ use rdma::{
 };
 use sa::{
     cache::{
-        self, Address, Attempt, Cached, Entry, Freshness, Generations, Owner, Question, Tolerance,
+        self, Address, Cached, Entry, Freshness, Generations, Owner, Question, Tolerance, Trust,
         View,
     },
     client::Knowledge,
@@ -43,8 +43,6 @@ pub(crate) struct Slot<T> {
     pub(crate) hits: Atomic<u32>,
     /// The second in which a hit last asked for a newer answer.
     renewed: Atomic<i16>,
-    /// An [`Attempt`].
-    attempt: Atomic<i16>,
     /// Holds for the entry's epoch. Looking it up takes a lock of ib_core's.
     pub(crate) pkey_index: Option<u16>,
 }
@@ -122,7 +120,6 @@ impl<T: Cached + Send + Sync + 'static> Table<T> {
             hash,
             hits: Atomic::new(hits),
             renewed: Atomic::new(0),
-            attempt: Atomic::new(Attempt::default().0),
             pkey_index,
         };
         let slot = Prepared::new(slot, NOWAIT)?;
@@ -161,14 +158,6 @@ impl<'a> cache::Shelf<'a> for Shelf<'a> {
     fn candidates(&self, hash: u32) -> impl Iterator<Item = &'a Slot<Entry>> {
         self.0.candidates(hash, self.1)
     }
-
-    fn swap_attempt(&self, slot: &Slot<Entry>, attempt: Attempt) -> Attempt {
-        // The line is written to once in two seconds, however many connect.
-        Attempt(match slot.attempt.load(Relaxed) {
-            same if same == attempt.0 => same,
-            _ => slot.attempt.xchg(attempt.0, Relaxed),
-        })
-    }
 }
 
 /// What the adapter said of the port when it was last read.
@@ -182,8 +171,10 @@ pub(crate) struct State {
 pub(crate) struct Cache {
     pub(crate) state: rcu::Cell<State>,
     /// The parts of a [`Knowledge`]. They are words, because publishing them must not fail: the
-    /// generations below the epoch in which QoS was off, the port's base GUID, and the contact.
+    /// generations below the epoch in which QoS was off, the trust, the port's base GUID, and the
+    /// contact.
     validity: Word,
+    trust: Word,
     own: Word,
     contact: Word,
     pub(crate) seed: u64,
@@ -201,6 +192,7 @@ impl Cache {
         let cache = try_pin_init!(Self {
             state: rcu::Cell::new(),
             validity: Word::new(0),
+            trust: Word::new(0),
             own: Word::new(0),
             contact: Word::new(0),
             seed: clock::random(),
@@ -224,9 +216,17 @@ impl Cache {
         let validity = (u64::from(knowledge.qos_off_in) << 32)
             | (u64::from(negative) << 16)
             | u64::from(positive);
+        let Trust {
+            generation,
+            sa_is_missed,
+        } = knowledge.trust;
         let contact = CONTACTS.iter().position(|&one| one == knowledge.contact);
         for (word, value) in [
             (&self.validity, validity),
+            (
+                &self.trust,
+                (u64::from(sa_is_missed) << 8) | u64::from(generation),
+            ),
             (&self.own, knowledge.own.0 .0),
             (&self.contact, contact.unwrap_or(0) as u64),
         ] {
@@ -250,6 +250,7 @@ impl Cache {
     #[inline(always)]
     pub(crate) fn view(&self, snapshot: &Snapshot) -> View {
         let validity = self.validity.get();
+        let trust = self.trust.get();
         View {
             now: now(),
             epoch: snapshot.epoch,
@@ -257,6 +258,10 @@ impl Cache {
             generations: Generations {
                 positive: validity as u16,
                 negative: (validity >> 16) as u16,
+            },
+            trust: Trust {
+                generation: trust as u8,
+                sa_is_missed: trust >> 8 != 0,
             },
             seed: self.seed,
             lifetimes: params::lifetimes(),

@@ -50,7 +50,7 @@ const _: [unsafe extern "C" fn(); 2] = [
 /// Has the local service follow its parameter. Sleeps.
 #[no_mangle]
 extern "C" fn __ibsa_local_service_switched() {
-    crate::group::switched();
+    crate::ls_socket::switched();
 }
 
 /// Tells every port that a parameter was written to, which was `sa_key` if `key`. Sleeps.

@@ -15,7 +15,7 @@ struct ibsa_params ibsa_params = {
 	.path_lifetime_ms = 300 * MSEC_PER_SEC,
 	.negative_lifetime_ms = 2 * MSEC_PER_SEC,
 	.stale_lifetime_ms = 120 * MSEC_PER_SEC,
-	.twin_max_age_ms = 5 * MSEC_PER_SEC,
+	.twin_max_age_ms = MSEC_PER_SEC,
 	.reply_limit_kb = 32768,
 	.notices = IBSA_NOTICES_MODE_AUTO,
 	.local_service = true,
@@ -59,7 +59,7 @@ MODULE_PARM_DESC(cache_size, "Paths that a port caches");
 
 module_param_cb(path_lifetime_ms, &ms_ops, &ibsa_params.path_lifetime_ms, 0644);
 __MODULE_PARM_TYPE(path_lifetime_ms, "uint");
-MODULE_PARM_DESC(path_lifetime_ms, "Longest life of a cached path");
+MODULE_PARM_DESC(path_lifetime_ms, "How long a confirmed path serves ibsa_resolve_ah()");
 
 module_param_cb(negative_lifetime_ms, &ms_ops, &ibsa_params.negative_lifetime_ms, 0644);
 __MODULE_PARM_TYPE(negative_lifetime_ms, "uint");
@@ -67,11 +67,11 @@ MODULE_PARM_DESC(negative_lifetime_ms, "Longest life of a cached 'no path'");
 
 module_param_cb(stale_lifetime_ms, &ms_ops, &ibsa_params.stale_lifetime_ms, 0644);
 __MODULE_PARM_TYPE(stale_lifetime_ms, "uint");
-MODULE_PARM_DESC(stale_lifetime_ms, "How much longer a path serves while the SA is silent");
+MODULE_PARM_DESC(stale_lifetime_ms, "How much longer it serves while the SA and the peer are silent");
 
 module_param_cb(twin_max_age_ms, &ms_ops, &ibsa_params.twin_max_age_ms, 0644);
 __MODULE_PARM_TYPE(twin_max_age_ms, "uint");
-MODULE_PARM_DESC(twin_max_age_ms, "Oldest path for a retry, and for other callers of the twin");
+MODULE_PARM_DESC(twin_max_age_ms, "Oldest confirmation of a path that a connection takes");
 
 module_param_cb(reply_limit_kb, &reply_limit_ops, &ibsa_params.reply_limit_kb, 0644);
 __MODULE_PARM_TYPE(reply_limit_kb, "uint");
@@ -169,4 +169,10 @@ void ibsa_trace_miss(struct ib_device *device, u32 port, const u8 *dgid, u16 dli
 void ibsa_trace_invalidate(struct ib_device *device, u32 port, const u8 *dgid, u16 dlid, u32 count)
 {
 	trace_ibsa_invalidate(device, port, dgid, dlid, count);
+}
+
+void ibsa_trace_confirm(struct ib_device *device, u32 port, const u8 *dgid, u16 dlid,
+			enum ibsa_path_event event)
+{
+	trace_ibsa_confirm(device, port, dgid, dlid, event);
 }

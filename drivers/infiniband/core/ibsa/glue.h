@@ -13,6 +13,13 @@ enum ibsa_notices_mode {
 	IBSA_NOTICES_MODE_CACHE,	/* what ULPs ask for, and the traps that outdate paths */
 };
 
+/* What has been found out about a cached path. */
+enum ibsa_path_event {
+	IBSA_PATH_PEER_REPLIED,
+	IBSA_PATH_PEER_SILENT,
+	IBSA_PATH_FOUND_WRONG,
+};
+
 struct ibsa_params {
 	unsigned int window;
 	unsigned int queue_limit;
@@ -40,5 +47,7 @@ void ibsa_trace_reply(struct ib_device *device, u32 port, u32 tid, int error, u3
 void ibsa_trace_hit(struct ib_device *device, u32 port, const u8 *dgid, u16 dlid, bool stale);
 void ibsa_trace_miss(struct ib_device *device, u32 port, const u8 *dgid, u16 dlid);
 void ibsa_trace_invalidate(struct ib_device *device, u32 port, const u8 *dgid, u16 dlid, u32 count);
+void ibsa_trace_confirm(struct ib_device *device, u32 port, const u8 *dgid, u16 dlid,
+			enum ibsa_path_event event);
 
 #endif /* _IBSA_GLUE_H */

@@ -15,7 +15,7 @@ use kernel::sync::Arc;
 use rdma::{client::Attached, gid, multicast, rcu};
 use sa::{
     cache::{Cached, Entry, Freshness, Question, Table, Tolerance, View},
-    client::{self, Observation},
+    client::{self, Observation, PathEvent},
     lookup,
     record::McMemberRecord,
     Gid, PKey,
@@ -66,14 +66,13 @@ impl client::Host for Host {
         view: &View,
         tolerance: Tolerance,
     ) -> Option<(Entry, Freshness)> {
-        // A ULP may hear of a port event before ibsa does, and these cannot be told of it later.
-        let exact = matches!(tolerance, Tolerance::Younger(_) | Tolerance::Attempt(_));
-        if exact && self.link.device.is_dispatching_event() {
-            return None;
-        }
         let guard = rcu::read_lock();
         let (slot, freshness) = self.cache.find_path(&guard, question, view, tolerance)?;
         Some((slot.entry, freshness))
+    }
+
+    fn is_dispatching_event(&self) -> bool {
+        self.link.device.is_dispatching_event()
     }
 
     fn is_infiniband(&self) -> bool {
@@ -95,6 +94,11 @@ impl client::Host for Host {
 
     fn pkey_index(&self, pkey: PKey) -> Option<u16> {
         self.link.pkey_index(pkey)
+    }
+
+    fn is_full_member(&self, pkey: PKey) -> bool {
+        let own = || self.link.port()?.pkey(self.link.pkey_index(pkey)?);
+        own().is_some_and(|own| PKey(own).is_full())
     }
 
     fn known_group(&self, mgid: Gid) -> Option<McMemberRecord> {
@@ -122,6 +126,14 @@ impl client::Host for Host {
                 slot.inspect(|slot| cache.count_hit(link, slot, freshness));
             }
             Observation::Miss(question) => cache.count_miss(link, question),
+            Observation::Path(event, path) => {
+                match event {
+                    PathEvent::PeerReplied => {}
+                    PathEvent::PeerSilent => _ = cache.stats.count(Counter::PeerSilent),
+                    PathEvent::FoundWrong => _ = cache.stats.count(Counter::FoundWrong),
+                }
+                trace::confirm(link, event, path);
+            }
             Observation::Invalidated(address, count) => {
                 cache.stats.add(Counter::Invalidated, count);
                 trace::invalidate(link, address, count);

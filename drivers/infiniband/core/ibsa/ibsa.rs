@@ -44,13 +44,15 @@ mod netlink;
 
 mod api;
 
-mod group;
 mod registry;
 mod worker;
+
+mod requests;
 
 mod port;
 
 mod health;
+mod ls_socket;
 mod queue;
 mod transport;
 
@@ -88,8 +90,9 @@ module! {
 
 /// The fields are dropped in this order.
 struct Ibsa {
-    _service: local_service::Service,
+    _membership: local_service::Membership,
     _client: client::Registration<adapter::Client>,
+    _service: local_service::Service,
     _departures: module::Notifier<adapter::Departures>,
     _registry: registry::Publication,
     /// The registry has the other references to the family, whose handlers must end before the
@@ -107,11 +110,12 @@ impl kernel::Module for Ibsa {
         let _registry_freed = rcu::Barrier;
         let _registry = registry::Publication::new(events::Events::new(_family.clone()))?;
         let _departures = module::Notifier::new()?;
+        let _service = local_service::Service::new()?;
         let _client = client::Registration::new()?;
-        let _service = local_service::Service::start()?;
         Ok(Self {
-            _service,
+            _membership: _service.join(),
             _client,
+            _service,
             _departures,
             _registry,
             _registry_freed,

@@ -28,6 +28,7 @@ pub(crate) fn config() -> Config {
         },
         lifetimes: lifetimes(),
         cache_size: read!(cache_size) as usize,
+        queue_limit: queue_limit(),
         twin_max_age: twin_max_age(),
         notices: match read!(notices) {
             bindings::IBSA_NOTICES_MODE_NONE => NoticeMode::Off,

@@ -7,7 +7,8 @@
 //! They are taken in this order, and callbacks run under the first alone.
 //!
 //! 1. The worker's own mutex, for the length of a run.
-//! 2. `Port::reading`, while the adapter is asked about the port, or the mutex of the registry.
+//! 2. `Port::reading`, while the adapter is asked about the port, or the mutex of the registry, or
+//!    one of the local service's socket.
 //! 3. `Port::machine`. Its holder never waits for the fabric, for I/O or for a caller's code.
 //! 4. Any one of: the mutex of a cache table, the spinlock of the queue, that of the leases, that
 //!    of a MAD agent.
@@ -32,6 +33,7 @@ use kernel::{
 };
 use rdma::{
     alloc::{may_sleep, NOIO_NOFAIL},
+    local_service::Message,
     rcu::Prepared,
     worker::{self, Job, Latch, Wake, Worker},
 };
@@ -39,7 +41,7 @@ use sa::{
     client::{Client, Event, Id},
     port::Snapshot,
     time::{Instant, Millis},
-    Lid, Lmc,
+    Lid, Lmc, Rate,
 };
 
 const REREAD_PERIOD: Millis = Millis(1_000);
@@ -224,6 +226,15 @@ impl Port {
         Ok(())
     }
 
+    /// Leaves a request of the local service with the worker, in any context. A port that is closed
+    /// gives it back.
+    pub(crate) fn take_request(&self, message: Message) -> Result<(), Message> {
+        if self.queue.add_request(message)? {
+            self.wake();
+        }
+        Ok(())
+    }
+
     /// Hands the oldest order to the client, and returns whether there was one.
     pub(crate) fn start_next(&self, machine: &mut Machine) -> bool {
         let Some((id, order)) = self.queue.next_order() else {
@@ -268,6 +279,7 @@ impl Port {
                 sm_sl: attributes.sm_sl,
                 base_gid: gid_at(link, 0),
                 grh_required: link.requires_grh(),
+                rate: Rate::from_mbps(attributes.mbps).unwrap_or_default(),
             },
         );
         let snapshot = before.followed_by(read, event);

@@ -4,14 +4,20 @@
 //!
 //! It can be reached from any context. A callback is never called or dropped under its lock.
 
-use crate::{ah::Ah, host::Host, leases::Lease};
+use crate::{ah::Ah, host::Host, leases::Lease, memory::now};
 use kernel::{
     alloc::Flags,
     prelude::*,
     rbtree::{RBTree, RBTreeNode},
     sync::Arc,
 };
-use rdma::{alloc::NOWAIT, irq_lock::IrqLock, new_irq_lock, worker::Latch};
+use rdma::{
+    alloc::NOWAIT,
+    irq_lock::IrqLock,
+    local_service::{Message, Messages},
+    new_irq_lock,
+    worker::Latch,
+};
 use sa::{
     client::{Answer, Command, Id},
     record::{McMemberRecord, Notice},
@@ -101,6 +107,8 @@ struct Lists {
     /// The memberships of which ib_core has news, and whether others may have too.
     joined: RBTree<Id, ()>,
     joined_any: bool,
+    /// Requests of the local service, and when the first of them came.
+    requests: (Messages, Instant),
     closed: bool,
 }
 
@@ -214,6 +222,29 @@ impl Queue {
             lists.count_out(found)
         });
         query.map(|query| query.caller)
+    }
+
+    /// Accepts a request of the local service, and returns whether it is the only one. A port that
+    /// is closed gives it back.
+    pub(crate) fn add_request(&self, message: Message) -> Result<bool, Message> {
+        self.lists.with(|lists| {
+            if lists.closed {
+                return Err(message);
+            }
+            let (messages, since) = &mut lists.requests;
+            let first = messages.is_empty();
+            if first {
+                *since = now();
+            }
+            messages.push(message);
+            Ok(first)
+        })
+    }
+
+    /// Takes out all requests of the local service, with the time at which the first came.
+    pub(crate) fn take_requests(&self) -> (Messages, Instant) {
+        self.lists
+            .with(|lists| core::mem::take(&mut lists.requests))
     }
 
     pub(crate) fn has_owner(&self, id: Id) -> bool {

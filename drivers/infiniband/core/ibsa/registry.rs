@@ -111,11 +111,22 @@ pub(crate) fn search(
         .map(|(position, listing)| (position, listing.clone()))
 }
 
+/// Returns a port that is `wanted`, for as long as `guard` lasts.
+pub(crate) fn find_by<'a>(
+    guard: &'a rcu::Guard,
+    wanted: &dyn Fn(&Listing) -> bool,
+) -> Option<&'a Port> {
+    for (_, listing) in REGISTRY.get(guard)?.ports.read(guard).iter_from(0) {
+        if wanted(listing) {
+            return Some(&listing.port);
+        }
+    }
+    None
+}
+
 /// Returns whether `test`, which must not sleep, holds for any port.
 pub(crate) fn any(test: impl Fn(&Port) -> bool) -> bool {
-    let guard = rcu::read_lock();
-    let ports = REGISTRY.get(&guard).map(|all| all.ports.read(&guard));
-    ports.is_some_and(|ports| ports.iter_from(0).any(|(_, listing)| test(&listing.port)))
+    find_by(&rcu::read_lock(), &|listing| test(&listing.port)).is_some()
 }
 
 /// Runs `f`, which may sleep, on every port. None comes or goes meanwhile.

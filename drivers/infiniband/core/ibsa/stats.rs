@@ -39,6 +39,9 @@ pub(crate) enum Counter {
     LocalMissed = uapi::IBSA_COUNTER_LOCAL_MISSED,
     FromTable = uapi::IBSA_COUNTER_FROM_TABLE,
     Saved = uapi::IBSA_COUNTER_SAVED,
+    PeerConfirmed = uapi::IBSA_COUNTER_PEER_CONFIRMED,
+    PeerSilent = uapi::IBSA_COUNTER_PEER_SILENT,
+    FoundWrong = uapi::IBSA_COUNTER_FOUND_WRONG,
 }
 
 impl From<client::Counter> for Counter {
@@ -57,11 +60,15 @@ impl From<client::Counter> for Counter {
             client::Counter::Evicted => Self::Evicted,
             client::Counter::NoticesDropped => Self::NoticesDropped,
             client::Counter::FromTable => Self::FromTable,
+            client::Counter::PeerConfirmed => Self::PeerConfirmed,
+            client::Counter::Queries => Self::Queries,
+            client::Counter::LocalServed => Self::LocalServed,
+            client::Counter::LocalDeclined => Self::LocalDeclined,
         }
     }
 }
 
-const COUNTERS: usize = Counter::Saved as usize + 1;
+const COUNTERS: usize = Counter::FoundWrong as usize + 1;
 /// From 16 µs to 8 s, and one for the rest.
 const BUCKETS: usize = 21;
 
@@ -98,7 +105,8 @@ impl Stats {
     /// Returns all counters, given the one that belongs to no port.
     pub(crate) fn counters(&self, local_missed: u32) -> [u64; COUNTERS] {
         use Counter::*;
-        let saved = [Hits, StaleHits, Shared, FromTable].map(|one| self.counters.sum(one as usize));
+        let saved = [Hits, StaleHits, Shared, FromTable, PeerConfirmed]
+            .map(|one| self.counters.sum(one as usize));
         core::array::from_fn(|index| match index {
             _ if index == LocalMissed as usize => local_missed.into(),
             _ if index == Saved as usize => saved.into_iter().fold(0, u64::wrapping_add),

@@ -8,6 +8,8 @@
 #include <linux/tracepoint.h>
 #include <rdma/ib_verbs.h>
 
+#include "glue.h"
+
 DECLARE_EVENT_CLASS(ibsa_post,
 		    TP_PROTO(struct ib_device *device, u32 port, u32 tid, u8 method,
 			     u16 attribute, u16 dlid, u32 timeout_ms, u32 attempt),
@@ -94,6 +96,21 @@ DEFINE_EVENT_PRINT(ibsa_cache, ibsa_invalidate,
 		   TP_ARGS(device, port, dgid, dlid, value),
 		   TP_printk("%s:%u dgid=%pI6c dlid=%u count=%u", __entry->device,
 			     __entry->port, __entry->dgid, __entry->dlid, __entry->value));
+
+TRACE_DEFINE_ENUM(IBSA_PATH_PEER_REPLIED);
+TRACE_DEFINE_ENUM(IBSA_PATH_PEER_SILENT);
+TRACE_DEFINE_ENUM(IBSA_PATH_FOUND_WRONG);
+
+DEFINE_EVENT_PRINT(ibsa_cache, ibsa_confirm,
+		   TP_PROTO(struct ib_device *device, u32 port, const u8 *dgid, u16 dlid,
+			    u32 value),
+		   TP_ARGS(device, port, dgid, dlid, value),
+		   TP_printk("%s:%u dgid=%pI6c dlid=%u outcome=%s", __entry->device,
+			     __entry->port, __entry->dgid, __entry->dlid,
+			     __print_symbolic(__entry->value,
+					      { IBSA_PATH_PEER_REPLIED, "peer_replied" },
+					      { IBSA_PATH_PEER_SILENT, "peer_silent" },
+					      { IBSA_PATH_FOUND_WRONG, "found_wrong" })));
 
 #endif /* _IBSA_TRACE_H */
 

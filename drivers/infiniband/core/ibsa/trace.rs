@@ -6,7 +6,9 @@ use crate::errno;
 use ibsa_bindings as bindings;
 use sa::{
     cache::{Address, Entry, Question},
+    client::PathEvent,
     engine::Post,
+    record::PathRecord,
     Gid, Lid,
 };
 
@@ -118,5 +120,20 @@ pub(crate) fn invalidate(link: rdma::Port<'_>, address: Option<Address>, count: 
     // which has as many. It keeps neither pointer.
     unsafe {
         bindings::ibsa_trace_invalidate(device, link.number(), dgid.as_ptr(), dlid.0, count as u32)
+    }
+}
+
+pub(crate) fn confirm(link: rdma::Port<'_>, event: PathEvent, path: &PathRecord) {
+    let event = match event {
+        PathEvent::PeerReplied => bindings::IBSA_PATH_PEER_REPLIED,
+        PathEvent::PeerSilent => bindings::IBSA_PATH_PEER_SILENT,
+        PathEvent::FoundWrong => bindings::IBSA_PATH_FOUND_WRONG,
+    };
+    let device = link.device().as_raw();
+    let dgid = path.dgid.to_bytes();
+    // SAFETY: `link` borrows a registered device, and the function reads 16 bytes from `dgid`,
+    // which has as many. It keeps neither pointer.
+    unsafe {
+        bindings::ibsa_trace_confirm(device, link.number(), dgid.as_ptr(), path.dlid.0, event)
     }
 }

@@ -19,7 +19,8 @@ use sa::{
     engine::{Completion, Post},
     mad::Method,
     notice::Report,
-    port::SaAddress,
+    peer::{Probe, Responder},
+    port::{SaAddress, Snapshot},
     record::Record,
     Gid, Lid,
 };
@@ -32,6 +33,8 @@ pub(crate) struct Transport {
     /// requests and Reports have an agent each.
     requests: Agent,
     reports: Option<Agent>,
+    /// Silent peers must not take places from requests to the SA.
+    probes: Agent,
     link: Link,
 }
 
@@ -41,6 +44,7 @@ impl Transport {
         Ok(Self {
             peer: None,
             requests: Agent::new(link.device.clone(), link.number, None, owner.clone())?,
+            probes: Agent::without_rmpp(link.device.clone(), link.number, owner.clone())?,
             reports: Self::report_agent(&link, owner)?,
             link,
         })
@@ -73,6 +77,7 @@ impl Transport {
     pub(crate) fn reset(&mut self) {
         self.peer = None;
         self.requests.abort_all();
+        self.probes.abort_all();
     }
 
     /// Has the owner woken only when more than `slack` posts have ended.
@@ -135,6 +140,56 @@ impl Transport {
             let how = how.unwrap_or_else(failure);
             client.handle(Event::Ended { tid, how, micros }, now());
         }
+        true
+    }
+
+    /// Sends a probe. Its end comes from ib_mad, or at once if it cannot be posted.
+    pub(crate) fn probe(&mut self, client: &mut Client<Host>, probe: &Probe) {
+        if self.post_probe(client.port(), probe).is_err() {
+            let reply = Err(sa::Error::Transport);
+            client.handle(
+                Event::Probed {
+                    tid: probe.tid,
+                    reply,
+                },
+                now(),
+            );
+        }
+    }
+
+    fn post_probe(&mut self, own: &Snapshot, probe: &Probe) -> Result {
+        const QP1: u32 = 1;
+        let link = self.link.port().ok_or(ENODEV)?;
+        let attr = ah::make(link, &probe.attributes(own), Source::Find(Kind::IB))?;
+        let pkey_index = link.pkey_index(probe.path.pkey.0);
+        let peer = (self.probes).peer(&attr, QP1, pkey_index.ok_or(rdma::errno::ENOKEY)?)?;
+        let tid = (u64::from(self.probes.tid_prefix()) << 32) | u64::from(probe.tid);
+        let mad = Outgoing {
+            header: &Probe::header(tid).to_bytes(),
+            data: &[],
+            timeout_ms: Probe::TIMEOUT.0,
+            tag: probe.tid,
+        };
+        self.probes.post(&peer, &mad)
+    }
+
+    /// Passes the end of a probe to the client, and returns whether there was one.
+    pub(crate) fn receive_probe(&mut self, client: &mut Client<Host>) -> bool {
+        let Some(mad::Event::Ended {
+            tag: tid, reply, ..
+        }) = self.probes.next_event()
+        else {
+            return false;
+        };
+        let reply = match reply {
+            Ok(received) => Ok(Responder {
+                lid: sender(&received),
+                gid: received.sgid().map_or(Gid::ZERO, Gid::from_bytes),
+            }),
+            Err(rdma::errno::ETIMEDOUT) => Err(sa::Error::TimedOut),
+            Err(_) => Err(sa::Error::Transport),
+        };
+        client.handle(Event::Probed { tid, reply }, now());
         true
     }
 

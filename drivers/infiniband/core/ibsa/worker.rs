@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! A port's worker. It carries MADs and orders to the state machine, and does what that asks for.
-//! It decides nothing, and it alone runs callbacks.
+//! It decides nothing, and it alone runs callbacks: those of the kernel's client too.
 
 use crate::{
     ah::Ah,
@@ -11,6 +11,7 @@ use crate::{
     port::{Machine, Port},
     queue::Listener,
     records::{member_from_c, member_to_c},
+    requests::Requests,
     stats::Counter,
 };
 use kernel::{
@@ -53,6 +54,7 @@ pub(crate) struct PortWorker {
     /// Leaving waits for ib_core's callback, so these are not under the machine's lock.
     joins: RBTree<Id, multicast::Join>,
     next_gid_check: Instant,
+    requests: Requests,
     port: Arc<Port>,
     link: Link,
 }
@@ -62,19 +64,26 @@ impl Job for PortWorker {
         let (port, link) = (self.port.clone(), self.link.clone());
         let link = link.port()?;
         if port.queue.is_closed() {
+            while self.requests.serve_next(&port) {
+                yield_now();
+            }
+            self.requests.extend_wait(None);
             drain(&port, link);
             return None;
         }
         self.check_base_gid(link);
         let (end, mut flowing) = (now().after(SLICE), false);
         loop {
-            let mut busy = (0..BATCH).all(|_| self.abort_next(link));
+            let mut busy = (0..BATCH).all(|_| self.requests.serve_next(&port));
+            busy |= (0..BATCH).all(|_| self.abort_next(link));
             busy |= (0..BATCH).all(|_| self.take_join_news());
             busy |= port.drive(|machine| take_input(&port, machine, &mut flowing))?;
             busy |= (0..BATCH).all(|_| self.act(link));
             let busy_still = busy && now() < end;
             if !busy_still {
-                port.drive(|machine| rest(&port, machine, busy, flowing));
+                let oldest = port.drive(|machine| rest(&port, machine, busy, flowing))?;
+                let review = self.requests.extend_wait(oldest)?;
+                port.drive(|machine| port.poll_by(machine, review.min(machine.polled_by)));
                 return None;
             }
             yield_now();
@@ -91,14 +100,16 @@ fn take_input(port: &Port, machine: &mut Machine, flowing: &mut bool) -> bool {
     let replies = (0..BATCH).take_while(|_| transport.receive_reply(client));
     let replies = replies.count();
     *flowing |= replies > 0;
+    let probes = (0..BATCH).all(|_| transport.receive_probe(client));
     let reports = (0..BATCH).all(|_| transport.receive_report(client));
-    (0..BATCH).all(|_| port.start_next(machine)) || reports || replies == BATCH
+    (0..BATCH).all(|_| port.start_next(machine)) || probes || reports || replies == BATCH
 }
 
-/// Ends a run, and sets the time of the next.
+/// Ends a run, and sets the time of the next. Returns when the oldest request of the local service
+/// was made.
 ///
 /// While replies flow they are left to gather, since a wake-up costs more than a reply.
-fn rest(port: &Port, machine: &mut Machine, busy: bool, flowing: bool) {
+fn rest(port: &Port, machine: &mut Machine, busy: bool, flowing: bool) -> Option<Instant> {
     let slack = if flowing { machine.client.slack() } else { 0 };
     machine.transport.set_slack(slack);
     let deadlines = [
@@ -109,6 +120,7 @@ fn rest(port: &Port, machine: &mut Machine, busy: bool, flowing: bool) {
     ];
     let due = deadlines.into_iter().flatten().min();
     port.poll_by(machine, due.unwrap_or(Instant::NEVER));
+    machine.client.oldest_local_request()
 }
 
 /// Tells every caller and every owner of a handle that the adapter is going away.
@@ -126,10 +138,11 @@ fn drain(port: &Port, link: rdma::Port<'_>) {
 }
 
 impl PortWorker {
-    pub(crate) fn new(port: Arc<Port>, link: Link) -> Self {
+    pub(crate) fn new(port: Arc<Port>, link: Link, requests: Requests) -> Self {
         Self {
             joins: RBTree::new(),
             next_gid_check: now(),
+            requests,
             port,
             link,
         }
@@ -202,6 +215,12 @@ impl PortWorker {
         match action {
             Action::Continue => {}
             Action::ReadPort => self.port.read(link, false),
+            Action::Probe(probe) => {
+                (self.port).drive(|machine| machine.transport.probe(&mut machine.client, &probe));
+            }
+            Action::Reply(sequence, disposition) => {
+                self.requests.replier.reply(sequence, &disposition)
+            }
             Action::Complete(id, answer) => {
                 if let Some(caller) = queue.complete(id) {
                     caller.complete(link, answer.map_err(errno::of_failure));

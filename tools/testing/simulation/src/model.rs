@@ -9,6 +9,7 @@ mod calls;
 mod groups;
 mod layer;
 mod link;
+mod local_service;
 mod oracle;
 mod rig;
 mod subnet;
@@ -16,6 +17,7 @@ mod subnet;
 pub use groups::mgid;
 #[cfg(test)]
 pub use groups::Groups;
+pub use local_service::{stock_query, Ulp};
 pub use rig::Rig;
 pub use subnet::{host_of, Sm, Subnet};
 

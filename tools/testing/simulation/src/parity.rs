@@ -37,12 +37,14 @@ pub fn play(seed: u64, verbose: bool) -> Tally {
     let timeout = dice.pick([200, 1_000, 2_000, 10_000]);
     let (latency, silence) = match dice.one_in(4) {
         true => (timeout / 10 * dice.pick([1, 2, 5, 10]), 0..0),
-        // A silence that began within a burst would catch requests that the kernel's client, whose
-        // first window is wider, has had answered.
-        false => (
-            dice.pick([1, 5, timeout / 11]),
-            0..dice.below(4 * u64::from(timeout)) as u32,
-        ),
+        false => {
+            // A silence may begin just after the first window has left.
+            let start = dice.pick([0, 0, 1]);
+            (
+                dice.pick([1, 5, timeout / 11]),
+                start..start + dice.below(4 * u64::from(timeout)) as u32,
+            )
+        }
     };
     let mut calls = Vec::new();
     for _ in 0..=dice.below(3) {
@@ -67,7 +69,11 @@ pub fn play(seed: u64, verbose: bool) -> Tally {
     // Patient callers of the other kind may have taken the window, or the very request.
     let patient = dice.pick([0, 0, 1, 40]);
     let address = |index: usize| Address::Gid(gid(3 + index as u16));
-    let mut moments: Vec<_> = calls.iter().copied().chain([0, silence.end]).collect();
+    let mut moments: Vec<_> = calls
+        .iter()
+        .copied()
+        .chain([0, silence.start, silence.end])
+        .collect();
     moments.sort();
     moments.dedup();
     let (mut ids, mut last) = (Vec::new(), 0);

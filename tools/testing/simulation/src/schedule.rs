@@ -7,7 +7,7 @@ mod recovery;
 use crate::{
     fabric::gid,
     heap::{Array, HELD},
-    model::{mgid, Dice, Rig, Sm, Subnet},
+    model::{mgid, stock_query, Dice, Rig, Sm, Subnet, Ulp},
     Tally,
 };
 use sa::{
@@ -74,13 +74,14 @@ impl Schedule {
                 negative: Millis(500),
                 stale: Millis(10_000),
             },
-            twin_max_age: Millis(300),
             notices: dice.pick([NoticeMode::OnDemand, NoticeMode::Cache]),
             ..Config::DEFAULT
         };
         let mut subnet = Subnet::new(if crowded { CROWD + 3 } else { LAST_PEER });
         (subnet.qos, subnet.locked, subnet.function) =
             (dice.one_in(2), dice.one_in(6), dice.one_in(8));
+        subnet.lash = dice.one_in(4);
+        subnet.mute.extend(dice.one_in(3).then_some(4));
         // A request that is ignored would have a window of one to itself.
         subnet.locked &= config.limits.window > 1;
         let mut rig = Rig::new(subnet, config, seed, verbose);
@@ -139,7 +140,8 @@ impl Schedule {
     }
 
     fn step(&mut self) {
-        match self.dice.below(10) {
+        match self.dice.below(13) {
+            10.. => self.stock(),
             0 => self.upheaval(),
             1 | 2 => self.change(),
             3 | 4 => self.handle(),
@@ -154,7 +156,10 @@ impl Schedule {
         );
         let to = self.destination();
         self.rig.read(&to);
-        let (owners, cached) = (self.rig.owners.count(), self.rig.client.cached());
+        let (owners, cached) = (
+            self.rig.owners.count() + self.rig.kernel.waiting(),
+            self.rig.client.cached(),
+        );
         let bound = 200 + 30 * owners + 20 * usize::from(self.rig.subnet.hosts) + 2 * cached;
         assert!(
             HELD.get() <= bound + 8 * self.rig.outstanding(),
@@ -207,7 +212,15 @@ impl Schedule {
         let (host, address) = (self.peer(), self.address());
         let (rig, dice) = (&mut self.rig, &mut self.dice);
         let gid = rig.subnet.gid(host);
-        match dice.below(12) {
+        match dice.below(14) {
+            12 if host < 5 => {
+                rig.log(format_args!("host {host} leaves or joins the partition"));
+                rig.subnet.toggle_partition(host);
+            }
+            13 if rig.subnet.qos => {
+                rig.log(format_args!("another policy"));
+                rig.subnet.change_policy();
+            }
             // Hosts 5 and 6 stay, so that any news of their going is false.
             0..=2 if host < 5 => {
                 rig.log(format_args!("host {host} moves"));
@@ -305,7 +318,16 @@ impl Schedule {
             0..=6 => self.twin(own),
             7 => Command::Twin(Scope::default().request(own, Some(self.address()))),
             8 | 9 => Command::Lookup(self.address()),
-            10 => Command::Prefetch(Scope::default(), Millis(self.dice.pick([0, 60_000]))),
+            10 => {
+                let pkey = self
+                    .dice
+                    .pick([None, None, Some(PKey::DEFAULT), Some(PKey(0x8002))]);
+                let scope = Scope {
+                    pkey,
+                    ..Scope::default()
+                };
+                Command::Prefetch(scope, Millis(self.dice.pick([0, 0, 60_000])))
+            }
             11 => Command::LookupPrefetch,
             12 | 13 => {
                 let sources = Array(vec![own; self.dice.pick([1, 2])]);
@@ -321,6 +343,24 @@ impl Schedule {
             _ => return self.resolve(timeout),
         };
         self.rig.submit(command, timeout);
+    }
+
+    /// A ULP asks the kernel's client for a path, or cancels a query there.
+    fn stock(&mut self) {
+        if self.dice.one_in(8) {
+            return self.rig.kernel.cancel_nth(self.dice.below(2) as usize);
+        }
+        let port = self.dice.below(2) as u16;
+        let ulp = self
+            .dice
+            .pick([Ulp::Ipoib, Ulp::Srp, Ulp::Cm(port), Ulp::CmDatagram(port)]);
+        let pkey = PKey(self.dice.pick([0xffff, 0xffff, 0x8002]));
+        let query = stock_query(ulp, self.rig.client.port().base_gid, self.gid(), pkey);
+        let sleep = match self.faulty && self.dice.one_in(10) {
+            true => self.dice.pick([5, 300, 3_000]),
+            false => 0,
+        };
+        self.rig.request(query, sleep);
     }
 
     /// Asks with the mask of `ibsa_resolve_ah()`, IPoIB, SRP or rdma_cm.
@@ -352,6 +392,7 @@ impl Schedule {
         let cached = self.rig.read(&to).is_some_and(|found| !found.stale);
         let id = self.rig.resolve(to, timeout);
         if cached && !self.starving && self.dice.one_in(2) {
+            let slept = self.rig.slept;
             self.rig.drain();
             let served = self
                 .rig
@@ -359,7 +400,10 @@ impl Schedule {
                 .answers
                 .get(&id)
                 .is_some_and(|answer| answer.0.is_ok());
-            assert!(served, "a call whose path is cached was not served at once");
+            assert!(
+                served || self.rig.slept != slept,
+                "a call whose path is cached was not served at once"
+            );
         }
     }
 

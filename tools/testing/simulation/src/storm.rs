@@ -4,7 +4,7 @@
 
 mod clients;
 
-use clients::{Client, Ibsa, KernelClient};
+use clients::{Callers, Client, Ibsa, KernelClient};
 use sa::{
     cache::{Freshness, Lifetimes, Stamp, View},
     client::{Config, NoticeMode},
@@ -24,8 +24,12 @@ const HOSTS_PER_CAPACITY: usize = 400;
 const BACKLOG: usize = 1_000;
 /// Hosts begin within this many milliseconds of each other.
 const SKEW: u64 = 1_000;
-/// A phase begins at this time, so that the module has been loaded before.
-const START: u64 = 10_000;
+/// A phase begins at this time, an hour after the module was loaded.
+const START: u64 = 3_600_000;
+/// Requests are counted for at least this long, so that those in the background show too.
+const SHORTEST_PHASE: u64 = 30_000;
+/// The size of a cluster in which every host wants a path to every other.
+const ALL_TO_ALL: usize = 4_096;
 /// How many hosts a rack has.
 const RACK: usize = 40;
 /// OpenSM keeps unanswered Reports in a table of this size, and crashes when they fill it.
@@ -60,7 +64,11 @@ impl Phase {
 #[derive(Debug, Default, PartialEq)]
 struct Outcome {
     requests: u64,
-    /// What those cost the SA, in Gets. A table is charged by its records.
+    /// The most that one host sent.
+    most_requests: u64,
+    /// How many of them were for a table.
+    tables: u64,
+    /// What those that the SA did not drop cost it, in Gets. A table is charged by its records.
     work: usize,
     reports: usize,
     /// How many calls ended without an answer, and were made again.
@@ -88,21 +96,24 @@ fn phase<C: Client>(hosts: &mut [C], peers: u16, capacity: usize, phase: Phase) 
     }
     let hosts = &mut hosts[lost..];
     // A request by host and TID, or other work of that size: a Report, or part of a table.
-    let mut backlog = VecDeque::<Option<(usize, u32)>>::from(vec![None; outcome.reports]);
+    let mut backlog = VecDeque::<Option<(usize, u64)>>::from(vec![None; outcome.reports]);
     let mut calendar = vec![Vec::new(); 1 << 16];
     let slot = |time: u64| time as usize % (1 << 16);
     let count = hosts.len() as u64;
     let mut due: Vec<_> = (0..count).map(|host| START + host * SKEW / count).collect();
     let mut begun = vec![false; hosts.len()];
     let mut done = begun.clone();
+    let mut requests = vec![0; hosts.len()];
     let mut sent = Vec::new();
     for (host, &time) in due.iter().enumerate() {
         calendar[slot(time)].push(host);
     }
 
     let mut now = START;
-    while outcome.finished.len() < hosts.len() {
+    while outcome.finished.len() < hosts.len() || now < START + SHORTEST_PHASE {
         let mut woken = std::mem::take(&mut calendar[slot(now)]);
+        let is_later = |&&host: &&usize| due[host] > now && slot(due[host]) == slot(now);
+        calendar[slot(now)].extend(woken.iter().filter(is_later));
         woken.retain(|&host| due[host] == now);
         for (host, tid) in backlog.drain(..capacity.min(backlog.len())).flatten() {
             hosts[host].receive(tid, Instant(now));
@@ -121,10 +132,11 @@ fn phase<C: Client>(hosts: &mut [C], peers: u16, capacity: usize, phase: Phase) 
                 outcome.finished.push(now - START);
             }
             for tid in sent.drain(..) {
-                outcome.requests += 1;
+                requests[host] += 1;
                 let cost = hosts[host].cost(tid);
-                outcome.work += cost;
+                outcome.tables += u64::from(cost > 1);
                 if backlog.len() < capacity * BACKLOG && now >= START + phase.sweep() {
+                    outcome.work += cost;
                     backlog.extend(std::iter::repeat_n(None, cost - 1));
                     backlog.push_back(Some((host, tid)));
                 }
@@ -136,6 +148,8 @@ fn phase<C: Client>(hosts: &mut [C], peers: u16, capacity: usize, phase: Phase) 
         }
         now += 1;
     }
+    outcome.requests = requests.iter().sum();
+    outcome.most_requests = requests.into_iter().max().unwrap_or(0);
     outcome
 }
 
@@ -152,13 +166,39 @@ fn kernel(hosts: usize, peers: u16) -> [Outcome; 3] {
 }
 
 fn ibsa(hosts: usize, peers: u16, config: Config) -> [Outcome; 3] {
-    phases(hosts, peers, |seed| Ibsa::new(config, seed, hosts))
+    phases(hosts, peers, |seed| {
+        Ibsa::new(config, Callers::Rebuilt, seed, hosts, 0)
+    })
+}
+
+/// With the module's defaults, on hosts that know so many of their peers.
+fn by_default(hosts: usize, callers: Callers, known: u16) -> [Outcome; 3] {
+    phases(hosts, PEERS, |seed| {
+        Ibsa::new(Config::DEFAULT, callers, seed, hosts, known)
+    })
+}
+
+/// Has every host of a cluster want a path to every other. All those queries would not fit into
+/// memory, so the hosts that one unit of the SA's capacity serves stand for all.
+fn all_to_all<C: Client>(hosts: usize, make: impl Fn(u64) -> C) -> Outcome {
+    let share = hosts / HOSTS_PER_CAPACITY;
+    let mut sample: Vec<_> = (0..hosts as u64).step_by(share).map(make).collect();
+    phase(&mut sample, hosts as u16, 1, Phase::JobStart)
+}
+
+fn all_to_all_on_both(hosts: usize) -> [Outcome; 2] {
+    [
+        all_to_all(hosts, |_| KernelClient::default()),
+        all_to_all(hosts, |seed| {
+            Ibsa::new(Config::DEFAULT, Callers::Stock, seed, hosts, 0)
+        }),
+    ]
 }
 
 fn print_heading() {
     println!(
-        "{:<26}{:<10}{:>11}{:>9}{:>10}{:>9}",
-        "client", "phase", "requests", "Reports", "timeouts", "seconds"
+        "{:<26}{:<10}{:>11}{:>9}{:>9}{:>10}{:>9}",
+        "client", "phase", "requests", "a host", "Reports", "timeouts", "seconds"
     );
 }
 
@@ -166,6 +206,7 @@ fn print(client: &str, outcomes: &[Outcome; 3]) {
     for ((_, name), outcome) in Phase::ALL.iter().zip(outcomes) {
         let Outcome {
             requests,
+            most_requests,
             reports,
             timeouts,
             ..
@@ -174,7 +215,7 @@ fn print(client: &str, outcomes: &[Outcome; 3]) {
             true => "SM dies".into(),
             false => format!("{:.1}", outcome.seconds()),
         };
-        println!("{client:<26}{name:<10}{requests:>11}{reports:>9}{timeouts:>10}{seconds:>9}");
+        println!("{client:<26}{name:<10}{requests:>11}{most_requests:>9}{reports:>9}{timeouts:>10}{seconds:>9}");
     }
 }
 
@@ -187,19 +228,45 @@ const SUBSCRIBING: Config = Config {
 pub fn compare(hosts: usize) {
     print_heading();
     print("kernel client", &kernel(hosts, PEERS));
-    print("ibsa", &ibsa(hosts, PEERS, Config::DEFAULT));
-    print("ibsa, notices=Y", &ibsa(hosts, PEERS, SUBSCRIBING));
+    for (callers, name) in [(Callers::Stock, "stock"), (Callers::Rebuilt, "rebuilt")] {
+        print(
+            &format!("{name}, known peers"),
+            &by_default(hosts, callers, PEERS),
+        );
+        print(
+            &format!("{name}, empty caches"),
+            &by_default(hosts, callers, 0),
+        );
+    }
+    print("rebuilt, notices=Y", &ibsa(hosts, PEERS, SUBSCRIBING));
     println!("\nOne server with                requests    work, in Gets");
     for share in [64, 16, 10, 8, 4, 1] {
         let clients = (hosts.min(Lid::LAST_UNICAST.0.into()) / share) as u16;
         let Outcome { requests, work, .. } = server(hosts, clients);
         println!("{clients:>10} clients{requests:>21}{work:>17}");
     }
+    let hosts = hosts.min(ALL_TO_ALL);
+    println!("\nAll to all on {hosts:<5} hosts   requests a host   tables   the SA's seconds   done after");
+    for (name, outcome) in ["kernel client", "stock, empty caches"]
+        .iter()
+        .zip(all_to_all_on_both(hosts))
+    {
+        let sample = outcome.finished.len() as f64;
+        let (requests, tables) = (
+            outcome.requests as f64 / sample,
+            outcome.tables as f64 / sample,
+        );
+        let busy = outcome.work as f64 / 1e3;
+        println!(
+            "{name:<26}{requests:>17.0}{tables:>9.1}{busy:>19.1}{:>13.1}",
+            outcome.seconds()
+        );
+    }
 }
 
 /// Has one host ask for the paths to its `clients`. Each would cost the kernel's client a Get.
 fn server(hosts: usize, clients: u16) -> Outcome {
-    let server = Ibsa::new(Config::DEFAULT, 0, hosts);
+    let server = Ibsa::new(Config::DEFAULT, Callers::Stock, 0, hosts, 0);
     phase(
         &mut [server],
         clients,
@@ -229,13 +296,13 @@ pub fn sweep(hosts: usize) {
             &ibsa(hosts, MANY_PEERS, config),
         );
         let alone = phase(
-            &mut [Ibsa::new(config, 0, hosts.max(2_000))],
+            &mut [Ibsa::new(config, Callers::Rebuilt, 0, hosts.max(2_000), 0)],
             2_000,
             200,
             Phase::JobStart,
         );
         println!(
-            "{:<26}{:<10}{:>11}{:>28.3}",
+            "{:<26}{:<10}{:>11}{:>37.3}",
             "",
             "alone",
             alone.requests,
@@ -273,6 +340,7 @@ fn refreshes(learnt: &[u64], path: Millis) -> Vec<u32> {
         epoch: 1,
         qos_off_in: 0,
         generations: Default::default(),
+        trust: Default::default(),
         seed: 0,
         lifetimes,
     };
@@ -309,20 +377,42 @@ fn an_overloaded_sa_gets_fewer_requests_than_from_the_kernel_client_and_finishes
 #[test]
 fn with_notices_a_lost_rack_overflows_the_table_of_reports() {
     let mut hosts: Vec<_> = (0..2 * RACK as u64)
-        .map(|seed| Ibsa::new(SUBSCRIBING, seed, HOSTS_PER_CAPACITY))
+        .map(|seed| Ibsa::new(SUBSCRIBING, Callers::Stock, seed, HOSTS_PER_CAPACITY, 0))
         .collect();
     assert!(phase(&mut hosts, PEERS, 1, Phase::RackLoss).reports > PENDING_REPORTS);
 }
 
 #[test]
-fn a_table_never_costs_the_sa_more_than_the_requests_that_it_replaces() {
-    for clients in [32, 64, 100, 200, 250, 300, 500, 2_000] {
-        let Outcome { requests, work, .. } = server(2_000, clients);
-        assert!(work <= usize::from(clients) + 1, "{clients}: {work}");
-        assert_eq!(
-            requests < 50,
-            !(33..300).contains(&clients),
-            "{clients}: {requests}"
-        );
+fn hosts_that_know_their_peers_send_at_most_three_requests_each_and_no_call_fails() {
+    for callers in [Callers::Stock, Callers::Rebuilt] {
+        for outcome in by_default(HOSTS_PER_CAPACITY, callers, PEERS) {
+            assert!(
+                outcome.most_requests <= 3 && outcome.timeouts == 0,
+                "{}",
+                outcome.most_requests
+            );
+        }
+    }
+}
+
+#[test]
+fn hosts_that_want_all_others_cost_the_sa_less_than_the_kernels_rule_and_are_done_sooner() {
+    let [kernel, ibsa] = all_to_all_on_both(HOSTS_PER_CAPACITY);
+    assert!(
+        ibsa.work < kernel.work && ibsa.seconds() < kernel.seconds(),
+        "{} {} {} {}",
+        ibsa.work,
+        kernel.work,
+        ibsa.seconds(),
+        kernel.seconds()
+    );
+}
+
+#[test]
+fn a_server_asks_for_a_table_only_where_that_costs_the_sa_less() {
+    for clients in [32, 128, 300, 2_000, 4_000, 8_000, 20_000] {
+        let Outcome { tables, work, .. } = server(20_000, clients);
+        assert!(work <= usize::from(clients) + 10, "{clients}: {work}");
+        assert_eq!(tables, u64::from(clients >= 4_000), "{clients}");
     }
 }

@@ -2,30 +2,40 @@
 
 //! Directed tests of the whole client. The rig checks its invariants in each of them too.
 
+mod confirmation;
 mod fabrics;
 mod freshness;
+mod local_service;
 mod multicast;
 mod silence;
+mod tables;
+mod without_sm;
 mod work;
 
 use crate::{
     fabric::{gid, OWN},
     host::Machine,
-    model::{Rig, Subnet},
+    model::{stock_query, Rig, Sm, Subnet, Ulp},
     play, survey,
 };
 use sa::{
     cache::{Address, Destination, Resolution, Scope},
     client::{Answer, Command, Config, Failure, Id, NoticeMode},
+    local_service::Disposition,
     mad::Attribute,
     multipath::{Choice, Found, Search},
-    Gid,
+    record::PathRecord,
+    time::Millis,
+    Gid, PKey,
 };
 
 const SUBSCRIBING: Config = Config {
     notices: NoticeMode::Cache,
     ..Config::DEFAULT
 };
+
+const CM: Ulp = Ulp::Cm(4420);
+const STOCK: [Ulp; 4] = [Ulp::Ipoib, Ulp::Srp, CM, Ulp::CmDatagram(4791)];
 
 fn to(number: u16) -> Destination {
     Destination::new(Address::Gid(gid(number)))
@@ -52,6 +62,50 @@ impl Rig {
 
     fn small() -> Self {
         Self::settled(Subnet::new(8), Config::DEFAULT)
+    }
+
+    fn with_qos() -> Self {
+        let mut subnet = Subnet::new(8);
+        subnet.qos = true;
+        Self::settled(subnet, Config::DEFAULT)
+    }
+
+    /// Has a ULP ask the kernel's client, in the default partition.
+    fn start(&mut self, ulp: Ulp, host: u16) -> u32 {
+        self.request(stock_query(ulp, OWN, gid(host), PKey::DEFAULT), 0)
+    }
+
+    /// Waits for the reply to a request, and returns its path and how long it took.
+    fn reply_to(&mut self, sequence: u32) -> (Option<PathRecord>, u32) {
+        self.drain();
+        while !self.kernel.replies.contains_key(&sequence) {
+            self.run(1);
+        }
+        match self.kernel.replies[&sequence] {
+            (Disposition::Answer(path), took) => (Some(path), took.0),
+            (Disposition::Decline, took) => (None, took.0),
+        }
+    }
+
+    fn stock(&mut self, ulp: Ulp, host: u16) -> Option<PathRecord> {
+        let sequence = self.start(ulp, host);
+        self.reply_to(sequence).0
+    }
+
+    fn prefetch(&mut self, scope: Scope, hold: u32) {
+        assert!(self
+            .ask(Command::Prefetch(scope, Millis(hold)), 5_000)
+            .is_ok());
+    }
+
+    /// Returns how many path requests and how many probes `work` causes.
+    fn cost(&mut self, work: impl FnOnce(&mut Self)) -> (u64, usize) {
+        let before = (self.sent(Attribute::PATH_RECORD), self.probed.len());
+        work(self);
+        (
+            self.sent(Attribute::PATH_RECORD) - before.0,
+            self.probed.len() - before.1,
+        )
     }
 
     fn sent(&self, attribute: Attribute) -> u64 {
@@ -116,7 +170,10 @@ fn random_schedules_keep_every_invariant_and_reach_every_case() {
     let tally = survey(0..300, 1).unwrap();
     for case in [
         "aliases",
+        "answered requests",
+        "callbacks that slept",
         "cancellations",
+        "declined requests",
         "failures for want of memory",
         "hits",
         "lookups",
@@ -128,9 +185,13 @@ fn random_schedules_keep_every_invariant_and_reach_every_case() {
         "notices",
         "paths that it does not",
         "paths that the kernel's client gets",
+        "paths with the present DLID",
+        "paths with the present SL",
         "prefetches",
         "raw requests",
         "renewals",
+        "replies of peers",
+        "replies to cancelled requests",
         "resolves",
         "stale hits",
         "stale resolves",

@@ -3,6 +3,7 @@
 //! The fabric's state, and the switching of all packets but QP0's.
 
 use crate::{
+    bystander::Bystander,
     cli::PortName,
     device::Device,
     fault::Faults,
@@ -12,7 +13,7 @@ use crate::{
     layout::{Envelope, MULTICAST_QPN},
     log::Log,
     packet::{End, Packet, GSI_QKEY, TID},
-    topology::Topology,
+    topology::{Port, Topology},
 };
 use anyhow::{Context, Result};
 use std::{
@@ -30,6 +31,8 @@ pub struct Fabric {
     pub forwarding: Forwarding,
     /// The hosts that have or had an adapter. None is ever removed, so an index stays valid.
     pub hosts: Vec<Host>,
+    /// Every host's port, whether it has an adapter or not.
+    pub bystanders: BTreeMap<Port, Bystander>,
     /// Each adapter by its name, with the thread that reads from it.
     pub readers: BTreeMap<String, (Arc<Device>, JoinHandle<()>)>,
     /// The ports whose functions the SA has yet to confirm, each with the time to ask it.
@@ -63,6 +66,7 @@ impl Fabric {
             forwarding: Forwarding::new(&topology),
             topology,
             hosts: Vec::new(),
+            bystanders: BTreeMap::new(),
             readers: BTreeMap::new(),
             unregistered: BTreeMap::new(),
             faults: Faults::default(),
@@ -165,7 +169,10 @@ impl Fabric {
                 let receivers = reached.filter(|host| self.deliver_to(host, packet).is_ok());
                 (receivers.count() > 0).then_some(()).ok_or("no-member")
             }
-            None => Err("no-port"),
+            None => match self.bystander_for(packet) {
+                Some(place) => self.answer_as_bystander(place, packet),
+                None => Err("no-port"),
+            },
         };
         result.err().unwrap_or("delivered")
     }

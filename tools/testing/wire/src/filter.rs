@@ -3,9 +3,11 @@
 //! Selects packets.
 
 use crate::{
+    bystander::CM_CLASS,
     cli::{number, PortName},
     packet::{
-        End, Packet, ATTRIBUTE, DELETE, GET, GET_MULTI, GET_TABLE, METHOD, REPORT, RESPONSE, SET,
+        End, Packet, ATTRIBUTE, CLASS, DELETE, GET, GET_MULTI, GET_TABLE, METHOD, REPORT, RESPONSE,
+        SET,
     },
 };
 use anyhow::{Context, Result};
@@ -30,6 +32,7 @@ pub const ATTRIBUTES: [(&str, u16, usize); 11] = [
 #[derive(Clone, Copy, ValueEnum)]
 enum Kind {
     Sa,
+    Probe,
     Mad,
     Ud,
     Rc,
@@ -89,6 +92,9 @@ impl Filter {
         let mad = packet.is_mad();
         let kind = match self.kind {
             Kind::Sa => packet.is_sa_message(),
+            Kind::Probe => {
+                mad && packet.byte(CLASS) == CM_CLASS && packet.byte(METHOD) & !RESPONSE == GET
+            }
             Kind::Mad => mad,
             Kind::Ud => !mad && !packet.envelope.is_reliable(),
             Kind::Rc => packet.envelope.is_reliable(),

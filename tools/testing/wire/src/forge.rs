@@ -16,7 +16,7 @@ const SEGMENT_SIZE: usize = MAD_SIZE - RECORDS;
 const PATH_RECORD: u16 = 0x35;
 
 /// A packet back to the sender of `request`, with its MAD header and nothing else.
-fn reply(request: &Packet) -> Packet {
+pub fn reply(request: &Packet) -> Packet {
     let asked = request.envelope;
     let mut envelope = Envelope {
         dlid: asked.slid,

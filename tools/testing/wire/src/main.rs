@@ -13,6 +13,7 @@ mod layout;
 mod message;
 
 mod adapters;
+mod bystander;
 mod capture;
 mod cli;
 mod commands;

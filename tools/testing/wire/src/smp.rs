@@ -176,6 +176,14 @@ impl Fabric {
             NODE_INFO => {
                 put(data, 20, guid);
                 self.renumber(asker, node, &mut data[LOCAL_PORT_IN_NODE_INFO]);
+                self.bystanders.entry(target).or_default().guid = be(data, 20..28);
+            }
+            PKEY_TABLE if succeeded => {
+                let block = be(request, MODIFIER) as u16;
+                self.bystanders
+                    .entry(target)
+                    .or_default()
+                    .set_pkeys(block.into(), data);
             }
             GUID_INFO if be(request, MODIFIER) == 0 => put(data, 0, guid),
             PORT_INFO => {

@@ -3,11 +3,10 @@
 //! Paths, address handle attributes and any other records, by callback or by sleeping.
 
 use super::{Call, Query, Sa};
-use crate::{ah::Ah, errno, host::Host, params};
+use crate::{ah::Ah, host::Host};
 use kernel::{alloc::Flags, prelude::*};
-use rdma::rcu;
 use sa::{
-    cache::{Caller, Destination, Question, Resolution},
+    cache::{Destination, Resolution},
     client::{Answer, Command, Purpose},
     mad::{self, Reply, Request},
     record::{Mask, PathRecord},
@@ -49,8 +48,8 @@ pub(crate) fn ah_in(link: rdma::Port<'_>, answer: Result<Answer<Host>>) -> Resul
 }
 
 impl<'l> Sa<'l> {
-    /// Asks for the path that has the fields of `record` which `mask` names. The mask also
-    /// says how old a cached answer may be: see [`Caller`]. `timeout` means
+    /// Asks for the path that has the fields of `record` which `mask` names. The SA or the peer
+    /// confirms it first: see [`sa::cache::Caller`]. `timeout` means
     /// what it means to `ib_sa_path_rec_get()`: it starts when the request is sent.
     ///
     /// Works in any context that `flags` allow. `callback` runs exactly once, and not in this call.
@@ -64,20 +63,6 @@ impl<'l> Sa<'l> {
     ) -> Result<Query> {
         let call = Call::new(Command::Path(*record, mask), timeout, flags);
         self.start(call, |_, answer| callback(path_in(answer)))
-    }
-
-    /// Returns what [`Self::path`] would take from the cache, if anything. Takes no lock.
-    pub(crate) fn cached_path(
-        &self,
-        record: &PathRecord,
-        mask: Mask,
-    ) -> Option<Result<PathRecord>> {
-        let (cache, guard) = (&self.port.cache, rcu::read_lock());
-        let (question, view) = (Question::new(record, mask)?, cache.view(&self.snapshot()));
-        let tolerance = Caller::of(mask).tolerance(params::twin_max_age());
-        let (slot, freshness) = cache.find_path(&guard, &question, &view, tolerance)?;
-        let answer = slot.entry.answer_to(&question).map_err(errno::of);
-        Some(answer.inspect(|_| cache.count_hit(self.link, slot, freshness)))
     }
 
     /// Sends any request, such as one for service records. Otherwise like [`Self::path`].

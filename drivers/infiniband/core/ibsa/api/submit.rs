@@ -97,11 +97,7 @@ impl Key {
     fn of(port: &Port, command: &Command<Host>) -> Self {
         match command {
             Command::Path(record, mask) => {
-                // Looking must not count as an attempt.
-                let young = match cache::Caller::of(*mask).tolerance(params::twin_max_age()) {
-                    Tolerance::Attempt(young) => Tolerance::Younger(young),
-                    other => other,
-                };
+                let young = cache::Caller::of(record, *mask).tolerance(params::twin_max_age());
                 Self::Path(Question::new(record, *mask), young)
             }
             Command::Resolve(destination, _) => Self::Path(

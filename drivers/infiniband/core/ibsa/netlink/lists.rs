@@ -7,8 +7,9 @@ use crate::{
     api::Sa,
     attributes::{put_error, put_gid, put_port},
     cache::Slot,
-    errno, group,
+    errno,
     host::gid_at,
+    ls_socket,
     memory::now,
     registry,
 };
@@ -19,7 +20,7 @@ use rdma::{
     rcu,
 };
 use sa::{
-    cache::{Entry, Freshness, View},
+    cache::{Confirmer, Entry, Freshness, View},
     client::{Id, NoticeState},
     engine::Contact,
     local_service::Server,
@@ -65,6 +66,8 @@ fn describe_port(sa: &Sa<'_>, message: &mut Message<'_>) -> Result {
     let (contact, capabilities, notices, cached) =
         known.unwrap_or((Contact::Silent, None, NoticeState::Unavailable, 0));
     let last_answer = port.with_client(|client| client.last_answer());
+    let local = port.with_client(|client| client.local_requests());
+    let waiting = port.queue.waiting().saturating_add(local.unwrap_or(0));
     let contact = match contact {
         Contact::Unconfirmed => uapi::IBSA_CONTACT_UNCONFIRMED,
         Contact::Answering => uapi::IBSA_CONTACT_ANSWERING,
@@ -77,7 +80,7 @@ fn describe_port(sa: &Sa<'_>, message: &mut Message<'_>) -> Result {
         NoticeState::Subscribed => uapi::IBSA_NOTICES_SUBSCRIBED,
         NoticeState::Failed => uapi::IBSA_NOTICES_FAILED,
     };
-    let (server, missed) = group::status();
+    let (server, missed) = ls_socket::status();
     let server = match server {
         Server::Off => uapi::IBSA_SERVER_OFF,
         Server::Ibsa => uapi::IBSA_SERVER_IBSA,
@@ -100,7 +103,7 @@ fn describe_port(sa: &Sa<'_>, message: &mut Message<'_>) -> Result {
     }
     message.put(uapi::IBSA_A_NOTICES, &(notices as u8))?;
     message.put(uapi::IBSA_A_CACHED, &cached)?;
-    message.put(uapi::IBSA_A_WAITING, &port.queue.waiting())?;
+    message.put(uapi::IBSA_A_WAITING, &waiting)?;
     message.put(uapi::IBSA_A_COUNTERS, &port.cache.stats.counters(missed))?;
     message.put(uapi::IBSA_A_LOCAL_SERVICE, &(server as u8))?;
     message.put(uapi::IBSA_A_LATENCY, &port.cache.stats.latency())?;
@@ -138,7 +141,11 @@ impl Dump for OfPort {
 pub(super) fn cache(request: &Request<'_>) -> Started {
     OfPort(|sa, position, message| {
         let (view, guard) = (sa.port.cache.view(&sa.snapshot()), rcu::read_lock());
-        let alive = |entry: &Entry| entry.freshness(&view) != Freshness::Dead;
+        let alive = |entry: &Entry| match entry.freshness(&view) {
+            Freshness::Dead => false,
+            Freshness::Expired => entry.answer().is_ok(),
+            _ => true,
+        };
         (sa.port.cache.paths.search(position, &guard, &alive))
             .map(|(position, slot)| describe_entry(slot, &view, message).map(|()| position))
             .transpose()
@@ -184,8 +191,14 @@ fn describe_entry(slot: &Slot<Entry>, view: &View, message: &mut Message<'_>) ->
     }
     message.put_flag(
         uapi::IBSA_A_STALE,
-        entry.freshness(view) == Freshness::Stale,
+        matches!(entry.freshness(view), Freshness::Stale | Freshness::Expired),
     )?;
+    let confirmer = match entry.stamp.by {
+        Confirmer::Sa => uapi::IBSA_CONFIRMER_SA,
+        Confirmer::Peer => uapi::IBSA_CONFIRMER_PEER,
+        Confirmer::PeerAlone => uapi::IBSA_CONFIRMER_PEER_ALONE,
+    };
+    message.put(uapi::IBSA_A_CONFIRMED_BY, &(confirmer as u8))?;
     message.put(uapi::IBSA_A_AGE_MS, &entry.stamp.age(view.now).0)?;
     message.put(uapi::IBSA_A_HITS, &slot.hits.load(Relaxed))
 }

@@ -27,6 +27,8 @@ enum Asked {
 pub struct Query {
     asked: Asked,
     made: Instant,
+    /// For how long the worker had slept by then.
+    slept: u32,
     timeout: Millis,
     revision: u32,
     prefix: u64,
@@ -49,6 +51,8 @@ pub struct Owners {
     pub members: BTreeMap<Id, (Join, Option<Result<McMemberRecord, Setback>>)>,
     /// The SA has answered all in good time, so that a watch has no reason to time out.
     pub expect_answers: bool,
+    /// The test has the SM die twice within one call, so its host's refusal passes for the SA's.
+    pub expect_refusal: bool,
     last: u64,
 }
 
@@ -71,6 +75,14 @@ impl Rig {
             Command::Twin(_) => Asked::Twin,
             Command::Resolve(to, _) => Asked::Resolve(to),
             Command::Lookup(address) => Asked::Lookup(address),
+            Command::Prefetch(_, hold) if hold.0 > 0 => {
+                let end = self
+                    .now
+                    .after(hold)
+                    .after(Millis(timeout + self.slept + 5_000));
+                self.history.held_until = self.history.held_until.max(Some(end));
+                Asked::Other(1)
+            }
             Command::LookupPrefetch => Asked::Other(4),
             // Each port event has the alias registered anew.
             Command::AddAlias(_) | Command::DeleteAlias(_) => Asked::Other(6),
@@ -81,6 +93,7 @@ impl Rig {
         let query = Query {
             asked,
             made: self.now,
+            slept: self.slept - self.asleep_until.since(self.now).0,
             timeout,
             revision: self.subnet.revision,
             prefix: self.client.port().base_gid.prefix,
@@ -109,8 +122,10 @@ impl Rig {
                 about.is_none_or(|address| !self.subnet.was_always_there(address)),
                 "unknown ports",
             ),
-            Failure::Sa(Error::QueueFull | Error::Refused(Status::UNSUPPORTED_ATTRIBUTE))
-            | Failure::Overflow => (false, ""),
+            Failure::Sa(Error::Refused(Status::UNSUPPORTED_ATTRIBUTE)) => {
+                (self.owners.expect_refusal, "refusals")
+            }
+            Failure::Sa(Error::QueueFull) | Failure::Overflow => (false, ""),
             Failure::Sa(Error::TimedOut) => (true, "timeouts"),
             Failure::Sa(Error::Cancelled) => (true, "cancellations"),
             _ => (true, "other failures"),
@@ -142,7 +157,7 @@ impl Rig {
             _ => (query.timeout, query.timeout.0 + Instant::COARSEST_TICK.0),
         };
         assert!(
-            took.0 <= most,
+            took.0 <= most.saturating_add(self.slept - query.slept),
             "a query completed late: {:x?} after {took:?}",
             query.asked
         );
@@ -164,6 +179,8 @@ impl Rig {
             }
             (Ok(Answer::Path(path)), Asked::Path(record, mask)) => {
                 self.check_path((record, mask), path, query.revision);
+                self.check_after_port_event(path);
+                self.check_confirmed((record, mask), path, query.made);
                 self.note("twins");
             }
             (Ok(Answer::Resolved(found, _)), Asked::Resolve(to)) => {
@@ -185,7 +202,7 @@ impl Rig {
             (Ok(Answer::Paths(all)), _) => {
                 for found in all.iter().filter_map(|found| found.resolution) {
                     assert!(
-                        found.path.sl != 0,
+                        found.path.sl != 0 || !self.subnet.lash,
                         "a multipath has the SL of a MultiPathRecord"
                     );
                     let address = Address::Gid(found.path.dgid);

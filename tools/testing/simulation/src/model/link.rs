@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The way to the SA and back, which loses, delays, repeats and forges.
+//! The way to the SA or a peer and back, which loses, delays, repeats and forges.
 
-use super::{Dice, Sm, Subnet};
+use super::{host_of, Dice, Sm, Subnet};
 use crate::fabric::{path_to, reply};
 use sa::{
+    cache::Address,
     engine::Post,
     mad::Attribute,
+    peer::Responder,
     record::{ClassPortInfo, PathRecord},
     time::Millis,
     Lid, Status,
@@ -20,6 +22,8 @@ pub struct Link {
     pub faults: u64,
     /// Every request for this attribute is lost.
     pub loses: Option<Attribute>,
+    /// The SA answers BUSY to every request.
+    pub busy: bool,
     /// Whether the port has the SA_Key.
     pub has_key: bool,
     dice: Dice,
@@ -31,8 +35,32 @@ impl Link {
             latency: Millis(1),
             faults: 0,
             loses: None,
+            busy: false,
             has_key: false,
             dice: Dice::new(!seed),
+        }
+    }
+
+    /// Returns who replies to a probe and after how long, if anybody does.
+    pub fn carry_probe(
+        &mut self,
+        path: &PathRecord,
+        subnet: &Subnet,
+    ) -> Option<(Millis, Responder)> {
+        let (lid, gid) = (path.dlid, path.dgid);
+        let arrives = subnet.carries(path) && !subnet.mute.contains(&host_of(Address::Lid(lid)));
+        match (self.dice.below(100) < self.faults).then(|| self.dice.below(6)) {
+            Some(0 | 1) => None,
+            Some(2) => Some((Millis(0), Responder { lid: STRANGER, gid })),
+            Some(3) => Some((
+                Millis(0),
+                Responder {
+                    lid,
+                    gid: path.sgid,
+                },
+            )),
+            Some(4) => arrives.then_some((Millis(200), Responder { lid, gid })),
+            _ => arrives.then_some((Millis(1), Responder { lid, gid })),
         }
     }
 
@@ -51,6 +79,7 @@ impl Link {
             return Some(back);
         }
         let mad = match fault {
+            _ if self.busy => Some(reply::<PathRecord>(request, Status::BUSY, &[])),
             Some(0 | 1) => None,
             Some(2) => return None,
             Some(3 | 4) if subnet.sm == Sm::Running => {

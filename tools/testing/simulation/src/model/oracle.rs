@@ -5,11 +5,19 @@
 use super::{host_of, Rig, Subnet};
 use crate::{heap::STEPS, host::SEED};
 use sa::{
-    cache::{Address, Destination, Entry, Freshness, Question, Resolution, Tolerance, View},
+    cache::{
+        Address, Caller, Destination, Entry, Freshness, Question, Resolution, Tolerance, View,
+    },
     client::{Config, Event, Host, Invalidation},
     mad::{Reply, Request},
     record::{Mask, PathRecord as Path},
+    time::{Instant, Millis},
+    Guid, Lid, PKey,
 };
+use std::{collections::BTreeMap, ops::Range};
+
+/// The longest that a request which an SA missed keeps the port from noticing that it is back.
+const BACKOFF: Millis = Millis(5_000);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Cause {
@@ -30,6 +38,17 @@ struct Doubt {
 pub struct History {
     doubts: Vec<Doubt>,
     has_notices: bool,
+    /// The revision in which each peer last replied, by its GUID, the DLID and the partition.
+    replies: BTreeMap<(Guid, Lid, u16), u32>,
+    /// The revision that each moment ended with.
+    revisions: BTreeMap<Instant, u32>,
+    /// Until when the SA was last out of reach, or a path held.
+    sa_missed_until: Option<Instant>,
+    pub held_until: Option<Instant>,
+}
+
+fn peer_of(path: &Path) -> (Guid, Lid, u16) {
+    (path.dgid.guid, path.dlid, path.pkey.partition())
 }
 
 impl History {
@@ -52,6 +71,33 @@ impl History {
         self.has_notices = true;
     }
 
+    pub fn peer_replied(&mut self, path: &Path, revision: u32) {
+        self.replies.insert(peer_of(path), revision);
+    }
+
+    /// Notes a span of time in which nothing changed.
+    pub fn pass(&mut self, revision: u32, sa_answers: bool, span: Range<Instant>) {
+        if self.revision_before(span.end) != revision {
+            self.revisions.insert(span.start, revision);
+        }
+        if !sa_answers {
+            self.sa_missed_until = Some(span.end);
+        }
+    }
+
+    pub fn revision_before(&self, time: Instant) -> u32 {
+        self.revisions
+            .range(..time)
+            .next_back()
+            .map_or(0, |(_, &revision)| revision)
+    }
+
+    /// Returns whether the SA has answered all the while since a little before `time`.
+    pub fn sa_has_answered_since(&self, time: Instant) -> bool {
+        self.sa_missed_until
+            .is_none_or(|end| end.after(BACKOFF) < time)
+    }
+
     /// A worker that rests has acted on every notice.
     pub fn rest(&mut self, subnet: &mut Subnet) {
         if std::mem::take(&mut self.has_notices) {
@@ -71,8 +117,11 @@ impl History {
             .iter()
             .rev()
             .take_while(move |doubt| doubt.began > path.flow_label);
+        // A peer's reply makes up for a port event, but an invalidated path must not come back.
+        let replied = self.replies.get(&peer_of(&path)).copied().unwrap_or(0);
         let bearing = later.filter(move |doubt| {
             doubt.over <= by
+                && (doubt.cause != Cause::PortEvent || doubt.began > replied)
                 && match doubt.address {
                     Some(Address::Gid(gid)) => gid.guid == path.dgid.guid,
                     Some(Address::Lid(lid)) => lid.0 & !3 == path.dlid.0 & !3,
@@ -153,6 +202,7 @@ impl Rig {
             epoch: self.client.port().epoch,
             qos_off_in: knowledge.qos_off_in,
             generations: knowledge.generations,
+            trust: knowledge.trust,
             seed: SEED,
             lifetimes: self.config.lifetimes,
         };
@@ -168,7 +218,11 @@ impl Rig {
         assert!(self.config.cache_size > 0, "a cache of size 0 had a hit");
         let (stale, lifetimes) = (worth == Freshness::Stale, self.config.lifetimes);
         let limit = lifetimes.path.0 + if stale { lifetimes.stale.0 } else { 0 };
-        assert!(entry.stamp.age(self.now).0 < limit, "a hit is too old");
+        let is_held = self.now < entry.stamp.held_until();
+        assert!(
+            entry.stamp.age(self.now).0 < limit || is_held,
+            "a hit is too old"
+        );
         let found = to.resolved_by(&entry, stale, knowledge.own, &port).ok()??;
         let invalidated = self
             .history
@@ -188,8 +242,18 @@ impl Rig {
             "an outdated path was handed out as fresh: {path:x?}"
         );
         if self.subnet.changed(host_of(Address::Lid(path.dlid))) <= path.flow_label {
+            // A peer that stands in for the SA, or confirms a held path, shows nothing of the SL,
+            // nor of the membership bit that the SA would put into the P_Key.
+            let any_sl = self.history.replies.contains_key(&peer_of(path))
+                && (self.history.sa_missed_until.is_some() || self.history.held_until.is_some());
             let unmarked = |path: Path| Path {
                 flow_label: 0,
+                sl: if any_sl { 0 } else { path.sl },
+                pkey: PKey(if any_sl {
+                    path.pkey.partition()
+                } else {
+                    path.pkey.0
+                }),
                 ..path
             };
             let truth = self.subnet.path(&asked, mask).map(unmarked);
@@ -197,6 +261,57 @@ impl Rig {
                 truth == Some(unmarked(*path)),
                 "a path is not what the SA would say: {path:x?}, {truth:x?}"
             );
+        }
+    }
+
+    /// Checks that a path was confirmed after the port's last event, however long ago it was asked for.
+    pub(super) fn check_after_port_event(&self, path: &Path) {
+        let mut causes = self.history.outdating(*path, self.subnet.revision);
+        assert!(
+            !causes.any(|cause| cause == Cause::PortEvent),
+            "a path is from before a port event: {path:x?}"
+        );
+    }
+
+    /// Checks the path of a caller of the kernel's interface, who asked at `made`. It has the
+    /// present DLID and P_Key, and while the SA answers and nothing is held the present SL, unless
+    /// those changed within the time for which the caller takes a confirmation.
+    pub(super) fn check_confirmed(
+        &mut self,
+        (asked, mask): (Path, Mask),
+        path: &Path,
+        made: Instant,
+    ) {
+        let Tolerance::Younger(max_age) =
+            Caller::of(&asked, mask).tolerance(self.config.twin_max_age)
+        else {
+            unreachable!("a caller has a maximum age");
+        };
+        // The confirmation tells how things were when it set out.
+        let sa_answers = self.history.sa_has_answered_since(made.before(max_age));
+        let under_way = self.link.latency.0 + if sa_answers { 0 } else { 3_000 } + self.slept;
+        let settled = self
+            .history
+            .revision_before(made.before(max_age).before(Millis(under_way)));
+        let host = host_of(Address::Lid(path.dlid));
+        if self.subnet.moved(host) <= settled && self.subnet.prefix == path.sgid.prefix {
+            assert!(
+                self.subnet.carries(path),
+                "a path does not lead to its peer: {path:x?}"
+            );
+            self.note("paths with the present DLID");
+        }
+        let is_held = self
+            .history
+            .held_until
+            .is_some_and(|end| made < end.after(max_age));
+        if self.subnet.changed(host) <= settled && sa_answers && !is_held {
+            let sl = self.subnet.path(&asked, mask).map(|truth| truth.sl);
+            assert!(
+                sl == Some(path.sl),
+                "a path lacks the present SL: {path:x?}, {sl:?}"
+            );
+            self.note("paths with the present SL");
         }
     }
 

@@ -2,7 +2,10 @@
 
 //! The driver of the client, and its clock.
 
-use super::{calls::Owners, layer::Attempt, link::Link, oracle::History, Subnet};
+use super::{
+    calls::Owners, layer::Attempt, link::Link, local_service::KernelClient, oracle::History, Sm,
+    Subnet,
+};
 use crate::{
     fabric::reply,
     heap::{FAILURES, STEPS},
@@ -13,8 +16,9 @@ use sa::{
     client::{Action, Client, Config, Event, Id},
     engine::{Completion, Post},
     mad::{Attribute, Method, Request},
+    peer::{Probe, Responder},
     port::Snapshot,
-    record::{Mask, Notice, Record, Trap},
+    record::{Mask, Notice, PathRecord, Record, Trap},
     time::{Instant, Millis},
     Error, Gid, Lid, Status,
 };
@@ -26,6 +30,7 @@ const MOST_STEPS: u64 = 20_000;
 pub(super) enum Happening {
     Reply(u32, Lid, Vec<u8>),
     Timeout(u32),
+    Probed(Probe, Result<Responder, Error>),
     Report(Trap, Gid),
     /// The SM writes the aliases into the port's table.
     Program,
@@ -44,6 +49,14 @@ pub struct Rig {
     /// Whether the port is active, whatever the client has heard.
     pub up: bool,
     pub owners: Owners,
+    pub kernel: KernelClient,
+    /// The paths that have been probed, in order.
+    pub probed: Vec<PathRecord>,
+    /// How many tables of all paths have been asked for.
+    pub tables: u64,
+    /// For how long callbacks have kept the worker asleep, in all.
+    pub slept: u32,
+    pub(super) asleep_until: Instant,
     /// How often each thing has happened.
     pub tally: BTreeMap<&'static str, u64>,
     /// How many requests have been sent for each attribute.
@@ -51,7 +64,7 @@ pub struct Rig {
     pub verbose: bool,
     /// Whether allocations have been made to fail.
     pub(super) starved: bool,
-    pub(super) machine: Machine,
+    pub machine: Machine,
     pub(super) history: History,
     pub(super) attempts: BTreeMap<Id, Attempt>,
     /// The outstanding posts, and when they time out.
@@ -75,6 +88,11 @@ impl Rig {
             config,
             up: true,
             owners: Owners::default(),
+            kernel: KernelClient::default(),
+            probed: Vec::new(),
+            tables: 0,
+            slept: 0,
+            asleep_until: Instant(0),
             tally: BTreeMap::new(),
             sent: BTreeMap::new(),
             verbose,
@@ -204,6 +222,8 @@ impl Rig {
             "a post cannot be answered"
         );
         *self.sent.entry(attribute.0).or_default() += 1;
+        let names_no_peer = !post.request.mask().has(PathRecord::DGID | PathRecord::DLID);
+        self.tables += u64::from(attribute == Attribute::PATH_RECORD && names_no_peer);
         if attempt == 0 {
             self.first_sent.insert(tid, self.subnet.revision);
         }
@@ -227,6 +247,21 @@ impl Rig {
         for (delay, sender, mad) in back {
             self.plan(delay, Happening::Reply(tid, sender, mad));
         }
+    }
+
+    fn probe(&mut self, probe: Probe) {
+        let Probe { tid, path } = probe;
+        self.log(format_args!(
+            "probe {tid:x} to {} at {}",
+            path.dgid, path.dlid
+        ));
+        assert!(self.client.port().active, "a probe cannot be answered");
+        self.probed.push(path);
+        let (delay, reply) = match self.link.carry_probe(&path, &self.subnet) {
+            Some((delay, responder)) => (delay, Ok(responder)),
+            None => (Probe::TIMEOUT, Err(Error::TimedOut)),
+        };
+        self.plan(delay, Happening::Probed(probe, reply));
     }
 
     /// Ends a post, and returns it. ib_mad drops a reply unless its post is outstanding.
@@ -257,6 +292,19 @@ impl Rig {
                 self.note("lost posts");
                 self.end(tid, Completion::TimedOut);
             }
+            Happening::Probed(Probe { tid, path }, reply) => {
+                self.log(format_args!("probe {tid:x} ends, {reply:x?}"));
+                if reply
+                    == Ok(Responder {
+                        lid: path.dlid,
+                        gid: path.dgid,
+                    })
+                {
+                    self.history.peer_replied(&path, self.subnet.revision);
+                    self.note("replies of peers");
+                }
+                self.handle(Event::Probed { tid, reply });
+            }
             Happening::Report(trap, subject) => self.receive_report(trap, subject),
             Happening::Program => {
                 let gids = &mut self.machine.core.borrow_mut().gids;
@@ -275,6 +323,9 @@ impl Rig {
 
     /// Takes one turn of the worker's loop, and returns whether there was anything to do.
     pub fn step(&mut self) -> bool {
+        if self.is_asleep() {
+            return false;
+        }
         let (due, mut busy) = (self.is_due(), false);
         while let Some(post) = self.call(Client::poll_transmit) {
             self.transmit(post);
@@ -287,6 +338,8 @@ impl Rig {
         match action {
             None | Some(Action::Continue) => {}
             Some(Action::ReadPort) => self.read_port(false),
+            Some(Action::Probe(probe)) => self.probe(probe),
+            Some(Action::Reply(sequence, disposition)) => self.reply(sequence, disposition),
             Some(Action::Complete(id, answer)) => self.complete(id, answer),
             Some(Action::Watch(id, news)) => self.tell_watch(id, news),
             Some(Action::Notice(id, _)) => self.tell_subscriber(id),
@@ -297,11 +350,40 @@ impl Rig {
         busy
     }
 
-    /// Works until nothing is due.
-    pub fn drain(&mut self) {
-        let limit = 100_000 + 10 * self.owners.count();
+    pub(super) fn is_asleep(&self) -> bool {
+        self.now < self.asleep_until
+    }
+
+    /// Works until nothing is due, or a callback sleeps.
+    fn work(&mut self) {
+        let limit = 100_000 + 10 * (self.owners.count() + self.kernel.waiting());
         assert!((0..limit).any(|_| !self.step()), "the worker never rests");
-        self.history.rest(&mut self.subnet);
+        if !self.is_asleep() {
+            self.history.rest(&mut self.subnet);
+        }
+    }
+
+    /// Works until nothing is due, however long callbacks sleep.
+    pub fn drain(&mut self) {
+        self.work();
+        while self.is_asleep() {
+            self.pass(self.asleep_until.since(self.now).0);
+            self.work();
+        }
+    }
+
+    /// Moves the clock on, and notes how the fabric has been until then.
+    fn advance_to(&mut self, time: Instant) {
+        let sa_answers = self.subnet.sm == Sm::Running
+            && self.up
+            && !self.starved
+            && !self.is_asleep()
+            // A request that is lost has a window of one to itself.
+            && (self.link.loses.is_none() || self.config.limits.window > 1)
+            && (self.link.faults == 0 && !self.link.busy && self.link.latency < Millis(500));
+        self.history
+            .pass(self.subnet.revision, sa_answers, self.now..time);
+        self.now = time;
     }
 
     /// Lets `span` pass, waking the client only when it asked for that or something happens. What
@@ -309,16 +391,21 @@ impl Rig {
     pub fn pass(&mut self, span: u32) {
         let end = self.now.after(Millis(span));
         while self.now < end {
-            self.drain();
+            self.work();
             let planned = self.agenda.first_key_value().map(|(slot, _)| slot.0);
-            let next = Instant::earliest(planned, self.client.deadline());
-            self.now = next.map_or(end, |next| next.min(end));
-            while let Some(entry) = self
-                .agenda
-                .first_entry()
-                .filter(|entry| entry.key().0 <= self.now)
+            let next = match self.is_asleep() {
+                true => Some(self.asleep_until),
+                false => Instant::earliest(planned, self.client.deadline()),
+            };
+            self.advance_to(next.map_or(end, |next| next.min(end)));
+            while !self.is_asleep()
+                && self
+                    .agenda
+                    .keys()
+                    .next()
+                    .is_some_and(|slot| slot.0 <= self.now)
             {
-                let happening = entry.remove();
+                let (_, happening) = self.agenda.pop_first().unwrap();
                 self.happen(happening);
             }
         }

@@ -12,7 +12,7 @@ use sa::{
     mad::{Attribute, Method, Request},
     port::Snapshot,
     record::{PathRecord as Path, *},
-    Gid, Guid, Lid, PKey, Status,
+    Gid, Guid, Lid, PKey, Rate, Status,
 };
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -40,6 +40,17 @@ pub struct Subnet {
     pub sm_lid: Lid,
     pub sm: Sm,
     pub qos: bool,
+    /// Adds to the SL of every path, while QoS is on.
+    policy: u8,
+    /// The routing engine gives no path SL 0, as LASH may.
+    pub lash: bool,
+    /// The hosts that drop probes, as mlx4's virtual functions do.
+    pub mute: BTreeSet<u16>,
+    /// The hosts that are only in the default partition, and the revision in which that changed.
+    outsiders: BTreeMap<u16, (bool, u32)>,
+    /// The hosts whose cable runs below the rate of the others.
+    pub degraded: BTreeSet<u16>,
+    pub packet_lifetime: u8,
     /// The SA ignores what takes trust, unless it comes with the SA_Key.
     pub locked: bool,
     /// The port that asks is a virtual function.
@@ -72,6 +83,12 @@ impl Subnet {
             sm_lid: SM,
             sm: Sm::Running,
             qos: false,
+            policy: 0,
+            lash: false,
+            mute: BTreeSet::new(),
+            outsiders: BTreeMap::new(),
+            degraded: BTreeSet::new(),
+            packet_lifetime: 18,
             locked: false,
             function: false,
             grh_required: false,
@@ -108,14 +125,52 @@ impl Subnet {
 
     /// Returns the revision in which the paths to a host last changed.
     pub fn changed(&self, host: u16) -> u32 {
+        self.moved(host).max(self.rerouted)
+    }
+
+    /// Returns the revision in which a host last got another LID, or joined or left a partition.
+    pub fn moved(&self, host: u16) -> u32 {
         let moved = self.moves.get(&host).map_or(0, |moved| moved.1);
-        moved.max(self.rerouted)
+        moved.max(self.outsiders.get(&host).map_or(0, |outsider| outsider.1))
+    }
+
+    /// Takes a host out of every partition but the default one, or puts it back.
+    pub fn toggle_partition(&mut self, host: u16) {
+        let revision = self.revise();
+        let outsider = self.outsiders.entry(host).or_default();
+        *outsider = (!outsider.0, revision);
+    }
+
+    fn is_member(&self, host: u16, pkey: PKey) -> bool {
+        pkey.same_partition(PKey::DEFAULT)
+            || !self.outsiders.get(&host).is_some_and(|outsider| outsider.0)
+    }
+
+    /// Has the SM take up another QoS policy, of which no port hears.
+    pub fn change_policy(&mut self) {
+        self.policy ^= 1;
+        self.reroute();
+    }
+
+    /// Notes that any path may have changed.
+    pub fn reroute(&mut self) {
+        self.rerouted = self.revise();
+    }
+
+    /// Returns whether a packet along `path` arrives at its DGID.
+    pub fn carries(&self, path: &Path) -> bool {
+        let host = host_of(Address::Lid(path.dlid));
+        let is_there = match path.dgid.prefix {
+            Self::REMOTE => host == ROUTER,
+            prefix => prefix == self.prefix && self.guids(host).any(|guid| guid == path.dgid.guid),
+        };
+        is_there && self.lid(host) == Some(Lid(path.dlid.0 & !3)) && self.is_member(host, path.pkey)
     }
 
     /// Returns whether `address` has named a port at all times.
     pub fn was_always_there(&self, address: Address) -> bool {
         let remote = matches!(address, Address::Gid(gid) if gid.prefix == Self::REMOTE);
-        !remote && !self.moves.contains_key(&host_of(address)) && self.find(address).is_some()
+        !remote && self.moved(host_of(address)) == 0 && self.find(address).is_some()
     }
 
     /// Has another SM take over, which knows nothing of what the port has asked for.
@@ -177,7 +232,11 @@ impl Subnet {
         } else {
             PKey::DEFAULT
         };
-        let policy = u8::from(mask.has(Path::PKEY))
+        if !self.is_member(host_of(Address::Lid(dlid)), pkey) {
+            return None;
+        }
+        let policy = self.policy
+            + u8::from(mask.has(Path::PKEY))
             + u8::from(mask.has(Path::QOS_CLASS)) * 2
             + u8::from(mask.has(Path::SERVICE_ID)) * (4 << (asked.service_id & 1));
         Some(Path {
@@ -187,12 +246,17 @@ impl Subnet {
             slid,
             hop_limit,
             pkey,
-            // As with LASH, no path has SL 0.
-            sl: 1 + if self.qos {
-                policy
-            } else {
-                pkey.partition() as u8 & 3
+            sl: match (self.qos, self.lash) {
+                (true, _) => 1 + policy,
+                (false, true) => 1 + (pkey.partition() as u8 & 3),
+                (false, false) => 0,
             },
+            rate: Rate(if self.degraded.contains(&host_of(Address::Lid(dlid))) {
+                6
+            } else {
+                16
+            }),
+            packet_lifetime: self.packet_lifetime,
             flow_label: self.revision,
             ..path_to(1)
         })
@@ -214,6 +278,11 @@ impl Subnet {
             };
             return (0..count).filter_map(nth).collect();
         }
+        let is_logged = |host| mask.has(Path::PKEY) && !self.is_member(host, asked.pkey);
+        assert!(
+            !(1..=self.hosts).any(is_logged),
+            "a table made the SM log an error"
+        );
         let guids = (1..=self.hosts).flat_map(|host| self.guids(host));
         let to = |guid| Path {
             dgid: Gid::new(self.prefix, guid),

@@ -57,6 +57,7 @@ impl Schedule {
     fn check_watches(&self) -> Result<(), String> {
         let (rig, subnet) = (&self.rig, &self.rig.subnet);
         require(rig.owners.waiting.is_empty(), "a query never completed")?;
+        require(rig.kernel.waiting() == 0, "a request never got a reply")?;
         for (&id, watch) in &rig.owners.watches {
             let to = rig.watched(id);
             let (asked, mask) = to.scope.query(rig.client.port().base_gid, Some(to.address));
@@ -151,16 +152,19 @@ impl Schedule {
             subnet.traps.is_empty() || may_stay,
             "a subscription is left at the SA"
         );
+        // Paths stay for their peers to confirm, and cost an idle port nothing else.
+        rig.run(120_000);
+        assert!(
+            rig.client.deadline().is_none(),
+            "an idle port has a deadline"
+        );
+        rig.invalidate(None);
         rig.run(90_000);
         // Base GUIDs are kept for good, at 14 or more to an entry.
         assert!(
             HELD.get() <= 1 + usize::from(known) / 14,
             "an idle port holds memory: {}",
             HELD.get()
-        );
-        assert!(
-            rig.client.deadline().is_none(),
-            "an idle port has a deadline"
         );
     }
 }

@@ -2,20 +2,24 @@
 
 //! The two SA clients, each under callers that ask again as soon as a call times out.
 
+use super::START;
 use crate::{
     fabric::{gid, path_to, port, reply, OWN, SM},
     host::Machine,
+    model::{stock_query, Ulp},
 };
 use sa::{
-    cache::{Address, Scope},
     client::{self, Action, Command, Config, Event, Id, NoticeState},
     engine::Completion,
+    local_service::{Disposition, ResolveRequest},
     mad::{Attribute, Request},
+    peer::Responder,
     port::Snapshot,
     record::{ClassPortInfo, PathRecord},
     time::{Instant, Millis},
-    Lid, Lmc, Status,
+    Lid, Lmc, PKey, Status,
 };
+use std::collections::VecDeque;
 
 /// What a caller allows for one call: the route timeout of rdma-core's examples.
 const TIMEOUT: Millis = Millis(2_000);
@@ -29,11 +33,11 @@ pub trait Client {
     /// Asks for `peers` paths, after a port event if there was a `failover`.
     fn begin(&mut self, peers: u16, failover: bool, now: Instant);
     /// Takes a reply. The MAD layer drops it unless its request is posted.
-    fn receive(&mut self, tid: u32, now: Instant);
+    fn receive(&mut self, tid: u64, now: Instant);
     /// Sends what is due, and returns how many calls for a path timed out.
-    fn run(&mut self, now: Instant, sent: &mut Vec<u32>) -> u64;
+    fn run(&mut self, now: Instant, sent: &mut Vec<u64>) -> u64;
     /// Returns what a request that is posted costs the SA, in Gets.
-    fn cost(&self, _tid: u32) -> usize {
+    fn cost(&self, _tid: u64) -> usize {
         1
     }
     fn deadline(&mut self) -> Option<Instant>;
@@ -46,46 +50,80 @@ pub trait Client {
 /// retries under one TID. ib_mad runs no timer for those behind the outstanding ones.
 #[derive(Default)]
 pub struct KernelClient {
-    queued: usize,
-    /// The TID, when it times out, and how many retries are left.
-    posted: Vec<(u32, Instant, u8)>,
+    /// The peers whose paths it has yet to ask for.
+    queued: VecDeque<u16>,
+    posted: Vec<KernelPost>,
     next_tid: u32,
+}
+
+struct KernelPost {
+    tid: u32,
+    peer: u16,
+    due: Instant,
+    retries: u8,
+}
+
+impl KernelClient {
+    /// Its TIDs have this bit, and ibsa's do not.
+    const OWN_TID: u64 = 1 << 32;
+
+    /// Sends what is due, and returns the peers whose calls have timed out.
+    fn transmit(&mut self, now: Instant, sent: &mut Vec<u64>) -> Vec<u16> {
+        let due = now.after(TIMEOUT.percent(10));
+        let mut failed = Vec::new();
+        self.posted.retain_mut(|post| match post.retries {
+            _ if post.due > now => true,
+            0 => {
+                failed.push(post.peer);
+                false
+            }
+            _ => {
+                (post.due, post.retries) = (due, post.retries - 1);
+                sent.push(Self::OWN_TID | u64::from(post.tid));
+                true
+            }
+        });
+        while self.posted.len() < KERNEL_WINDOW {
+            let Some(peer) = self.queued.pop_front() else {
+                break;
+            };
+            self.next_tid += 1;
+            self.posted.push(KernelPost {
+                tid: self.next_tid,
+                peer,
+                due,
+                retries: 10,
+            });
+            sent.push(Self::OWN_TID | u64::from(self.next_tid));
+        }
+        failed
+    }
 }
 
 impl Client for KernelClient {
     fn begin(&mut self, peers: u16, _failover: bool, _now: Instant) {
-        self.queued = peers.into();
+        self.queued.extend(1..=peers);
     }
 
-    fn receive(&mut self, tid: u32, _now: Instant) {
-        self.posted.retain(|post| post.0 != tid);
+    fn receive(&mut self, tid: u64, _now: Instant) {
+        self.posted.retain(|post| post.tid != tid as u32);
     }
 
-    fn run(&mut self, now: Instant, sent: &mut Vec<u32>) -> u64 {
-        let next = now.after(TIMEOUT.percent(10));
-        let before = self.posted.len();
-        self.posted
-            .retain(|&(_, due, retries)| due > now || retries > 0);
-        let timeouts = before - self.posted.len();
-        self.queued += timeouts;
-        for post in self.posted.iter_mut().filter(|post| post.1 <= now) {
-            *post = (post.0, next, post.2 - 1);
-            sent.push(post.0);
+    fn run(&mut self, now: Instant, sent: &mut Vec<u64>) -> u64 {
+        let failed = self.transmit(now, sent);
+        self.queued.extend(&failed);
+        if !failed.is_empty() {
+            self.transmit(now, sent);
         }
-        while self.queued > 0 && self.posted.len() < KERNEL_WINDOW {
-            (self.queued, self.next_tid) = (self.queued - 1, self.next_tid + 1);
-            self.posted.push((self.next_tid, next, 10));
-            sent.push(self.next_tid);
-        }
-        timeouts as u64
+        failed.len() as u64
     }
 
     fn deadline(&mut self) -> Option<Instant> {
-        self.posted.iter().map(|post| post.1).min()
+        self.posted.iter().map(|post| post.due).min()
     }
 
     fn missing(&self) -> usize {
-        self.queued + self.posted.len()
+        self.queued.len() + self.posted.len()
     }
 
     fn is_subscribed(&self) -> bool {
@@ -93,19 +131,32 @@ impl Client for KernelClient {
     }
 }
 
-/// The module's state machine, under callers of `ibsa_path_rec_get()`.
+/// How a host's ULP reaches ibsa.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Callers {
+    /// Through the kernel's client and the local service. What ibsa declines goes by the kernel's rule.
+    Stock,
+    /// Through `ibsa_path_rec_get()`.
+    Rebuilt,
+}
+
+/// The module's state machine, under rdma_cm.
 pub struct Ibsa {
     client: client::Client<Machine>,
+    kernel: KernelClient,
+    callers: Callers,
     posted: Vec<(u32, Instant, Box<Request>)>,
-    calls: u64,
+    /// The peer of each call, by its number.
+    calls: Vec<u16>,
     missing: usize,
     /// The subnet's hosts have the LIDs from 1 to this one.
     hosts: u16,
     port: Snapshot,
 }
 
-fn path(host: u16) -> PathRecord {
+fn path(host: u16, slid: Lid) -> PathRecord {
     PathRecord {
+        slid,
         dgid: gid(host),
         dlid: Lid(host),
         ..path_to(1)
@@ -113,8 +164,9 @@ fn path(host: u16) -> PathRecord {
 }
 
 impl Ibsa {
-    /// Makes the host with the number `seed`, from 0, of so many `hosts`.
-    pub fn new(config: Config, seed: u64, hosts: usize) -> Self {
+    /// Makes the host with the number `seed`, from 0, of so many `hosts`. An hour before the storm
+    /// it loaded the module, and connected to the `known` peers.
+    pub fn new(config: Config, callers: Callers, seed: u64, hosts: usize, known: u16) -> Self {
         let port = Snapshot {
             lid: Lid(seed as u16 + 1),
             lmc: Lmc::new(0),
@@ -123,30 +175,86 @@ impl Ibsa {
         let client = Machine::default().client(config, seed);
         let mut this = Self {
             client,
+            kernel: KernelClient::default(),
+            callers,
             posted: Vec::new(),
-            calls: 0,
+            calls: Vec::new(),
             missing: 0,
             hosts: hosts.min(Lid::LAST_UNICAST.0.into()) as u16,
             port,
         };
-        // The module was loaded before the job starts.
         this.client.handle(Event::Port(port), Instant(0));
-        let mut sent = Vec::new();
-        for now in [0, 0, 500, 500, 500].map(Instant) {
+        this.begin(known, false, Instant(0));
+        let (mut sent, mut next) = (Vec::new(), Some(Instant(0)));
+        while let Some(now) = next.filter(|next| next.0 < START) {
             this.run(now, &mut sent);
             sent.drain(..).for_each(|tid| this.receive(tid, now));
+            next = this.deadline().map(|due| due.max(now));
         }
-        this.run(Instant(500), &mut sent);
-        assert!(sent.is_empty());
+        assert_eq!(this.missing(), 0);
         this
     }
 
     fn ask(&mut self, peer: u16, now: Instant) {
-        let (record, mask) = Scope::default().query(OWN, Some(Address::Gid(gid(peer))));
-        self.calls += 1;
-        let id = Id((self.calls << 16) | u64::from(peer));
-        let command = Command::Path(record, mask);
-        self.client.submit(id, command, TIMEOUT, now, now).unwrap();
+        let (record, mask) = stock_query(Ulp::Cm(4420), OWN, gid(peer), PKey::DEFAULT);
+        let sequence = self.calls.len() as u32;
+        self.calls.push(peer);
+        self.missing += 1;
+        if self.callers == Callers::Rebuilt {
+            let (id, command) = (Id(sequence.into()), Command::Path(record, mask));
+            return self.client.submit(id, command, TIMEOUT, now, now).unwrap();
+        }
+        let query = Some((record, mask));
+        if let Some(disposition) = self
+            .client
+            .serve(&ResolveRequest { sequence, query }, now, now)
+        {
+            self.reply(sequence, disposition);
+        }
+    }
+
+    fn reply(&mut self, sequence: u32, disposition: Disposition) {
+        self.missing -= 1;
+        if disposition == Disposition::Decline {
+            self.kernel.queued.push_back(self.calls[sequence as usize]);
+        }
+    }
+
+    /// Does what the state machine wants done, and returns how many calls timed out.
+    fn work(&mut self, now: Instant, sent: &mut Vec<u64>) -> u64 {
+        let mut timeouts = 0;
+        loop {
+            while let Some(post) = self.client.poll_transmit(now) {
+                sent.push(post.tid.into());
+                self.posted
+                    .push((post.tid, now.after(post.timeout), post.request.into()));
+            }
+            match self.client.poll(now) {
+                Some(Action::Probe(probe)) => {
+                    let reply = Ok(Responder {
+                        lid: probe.path.dlid,
+                        gid: probe.path.dgid,
+                    });
+                    self.client.handle(
+                        Event::Probed {
+                            tid: probe.tid,
+                            reply,
+                        },
+                        now,
+                    );
+                }
+                Some(Action::Reply(sequence, disposition)) => self.reply(sequence, disposition),
+                Some(Action::Complete(id, answer)) => {
+                    self.missing -= 1;
+                    if answer.is_err() {
+                        timeouts += 1;
+                        self.ask(self.calls[id.0 as usize], now);
+                    }
+                }
+                Some(_) => {}
+                None => return timeouts,
+            }
+        }
     }
 }
 
@@ -161,11 +269,14 @@ impl Client for Ibsa {
                 now,
             );
         }
-        self.missing = peers.into();
         (1..=peers).for_each(|peer| self.ask(peer, now));
     }
 
-    fn receive(&mut self, tid: u32, now: Instant) {
+    fn receive(&mut self, tid: u64, now: Instant) {
+        let Ok(tid) = u32::try_from(tid) else {
+            return self.kernel.receive(tid, now);
+        };
+        let path = |host| path(host, self.port.lid);
         let Some(index) = self.posted.iter().position(|post| post.0 == tid) else {
             return;
         };
@@ -189,7 +300,7 @@ impl Client for Ibsa {
         self.client.handle(Event::Ended { tid, how, micros }, now);
     }
 
-    fn run(&mut self, now: Instant, sent: &mut Vec<u32>) -> u64 {
+    fn run(&mut self, now: Instant, sent: &mut Vec<u64>) -> u64 {
         self.posted.retain(|&(tid, due, _)| {
             if due <= now {
                 let (how, micros) = (Completion::TimedOut, 0);
@@ -197,39 +308,34 @@ impl Client for Ibsa {
             }
             due > now
         });
-        let mut timeouts = 0;
-        loop {
-            while let Some(post) = self.client.poll_transmit(now) {
-                sent.push(post.tid);
-                self.posted
-                    .push((post.tid, now.after(post.timeout), post.request.into()));
-            }
-            match self.client.poll(now) {
-                Some(Action::Complete(_, Ok(_))) => self.missing -= 1,
-                Some(Action::Complete(id, Err(_))) => {
-                    timeouts += 1;
-                    self.ask(id.0 as u16, now);
-                }
-                Some(_) => {}
-                None => return timeouts,
-            }
+        let mut timeouts = self.work(now, sent);
+        let failed = self.kernel.transmit(now, sent);
+        if !failed.is_empty() {
+            failed.iter().for_each(|&peer| self.ask(peer, now));
+            timeouts += failed.len() as u64 + self.work(now, sent);
+            self.kernel.transmit(now, sent);
         }
+        timeouts
     }
 
-    fn cost(&self, tid: u32) -> usize {
-        let is_table =
-            |post: &&(u32, _, Box<Request>)| post.0 == tid && post.2.method().returns_table();
+    fn cost(&self, tid: u64) -> usize {
+        let is_table = |post: &&(u32, _, Box<Request>)| {
+            u64::from(post.0) == tid && post.2.method().returns_table()
+        };
         let table = self.posted.iter().find(is_table);
         1 + table.map_or(0, |_| usize::from(self.hosts) / RECORDS_PER_GET)
     }
 
     fn deadline(&mut self) -> Option<Instant> {
         let posts = self.posted.iter().map(|post| post.1);
-        posts.chain(self.client.deadline()).min()
+        posts
+            .chain(self.client.deadline())
+            .chain(self.kernel.deadline())
+            .min()
     }
 
     fn missing(&self) -> usize {
-        self.missing
+        self.missing + self.kernel.missing()
     }
 
     fn is_subscribed(&self) -> bool {

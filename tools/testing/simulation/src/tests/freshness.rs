@@ -3,7 +3,7 @@
 //! Nothing outdated passes for fresh, and an invalidation bears on its own port alone.
 
 use super::*;
-use sa::{record::Trap, time::Millis, Lid};
+use sa::{record::Trap, Lid};
 
 /// Returns a rig in which a query has its path to host 3, and waits for a NodeRecord.
 fn between_path_and_node(command: Command<Machine>) -> (Rig, Id) {

@@ -3,8 +3,7 @@
 //! An SA that is dead, slow or locked down, and what a timeout means.
 
 use super::*;
-use crate::model::Sm;
-use sa::{client::Event, engine::Contact, time::Millis, Error};
+use sa::{client::Event, engine::Contact, Error};
 
 #[test]
 fn a_query_waits_for_the_standby_while_a_dead_sms_host_answers() {
@@ -74,9 +73,10 @@ fn a_lasting_silence_is_news_to_every_watch_that_has_no_path() {
 }
 
 #[test]
-fn without_an_sm_stale_paths_are_served_and_watches_report_no_peer_as_gone() {
+fn without_an_sm_the_paths_of_silent_peers_serve_as_stale_and_watches_report_no_peer_as_gone() {
     for sm in [Sm::Dead, Sm::Silent] {
         let mut rig = Rig::small();
+        rig.subnet.mute.extend([3, 4]);
         let watch = rig.watch(to(3));
         rig.resolved(to(4));
         rig.subnet.sm = sm;
@@ -127,7 +127,7 @@ fn a_twin_does_not_fail_for_a_silence_that_ended_while_others_held_the_window() 
 }
 
 #[test]
-fn the_window_opens_to_128_while_replies_are_prompt_and_narrows_under_loss() {
+fn the_window_is_128_while_replies_are_prompt_and_narrows_under_loss() {
     let mut rig = Rig::settled(Subnet::new(2_003), Config::DEFAULT);
     (3..2_003).for_each(|host| _ = rig.submit(by_lid(host), 1_000));
     rig.run(5);
@@ -252,10 +252,9 @@ fn a_port_whose_event_was_lost_serves_the_next_caller() {
 }
 
 #[test]
-fn an_idle_port_sends_nothing_until_it_caches_a_path_again() {
+fn an_idle_port_sends_nothing_until_it_uses_a_path_again() {
     let mut rig = Rig::small();
     rig.resolved(to(3));
-    // The path expires and is swept.
     rig.run(900_000);
     let before = rig.sent.clone();
     rig.run(86_400_000);
@@ -265,4 +264,60 @@ fn an_idle_port_sends_nothing_until_it_caches_a_path_again() {
     rig.resolved(to(3));
     rig.run(10);
     assert_eq!(rig.sent(Attribute::CLASS_PORT_INFO), asked + 1);
+}
+
+/// The random schedules avoid this and the next two, where ibsa differs from the kernel's client.
+#[test]
+fn a_hit_shortens_the_queue_so_that_a_later_twin_meets_a_silence_sooner() {
+    let mut rig = Rig::settled(Subnet::new(200), Config::DEFAULT);
+    let ask_all = |rig: &mut Rig| {
+        (3..131)
+            .map(|host| rig.submit(by_lid(host), 1_000))
+            .collect()
+    };
+    let _: Vec<_> = ask_all(&mut rig);
+    rig.run(10);
+    rig.subnet.sm = Sm::Silent;
+    // In the kernel's client these 128 would fail, and the last wait behind them until the SA is back.
+    let hits: Vec<_> = ask_all(&mut rig);
+    let last = rig.submit(by_lid(150), 1_000);
+    rig.run(1_500);
+    rig.subnet.sm = Sm::Running;
+    assert!(hits.into_iter().all(|id| rig.answer(id).is_ok()));
+    assert_eq!(rig.answer(last).err(), Some(Error::TimedOut.into()));
+}
+
+#[test]
+fn with_a_window_of_one_an_ignored_request_holds_up_the_others_until_it_gives_up() {
+    let limits = sa::engine::Limits {
+        window: 1,
+        ..Config::DEFAULT.limits
+    };
+    let mut rig = Rig::settled(
+        Subnet::new(8),
+        Config {
+            limits,
+            ..Config::DEFAULT
+        },
+    );
+    rig.subnet.locked = true;
+    rig.submit(Command::Lookup(to(3).address), 2_000);
+    rig.drain();
+    let id = rig.submit(twin(4), 100);
+    assert!(rig.answer(id).is_ok());
+    assert!((2_000..=6_000).contains(&rig.took(id)), "{}", rig.took(id));
+}
+
+#[test]
+fn an_sm_that_dies_answers_and_dies_again_within_one_call_looks_like_one_without_the_attribute() {
+    let mut rig = Rig::small();
+    rig.subnet.sm = Sm::Dead;
+    let id = rig.submit(Command::Lookup(to(3).address), 10_000);
+    rig.run(10);
+    rig.subnet.sm = Sm::Running;
+    assert!(rig.ask(twin(4), 100).is_ok());
+    rig.subnet.sm = Sm::Dead;
+    let refusal = Error::Refused(sa::Status::UNSUPPORTED_ATTRIBUTE);
+    rig.owners.expect_refusal = true;
+    assert_eq!(rig.answer(id).err(), Some(refusal.into()));
 }

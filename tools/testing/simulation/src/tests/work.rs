@@ -4,7 +4,7 @@
 
 use super::*;
 use crate::heap::STEPS;
-use sa::{record::Trap, time::Millis};
+use sa::record::Trap;
 
 /// Returns the nth of any number of destinations, for a subnet with QoS.
 fn service(host: u16, nth: u64) -> Destination {
@@ -134,4 +134,30 @@ fn new_gids_cost_the_sa_few_searches_of_all_nodes() {
     let mut rig = Rig::settled(Subnet::new(2_048), Config::DEFAULT);
     assert!((3..500).all(|host| rig.resolved(to(host)).attributes.grh.is_none()));
     assert!(rig.sent(Attribute::NODE_RECORD) <= 10);
+}
+
+#[test]
+fn a_caller_does_not_wait_behind_the_answers_for_watches() {
+    let mut rig = Rig::settled(Subnet::new(16), Config::DEFAULT);
+    rig.stock(CM, 5);
+    for host in 6..=16 {
+        rig.watch(Destination {
+            force_grh: true,
+            ..to(host)
+        });
+    }
+    rig.pass(1);
+    let (record, mask) = stock_query(CM, OWN, gid(5), PKey::DEFAULT);
+    let id = rig.submit(Command::Path(record, mask), 1_000);
+    while !rig.owners.answers.contains_key(&id) {
+        rig.step();
+    }
+    assert!(
+        rig.owners
+            .watches
+            .values()
+            .filter(|watch| !watch.told.is_empty())
+            .count()
+            <= 1
+    );
 }

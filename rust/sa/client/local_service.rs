@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Requests of the local service. Each that the cache does not settle is a path query like any other.
+
+use super::{
+    context::Context, path, queries::Queries, Action, Answer, Command, Counter, Host, Id,
+    Observation,
+};
+use crate::{
+    cache::{Caller, Known, Question},
+    local_service::{Disposition, ResolveRequest},
+    time::{Instant, Millis},
+};
+
+fn counted<H: Host>(cx: &Context<H>, disposition: Disposition) -> Disposition {
+    cx.count(match disposition {
+        Disposition::Answer(_) => Counter::LocalServed,
+        Disposition::Decline => Counter::LocalDeclined,
+    });
+    disposition
+}
+
+/// Returns what becomes of a request, or none if it is now a query. Only that needs memory.
+pub(super) fn serve<H: Host>(
+    cx: &mut Context<H>,
+    queries: &mut Queries<H>,
+    request: &ResolveRequest,
+    made: Instant,
+) -> Option<Disposition> {
+    let disposition = decide(cx, queries, request, made)?;
+    Some(counted(cx, disposition))
+}
+
+fn decide<H: Host>(
+    cx: &mut Context<H>,
+    queries: &mut Queries<H>,
+    request: &ResolveRequest,
+    made: Instant,
+) -> Option<Disposition> {
+    let decline = Some(Disposition::Decline);
+    let Some((record, mask)) = request.query else {
+        return decline;
+    };
+    // A foreign source shows that the request is from another adapter, which had this one's name.
+    let is_own = record.sgid == cx.port.base_gid || cx.host.has_gid(record.sgid);
+    let serves = is_own && cx.port.active && !cx.leaving && cx.host.is_infiniband();
+    let Some(question) = Question::new(&record, mask).filter(|_| serves) else {
+        return decline;
+    };
+    if let Some((entry, freshness)) = path::cached(cx, &question, Caller::of(&record, mask)) {
+        let path = entry.answer_to(&question);
+        let path = path.inspect(|_| cx.host.observe(Observation::Hit(&entry, freshness)));
+        return Some(path.map_or(Disposition::Decline, Disposition::Answer));
+    }
+    // The protocol cannot pass on the SA's refusal, so the kernel's client must ask for itself.
+    // Asking first would double the requests of a host that keeps trying a dead server.
+    let had_no_path =
+        cx.cache.paths.has_negatives() && matches!(cx.known(&question), Known::NoPath);
+    if had_no_path || queries.local() >= cx.config.queue_limit {
+        return decline;
+    }
+    let (id, command) = (
+        Id::of_request(request.sequence),
+        Command::Path(record, mask),
+    );
+    match queries.submit(cx, id, command, Millis(0), made) {
+        Ok(()) => {
+            cx.count(Counter::Queries);
+            None
+        }
+        Err(_) => decline,
+    }
+}
+
+/// Turns the completion of a request into its reply. Any other action passes through.
+pub(super) fn intercept<H: Host>(cx: &Context<H>, action: Action<H>) -> Action<H> {
+    let Action::Complete(id, answer) = &action else {
+        return action;
+    };
+    let disposition = match answer {
+        Ok(Answer::Path(path)) => Disposition::Answer(*path),
+        _ => Disposition::Decline,
+    };
+    match id.sequence() {
+        Some(sequence) => Action::Reply(sequence, counted(cx, disposition)),
+        None => action,
+    }
+}
+
+/// Returns whether the port is going away, and has requests to hand back.
+pub(super) fn is_due<H: Host>(cx: &Context<H>, queries: &Queries<H>) -> bool {
+    cx.leaving && queries.local() > 0
+}
+
+pub(super) fn poll<H: Host>(cx: &mut Context<H>, queries: &mut Queries<H>) -> Option<Action<H>> {
+    let (id, _) = queries.oldest_local().filter(|_| cx.leaving)?;
+    queries.cancel(cx, id);
+    Some(Action::Continue)
+}
