@@ -277,11 +277,13 @@ impl Confirmation {
     }
 
     /// Takes a failure of the request under [`PATH`]. Returns whether the peer is still to be asked.
-    pub(super) fn hear_failure(&mut self, error: Error, now: Instant) -> bool {
+    pub(super) fn hear_failure<H: Host>(&mut self, cx: &Context<H>, error: Error) -> bool {
         self.refusal = Some(error);
         let gives_no_service = match (error, self.asked_sa) {
             // A very short timeout says nothing about the SA.
-            (Error::TimedOut, Some((asked, _))) => now >= asked.after(Self::PATIENCE),
+            (Error::TimedOut, Some((asked, _))) => {
+                cx.now >= asked.after(sa_patience(cx, true, Self::PATIENCE))
+            }
             _ => error.is_silence() || error == Error::Refused(Status::NO_RESOURCES),
         };
         gives_no_service && !self.peer_is_silent()

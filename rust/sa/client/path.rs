@@ -200,7 +200,7 @@ impl PathGet {
                 }
                 self.done(cx, task, path)
             }
-            Err(error) if self.confirmation.hear_failure(error, cx.now) => self.advance(cx, task),
+            Err(error) if self.confirmation.hear_failure(cx, error) => self.advance(cx, task),
             Err(error) => Err(error.into()),
         }
     }

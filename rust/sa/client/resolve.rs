@@ -270,9 +270,7 @@ impl<H: Host> Operation<H> for Resolve {
                 });
                 Err(error.into())
             }
-            Err(error)
-                if self.confirmation.hear_failure(error, cx.now) && cx.now < task.deadline =>
-            {
+            Err(error) if self.confirmation.hear_failure(cx, error) && cx.now < task.deadline => {
                 self.advance(cx, task)
             }
             Err(error) => self.fall_back(cx, task, error),

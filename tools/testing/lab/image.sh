@@ -36,7 +36,7 @@ add_modules() {
 }
 
 add_tools() {
-	CARGO_INCREMENTAL=1 cargo build --quiet --release --workspace --bins --message-format=json-render-diagnostics |
+	CARGO_INCREMENTAL=1 cargo build --quiet --release --workspace --exclude simulation --bins --message-format=json-render-diagnostics |
 		jq -r '.executable // empty' | xargs -r cp -t "$1"
 }
 
