@@ -18,7 +18,9 @@ use std::collections::VecDeque;
 const PEERS: u16 = 32;
 /// As many as fill the largest window.
 const MANY_PEERS: u16 = 128;
-/// The SA handles one packet a millisecond for this many hosts: 100,000 a second for 40,000.
+/// The cluster that the SA's capacity is stated for. A smaller one gets a slower SA.
+const FULL_SIZE: usize = 40_000;
+/// The SA handles one packet a millisecond for this many hosts: 100,000 a second at the full size.
 const HOSTS_PER_CAPACITY: usize = 400;
 /// The SA drops a request that would have to wait longer than this, in milliseconds.
 const BACKLOG: usize = 1_000;
@@ -30,6 +32,8 @@ const START: u64 = 3_600_000;
 const SHORTEST_PHASE: u64 = 30_000;
 /// The size of a cluster in which every host wants a path to every other.
 const ALL_TO_ALL: usize = 4_096;
+/// One host in so many of them runs.
+const SHARE: usize = 10;
 /// How many hosts a rack has.
 const RACK: usize = 40;
 /// OpenSM keeps unanswered Reports in a table of this size, and crashes when they fill it.
@@ -179,18 +183,18 @@ fn by_default(hosts: usize, callers: Callers, known: u16) -> [Outcome; 3] {
 }
 
 /// Has every host of a cluster want a path to every other. All those queries would not fit into
-/// memory, so the hosts that one unit of the SA's capacity serves stand for all.
-fn all_to_all<C: Client>(hosts: usize, make: impl Fn(u64) -> C) -> Outcome {
-    let share = hosts / HOSTS_PER_CAPACITY;
-    let mut sample: Vec<_> = (0..hosts as u64).step_by(share).map(make).collect();
-    phase(&mut sample, hosts as u16, 1, Phase::JobStart)
+/// memory, so one host in `share` runs, against that share of the SA.
+fn all_to_all<C: Client>(share: usize, make: impl Fn(u64) -> C) -> Outcome {
+    let mut sample: Vec<_> = (0..ALL_TO_ALL as u64).step_by(share).map(make).collect();
+    let capacity = FULL_SIZE / HOSTS_PER_CAPACITY / share;
+    phase(&mut sample, ALL_TO_ALL as u16, capacity, Phase::JobStart)
 }
 
-fn all_to_all_on_both(hosts: usize) -> [Outcome; 2] {
+fn all_to_all_on_both(share: usize) -> [Outcome; 2] {
     [
-        all_to_all(hosts, |_| KernelClient::default()),
-        all_to_all(hosts, |seed| {
-            Ibsa::new(Config::DEFAULT, Callers::Stock, seed, hosts, 0)
+        all_to_all(share, |_| KernelClient::default()),
+        all_to_all(share, |seed| {
+            Ibsa::new(Config::DEFAULT, Callers::Stock, seed, ALL_TO_ALL, 0)
         }),
     ]
 }
@@ -245,18 +249,17 @@ pub fn compare(hosts: usize) {
         let Outcome { requests, work, .. } = server(hosts, clients);
         println!("{clients:>10} clients{requests:>21}{work:>17}");
     }
-    let hosts = hosts.min(ALL_TO_ALL);
-    println!("\nAll to all on {hosts:<5} hosts   requests a host   tables   the SA's seconds   done after");
+    println!("\nAll to all on {ALL_TO_ALL} hosts   requests a host   tables   the SA's seconds   done after");
     for (name, outcome) in ["kernel client", "stock, empty caches"]
         .iter()
-        .zip(all_to_all_on_both(hosts))
+        .zip(all_to_all_on_both(SHARE))
     {
         let sample = outcome.finished.len() as f64;
         let (requests, tables) = (
             outcome.requests as f64 / sample,
             outcome.tables as f64 / sample,
         );
-        let busy = outcome.work as f64 / 1e3;
+        let busy = (outcome.work * SHARE * HOSTS_PER_CAPACITY / FULL_SIZE) as f64 / 1e3;
         println!(
             "{name:<26}{requests:>17.0}{tables:>9.1}{busy:>19.1}{:>13.1}",
             outcome.seconds()
@@ -397,7 +400,7 @@ fn hosts_that_know_their_peers_send_at_most_three_requests_each_and_no_call_fail
 
 #[test]
 fn hosts_that_want_all_others_cost_the_sa_less_than_the_kernels_rule_and_are_done_sooner() {
-    let [kernel, ibsa] = all_to_all_on_both(HOSTS_PER_CAPACITY);
+    let [kernel, ibsa] = all_to_all_on_both(100);
     assert!(
         ibsa.work < kernel.work && ibsa.seconds() < kernel.seconds(),
         "{} {} {} {}",
