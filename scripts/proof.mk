@@ -36,7 +36,7 @@ recovery: ## Time how SRP, NVMe and NFS get over faults, with ibsa and without (
 		TIMEOUT=$$(($(ROUNDS) * 900 + 300)) SCRIPT=tools/testing/ulps/recovery.sh
 
 soak: ## Use the whole C API on the debug kernel while the fabric changes (MINUTES=n), lose a rack, break storage
-	@tools/testing/lab/enter run KERNEL=debug ULPS=ibsa IBSA_ARGS=notices=Y VARIABLES=MINUTES=$(MINUTES) \
+	@tools/testing/lab/enter run KERNEL=debug ULPS=ibsa VARIABLES=MINUTES=$(MINUTES) \
 		TIMEOUT=$$(($(MINUTES) * 60 + 1200)) \
 		TOPOLOGY=tools/testing/lab/one-switch.topology SCRIPT=tools/testing/ulps/soak/long.sh
 	@tools/testing/lab/enter scenarios NAME=flood KERNEL=debug VARIABLES=DATAGRAMS=100000 TIMEOUT=3600

@@ -45,5 +45,22 @@ hits() {
 	compare "resolve_ah hit / C's AH step" "cost time_hits sim1 $CALLS hosts=16" "cost time_ah sim1 $CALLS kernel=1"
 }
 
-tune path_lifetime_ms 36000000
-settled
+# Undoes whatever a part has set or forged, so that it makes no difference which ran before.
+reset() {
+	local port
+	wire heal
+	# The kernel's client is the baseline, so ibsa must not answer for it.
+	tune local_service N
+	tune path_lifetime_ms 36000000
+	tune twin_max_age_ms 1000
+	tune cache_size 65536
+	for port in sim1 sim2; do
+		ibsa -C $port -t 60000 cache flush >/dev/null
+		[[ $(port_says sa_qos $port) != true ]] || wire event $port sm-change
+		wait_for prints false port_says sa_qos $port
+	done
+	settled
+	wire clear
+}
+
+reset

@@ -27,7 +27,7 @@ cold() { flush sim1; }
 warm() {
 	tune twin_max_age_ms 0
 	cost time_queries sim1 16 kernel=1 like=cm service=7 hosts=16 every=16 >/dev/null
-	tune twin_max_age_ms 5000
+	tune twin_max_age_ms 1000
 }
 
 prefetched() { flush sim1 && ibsa -C sim1 -t 60000 cache prefetch --hold 10m >/dev/null; }
@@ -42,16 +42,39 @@ service() {
 	ROUNDS=61 served "one miss" : 50 hosts=50 every=1
 	# No ULP has this mask, so ibsa does no more than any listener must.
 	ROUNDS=61 served "one declined" : 50 hosts=50 every=1 like=other
-	tune twin_max_age_ms 5000
+	tune twin_max_age_ms 1000
 	ROUNDS=9 served "2,000 peers at once" restarted 2000 hosts=2000 every=2000
 	prefetched
 	ROUNDS=9 served "2,000 peers, prefetched" : 2000 hosts=2000 every=2000
 	wire delay 300 --to sim1 --attr path
 	ROUNDS=3 served "2,000 to 20 peers, 300 ms SA" cold 2000 hosts=20 every=2000
 	wire heal
+	wire drop --percent 2 --to sim1 --attr path
+	ROUNDS=5 served "400 peers, 2% of replies lost" cold 400 hosts=400 every=400 timeout=3000
+	wire heal
+	wire delay 500 --to sim1 --attr path
+	ROUNDS=3 served "100 peers, 500 ms SA" cold 100 hosts=100 every=100
+	wire heal
 	before=$(counter local_served)
 	stock Y cold 20000 hosts=2000 every=20000 >/dev/null
 	stock Y : 1 hosts=1 every=1 >/dev/null
 	fact "Of a burst of 20,000 and one query after it, the service answered $(($(counter local_served) - before))."
-	tune local_service N
+}
+
+# next_peers Y|N FIRST COUNT: each round has its own, which nobody has asked for since the pause.
+next_peers() { stock "$1" : "$3" "hosts=$3" every=1 "skip=$(($2 + round * $3))"; }
+
+# after_a_pause WORK FIRST COUNT
+after_a_pause() {
+	rm -f /tmp/requests-?
+	compare "stock: $1" "next_peers Y $2 $3" "next_peers N $2 $3"
+	fact "Stock, $1: at most $(most Y) requests with the service, and $(most N) without."
+}
+
+known_peers() {
+	stock Y : 2000 hosts=2000 every=100 >/dev/null
+	sleep 60
+	ROUNDS=31 after_a_pause "a known peer, idle SA" 0 50
+	wire delay 300 --to sim1 --attr path
+	ROUNDS=5 after_a_pause "a known peer, 300 ms SA" 1600 10
 }

@@ -101,8 +101,8 @@ scaling() {
 	fact "A path takes $((($(kernel_kib) - before) * 1024 / $(cached_paths sim1))) bytes."
 }
 
-flush sim1
 for part in ${PARTS//,/ }; do
+	flush sim1
 	${part//-/_}
-	wire clear
+	reset
 done

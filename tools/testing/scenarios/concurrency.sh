@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# needs: KERNEL=debug CPUS=2 TOPOLOGY=tools/testing/lab/one-switch.topology IBSA_ARGS=notices=Y
+# needs: KERNEL=debug CPUS=2 TOPOLOGY=tools/testing/lab/one-switch.topology
 #
 # Threads, timers and callbacks that release their own handles, on two CPUs under KASAN and lockdep.
 

@@ -9,17 +9,24 @@
 
 peer=dgid=$(gid sim2)
 
-serves_stale() {
-	wait_for -t 40 is_stale
+falls_silent() {
+	wait_for -t 40 is_silent
 	assert_eq "$(wire log --to sim1 --attr path | jq -s last.status)" $((0xc)) "the host's status"
-	wait_for -t 40 prints silent port_says contact
-	cached "$peer" && expect ret=0 stale=1
 }
+
+is_silent() { query "dlid=$(lid sim0)" timeout=1000 && prints silent port_says contact; }
 
 is_stale() { resolve "$peer" timeout=1000 && expect ret=0 "dlid=$(lid sim2)" stale=1; }
 
+serves_stale() {
+	wire drop --kind probe
+	wait_for -t 40 is_stale
+	cached "$peer" && expect ret=0 stale=1
+	wire heal
+}
+
 times_out() {
-	query "$peer" timeout=1000 && expect error=-ETIMEDOUT
+	query "dgid=$(gid sim0)" timeout=1000 && expect error=-ETIMEDOUT
 	assert_fails 'did not answer.*sminfo' ibsa -C sim1 -t 1000 lookup "$(lid sim0)"
 }
 
@@ -39,11 +46,11 @@ peer_was_never_gone() {
 }
 
 tune path_lifetime_ms 3000
-tune twin_max_age_ms 0
 probe watch sim1 1 "$peer"
 await heard ret=0
 opensm_kill
-check "the SA counts as silent, and known paths serve as stale" serves_stale
+check "the SA counts as silent" falls_silent
+check "a path that its peer does not confirm serves as stale" serves_stale
 check "a query times out, as it would with no answer" times_out
 check "a query waits for the SM that takes over" waits_for_the_next
 check "a watch never reports the healthy peer as gone" peer_was_never_gone

@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# needs: KERNEL=debug CPUS=1 TOPOLOGY=tools/testing/lab/one-switch.topology IBSA_ARGS=notices=Y
+# needs: KERNEL=debug CPUS=1 TOPOLOGY=tools/testing/lab/one-switch.topology
 #
 # Allocations that have ibsa on their stack fail at random, while every call is in use.
 
@@ -81,11 +81,10 @@ adapters_come_and_go() {
 
 trap 'echo 0 >$FAILSLAB/probability' EXIT
 on_stack require ibsa
-tune local_service Y
 tune twin_max_age_ms 600000
-subscribed
+settled
 check "with no memory, the local service answers from its cache and declines the rest" service_declines
-tune twin_max_age_ms 5000
+tune twin_max_age_ms 1000
 modprobe ibsa_soak
 check "with a fifth of allocations failing, calls work or give -ENOMEM" calls_fail_cleanly 20
 check "with all of them failing, likewise" calls_fail_cleanly 100

@@ -94,7 +94,6 @@ lost_requests() {
 	assert_eq "$(says .contact --ask)" '"answering"'
 }
 
-tune local_service Y
 settled
 wait_for_clients sim1
 check "ports and stats say how old their knowledge is, and send nothing" looking_sends_nothing

@@ -11,22 +11,12 @@ PEER=$(gid sim2)
 # As patient as the test, so that each request on the wire is a client's first.
 PATIENT=timeout=600000
 
-# stock LIKE KEY=VALUE...: asks the kernel's client for the path to sim2, with the mask of a ULP.
-stock() { query kernel=1 "like=$1" "dgid=$PEER" service=7 $PATIENT "${@:2}"; }
-
-ipoib() { query kernel=1 like=ipoib "dgid=$PEER" $PATIENT "$@"; }
+# stock LIKE KEY=VALUE...
+stock() { connect "$1" $PATIENT "${@:2}"; }
 
 asked() { transactions --from sim1 --attr path; }
 
 clients() { mad_agents --from sim1 --attr path; }
-
-# counts COUNTER AMOUNT COMMAND...: the command raises the counter by so much.
-counts() {
-	local before
-	before=$(counter "$1")
-	"${@:3}"
-	wait_for -t 10 prints $((before + $2)) counter "$1"
-}
 
 server_is() { wait_for prints "$1" port_says local_service; }
 
@@ -66,10 +56,9 @@ no_path() {
 	is_declined error=-EINVAL like=cm dgid=fe80::bad
 }
 
-# Longer than the kernel waits for a service by default.
 slow_sa() {
 	afresh
-	wire delay 3000 --to sim1 --attr path
+	wire delay 1000 --to sim1 --attr path
 	stock cm n=50
 	expect ok=50
 	assert_eq "$(asked) $(clients)" "1 1" "requests, and clients that sent them"
@@ -91,13 +80,14 @@ burst() {
 	afresh
 	counts local_served 20000 stock cm n=20000
 	expect ok=20000
-	counts local_served 1 ipoib
+	counts local_served 1 stock ipoib
 }
 
 # A small queue stands for a large burst.
 full_queue() {
 	afresh
 	tune queue_limit 5
+	trap 'tune queue_limit 65536' EXIT
 	wire hold --to sim1 --attr path
 	probe query sim1 1 kernel=1 like=ipoib "dgid=$PEER" n=20 $PATIENT
 	wait_for prints 2 clients
@@ -105,9 +95,13 @@ full_queue() {
 	await results ok=20
 }
 
-# The kernel's client is the oracle, and sends a request for each.
+# The kernel's client is the oracle, and sends a request for each. A narrow window stands for a
+# large burst, most of which has to wait.
 becomes_a_table() {
+	tune window 2
+	trap 'tune window 128' EXIT
 	afresh
+	wire delay 100 --to sim1 --attr path --method get-resp
 	probe parity sim1 1 like="$1" service=7 hosts=160 n=160 kernel=1 $PATIENT
 	expect kernel=160 served=160 differing=0
 	assert_eq "$(transactions --from sim1 --attr path --method get-table)" 1 tables
@@ -123,6 +117,15 @@ listen() {
 stop_listening() {
 	kill "$listener"
 	server_is ibsa
+}
+
+ignores_a_listener_that_may_not_answer() {
+	setpriv --bounding-set -net_admin /src/tools/testing/ulps/listener 777 >/tmp/offers &
+	listener=$!
+	wait_for grep -q listening /tmp/offers
+	counts local_served 1 stock cm
+	expect "dlid=$(lid sim2)"
+	stop_listening
 }
 
 # The path is cached, so ibsa would be the quicker.
@@ -194,68 +197,20 @@ opa() {
 	wire remove opa
 }
 
-# From here on, the SA's answers to sim1 have another DLID, and no event says so.
-move_peer() { wire mangle --to sim1 --attr path --patch 96=0309; }
-
-# ipoib_asks KEY=VALUE
-ipoib_asks() {
+after_a_killed_job() {
 	afresh
-	ipoib "$1"
-	ibsa -C sim1 cache prefetch --hold 10m
-	move_peer
-	ipoib "$1"
-	expect dlid=777
-}
-
-# retry_asks LIKE KEY=VALUE
-retry_asks() {
-	afresh
-	ibsa -C sim1 cache prefetch
-	move_peer
-	sleep 0.2
-	stock "$@"
-	expect "dlid=$(lid sim2)"
-	stock "$@"
-	expect dlid=777
-}
-
-retry_of_a_miss_asks() {
-	afresh
+	wire hold --to sim1 --attr path
+	probe query sim1 1 kernel=1 like=cm dgid=fe80::bad n=500 $PATIENT
+	probe cancel sim1 1
+	wire heal
 	stock cm
-	move_peer
-	sleep 0.2
-	stock cm
-	expect dlid=777
+	expect ok=1 served=1
 }
 
-held() {
+services_share_a_request() {
+	local service
 	afresh
-	ibsa -C sim1 cache prefetch --hold 10m
-	tune path_lifetime_ms 100
-	sleep 0.2
-	wire clear
-	stock cm n=3
-	stock srp n=3
-	stock cm n=3 kernel=0
-	assert_eq "$(asked)" 0 requests
-	"$@"
-	stock cm
-	assert_eq "$(asked)" 1 requests
-}
-
-port_event() {
-	counts port_events 1 wire event sim1 reregister
-	settled
-	wait_for kernel_answers sim1
-	wire clear
-}
-
-hold_ends() {
-	afresh
-	ibsa -C sim1 cache prefetch --hold 1s
-	sleep 1.2
-	wire clear
-	stock cm
+	for service in 1 2 3 4; do stock cm service=$service; done
 	assert_eq "$(asked)" 1 requests
 }
 
@@ -271,14 +226,16 @@ prefetch_with_qos() {
 	assert_eq "$(asked)" 1 requests
 }
 
-tune local_service Y
+# However slow the guest, a path stays young. confirmation.sh has those that do not.
 tune twin_max_age_ms 600000
 settled
 check "ibsa ports says that ibsa serves" server_is ibsa
-check "IPoIB gets the SA's record" same_record ipoib
+check "IPoIB gets the SA's record" same_record stock ipoib
 check "so does SRP" same_record stock srp
 check "so does the RDMA CM" same_record stock cm
 check "a repeated query costs no request, and counts as saved" repeats_are_free
+check "with QoS off, one request serves every ServiceID" services_share_a_request
+check "cancelled queries hold up no other" after_a_killed_job
 check "a query by LID is declined" is_declined ok=1 "dlid=$(lid sim2)" like=cm
 check "so is one with another caller's mask" is_declined ok=1 "dgid=$PEER"
 check "no path gives the kernel's error, and a retry costs one request" no_path
@@ -286,25 +243,12 @@ check "a slow SA is asked once, by one client" slow_sa
 check "a silent SA gives the kernel's error, and another rail is still served" silent_sa
 check "none of a burst of 20,000 is lost, and the service goes on" burst
 check "what finds the queue full goes to the SA" full_queue
-tune queue_limit 65536
 check "a renamed adapter gets its path" renamed
 check "one in another network namespace is declined" in_another_namespace
 check "an Omni-Path port is declined" opa
 check "a burst of the RDMA CM's to the whole subnet becomes a table, with the SA's records" becomes_a_table cm
 check "so does one of IPoIB's" becomes_a_table ipoib
-tune local_service Y
-check "IPoIB gets nothing from before it asked" ipoib_asks kernel=1
-check "nor through the twin" ipoib_asks kernel=0
-tune twin_max_age_ms 100
-check "the RDMA CM gets an old path once, and its retry the SA's answer" retry_asks cm
-check "so does SRP" retry_asks srp
-check "and so through the twin" retry_asks cm kernel=0
-check "an attempt that missed the cache counts too" retry_of_a_miss_asks
-check "a held path serves every connection until a flush" held ibsa -C sim1 cache flush
-check "or until a port event" held port_event
-check "or until its time is up" hold_ends
-tune path_lifetime_ms 300000
-tune twin_max_age_ms 600000
+check "a listener without CAP_NET_ADMIN is not waited for" ignores_a_listener_that_may_not_answer
 check "a listener that comes later gets every request" yields_to_a_later_listener
 check "so does one that was there first" yields_to_an_earlier_listener
 check "what overruns the socket goes to the SA and is counted, and the service goes on" overrun

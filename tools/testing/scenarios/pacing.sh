@@ -93,9 +93,9 @@ redirected() {
 }
 
 settled
-check "the window starts at 32" width_is 32 0
+check "the window starts at 128, as the kernel client's" width_is 128 0
 # A guest that stalls makes requests time out, and so can need another try.
-check "it grows to 128 while replies come" wait_for width_is 128 200
+check "it stays there while replies come" wait_for width_is 128 200
 check "it narrows under loss" narrows drop
 check "and under BUSY" narrows busy
 check "the parameter bounds it" bounded

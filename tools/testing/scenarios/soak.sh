@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# needs: ULPS=ibsa IBSA_ARGS=notices=Y
+# needs: ULPS=ibsa
 #
 # A minute of `make soak`. Under emulation, only the stock kernel gets through a round that fast.
 

@@ -70,6 +70,7 @@ all_served() {
 queues_share_a_request() {
 	nvme_disconnect
 	tune twin_max_age_ms 600000
+	trap 'tune twin_max_age_ms 1000' EXIT
 	ibsa -C sim1 cache flush >/dev/null
 	wire clear
 	nvme_connect nr_io_queues=2,nr_write_queues=2
@@ -90,7 +91,6 @@ connects() { round_trip nvme "$(nvme_connect)"; }
 
 # The next attempt comes when the path is no longer young, as a ULP's own does.
 forged_dlid() {
-	tune twin_max_age_ms 1000
 	forge "96=$(printf %04x "$(lid sim0)")" refute nvme_connect
 	sleep 1
 	connects
@@ -129,11 +129,36 @@ through_a_failover() {
 	opensm_start
 }
 
-# Only a ULP whose connection has failed asks for a path.
+# Only a ULP whose connection has failed asks for another.
 all_reconnected() {
 	local kind
-	assert test "$(connections)" -ge ${#KINDS[@]}
-	for kind in "${KINDS[@]}"; do assert test "$(requests_of "$kind")" -ge 1; done
+	for kind in "${KINDS[@]}"; do assert test "$(connections_of "$kind")" -ge 1; done
+}
+
+# The lifetimes stand for a long time without an SM.
+without_an_sm() {
+	tune path_lifetime_ms 1000
+	tune stale_lifetime_ms 1000
+	opensm_kill
+	trap 'tune path_lifetime_ms 300000 && tune stale_lifetime_ms 120000 && opensm_start' EXIT
+	wire drop --kind rc
+	wire clear
+	start_round_trips
+	wait_for sent_reliably
+	wait_for has_given_up
+	wire heal
+	await_round_trips
+	all_reconnected
+}
+
+# Each side has fetched the paths of the subnet, and neither has sent the other anything.
+prefetched_without_an_sm() {
+	local port
+	for port in sim1 sim2; do ibsa -C $port cache flush && ibsa -C $port cache prefetch; done
+	assert_eq "$(ip -n sim1 neighbour)" "" neighbours
+	opensm_kill
+	trap opensm_start EXIT
+	wait_for -t 30 ip netns exec sim1 ping -q -c 1 -W 2 10.0.0.2
 }
 
 after_a_move() {
@@ -153,6 +178,12 @@ after_a_cut() {
 
 ipoib_connected_up sim1 10.0.0.1
 ipoib_connected_up sim2 10.0.0.2
+check "IPoIB reaches a prefetched peer for the first time without an SM" prefetched_without_an_sm
+for port in sim1 sim2; do
+	ibsa -C $port cache flush >/dev/null
+	ip -n $port link set ib down
+	ip -n $port link set ib up
+done
 check "a connection whose path has too large an MTU carries nothing" wrong_mtu
 check "IPoIB's connected mode carries 60,000 bytes in one packet" connected_mode
 rmmod ib_ipoib
@@ -168,6 +199,7 @@ check "lost and repeated packets, and one with the wrong path bits, change no da
 check "I/O goes on through an SM failover" through_a_failover
 check "each reconnects after the target's LID moves, with no data lost" after_a_move
 check "each reconnects after a link on the route is cut, with no data lost" after_a_cut
+check "each reconnects while the SM is dead, with no data lost" without_an_sm
 check "the queues of an NVMe controller cost one request" queues_share_a_request
 check "a hop limit gives both directions a GRH, and a wrong DGID is lost in either" forge 103=02 connects_with_a_grh
 check "a forged DLID fails a connection, and the next succeeds" forged_dlid

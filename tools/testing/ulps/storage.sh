@@ -35,17 +35,26 @@ await_round_trips() {
 # Prints how many connections sim1 has asked for since `wire clear`.
 connections() { wire log --kind mad --from sim1 --attr 0x10 | jq -s 'map(select(.class == 7).tid) | unique | length'; }
 
+# service_of KIND: prints the ServiceID.
+service_of() {
+	case $1 in
+	srp) printf %016x "$(</sys/module/ib_srpt/parameters/srpt_service_guid)" ;;
+	# The TCP port space of rdma_cm, and the port.
+	nvme) printf %016x $((0x106 << 16 | 4420)) ;;
+	nfs) printf %016x $((0x106 << 16 | 20049)) ;;
+	ipoib) printf %016x 0 ;;
+	esac
+}
+
 # requests_of KIND: prints how many path requests sim1 has sent for that ULP, repeats included.
 requests_of() {
-	local service
-	case $1 in
-	srp) service=$(</sys/module/ib_srpt/parameters/srpt_service_guid) ;;
-	# The TCP port space of rdma_cm, and the port.
-	nvme) service=$((0x106 << 16 | 4420)) ;;
-	nfs) service=$((0x106 << 16 | 20049)) ;;
-	ipoib) service=0 ;;
-	esac
-	wire log --from sim1 --attr path | jq -s --arg id "$(printf %016x "$service")" 'map(select(.data[:16] == $id)) | length'
+	wire log --from sim1 --attr path | jq -s --arg id "$(service_of "$1")" 'map(select(.data[:16] == $id)) | length'
+}
+
+# connections_of KIND: prints how many connections that ULP has asked for, repeats included.
+connections_of() {
+	wire log --kind mad --from sim1 --attr 0x10 |
+		jq -s --arg id "$(service_of "$1")" 'map(select(.service_id == $id)) | length'
 }
 
 # Gives the target another LID, with I/O under way. The SM is back when this returns.

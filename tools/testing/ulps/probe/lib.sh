@@ -4,8 +4,6 @@
 # Drives ibsa_probe from a scenario.
 
 modprobe ibsa_probe
-# The kernel's client is the oracle and the baseline, so ibsa must not answer for it.
-echo N >/sys/module/ibsa/parameters/local_service
 
 # probe COMMAND DEVICE PORT ARGUMENT...: prints the outcome, and keeps it for `expect`.
 probe() {
@@ -40,6 +38,9 @@ query() {
 	await results pending=0
 }
 
+# connect ipoib|cm|srp KEY=VALUE...: asks the kernel's client for the path to sim2, as that ULP does.
+connect() { query kernel=1 "like=$1" "dgid=$(gid sim2)" service=7 "${@:2}"; }
+
 # resolve KEY=VALUE...: ibsa_resolve_ah_wait() on sim1.
 resolve() { probe resolve sim1 1 like=wait "$@"; }
 
@@ -68,6 +69,17 @@ claim_qos() {
 
 # Prints one of sim1's counters.
 counter() { ibsa -C sim1 --json stats | jq ".[0].counters.$1"; }
+
+# counts COUNTER AMOUNT COMMAND...: the command raises the counter by so much.
+counts() {
+	local before
+	before=$(counter "$1")
+	"${@:3}"
+	wait_for -t 10 prints $((before + $2)) counter "$1"
+}
+
+# After a port event, the kernel's client takes a moment to make its AH to the SM.
+client_is_ready() { query kernel=1 dlid=1 timeout=100 && expect 'refusal=0+'; }
 
 # tune PARAMETER VALUE
 tune() { echo "$2" >"/sys/module/ibsa/parameters/$1"; }

@@ -69,6 +69,7 @@ int probe_lids(struct ib_device *device, u32 port, const char *arguments)
 	if (sscanf(arguments, "%u", &last) != 1)
 		return -EINVAL;
 	ret = rdma_query_gid(device, port, 0, &own);
+	probe_switch_service(false);
 	for (lid = 1; lid <= last && ret >= 0; lid++) {
 		struct sa_path_rec rec = { .sgid = own, .numb_path = 1, .ib.dlid = cpu_to_be16(lid) };
 
@@ -84,6 +85,7 @@ int probe_lids(struct ib_device *device, u32 port, const char *arguments)
 		}
 		ports += ret > 0;
 	}
+	probe_switch_service(true);
 	if (ret < 0)
 		return ret;
 	probe_say("lids=%u ports=%u", lids, ports);

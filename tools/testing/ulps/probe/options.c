@@ -13,7 +13,7 @@ static const struct {
 } numbers[] = {
 	NUMBER(n), NUMBER(timeout), NUMBER(kernel), NUMBER(spread), NUMBER(every), NUMBER(trap),
 	NUMBER(hosts), NUMBER(services), NUMBER(rate), NUMBER(mtu), NUMBER(flags),
-	NUMBER(together),
+	NUMBER(together), NUMBER(skip),
 };
 
 static int parse_gid(const char *value, union ib_gid *gid)
@@ -112,20 +112,21 @@ ib_sa_comp_mask probe_question(const struct probe_options *options, struct sa_pa
 	return mask;
 }
 
+/* Returns those of so many "hosts", by ascending LID, after the first "skip". */
 union ib_gid *probe_gids(const struct probe_options *options)
 {
 	union ib_gid *gids = kvcalloc(options->hosts, sizeof(*gids), GFP_KERNEL);
-	struct ibsa_dest dest = { .flags = IBSA_DEST_LID };
+	struct ibsa_dest dest = { .flags = IBSA_DEST_LID, .dlid = options->skip };
 	struct ibsa_identity who;
 
-	while (gids && dest.dlid++ < options->hosts) {
+	while (gids && dest.dlid++ < options->skip + options->hosts) {
 		/* The call that waits goes through the worker even on a hit, which a profile would count. */
 		if (ibsa_lookup(options->device, options->port, &dest, 0, &who) &&
 		    ibsa_lookup(options->device, options->port, &dest, options->timeout, &who)) {
 			kvfree(gids);
 			return NULL;
 		}
-		gids[dest.dlid - 1] = who.gid;
+		gids[dest.dlid - 1 - options->skip] = who.gid;
 	}
 	return gids;
 }

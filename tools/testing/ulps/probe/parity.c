@@ -42,8 +42,8 @@ static void ask_all(const struct probe_options *options, const union ib_gid *gid
 	}
 }
 
-/* The switch bears only on the queries that are submitted after it. */
-static void switch_service(bool on)
+/* The oracle must ask the SA. The switch bears only on the queries that are submitted after it. */
+void probe_switch_service(bool on)
 {
 	struct file *file __free(fput) = filp_open("/sys/module/ibsa/parameters/local_service",
 						   O_WRONLY, 0);
@@ -81,17 +81,17 @@ int probe_parity(const struct probe_options *options)
 
 	if (!theirs || !ours || (options->hosts && !gids))
 		return -ENOMEM;
-	switch_service(false);
+	probe_switch_service(false);
 	ib_sa_register_client(&client);
 	ask_all(options, gids, ib_sa_path_rec_get, &client, theirs);
 	if (!options->together) {
 		ib_sa_unregister_client(&client);
 		ib_sa_register_client(&client);
 	}
-	switch_service(options->kernel);
+	probe_switch_service(options->kernel);
 	ask_all(options, gids, options->kernel ? ib_sa_path_rec_get : ibsa_path_rec_get, &client, ours);
 	ib_sa_unregister_client(&client);
-	switch_service(false);
+	probe_switch_service(true);
 
 	for (i = 0; i < options->n; i++) {
 		WARN(probe_is_served(&theirs[i].rec), "the oracle did not ask the SA");

@@ -28,7 +28,7 @@ struct probe_options {
 	struct ibsa_dest dest;
 	/* Whose mask a query has, or which form of a call to use. */
 	char like[8];
-	u32 n, timeout, kernel, spread, every, trap, hosts, services, rate, mtu, flags, together;
+	u32 n, timeout, kernel, spread, every, trap, hosts, services, rate, mtu, flags, together, skip;
 };
 
 int probe_parse(struct probe_options *options, struct ib_device *device, u32 port,
@@ -63,6 +63,7 @@ int probe_multipath(const struct probe_options *options);
 int probe_lookup(const struct probe_options *options);
 
 /* parity.c */
+void probe_switch_service(bool on);
 int probe_parity(const struct probe_options *options);
 
 /* standing.c */

@@ -3,6 +3,7 @@
 //! The record of the packets that were sent.
 
 use crate::{
+    bystander::CM_CLASS,
     capture::Capture,
     fabric::report,
     filter::Filter,
@@ -10,9 +11,11 @@ use crate::{
 };
 use anyhow::{ensure, Result};
 use serde_json::{json, Value};
-use std::{net::Ipv6Addr, time::Instant};
+use std::{net::Ipv6Addr, ops::Range, time::Instant};
 
 const CAPACITY: usize = 131_072;
+const CONNECT_REQUEST: u64 = 0x10;
+const SERVICE_ID: Range<usize> = 32..40;
 
 pub struct Entry {
     /// With no more of its payload than a MAD has.
@@ -108,6 +111,9 @@ impl Entry {
             value["tid"] = format!("{:016x}", packet.field(TID)).into();
             value["mask"] = format!("{:016x}", packet.field(MASK)).into();
             value["data"] = hex::encode(packet.payload.get(RECORDS..).unwrap_or_default()).into();
+            if packet.byte(CLASS) == CM_CLASS && packet.field(ATTRIBUTE) == CONNECT_REQUEST {
+                value["service_id"] = format!("{:016x}", packet.field(SERVICE_ID)).into();
+            }
         }
         value
     }
