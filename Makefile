@@ -2,18 +2,18 @@
 # Plain `make` is an ordinary out-of-tree build. The other targets work in the sandbox.
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
-release = $(or $(file <$(KDIR)/include/config/kernel.release),$(shell uname -r))
+# Debian's headers have the release as uname gives it only here.
+release = $(or $(shell cut -sd '"' -f2 $(KDIR)/include/generated/utsrelease.h 2>/dev/null),$(shell uname -r))
 
 .PHONY: modules clean help
 
 modules: ## Build the modules for KDIR (default: the running kernel)
-	@test -e $(KDIR)/rust/libkernel.rmeta || { \
-		echo "error: $(KDIR) has no Rust metadata; see Documentation/install.rst" >&2; exit 1; }
-	@scripts/check-ib-core $(release)
-	$(MAKE) -C $(KDIR) M=$(CURDIR) modules
+	@arguments=$$(scripts/configure $(KDIR) $(release)) && \
+		$(MAKE) -C $(KDIR) M=$(CURDIR) $$arguments modules
 
 clean: ## Remove what `make` built
 	$(MAKE) -C $(KDIR) M=$(CURDIR) clean
+	rm -rf bundle
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)

@@ -4,8 +4,14 @@
 PREFIX ?= /usr/local
 CARGO_TARGET_DIR ?= target
 
-cargo-flags = --release --locked --package ibsa-tool --target-dir $(CARGO_TARGET_DIR)
-tool = $(CARGO_TARGET_DIR)/$(CARGO_BUILD_TARGET)/release/ibsa
+version = $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+# The command is static, so that one build runs on any distribution. With a named target, that
+# flag stays away from the compiler's macros.
+target = $(or $(CARGO_BUILD_TARGET),$(shell rustc -vV | sed -n 's/^host: //p'))
+cargo-flags = --release --locked --package ibsa-tool --target-dir $(CARGO_TARGET_DIR) --target $(target) \
+	--config 'target.$(target).rustflags = ["-Ctarget-feature=+crt-static"]'
+tool = $(CARGO_TARGET_DIR)/$(target)/release/ibsa
+dkms-source = $(DESTDIR)/usr/src/ibsa-$(version)
 # Through cargo, which knows the emulator of a cross build.
 run-tool = cargo run --quiet $(cargo-flags) --
 prefix = $(DESTDIR)$(PREFIX)
@@ -17,7 +23,7 @@ alerts = $(prefix)/share/ibsa/alerts.yml
 updates = $(DESTDIR)/lib/modules/$(1)/updates
 refresh = $(if $(DESTDIR),true,depmod $(1))
 
-.PHONY: install install-modules install-tool uninstall deb check-deb in-tree check-in-tree docs ulps ulps-install ulps-uninstall
+.PHONY: install install-modules install-tool install-dkms uninstall dist rpm deb check-deb in-tree check-in-tree docs ulps ulps-install ulps-uninstall
 
 install: install-modules install-tool ## Install the modules for KDIR, their headers and the ibsa command
 
@@ -42,17 +48,40 @@ install-tool:
 	$(run-tool) completions fish >$(fish-completion)
 	$(run-tool) completions zsh >$(zsh-completion)
 
+install-dkms:
+	test -e vendor/linux/rust || scripts/fetch-crates vendor/linux
+	mkdir -p $(dkms-source)
+	cp -r --parents Kbuild Makefile compat drivers/infiniband/core include rust vendor/linux \
+		$(addprefix scripts/,Kbuild.rust Makefile.devel configure dkms/build fetch-source find-ofa \
+		install-devel lib.sh prepare-kdir dkms/keep-devel) $(dkms-source)
+	rm -r $(addprefix $(dkms-source)/rust/,sa/tests rdma/provider)
+	sed 's/#MODULE_VERSION#/$(version)/' scripts/dkms/dkms.conf >$(dkms-source)/dkms.conf
+
 # The rebuilt ULPs go too, since they cannot load without ibsa.
 uninstall: ## Remove what install and ulps-install put in place
 	rm -rf $(addprefix $(call updates,$(release))/,ibsa ibsa-ulps) $(prefix)/include/ibsa $(dir $(alerts))
 	rm -f $(prefix)/bin/ibsa $(manual)/ibsa.8 $(manual)/ibsa-*.8 $(bash-completion) $(fish-completion) $(zsh-completion)
 	$(call refresh,$(release))
 
-deb: ## Build the DKMS and tool packages into build/
-	@scripts/sandbox scripts/build-deb
+dist: ## Build a source tarball that needs no download into build/
+	@scripts/sandbox scripts/build-dist
 
-check-deb: deb ## Install the packages on a clean Debian, use them in a guest and remove them
-	@tools/testing/packages/check
+rpm: dist ## Build the DKMS and tool RPMs from that tarball into build/
+	@scripts/sandbox scripts/build-rpm
+
+deb: ## Build the DKMS and tool packages into build/; with KDIR or SERIES, a module package for that kernel
+ifneq ($(origin KDIR),file)
+	@$(MAKE) modules
+	@scripts/build-modules-deb ibsa.ko
+else ifneq ($(SERIES),)
+	@IBSA_SERIES=$(SERIES) scripts/sandbox bash -ec 'built=$$(scripts/build stock); scripts/build-modules-deb "$$built/ibsa.ko"'
+else
+	@scripts/sandbox scripts/build-deb
+endif
+
+check-deb: ## Install the packages on a clean Debian with SERIES (default: 6.12), use, upgrade and remove them
+	@scripts/sandbox scripts/build-deb
+	@tools/testing/packages/check $(or $(SERIES),6.12)
 
 in-tree: ## Lay ibsa into the kernel source KSRC, as CONFIG_INFINIBAND_IBSA
 	@scripts/lay-in-tree $(KSRC) >/dev/null

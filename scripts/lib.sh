@@ -61,3 +61,25 @@ once() {
 		touch "$dir.done"
 	} 9>"$dir.lock"
 }
+
+# debian_apt STATE ARCHITECTURE SUITE...: sets `apt` to the options with which apt sees only those
+# suites of Debian, whatever the host runs, and keeps its lists in STATE. Fetches the lists.
+debian_apt() {
+	local state=$1 architecture=$2 suite archive
+	mkdir -p "$state/lists/partial"
+	for suite in "${@:3}"; do
+		[[ $suite == *-security ]] && archive=debian-security || archive=debian
+		echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] http://deb.debian.org/$archive $suite main"
+	done >"$state/sources.list"
+	# The host's hooks are for its own lists.
+	printf '#clear APT::Update::%s;\n' Pre-Invoke Post-Invoke Post-Invoke-Success >"$state/apt.conf"
+	apt=(-c "$state/apt.conf" -o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts=-
+		-o Dir::State::Lists="$state/lists" -o Dir::State::status=/dev/null -o Dir::Cache="$state"
+		-o APT::Sandbox::User="$(id -un)" -o Acquire::Retries=3 -o Acquire::Languages=none
+		-o APT::Architecture="$architecture" -o APT::Architectures="$architecture")
+	apt-get -qq "${apt[@]}" update >&2
+}
+
+# The Debian release of each long-term kernel that the lab boots. Those kernels have no Rust.
+# shellcheck disable=SC2034
+declare -Ar LONG_TERM_SUITES=([6.1]=bookworm [6.12]=trixie)

@@ -11,7 +11,7 @@ simulation := scripts/sandbox cargo run --quiet --locked --profile checked -p si
 .PHONY: bench simulate simulate-faults storm storm-sweep fuzz recovery soak
 
 bench: ## Measure ibsa against the kernel's client, in one boot (NAME=parts)
-	@scripts/sandbox tools/testing/bench/run $(if $(call given,NAME),$(NAME))
+	@$(if $(SERIES),IBSA_SERIES=$(SERIES)) scripts/sandbox tools/testing/bench/run $(if $(call given,NAME),$(NAME))
 
 simulate: ## The state machine under 20,000 random schedules (SCHEDULES=n; SEED=n replays one)
 	@$(simulation) $(if $(SEED),replay $(SEED),schedules $(SCHEDULES))

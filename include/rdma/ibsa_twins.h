@@ -4,6 +4,7 @@
 #define _RDMA_IBSA_TWINS_H
 
 #include <rdma/ib_sa.h>
+#include <rdma/ibsa_backport.h>
 
 /**
  * ibsa_init_ah_attr_from_path - Turn a path record into address handle attributes
@@ -69,7 +70,7 @@ int ibsa_path_rec_get(struct ib_sa_client *client, struct ib_device *device, u32
 		      struct sa_path_rec *rec, ib_sa_comp_mask comp_mask,
 		      unsigned long timeout_ms, gfp_t gfp_mask,
 		      void (*callback)(int status, struct sa_path_rec *resp,
-				       unsigned int num_prs, void *context),
+				       ibsa_path_count_t num_prs, void *context),
 		      void *context, struct ib_sa_query **query);
 
 /**

@@ -83,6 +83,18 @@ bool rdma_helper_timer_pending(const struct timer_list *timer)
 	return timer_pending(timer);
 }
 
+/* Without the calls that disable the two for good, the caller must keep them from being armed. */
+void rdma_helper_stop_work(struct timer_list *timer, struct delayed_work *work)
+{
+#ifdef NO_DISABLE_WORK
+	timer_delete_sync(timer);
+	cancel_delayed_work_sync(work);
+#else
+	timer_shutdown_sync(timer);
+	disable_delayed_work_sync(work);
+#endif
+}
+
 void rdma_helper_cond_resched(void)
 {
 	cond_resched();
@@ -106,6 +118,11 @@ bool rdma_helper_module_is_running(struct module *module)
 bool rdma_helper_device_in_init_net(struct ib_device *device)
 {
 	return rdma_dev_access_netns(device, &init_net);
+}
+
+bool rdma_helper_device_is_switch(const struct ib_device *device)
+{
+	return rdma_cap_ib_switch(device);
 }
 
 bool rdma_helper_device_dispatching(struct ib_device *device)
@@ -189,6 +206,31 @@ int rdma_helper_ib_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr)
 	return ib_post_recv(qp, wr, NULL);
 }
 
+int rdma_helper_genl_register_family(struct genl_family *family)
+{
+	return genl_register_family(family);
+}
+
+const struct genl_family *rdma_helper_genl_info_family(const struct genl_info *info)
+{
+#ifdef NO_GENL_INFO_FAMILY
+	return compat_family;
+#else
+	return info->family;
+#endif
+}
+
+void rdma_helper_genl_info_dump(struct netlink_callback *cb, struct genl_info *info)
+{
+	*info = *genl_info_dump(cb);
+}
+
+/* A dump that has filled its buffer goes on if it returns the length. */
+int rdma_helper_nl_dump_result(const struct sk_buff *skb, int err)
+{
+	return err == -EMSGSIZE && skb->len ? skb->len : err;
+}
+
 struct sk_buff *rdma_helper_genlmsg_new(gfp_t flags)
 {
 	return genlmsg_new(GENLMSG_DEFAULT_SIZE, flags);
@@ -246,6 +288,11 @@ int rdma_helper_nl_dump_start(struct sk_buff *request, const struct nlmsghdr *he
 struct net *rdma_helper_genl_info_net(const struct genl_info *info)
 {
 	return genl_info_net(info);
+}
+
+int rdma_helper_genlmsg_multicast_allns(const struct genl_family *family, struct sk_buff *skb)
+{
+	return genlmsg_multicast_allns(family, skb, 0, 0);
 }
 
 int rdma_helper_genlmsg_multicast_to_device_net(const struct genl_family *family,

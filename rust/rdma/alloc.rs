@@ -14,7 +14,7 @@ pub const NOWAIT: Flags = from_gfp(RAW_NOWAIT);
 pub const NOIO: Flags = from_gfp(bindings::RDMA_HELPER_GFP_NOIO);
 /// Like [`NOIO`], but fails quietly after one round of reclaim, so it never waits for storage.
 pub const NOIO_NORETRY: Flags = from_gfp(
-    bindings::RDMA_HELPER_GFP_NOIO | (1 << bindings::___GFP_NORETRY_BIT) | bindings::__GFP_NOWARN,
+    bindings::RDMA_HELPER_GFP_NOIO | bindings::RDMA_HELPER_GFP_NORETRY | bindings::__GFP_NOWARN,
 );
 /// Like [`NOIO`], and waits until it succeeds. For small objects only.
 pub const NOIO_NOFAIL: Flags =

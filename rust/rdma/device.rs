@@ -86,7 +86,10 @@ impl Device {
         // fields for good by then.
         let (switch, count) = unsafe {
             (
+                #[cfg(not(NO_RAW_BITFIELDS))]
                 bindings::ib_device::is_switch_raw(device),
+                #[cfg(NO_RAW_BITFIELDS)]
+                u8::from(bindings::rdma_helper_device_is_switch(device)),
                 (*device).phys_port_cnt,
             )
         };

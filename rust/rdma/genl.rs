@@ -215,13 +215,8 @@ impl<F: Family> Registration<F> {
             operations.push(raw, GFP_KERNEL)?;
             policies.push(policy, GFP_KERNEL)?;
         }
-        let group = KBox::new(
-            bindings::genl_multicast_group {
-                name: name(F::GROUP)?,
-                flags: 0,
-            },
-            GFP_KERNEL,
-        )?;
+        let mut group = KBox::new(bindings::genl_multicast_group::default(), GFP_KERNEL)?;
+        group.name = name(F::GROUP)?;
         let mut family = bindings::genl_family {
             name: name(F::NAME)?,
             version: F::VERSION,
@@ -250,7 +245,7 @@ impl<F: Family> Registration<F> {
             _family: PhantomData,
         };
         // SAFETY: The family and all that it points to are on the heap, and outlast it.
-        to_result(unsafe { bindings::genl_register_family(this.family.raw.get()) })?;
+        to_result(unsafe { bindings::rdma_helper_genl_register_family(this.family.raw.get()) })?;
         this.registered = true;
         Ok(this)
     }
@@ -274,7 +269,7 @@ impl<F: Family> Registration<F> {
         // namespace, so one that no device is in passes exactly when devices are shared by all.
         to_result(unsafe {
             if bindings::rdma_dev_access_netns(device.as_raw(), ptr::null()) {
-                bindings::genlmsg_multicast_allns(family, buffer.into_raw(), 0, 0)
+                bindings::rdma_helper_genlmsg_multicast_allns(family, buffer.into_raw())
             } else {
                 bindings::rdma_helper_genlmsg_multicast_to_device_net(
                     family,
@@ -337,14 +332,13 @@ impl<F: Family> Registration<F> {
     /// `callback` is that of a dump of this family, and nothing else uses it during `'a`.
     unsafe fn parts<'a>(
         callback: *mut bindings::netlink_callback,
-    ) -> (*const bindings::genl_info, &'a mut *mut Progress) {
-        // SAFETY: The caller guarantees exclusive use of the callback. Generic netlink keeps the
-        // request in `data`, and leaves the scratch area, which starts out zeroed, to the family.
+    ) -> (bindings::genl_info, &'a mut *mut Progress) {
+        let mut info = bindings::genl_info::default();
+        // SAFETY: The caller guarantees exclusive use of the callback of a dump. Generic netlink
+        // leaves the scratch area, which starts out zeroed, to the family.
         unsafe {
-            (
-                &raw const (*(*callback).data.cast::<bindings::genl_dumpit_info>()).info,
-                &mut *(&raw mut (*callback).__bindgen_anon_1).cast(),
-            )
+            bindings::rdma_helper_genl_info_dump(callback, &mut info);
+            (info, &mut *(&raw mut (*callback).__bindgen_anon_1).cast())
         }
     }
 
@@ -355,10 +349,9 @@ impl<F: Family> Registration<F> {
         from_result(|| {
             // SAFETY: The callback is that of a new dump of this family, whose request lies in its
             // `skb`. Netlink runs one step of a dump at a time.
-            let (request, progress) = unsafe {
-                let (info, progress) = Self::parts(callback);
-                (Self::admit((*callback).skb, info)?, progress)
-            };
+            let (info, progress) = unsafe { Self::parts(callback) };
+            // SAFETY: `info` is that dump's request, and outlives `request`.
+            let request = unsafe { Self::admit((*callback).skb, &info)? };
             let Handler::Dump(handler) = request.operation().handler else {
                 return Err(EOPNOTSUPP);
             };
@@ -379,7 +372,7 @@ impl<F: Family> Registration<F> {
         // `start` has left its box in the scratch area, and only `done` frees it.
         from_result(|| unsafe {
             let (info, progress) = Self::parts(callback);
-            Ok((**progress).fill(&Request::from_raw(info, F::OPERATIONS)?, skb))
+            Ok((**progress).fill(&Request::from_raw(&info, F::OPERATIONS)?, skb))
         })
     }
 

@@ -5,13 +5,13 @@
 use kernel::{prelude::*, sync::LockClassKey};
 
 // The lab's adapter includes this file by its path.
-#[cfg(LINUX_7_2)]
+#[cfg(NO_SPINLOCK_IRQ)]
 #[path = "irq_lock/stand_in.rs"]
 mod stand_in;
 
-#[cfg(not(LINUX_7_2))]
+#[cfg(not(NO_SPINLOCK_IRQ))]
 use kernel::sync::SpinLockIrq;
-#[cfg(LINUX_7_2)]
+#[cfg(NO_SPINLOCK_IRQ)]
 use stand_in::SpinLockIrq;
 
 /// Makes the initialiser of an [`IrqLock`] with a lock class of its own.
@@ -28,7 +28,7 @@ macro_rules! new_irq_lock {
 
 /// A spinlock that disables interrupts.
 ///
-/// It has no guard: in Linux 7.2, guards dropped out of order would enable interrupts too early.
+/// It has no guard: before Linux 7.3, guards dropped out of order would enable interrupts too early.
 ///
 /// # Examples
 ///
@@ -66,9 +66,9 @@ impl<T> IrqLock<T> {
 
     /// Runs `f`, which must not sleep, under the lock.
     pub fn with<R>(&self, f: impl FnOnce(&mut T) -> R) -> R {
-        #[cfg(LINUX_7_2)]
+        #[cfg(NO_SPINLOCK_IRQ)]
         return self.lock.with(|value| f(&mut value.0));
-        #[cfg(not(LINUX_7_2))]
+        #[cfg(not(NO_SPINLOCK_IRQ))]
         f(&mut self.lock.lock().0)
     }
 }

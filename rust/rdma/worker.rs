@@ -137,11 +137,23 @@ impl<J: Job> Worker<J> {
         self.wake();
     }
 
+    /// Runs `arm`, which queues the item or sets the timer, such that `stop` overrules it.
+    #[inline]
+    fn unless_stopped(&self, arm: impl FnOnce()) {
+        // Where the kernel cannot disable the two, `stop` waits for this section to end.
+        let _rcu = cfg!(NO_DISABLE_WORK).then(crate::rcu::read_lock);
+        if !(cfg!(NO_DISABLE_WORK) && self.stopped.load(Relaxed)) {
+            arm();
+        }
+    }
+
     /// Has the job run soon, from any context. Does nothing once the worker is stopped.
     pub fn wake(&self) {
         // SAFETY: `self.queue` keeps the queue. The item is initialised and pinned, and the drop of
         // the worker disables it before it is freed.
-        unsafe { bindings::rdma_helper_mod_delayed_work(self.queue.0.as_ptr(), self.work.get()) }
+        self.unless_stopped(|| unsafe {
+            bindings::rdma_helper_mod_delayed_work(self.queue.0.as_ptr(), self.work.get())
+        })
     }
 
     /// Sets the alarm, in place of any time before: the job runs within `ms`, and up to an eighth
@@ -151,7 +163,7 @@ impl<J: Job> Worker<J> {
         let ms = ms - ms / 8;
         // SAFETY: The timer is initialised and pinned, and the drop of the worker shuts it down
         // before it is freed.
-        unsafe { bindings::rdma_helper_mod_timer(self.alarm.get(), ms) }
+        self.unless_stopped(|| unsafe { bindings::rdma_helper_mod_timer(self.alarm.get(), ms) })
     }
 
     /// Returns whether the alarm has yet to wake the job.
@@ -181,12 +193,13 @@ impl<J: Job> Worker<J> {
 
     /// Waits for the job to end its run, and takes it back for good.
     pub fn stop(&self) -> Option<J> {
-        // SAFETY: `new` initialised the timer and the item, and they are pinned.
-        unsafe {
-            bindings::timer_shutdown_sync(self.alarm.get());
-            bindings::disable_delayed_work_sync(self.work.get());
-        }
         self.stopped.store(true, Relaxed);
+        if cfg!(NO_DISABLE_WORK) {
+            // SAFETY: It takes no argument, and only waits.
+            unsafe { bindings::synchronize_rcu_expedited() };
+        }
+        // SAFETY: `new` initialised the timer and the item, and they are pinned.
+        unsafe { bindings::rdma_helper_stop_work(self.alarm.get(), self.work.get()) };
         self.job.lock().take()
     }
 
@@ -213,9 +226,9 @@ impl<J: Job> Worker<J> {
         if let Some(ms) = delay {
             // SAFETY: As in `wake`, and a disabled item is not queued. A wake-up that is pending
             // already takes precedence.
-            unsafe {
+            this.unless_stopped(|| unsafe {
                 bindings::rdma_helper_queue_delayed_work(this.queue.0.as_ptr(), this.work.get(), ms)
-            };
+            });
         }
     }
 }

@@ -49,8 +49,7 @@ impl Progress {
         request: &Request<'_>,
         skb: *mut bindings::sk_buff,
     ) -> c_int {
-        // Netlink takes `EMSGSIZE` for "call again", unless the buffer is empty.
-        from_result(|| loop {
+        let status = from_result(|| loop {
             // SAFETY: The caller lends the buffer, and the message of the last turn is gone.
             let mut message = unsafe { request.begin_reply(skb, bindings::NLM_F_MULTI as c_int) }
                 .map_err(|_| EMSGSIZE)?;
@@ -59,6 +58,8 @@ impl Progress {
             };
             message.end();
             self.position = next;
-        })
+        });
+        // SAFETY: The caller lends the buffer, of which the function reads the length.
+        unsafe { bindings::rdma_helper_nl_dump_result(skb, status) }
     }
 }

@@ -146,7 +146,7 @@ impl Deferred {
             done: Some(Self::done),
             data: (&raw mut offer).cast(),
             // SAFETY: By the invariant of `Parsed` the family is in place.
-            module: unsafe { (*info.family).module },
+            module: unsafe { (*self.parsed.request().family()).module },
             ..Default::default()
         };
         // SAFETY: The header lies in the buffer, whose sender `self` holds. Only `start` uses

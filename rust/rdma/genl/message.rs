@@ -60,7 +60,8 @@ impl<'a> Request<'a> {
     }
 
     pub(super) fn family(&self) -> *const bindings::genl_family {
-        self.info.family
+        // SAFETY: By the type invariant `info` is a valid request.
+        unsafe { bindings::rdma_helper_genl_info_family(self.info) }
     }
 
     pub(super) fn operation(&self) -> &'static Operation {
@@ -126,7 +127,7 @@ impl<'a> Request<'a> {
         let command = self.operation.command as u8;
         // SAFETY: The caller guarantees exclusive use of `skb`, and a family stays in memory while
         // it has a request or a dump.
-        unsafe { Message::begin(skb, self.info.family, to, flags, command) }
+        unsafe { Message::begin(skb, self.family(), to, flags, command) }
     }
 }
 

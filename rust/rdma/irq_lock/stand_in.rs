@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Stands in for the `SpinLockIrq` that Linux 7.2 lacks.
+//! Stands in for the `SpinLockIrq` that kernels before 7.3 lack.
 
 use crate::bindings;
 use core::cell::UnsafeCell;

@@ -13,15 +13,25 @@ use crate::{
     client::Client,
     failure, output,
 };
-use anyhow::{bail, Result};
+use anyhow::{bail, Context, Result};
 use sa::{Gid, Guid};
 use std::{
     cell::{Cell, OnceCell, RefCell},
     collections::BTreeMap,
-    net::{IpAddr, Ipv6Addr, ToSocketAddrs},
+    net::{IpAddr, Ipv6Addr},
+    process::Command,
     rc::Rc,
     time::Duration,
 };
+
+/// Asks `getent`, since a static program cannot load the host's name service modules.
+fn addresses_of(host: &str) -> Result<Vec<IpAddr>> {
+    let output = Command::new("getent").args(["ahosts", "--", host]).output();
+    let output = output.context("cannot run getent to look up a host name")?;
+    let text = String::from_utf8_lossy(&output.stdout);
+    let address = |line: &str| line.split([' ', '%']).next()?.parse().ok();
+    Ok(text.lines().filter_map(address).collect())
+}
 
 /// What is left to find out about a destination.
 #[derive(Clone)]
@@ -162,11 +172,11 @@ impl Resolver {
         }
         let mut links: Vec<OnLink> = Vec::new();
         // A name that the resolver does not know may still be a description.
-        for socket in (name.as_str(), 0).to_socket_addrs().unwrap_or_default() {
+        for address in addresses_of(name.as_str())? {
             // A host's addresses in the two families are taken to be one port's.
-            let rival = |l: &OnLink| l.address.is_ipv4() == socket.is_ipv4();
-            if links.first().is_none_or(rival) && links.iter().all(|l| l.address != socket.ip()) {
-                links.extend(self.on_ipoib(socket.ip())?.filter(|link| self.allows(link)));
+            let rival = |l: &OnLink| l.address.is_ipv4() == address.is_ipv4();
+            if links.first().is_none_or(rival) && links.iter().all(|l| l.address != address) {
+                links.extend(self.on_ipoib(address)?.filter(|link| self.allows(link)));
             }
         }
         if links.len() > 1 {

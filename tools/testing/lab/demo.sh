@@ -11,16 +11,20 @@ show() {
 	"${@:2}"
 }
 
-modprobe udping
 peer=$(gid sim2)
-qpn=$(udping sim2 qpn)
 echo "Linux $(uname -r)"
 show "The fabric" ibsa -C sim1 fabric
 show "The local ports" ibsa ports
 show "OpenSM's path record from sim1 to sim2" ibsa -C sim1 path "$peer"
 show "The address handle attributes that it gives" ibsa -C sim1 ah --grh "$peer"
-show "A datagram from the sample ULP" udping sim1 ping "$peer" "$qpn"
-show "The same with a GRH" udping sim1 ping "$peer" "$qpn" grh
+if has_udping; then
+	modprobe udping
+	qpn=$(udping sim2 qpn)
+	show "A datagram from the sample ULP" udping sim1 ping "$peer" "$qpn"
+	show "The same with a GRH" udping sim1 ping "$peer" "$qpn" grh
+else
+	printf '\n== %s\n' "No datagram from the sample ULP, which needs a kernel with Rust"
+fi
 
 ping_peer() { ip netns exec sim1 ping -q -c 1 -W 2 10.0.0.2; }
 

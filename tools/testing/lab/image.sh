@@ -31,7 +31,9 @@ add_modules() {
 	local object
 	mkdir -p "$2"
 	while read -r object; do
-		(cd "$1" && flock . "$STRIP" --strip-debug -o "$2/$(basename "$object" .o).ko" "${object%.o}.ko")
+		# Linux 6.1 lists the modules, and later kernels their objects.
+		object=${object%.*}.ko
+		(cd "$1" && flock . "$STRIP" --strip-debug -o "$2/${object##*/}" "$object")
 	done <"$1/modules.order"
 }
 
@@ -56,7 +58,7 @@ make_initramfs() {
 
 # make_image GUEST [MODULE_FOLDER]...: builds what the boot options ask for.
 make_image() {
-	local guest=$1 kernel release unpacked modules built folder
+	local guest=$1 kernel release unpacked modules module built folder
 	shift
 	kernel=$(/src/scripts/kernel "$KERNEL" "$SERIES")
 	release=$(<"$kernel/release")
@@ -70,6 +72,14 @@ make_image() {
 	cp -r "$LAB/guest" "$guest/files/lab"
 	cp "$LAB/topology" "$guest/files/lab"
 	cp -rl "$unpacked/." "$modules"
+	if [[ $OFA_DIR ]]; then
+		# The kernel's own RDMA modules would not load on that ib_core.
+		rm -r "$modules/kernel/drivers/infiniband"
+		mkdir -p "$modules/updates"
+		find "$OFA_DIR/" -name '*.ko' | while read -r module; do
+			"$STRIP" --strip-debug -o "$modules/updates/${module##*/}" "$module"
+		done
+	fi
 	built=$(/src/scripts/build "$KERNEL")
 	add_modules "$built" "$modules/updates"
 	if [[ $ULPS == ibsa ]]; then

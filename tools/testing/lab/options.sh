@@ -5,13 +5,14 @@
 
 declare -Ar DEFAULTS=(
 	[KERNEL]=stock [SERIES]=${IBSA_SERIES:-7.3} [ULPS]=stock [CPUS]=2 [MEMORY]=2048 [QEMU_ARGS]='' [OUT]='' [ROOT]=''
+	[OFA_DIR]=''
 	[SCRIPT]='' [MODULES]='' [RELEASE]='' [FABRIC]=yes [LMC]=2 [TOPOLOGY]='' [HOSTS]=16
 	[OPENSM_ARGS]='' [WIRE_ARGS]='' [IBSA_ARGS]='' [TIMEOUT]=900 [VARIABLES]=''
 )
 
 # Jobs that agree on these can share a boot.
 # shellcheck disable=SC2034
-readonly BOOT_OPTIONS=(KERNEL SERIES ULPS CPUS MEMORY QEMU_ARGS OUT ROOT)
+readonly BOOT_OPTIONS=(KERNEL SERIES ULPS CPUS MEMORY QEMU_ARGS OUT ROOT OFA_DIR)
 
 # set_options [OPTION=VALUE]...: sets a variable for every option. The last value wins.
 set_options() {
@@ -35,6 +36,8 @@ set_options() {
 	done
 	[[ -z $SCRIPT || -f $SCRIPT ]] || die "SCRIPT is not a file"
 	[[ -z $TOPOLOGY || -f $TOPOLOGY ]] || die "TOPOLOGY is not a file"
+	[[ -z $OFA_DIR || ${LONG_TERM_SUITES[$SERIES]-} ]] || die "OFA_DIR needs SERIES=6.12 or 6.1"
+	[[ -z $OFA_DIR || -e $OFA_DIR/drivers/infiniband/core/ib_core.ko ]] || die "OFA_DIR holds no built ib_core.ko"
 	export IBSA_SERIES=$SERIES
 }
 

@@ -18,6 +18,17 @@ answers() {
 	assert_eq "$(ibsa -C sim1 --json path "$(gid sim2)" | jq .dlid)" "$(lid sim2)"
 }
 
+reaches_its_peer() { ip netns exec sim1 ping -q -c 1 -W 2 10.0.0.2; }
+
+serves_ipoib() {
+	ipoib_up sim1 10.0.0.1
+	ipoib_up sim2 10.0.0.2
+	wait_for reaches_its_peer
+	ibsa -C sim1 stats | grep -E '^local_served\s+[1-9]'
+	ip -all netns delete
+	rmmod ib_ipoib
+}
+
 hears() { [[ $(dmesg) == *"heartbeat: LID $(lid "$1") is alive"* ]]; }
 
 runs_a_rust_ulp() {
@@ -28,7 +39,7 @@ runs_a_rust_ulp() {
 
 leaves_nothing() {
 	rmmod simhca ibsa
-	assert_match "$(modinfo -n ib_ipoib)" /updates/ibsa-ulps/
+	[[ ! -e /opt/heartbeat ]] || assert_match "$(modinfo -n ib_ipoib)" /updates/ibsa-ulps/
 	dpkg --purge ibsa-dkms ibsa-tools
 	refute modinfo ibsa
 	assert_eq "$(find /boot /etc /usr /var -name 'linux-headers-*' -prune -o -name '*ibsa*' ! -name 'libsa*' -print)" ''
@@ -36,13 +47,15 @@ leaves_nothing() {
 
 check "there is no checkout" refute test -e /src
 check "modprobe loads the module that DKMS built" loads_the_packaged_module
-ln -s $lab/bin/wire /usr/local/bin
 modprobe ib_umad
 insmod "$lab/lib/modules/$(uname -r)/updates/simhca.ko"
 wire start "$TOPOLOGY"
 opensm_start
 check "ibsa path answers through OpenSM" answers
-check "the Rust ULP that was built against the package sends and receives" runs_a_rust_ulp
+check "ibsa serves IPoIB" serves_ipoib
+if [[ -e /opt/heartbeat ]]; then
+	check "the Rust ULP that was built against the package sends and receives" runs_a_rust_ulp
+fi
 fabric_down
 check "removing the packages leaves nothing behind" leaves_nothing
-check "the kernel's own ULPs load in place of the rebuilt ones" modprobe -a ib_ipoib rdma_cm
+check "the kernel's own ULPs load afterwards" modprobe -a ib_ipoib rdma_cm

@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# kernels: rust
 #
 # The sample ULP sends over what ibsa resolves: plain paths, multipath and aliases.
 

@@ -1,6 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # needs: TOPOLOGY=tools/testing/lab/one-switch.topology
+# kernels: rust
 #
 # udping floods a watched peer through one kept address handle. VARIABLES=DATAGRAMS=n sets
 # the size of the flood.

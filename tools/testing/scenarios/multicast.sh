@@ -110,5 +110,5 @@ check "a membership returns after OpenSM restarts" rejoins
 check "a reregister while the port is down rejoins once it is active" rejoins_once_active
 check "a join that fails is reported once, and tried again" fails_at_once
 check "the command joins with selectors, lists and leaves" command_line
-check "udping's group mode gets an echo, after a restart too" group_mode
+check_with_udping "udping's group mode gets an echo, after a restart too" group_mode
 check "a membership can outlive its adapter" outlives_its_adapter

@@ -185,14 +185,16 @@ same() {
 services() {
 	local id
 	afresh
-	same services
+	"$1" services
 	for id in 1 2 3; do
 		wire mangle -n 1 --patch 3=02 --from sim1 --attr service
 		probe services sim1 1 service=$id
 	done
-	same services && expect count=3 name=probe
-	same services service=2 && expect count=1 id=0x2
+	"$1" services && expect count=3 name=probe
+	"$1" services service=2 && expect count=1 id=0x2
 }
+
+twin_alone() { probe "$1" sim1 1 "${@:2}"; }
 
 guids() { same guids "dlid=$(lid sim2)" && expect "guids=$(guid sim2 | cut -c3-).*"; }
 
@@ -231,6 +233,10 @@ check "a reply that is not from the SM is counted and changes nothing" ignores_a
 check "an answer under another prefix makes one entry" other_prefix
 check "nothing goes to SM LID 0 or 0xc000, but to 0xbfff" sm_lids
 check "an unknown port, a port that is down and bad destinations give an errno" bad_ports
-check "service records equal the kernel client's" services
+if grep -qw ib_sa_service_rec_get /proc/kallsyms; then
+	check "service records equal the kernel client's" services same
+else
+	check "service records come back, though the kernel's client has no call for them" services twin_alone
+fi
 check "GUID records equal the kernel client's" guids
 check "an OPA port's queries go to the kernel's client" opa_goes_to_the_kernel

@@ -1,6 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # needs: RELEASE=4917c2b
+# kernels: rust
 #
 # The samples, udping and the command of the first release, on today's module.
 

@@ -1,6 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # needs: MODULES=tools/testing/rust-api/unload TOPOLOGY=tools/testing/lab/one-switch.topology
+# kernels: rust
 
 . /lab/lib.sh
 

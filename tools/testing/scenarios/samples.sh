@@ -1,6 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # needs: MODULES=samples FABRIC=no TOPOLOGY=tools/testing/lab/one-switch.topology
+# kernels: rust
 #
 # The manual's examples, built as a ULP's author would build them, and loaded as at boot.
 

@@ -6,7 +6,8 @@
 
 . /lab/lib.sh
 
-modprobe -a ib_umad simhca ibsa udping
+modprobe -a ib_umad simhca ibsa
+! has_udping || modprobe udping
 
 # Prints each port's GUID, number, rate and far end.
 shape() { diag ibnetdiscover sim0 -p | awk '{ $2 = $9 = ""; print }' | sort; }
@@ -108,9 +109,9 @@ lost_at_a_dead_port() {
 }
 
 check "ibnetdiscover's output as people save it gives the same fabric, or the line at fault" saved_forms
-check "two hosts back to back work on their second ports, with the file's GUIDs" back_to_back
-check "two subnets with the same LIDs work side by side" two_subnets
+check_with_udping "two hosts back to back work on their second ports, with the file's GUIDs" back_to_back
+check_with_udping "two subnets with the same LIDs work side by side" two_subnets
 fabric_up
 check "packets take the routes that ibtracert shows" same_route
-check "a failover pair takes different links, and its alternate carries on while the SM is frozen" fails_over
-check "a packet is lost at a cut link until the SM routes around it" lost_at_a_dead_port
+check_with_udping "a failover pair takes different links, and its alternate carries on while the SM is frozen" fails_over
+check_with_udping "a packet is lost at a cut link until the SM routes around it" lost_at_a_dead_port

@@ -10,7 +10,7 @@
 # The neighbour has sim1's slot 1, which is the first that seems free to vf.
 wire add neighbour --function-of sim1
 wire add vf --function-of sim1 --gids 8
-modprobe udping
+! has_udping || modprobe udping
 shared=$(lid sim1) far=$(lid sim2)
 own=$(wire get vf gid) next=$(wire get neighbour gid) peer=$(wire get sim2 gid)
 
@@ -99,14 +99,14 @@ survives_a_restart() {
 
 check "a function has its port's LID, and an alias that the SA knows" is_an_alias
 check "the SA's replies reach the function that asked" gets_its_own_replies
-check "a datagram without a GRH goes to the physical function" misses_without_a_grh
-check "a datagram to a function has a GRH" echoes sim2 vf "$own"
-check "a datagram from a function has a GRH, so that the echo returns" echoes vf sim2 "$peer"
-check "so has one between two functions of a port" echoes vf neighbour "$next"
+check_with_udping "a datagram without a GRH goes to the physical function" misses_without_a_grh
+check_with_udping "a datagram to a function has a GRH" echoes sim2 vf "$own"
+check_with_udping "a datagram from a function has a GRH, so that the echo returns" echoes vf sim2 "$peer"
+check_with_udping "so has one between two functions of a port" echoes vf neighbour "$next"
 check "fabric shows a function what it shows its port" same_fabric
 check "trace works from and to a function" traces
 check "a function writes no alias over its neighbour's slot" spares_its_neighbours
 check "a function claims no notices" claims_no_notices
 check "OpenSM's Reports reach the physical function alone" reports_go_to_the_port
-check "a function works after OpenSM restarts" survives_a_restart
+check_with_udping "a function works after OpenSM restarts" survives_a_restart
 check "a function that comes and goes leaves the port's subscriptions alone" leaves_subscriptions_alone

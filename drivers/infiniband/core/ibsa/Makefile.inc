@@ -2,12 +2,16 @@
 # The objects of ibsa.ko. The Makefile that includes this has rust/ beside it, so that one crate can
 # be a prerequisite of another, and sets `ibsa-dir` to the way from there to here.
 
-ibsa-exporters := $(ibsa-dir)/ibsa.o rust/rdma/rdma.o rust/sa/sa.o rust/helpers/helpers.o
-ibsa-y := $(ibsa-exporters) $(ibsa-dir)/glue.o $(ibsa-dir)/exports.o
+ibsa-crates := $(ibsa-dir)/ibsa.o rust/rdma/rdma.o rust/sa/sa.o
+ibsa-rust ?= $(ibsa-crates)
+ibsa-y := $(ibsa-rust) rust/helpers/helpers.o $(ibsa-dir)/glue.o $(ibsa-dir)/exports.o
+ibsa-exporters ?= $(ibsa-crates) rust/helpers/helpers.o
 
 $(eval $(call rust-library,rust/sa/sa.o))
 $(eval $(call rust-bindings,$(ibsa-dir)/bindings/ibsa_bindings.o,rdma_bindings))
 $(eval $(call rust-library,$(ibsa-dir)/ibsa.o,ibsa_bindings rdma sa))
+$(obj)/$(ibsa-dir)/bindings/generated.rs: private bindgen-edits += \
+	-e 's/pub struct /$(pound)[derive(Copy, Clone)] &/g'
 RUSTFLAGS_rust/sa/sa.o += --cfg KBUILD
 CFLAGS_$(ibsa-dir)/glue.o := -I$(src)/$(ibsa-dir)
 

@@ -22,7 +22,7 @@ DECLARE_EVENT_CLASS(ibsa_post,
 				     __field(u16, attribute)
 				     __field(u16, dlid)
 				     __field(u8, method)),
-		    TP_fast_assign(strscpy_pad(__entry->device, device->name);
+		    TP_fast_assign(strscpy_pad(__entry->device, device->name, IB_DEVICE_NAME_MAX);
 				   __entry->port = port;
 				   __entry->tid = tid;
 				   __entry->timeout_ms = timeout_ms;
@@ -53,7 +53,7 @@ TRACE_EVENT(ibsa_reply,
 			     __field(u32, tid)
 			     __field(int, error)
 			     __field(u32, elapsed_us)),
-	    TP_fast_assign(strscpy_pad(__entry->device, device->name);
+	    TP_fast_assign(strscpy_pad(__entry->device, device->name, IB_DEVICE_NAME_MAX);
 			   __entry->port = port;
 			   __entry->tid = tid;
 			   __entry->error = error;
@@ -70,7 +70,7 @@ DECLARE_EVENT_CLASS(ibsa_cache,
 				     __field(u32, port)
 				     __field(u32, value)
 				     __field(u16, dlid)),
-		    TP_fast_assign(strscpy_pad(__entry->device, device->name);
+		    TP_fast_assign(strscpy_pad(__entry->device, device->name, IB_DEVICE_NAME_MAX);
 				   memcpy(__entry->dgid, dgid, 16);
 				   __entry->port = port;
 				   __entry->value = value;

@@ -73,7 +73,7 @@ pub(super) extern "C" fn reg_user_mr(
     _length: u64,
     _address: u64,
     _access: c_int,
-    _: *mut bindings::ib_dmah,
+    #[cfg(not(NO_MR_DMAH))] _: *mut bindings::ib_dmah,
     _: *mut ib_udata,
 ) -> *mut ib_mr {
     unsupported().to_ptr()

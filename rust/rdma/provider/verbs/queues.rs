@@ -49,7 +49,8 @@ pub(super) unsafe fn with_qp(
 pub(super) unsafe extern "C" fn create_cq(
     cq: *mut ib_cq,
     init: *const bindings::ib_cq_init_attr,
-    _: *mut bindings::uverbs_attr_bundle,
+    #[cfg(not(NO_CQ_ATTR_BUNDLE))] _: *mut bindings::uverbs_attr_bundle,
+    #[cfg(NO_CQ_ATTR_BUNDLE)] _: *mut bindings::ib_udata,
 ) -> c_int {
     // SAFETY: By the verbs' contract.
     let init = unsafe { *init };

@@ -30,6 +30,13 @@ check() {
 
 skip() { record_result skip "$1 ($2)"; }
 
+has_udping() { modinfo udping &>/dev/null; }
+
+# Like check, for a test that needs the sample ULP, which is in Rust.
+check_with_udping() {
+	if has_udping; then check "$@"; else skip "$1" "udping needs a kernel with Rust"; fi
+}
+
 kunit_filter() {
 	local file=/sys/module/kunit/parameters/filter_glob
 	[[ ! -e $file ]] || printf %s "$1" >$file

@@ -21,7 +21,7 @@ static struct {
 	struct sa_path_rec last;
 } batch;
 
-static void answered(int status, struct sa_path_rec *rec, unsigned int count, void *context)
+static void answered(int status, struct sa_path_rec *rec, ibsa_path_count_t count, void *context)
 {
 	struct query *query = context;
 

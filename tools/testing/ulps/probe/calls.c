@@ -12,6 +12,11 @@ static void say_services(int status, struct sa_service_rec *recs, unsigned int c
 			  be64_to_cpu(recs[count - 1].id), recs[count - 1].gid, recs[count - 1].name);
 }
 
+/* The kernel's client of an older Linux has no service records. */
+#ifdef NO_SERVICE_REC_GET
+#define ib_sa_service_rec_get ((typeof(&ibsa_service_rec_get))NULL)
+#endif
+
 /* Asks for the port's own service with an ID, or else for all. */
 int probe_services(const struct probe_options *options)
 {
@@ -22,15 +27,18 @@ int probe_services(const struct probe_options *options)
 	};
 	ib_sa_comp_mask mask = IB_SA_SERVICE_REC_SERVICE_ID | IB_SA_SERVICE_REC_SERVICE_GID |
 			       IB_SA_SERVICE_REC_SERVICE_PKEY | IB_SA_SERVICE_REC_SERVICE_NAME;
+	typeof(&ibsa_service_rec_get) get = options->kernel ? ib_sa_service_rec_get :
+							      ibsa_service_rec_get;
 	struct ib_sa_client client;
 	struct ib_sa_query *query;
 	int id;
 
+	if (!get)
+		return -EOPNOTSUPP;
 	rdma_query_gid(options->device, options->port, 0, (union ib_gid *)rec.gid);
 	ib_sa_register_client(&client);
-	id = (options->kernel ? ib_sa_service_rec_get : ibsa_service_rec_get)(
-		&client, options->device, options->port, &rec, rec.id ? mask : 0, options->timeout,
-		GFP_KERNEL, say_services, NULL, &query);
+	id = get(&client, options->device, options->port, &rec, rec.id ? mask : 0, options->timeout,
+		 GFP_KERNEL, say_services, NULL, &query);
 	ib_sa_unregister_client(&client);
 	return min(id, 0);
 }

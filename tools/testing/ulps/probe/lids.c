@@ -16,7 +16,7 @@ struct answer {
 	struct sa_path_rec rec;
 };
 
-static void take(int status, struct sa_path_rec *rec, unsigned int count, void *context)
+static void take(int status, struct sa_path_rec *rec, ibsa_path_count_t count, void *context)
 {
 	struct answer *answer = context;
 

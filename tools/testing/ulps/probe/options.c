@@ -30,7 +30,7 @@ static int parse_word(struct probe_options *options, const char *key, const char
 		if (!strcmp(key, numbers[i].key))
 			return kstrtou32(value, 0, (void *)options + numbers[i].offset);
 	if (!strcmp(key, "like"))
-		return strscpy(options->like, value) < 0 ? -EINVAL : 0;
+		return strscpy(options->like, value, sizeof(options->like)) < 0 ? -EINVAL : 0;
 	if (!strcmp(key, "dgid"))
 		return parse_gid(value, &dest->dgid);
 	if (!strcmp(key, "sgid")) {

@@ -11,7 +11,7 @@ struct answer {
 	struct sa_path_rec rec;
 };
 
-static void take(int status, struct sa_path_rec *rec, unsigned int count, void *context)
+static void take(int status, struct sa_path_rec *rec, ibsa_path_count_t count, void *context)
 {
 	struct answer *answer = context;
 
@@ -72,9 +72,9 @@ static bool differ(struct sa_path_rec *ours, struct sa_path_rec *theirs)
  */
 int probe_parity(const struct probe_options *options)
 {
-	struct answer *theirs __free(kvfree) = kvcalloc(options->n, sizeof(*theirs), GFP_KERNEL);
-	struct answer *ours __free(kvfree) = kvcalloc(options->n, sizeof(*ours), GFP_KERNEL);
-	union ib_gid *gids __free(kvfree) = options->hosts ? probe_gids(options) : NULL;
+	struct answer *theirs __free(array) = kvcalloc(options->n, sizeof(*theirs), GFP_KERNEL);
+	struct answer *ours __free(array) = kvcalloc(options->n, sizeof(*ours), GFP_KERNEL);
+	union ib_gid *gids __free(array) = options->hosts ? probe_gids(options) : NULL;
 	u32 i, kernel = 0, ibsa = 0, served = 0, missing = 0, differing = 0;
 	struct ib_sa_client client;
 	int error = 0;

@@ -3,7 +3,11 @@
 #define _IBSA_PROBE_H
 
 #include <rdma/ib_cache.h>
+#include <linux/cleanup.h>
 #include <rdma/ibsa.h>
+
+/* Linux 6.1 has no __free(kvfree). */
+DEFINE_FREE(array, void *, kvfree(_T))
 
 /* Sets what the parameter reads as. */
 __printf(1, 2) void probe_say(const char *format, ...);

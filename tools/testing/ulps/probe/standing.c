@@ -116,7 +116,7 @@ static bool keep(struct ibsa_handle *handle)
 /* With "hosts", the "n" watches go round that many destinations for each of "services". */
 int probe_watch(const struct probe_options *options)
 {
-	union ib_gid *gids __free(kvfree) = options->hosts ? probe_gids(options) : NULL;
+	union ib_gid *gids __free(array) = options->hosts ? probe_gids(options) : NULL;
 	struct ibsa_dest dest = options->dest;
 	int err = options->hosts && !gids ? -ENXIO : start_over(options);
 

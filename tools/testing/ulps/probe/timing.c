@@ -73,7 +73,7 @@ static void hit(struct work_struct *work)
  */
 int probe_time_hits(const struct probe_options *options)
 {
-	union ib_gid *gids __free(kvfree) = probe_gids(options);
+	union ib_gid *gids __free(array) = probe_gids(options);
 	struct hitter hitters[2];
 	u32 cpu, cpus = options->spread ? 2 : 1;
 	int err = 0;
@@ -95,7 +95,7 @@ int probe_time_hits(const struct probe_options *options)
 	return say_time(start, err);
 }
 
-static void note_failure(int status, struct sa_path_rec *rec, unsigned int count, void *context)
+static void note_failure(int status, struct sa_path_rec *rec, ibsa_path_count_t count, void *context)
 {
 	if (status)
 		WRITE_ONCE(*(int *)context, status);
@@ -104,7 +104,7 @@ static void note_failure(int status, struct sa_path_rec *rec, unsigned int count
 /* Asks for the paths to "hosts" destinations in turn, "every" at once, and waits for each callback. */
 int probe_time_queries(const struct probe_options *options)
 {
-	union ib_gid *gids __free(kvfree) = probe_gids(options);
+	union ib_gid *gids __free(array) = probe_gids(options);
 	struct ib_sa_client client;
 	struct ib_sa_query *query;
 	struct sa_path_rec rec;

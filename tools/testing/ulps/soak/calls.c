@@ -13,7 +13,7 @@ static void finish(struct query *query, int status, const void *result)
 	soak_count(query->call, status);
 }
 
-static void got_path(int status, struct sa_path_rec *rec, unsigned int count, void *query)
+static void got_path(int status, struct sa_path_rec *rec, ibsa_path_count_t count, void *query)
 {
 	/* The record is the callback's to change. */
 	if (rec) {

@@ -10,6 +10,7 @@
 #include <linux/module.h>
 #include <rdma/ib_cache.h>
 #include <rdma/ib_sa.h>
+#include <rdma/ibsa_backport.h>
 
 #define ADAPTERS 3
 #define TIMEOUT_MS 20000
@@ -43,7 +44,7 @@ MODULE_PARM_DESC(asked, "Paths that the kernel's client got from the SA");
 module_param(cancelled, uint, 0444);
 module_param(failed, uint, 0444);
 
-static void answered(int status, struct sa_path_rec *rec, unsigned int count, void *context)
+static void answered(int status, struct sa_path_rec *rec, ibsa_path_count_t count, void *context)
 {
 	struct query *query = context;
 

@@ -12,7 +12,10 @@ use crate::{
     errno,
     host::Host,
 };
-use core::ptr::{self, NonNull};
+use core::{
+    mem::transmute,
+    ptr::{self, NonNull},
+};
 use ibsa_bindings as bindings;
 use kernel::{error::from_result, prelude::*};
 use rdma::alloc::{from_gfp, NOIO_NORETRY};
@@ -24,7 +27,8 @@ use sa::{
 
 /// The kernel's client counts its ids from 0, so those from here on are ibsa's.
 const FIRST_ID: c_int = 1 << 30;
-const SERVICE_RECORD_LEN: usize = 176;
+
+type PathCount = bindings::ibsa_path_count_t;
 
 fn id_of(query: QueryId) -> c_int {
     FIRST_ID | (query.0 .0 as c_int & (FIRST_ID - 1))
@@ -95,7 +99,9 @@ pub(super) unsafe extern "C" fn ibsa_path_rec_get(
     comp_mask: bindings::ib_sa_comp_mask,
     timeout_ms: c_ulong,
     gfp_mask: bindings::gfp_t,
-    callback: Option<unsafe extern "C" fn(c_int, *mut bindings::sa_path_rec, c_uint, *mut c_void)>,
+    callback: Option<
+        unsafe extern "C" fn(c_int, *mut bindings::sa_path_rec, PathCount, *mut c_void),
+    >,
     context: *mut c_void,
     query: *mut *mut bindings::ib_sa_query,
 ) -> c_int {
@@ -137,13 +143,17 @@ pub(super) unsafe extern "C" fn ibsa_path_rec_get(
     })
 }
 
+/// The C struct has no padding, and is the record on the wire.
+type ServiceWire = [u8; size_of::<bindings::sa_service_rec>()];
+kernel::static_assert!(size_of::<ServiceWire>() == 176);
+
 fn services(records: Records) -> Result<KVVec<bindings::sa_service_rec>> {
     let mut services = KVVec::new();
     for wire in records.reply().map_err(errno::of)?.wire_records() {
-        let mut wire: [u8; SERVICE_RECORD_LEN] = *wire.first_chunk().ok_or(rdma::errno::EBADMSG)?;
-        let mut service = bindings::sa_service_rec::default();
-        // SAFETY: The function reads a ServiceRecord on the wire, and writes the struct.
-        unsafe { bindings::ib_sa_unpack_service(wire.as_mut_ptr().cast(), &mut service) };
+        let wire = *wire.first_chunk().ok_or(rdma::errno::EBADMSG)?;
+        // SAFETY: The struct is integers, for which any bytes are valid.
+        let mut service = unsafe { transmute::<ServiceWire, bindings::sa_service_rec>(wire) };
+        service.reserved = [0; 2];
         services.push(service, NOIO_NORETRY)?;
     }
     (!services.is_empty())
@@ -173,6 +183,9 @@ pub(super) unsafe extern "C" fn ibsa_service_rec_get(
         // SAFETY: The caller keeps the device registered for the call, and `rec` valid.
         let (sa, mut record) = unsafe { (Sa::of(link(device, port_num)?)?, *argument(rec)?) };
         if sa.link.is_opa() {
+            #[cfg(NO_SERVICE_REC_GET)]
+            return Err(rdma::errno::EOPNOTSUPP);
+            #[cfg(not(NO_SERVICE_REC_GET))]
             // SAFETY: The port has an SA, and the caller's contract is this function's.
             return Ok(unsafe {
                 bindings::ib_sa_service_rec_get(
@@ -181,9 +194,10 @@ pub(super) unsafe extern "C" fn ibsa_service_rec_get(
                 )
             });
         }
-        let (mut wire, mask) = ([0u8; SERVICE_RECORD_LEN], Mask(u64::from_be(comp_mask)));
-        // SAFETY: The function reads the struct, and writes a ServiceRecord on the wire.
-        unsafe { bindings::ib_sa_pack_service(&mut record, wire.as_mut_ptr().cast()) };
+        record.reserved = [0; 2];
+        // SAFETY: The struct has no padding, so all its bytes are initialised.
+        let wire = unsafe { transmute::<bindings::sa_service_rec, ServiceWire>(record) };
+        let mask = Mask(u64::from_be(comp_mask));
         let request = Request::from_wire(Method::GET_TABLE, Attribute::SERVICE_RECORD, &wire, mask);
         let context = Context(context);
         let deliver = move |_: rdma::Port<'_>, answer| {
@@ -220,7 +234,7 @@ fn guid_info(records: Records) -> Result<bindings::ib_sa_guidinfo_rec> {
     let wire = reply.wire_records().next().and_then(<[u8]>::first_chunk);
     // SAFETY: The struct is integers, for which any bytes are valid.
     Ok(unsafe {
-        core::mem::transmute::<GuidInfoWire, bindings::ib_sa_guidinfo_rec>(
+        transmute::<GuidInfoWire, bindings::ib_sa_guidinfo_rec>(
             *wire.ok_or(rdma::errno::EBADMSG)?,
         )
     })
