@@ -7,7 +7,7 @@ use crate::{
     connection::Connection,
     datagram::Datagrams,
     irq_lock::IrqLock,
-    layout::{Envelope, Identity, PortState, MAX_GIDS},
+    layout::{Envelope, Identity, PortState, MAX_GIDS, MULTICAST_QPN},
     new_irq_lock,
     queue_pair::Context,
     resources::{Link, Resources},
@@ -15,7 +15,7 @@ use crate::{
 use kernel::{prelude::*, sync::Arc};
 use zerocopy::IntoBytes;
 
-pub(crate) const MAX_QUEUE_PAIRS: usize = 256;
+pub(crate) const MAX_QUEUE_PAIRS: usize = 2048;
 const MAX_PORTS: u32 = 16;
 
 pub(crate) enum Service {
@@ -36,8 +36,8 @@ impl QueuePair {
             Service::Reliable(connection) => connection.set_state(context, state),
         }
         if state == bindings::IB_QPS_RESET {
-            context.send_cq.forget(context.handle as *mut _);
-            context.receive_cq.forget(context.handle as *mut _);
+            context.send_cq.forget(context.name as *mut _);
+            context.receive_cq.forget(context.name as *mut _);
         }
     }
 }
@@ -46,7 +46,7 @@ pub(crate) struct State {
     pub(crate) resources: Resources,
     /// There is room for [`MAX_QUEUE_PAIRS`].
     pub(crate) queue_pairs: KVVec<QueuePair>,
-    pub(crate) last_qpn: u32,
+    last_qpn: u32,
 }
 
 /// An adapter. It exists apart from its [`Registration`](crate::Registration), so that packets
@@ -73,6 +73,16 @@ impl Adapter {
         };
         let adapter = pin_init!(Self { identity, state <- new_irq_lock!(state) });
         Arc::pin_init(adapter, GFP_KERNEL)
+    }
+
+    /// Numbers are not used twice, so that a late packet finds no new owner.
+    pub(crate) fn new_qpn(&self) -> Result<u32> {
+        self.state.with(|state| {
+            state.last_qpn = (state.last_qpn + 1).min(MULTICAST_QPN);
+            (state.last_qpn < MULTICAST_QPN)
+                .then_some(state.last_qpn)
+                .ok_or(ENOMEM)
+        })
     }
 
     /// Changes a port. ib_core notices at the next event.
@@ -103,7 +113,7 @@ impl Adapter {
                     }
                     result = result.or(match service {
                         Service::Datagram(own) if own.is_addressed_by(context, envelope) => {
-                            own.receive(context, resources.ports.get(port)?, envelope, payload)
+                            own.receive(context, resources, envelope, payload)
                         }
                         Service::Reliable(own)
                             if envelope.is_reliable() && envelope.dqpn == context.number =>

@@ -57,6 +57,27 @@ impl Address {
         }
     }
 
+    /// The attributes that this was made of, for an InfiniBand port.
+    pub(crate) fn attributes(&self, port: u32) -> bindings::rdma_ah_attr {
+        let mut attr = bindings::rdma_ah_attr {
+            type_: bindings::RDMA_AH_ATTR_TYPE_IB,
+            sl: self.sl,
+            port_num: port,
+            ..Default::default()
+        };
+        attr.__bindgen_anon_1.ib.dlid = self.dlid;
+        attr.__bindgen_anon_1.ib.src_path_bits = self.path_bits;
+        if let Some(route) = self.global {
+            attr.ah_flags = bindings::IB_AH_GRH as u8;
+            attr.grh.dgid.raw = route.dgid;
+            attr.grh.flow_label = route.flow_label;
+            attr.grh.sgid_index = route.sgid_index;
+            attr.grh.hop_limit = route.hop_limit;
+            attr.grh.traffic_class = route.traffic_class;
+        }
+        attr
+    }
+
     /// The headers for `length` bytes from `port`, with 0 for what the queue pair adds.
     pub(crate) fn envelope(
         &self,
@@ -80,6 +101,8 @@ impl Address {
             sqpn: 0,
             qkey: 0,
             path_mtu: 0,
+            immediate: 0,
+            has_immediate: 0,
             dlid: self.dlid,
             slid: port.lid | (u16::from(self.path_bits) & port.path_mask()),
             pkey: *port.pkeys.get(usize::from(pkey_index)).ok_or(EINVAL)?,

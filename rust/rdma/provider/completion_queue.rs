@@ -3,13 +3,41 @@
 //! Completion queues.
 
 use crate::{bindings, interrupt::Interrupt, irq_lock::IrqLock, new_irq_lock, ring::Ring};
-use kernel::{prelude::*, sync::Arc};
+use kernel::{
+    prelude::*,
+    sync::{new_mutex, Arc, Mutex},
+};
 
 /// A work completion. Its pointers are the consumer's, and only handed back.
 pub(crate) struct Completion(pub(crate) bindings::ib_wc);
 
 // SAFETY: Nothing here follows the pointers.
 unsafe impl Send for Completion {}
+
+/// What the completions of a process's queue pair point to, in place of its `ib_qp`.
+///
+/// ib_uverbs reads the QP number through that pointer after `poll_cq` has returned, and lets
+/// another thread destroy the queue pair meanwhile. So the completion queues keep a stand-in.
+pub(crate) struct StandIn(bindings::ib_qp);
+
+// SAFETY: A stand-in has only a number, which never changes. Its pointers are null.
+unsafe impl Send for StandIn {}
+// SAFETY: As for `Send`.
+unsafe impl Sync for StandIn {}
+
+impl StandIn {
+    pub(crate) fn new(qp_num: u32) -> Result<Arc<Self>> {
+        let qp = bindings::ib_qp {
+            qp_num,
+            ..Default::default()
+        };
+        Ok(Arc::new(Self(qp), GFP_KERNEL)?)
+    }
+
+    pub(crate) fn address(&self) -> usize {
+        &raw const self.0 as usize
+    }
+}
 
 struct Entries {
     ring: Ring<Completion>,
@@ -22,6 +50,8 @@ pub(crate) struct CompletionQueue {
     entries: IrqLock<Entries>,
     #[pin]
     interrupt: Interrupt,
+    #[pin]
+    stand_ins: Mutex<KVVec<Arc<StandIn>>>,
 }
 
 /// # Safety
@@ -48,8 +78,17 @@ impl CompletionQueue {
         };
         // SAFETY: `raw` is valid until `stop` has stopped the interrupt.
         let interrupt = unsafe { Interrupt::new(notify, raw as usize) };
-        let queue = pin_init!(Self { entries <- new_irq_lock!(entries), interrupt <- interrupt });
+        let queue = pin_init!(Self {
+            entries <- new_irq_lock!(entries),
+            interrupt <- interrupt,
+            stand_ins <- new_mutex!(KVVec::new()),
+        });
         Arc::pin_init(queue, GFP_KERNEL)
+    }
+
+    /// Keeps a stand-in for as long as the queue exists. It sleeps.
+    pub(crate) fn keep(&self, stand_in: Arc<StandIn>) -> Result {
+        Ok(self.stand_ins.lock().push(stand_in, GFP_KERNEL)?)
     }
 
     pub(crate) fn push(&self, completion: bindings::ib_wc) -> Result {

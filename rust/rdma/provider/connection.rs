@@ -19,7 +19,7 @@ mod responder;
 
 use header::Header;
 use requester::Requester;
-pub(crate) use requester::{Operation, Request};
+pub(crate) use requester::{Extra, Operation, Request};
 pub(crate) use responder::Receives;
 use responder::Responder;
 
@@ -43,8 +43,6 @@ pub(crate) struct Attributes {
 /// Dropping it sleeps.
 pub(crate) struct Connection {
     pub(crate) attributes: Attributes,
-    /// The address of the protection domain.
-    pub(crate) pd: usize,
     requester: Requester,
     responder: Responder,
     /// Has a bit for each `enum ib_event_type`.
@@ -78,7 +76,6 @@ impl Connection {
     /// `qp` must outlive the connection.
     pub(crate) unsafe fn new(
         qp: *mut bindings::ib_qp,
-        pd: usize,
         sends: usize,
         receives: Receives,
     ) -> Result<KBox<Self>> {
@@ -86,7 +83,6 @@ impl Connection {
         let events = unsafe { Interrupt::new(dispatch, qp as usize) };
         let connection = Self {
             attributes: Attributes::default(),
-            pd,
             requester: Requester::new(sends)?,
             responder: Responder::new(receives),
             events: KBox::pin_init(events, GFP_KERNEL)?,

@@ -14,7 +14,7 @@ pub const MAX_PAYLOAD: usize = 4096;
 /// The most data in a connection's packet, whatever the MTU.
 pub const MAX_FRAGMENT: usize = 16384;
 /// What a connection's packet has besides.
-pub const MAX_FRAGMENT_HEADER: usize = 24;
+pub const MAX_FRAGMENT_HEADER: usize = 32;
 /// The destination QP of a multicast packet.
 pub const MULTICAST_QPN: u32 = 0xff_ffff;
 
@@ -85,6 +85,9 @@ pub struct Envelope {
     pub qkey: u32,
     /// A connection's MTU as an `enum ib_mtu`, or 0 for a datagram.
     pub path_mtu: u32,
+    /// A datagram's immediate data as it was posted, if `has_immediate` is not 0.
+    pub immediate: u32,
+    pub has_immediate: u32,
     pub dlid: u16,
     pub slid: u16,
     pub pkey: u16,

@@ -1,52 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Memory regions, and every access that a connection makes to its consumer's memory.
+//! Memory regions, and every access that the adapter makes to its consumer's memory.
 //!
 //! The adapter has no DMA device, so a DMA address is a kernel address.
 
-use crate::bindings::{self, ib_sge};
+use crate::{
+    bindings::{self, ib_sge},
+    buffer::Buffer,
+    domain::Domain,
+    user_memory::PinnedPages,
+};
 use core::ops::Range;
-use kernel::prelude::*;
+use kernel::{page::PAGE_SIZE, prelude::*};
 
 pub(crate) const MAX_REGIONS: usize = 1 << 15;
 pub(crate) const MAX_PAGES: u32 = 512;
-/// The key of all memory, for local access. It is 0 in a new `ib_device`, and names no region.
+/// The kernel's key of all memory, for local access. It is 0 in a new `ib_device`, and names no
+/// region.
 const LOCAL_DMA_KEY: u32 = 0;
 const REMOTE: u32 = bindings::IB_ACCESS_REMOTE_READ | bindings::IB_ACCESS_REMOTE_WRITE;
-
-/// The memory of a work request.
-///
-/// # Invariants
-///
-/// A segment whose key stands for all memory has a kernel address, and the adapter may read and
-/// write it as the request asks.
-pub(crate) struct Buffer {
-    pub(crate) id: u64,
-    segments: KVec<ib_sge>,
-    length: u32,
-}
-
-impl Buffer {
-    /// # Safety
-    ///
-    /// The invariant must hold of `list` for as long as the buffer lives.
-    pub(crate) unsafe fn new(id: u64, list: &[ib_sge]) -> Result<Self> {
-        let length = list
-            .iter()
-            .try_fold(0u32, |sum, sge| sum.checked_add(sge.length));
-        let mut segments = KVec::new();
-        segments.extend_from_slice(list, GFP_ATOMIC)?;
-        Ok(Self {
-            id,
-            segments,
-            length: length.ok_or(EINVAL)?,
-        })
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.length as usize
-    }
-}
+const WRITE: u32 = bindings::IB_ACCESS_LOCAL_WRITE | bindings::IB_ACCESS_REMOTE_WRITE;
 
 /// Memory as a peer names it.
 #[derive(Clone, Copy)]
@@ -60,7 +33,8 @@ pub(crate) struct Remote {
 pub(crate) enum Place<'a> {
     /// An offset in a work request's buffer.
     Local(&'a Buffer, usize),
-    Remote(Remote),
+    /// What a peer names, and the domain of the queue pair that it asks.
+    Remote(Remote, Domain),
 }
 
 /// What a region lets through.
@@ -85,57 +59,83 @@ pub(crate) struct FastRegistration {
     mapping: u64,
 }
 
+/// What is behind a region.
+enum Backing {
+    AllMemory,
+    /// The addresses of the pages that were mapped for a fast registration.
+    Mapped(KVec<u64>),
+    User(PinnedPages),
+}
+
+/// Dropping a process's region sleeps.
+///
 /// # Invariants
 ///
 /// While there is a `window`, the adapter may use what it shows as its access says.
 pub(crate) struct Region {
-    /// The address of the protection domain.
-    pd: usize,
+    pd: Domain,
     window: Option<Window>,
-    /// `None` if the region is all memory.
-    pages: Option<KVec<u64>>,
+    backing: Backing,
     /// Names the present list of pages among all that the adapter has had.
     mapping: u64,
 }
 
 impl Region {
+    fn boxed(pd: Domain, window: Option<Window>, backing: Backing) -> Result<KBox<Self>> {
+        let region = Self {
+            pd,
+            window,
+            backing,
+            mapping: 0,
+        };
+        Ok(KBox::new(region, GFP_KERNEL)?)
+    }
+
     /// A region for fast registration, of up to `pages` pages.
-    pub(crate) fn new(pd: usize, pages: u32) -> Result<KBox<Self>> {
+    pub(crate) fn new(pd: Domain, pages: u32) -> Result<KBox<Self>> {
         if pages > MAX_PAGES {
             return Err(EINVAL);
         }
-        let pages = Some(KVec::with_capacity(pages as usize, GFP_KERNEL)?);
-        Ok(KBox::new(
-            Self {
-                pd,
-                window: None,
-                pages,
-                mapping: 0,
-            },
-            GFP_KERNEL,
-        )?)
+        let pages = KVec::with_capacity(pages as usize, GFP_KERNEL)?;
+        Self::boxed(pd, None, Backing::Mapped(pages))
     }
 
     /// # Safety
     ///
     /// Whoever gets the region's key must name only memory that the adapter may use with `access`.
-    pub(crate) unsafe fn all_memory(pd: usize, access: u32) -> Result<KBox<Self>> {
-        let window = Some(Window {
+    pub(crate) unsafe fn all_memory(pd: Domain, access: u32) -> Result<KBox<Self>> {
+        let window = Window {
             key: 0,
             access,
             iova: 0,
             length: u64::MAX,
             page_size: 0,
-        });
-        Ok(KBox::new(
-            Self {
-                pd,
-                window,
-                pages: None,
-                mapping: 0,
-            },
-            GFP_KERNEL,
-        )?)
+        };
+        Self::boxed(pd, Some(window), Backing::AllMemory)
+    }
+
+    /// The calling process's `length` bytes from `start`, which work requests find at `iova`.
+    pub(crate) fn user(
+        pd: Domain,
+        start: u64,
+        length: u64,
+        iova: u64,
+        access: u32,
+    ) -> Result<KBox<Self>> {
+        let page_size = PAGE_SIZE as u64;
+        if start % page_size != iova % page_size {
+            return Err(EINVAL);
+        }
+        // INVARIANT: The pages are pinned for writing if the window allows any write.
+        let pages = PinnedPages::new(start, length, access & WRITE != 0)?;
+        let window = Window {
+            key: 0,
+            access,
+            iova,
+            length,
+            page_size,
+        };
+        Self::boxed(pd, Some(window), Backing::User(pages))
     }
 }
 
@@ -144,6 +144,8 @@ pub(crate) struct Regions {
     /// There is room for [`MAX_REGIONS`].
     slots: KVVec<Option<KBox<Region>>>,
     mappings: u64,
+    /// The low byte of the next key, so that a removed region's key fails in its slot's next one.
+    variant: u8,
 }
 
 fn slot_of(key: u32) -> usize {
@@ -155,28 +157,32 @@ impl Regions {
         Ok(Self {
             slots: KVVec::with_capacity(MAX_REGIONS, GFP_KERNEL)?,
             mappings: 0,
+            variant: 0,
         })
     }
 
-    /// Returns the region's first key.
-    pub(crate) fn insert(&mut self, mut region: KBox<Region>) -> Result<u32> {
+    /// Returns the region's first key, or the region itself if there is no room.
+    pub(crate) fn insert(&mut self, mut region: KBox<Region>) -> Result<u32, KBox<Region>> {
         let free = self.slots.iter().position(Option::is_none);
-        let slot = free.unwrap_or(self.slots.len());
+        let index = free.unwrap_or(self.slots.len());
         if free.is_none() {
-            self.slots.push_within_capacity(None).map_err(|_| ENOMEM)?;
+            // A full table has no slot at `index` afterwards either.
+            let _ = self.slots.push_within_capacity(None);
         }
-        let key = (slot as u32 + 1) << 8;
+        let Some(slot) = self.slots.get_mut(index) else {
+            return Err(region);
+        };
+        self.variant = self.variant.wrapping_add(1);
+        let key = ((index as u32 + 1) << 8) | u32::from(self.variant);
         if let Some(window) = &mut region.window {
             window.key = key;
         }
-        *self.slots.get_mut(slot).ok_or(ENOMEM)? = Some(region);
+        *slot = Some(region);
         Ok(key)
     }
 
-    pub(crate) fn remove(&mut self, key: u32) {
-        if let Some(slot) = self.slots.get_mut(slot_of(key)) {
-            *slot = None;
-        }
+    pub(crate) fn remove(&mut self, key: u32) -> Option<KBox<Region>> {
+        self.slots.get_mut(slot_of(key))?.take()
     }
 
     /// The region for fast registration that a key names, whatever the key's low byte.
@@ -185,7 +191,9 @@ impl Regions {
             .slots
             .get_mut(slot_of(key))
             .and_then(|slot| slot.as_deref_mut());
-        region.filter(|region| region.pages.is_some()).ok_or(EINVAL)
+        region
+            .filter(|region| matches!(region.backing, Backing::Mapped(_)))
+            .ok_or(EINVAL)
     }
 
     /// Invalidates a region, and starts its new list of pages.
@@ -194,7 +202,9 @@ impl Regions {
         let mapping = self.mappings;
         let region = self.paged(key)?;
         (region.window, region.mapping) = (None, mapping);
-        region.pages.iter_mut().for_each(KVec::clear);
+        if let Backing::Mapped(pages) = &mut region.backing {
+            pages.clear();
+        }
         Ok(())
     }
 
@@ -202,7 +212,9 @@ impl Regions {
     ///
     /// No registration may have been prepared for the region since [`Self::unmap`].
     pub(crate) unsafe fn add_page(&mut self, key: u32, address: u64) -> Result {
-        let pages = self.paged(key)?.pages.as_mut().ok_or(EINVAL)?;
+        let Backing::Mapped(pages) = &mut self.paged(key)?.backing else {
+            return Err(EINVAL);
+        };
         pages.push_within_capacity(address).map_err(|_| ENOMEM)
     }
 
@@ -210,7 +222,11 @@ impl Regions {
     ///
     /// The invariant of [`FastRegistration`] must hold of the region's present pages, and they must
     /// have the window's page size.
-    pub(crate) unsafe fn prepare(&mut self, pd: usize, window: Window) -> Result<FastRegistration> {
+    pub(crate) unsafe fn prepare(
+        &mut self,
+        pd: Domain,
+        window: Window,
+    ) -> Result<FastRegistration> {
         let region = self.paged(window.key)?;
         if region.pd != pd || !window.page_size.is_power_of_two() {
             return Err(EINVAL);
@@ -233,7 +249,7 @@ impl Regions {
         Ok(())
     }
 
-    pub(crate) fn invalidate(&mut self, pd: usize, key: u32) -> Result {
+    pub(crate) fn invalidate(&mut self, pd: Domain, key: u32) -> Result {
         let region = self.paged(key)?;
         if region.pd != pd || region.window.is_some_and(|window| window.key != key) {
             return Err(EACCES);
@@ -246,13 +262,13 @@ impl Regions {
     /// gives that access.
     fn translate(
         &self,
-        pd: usize,
+        pd: Domain,
         segment: ib_sge,
         access: u32,
         visit: &mut dyn FnMut(u64, usize),
     ) -> Result {
         let length = u64::from(segment.length);
-        if segment.lkey == LOCAL_DMA_KEY && access & REMOTE == 0 {
+        if segment.lkey == LOCAL_DMA_KEY && access & REMOTE == 0 && !pd.is_user() {
             visit(segment.addr, length as usize);
             return Ok(());
         }
@@ -268,9 +284,13 @@ impl Regions {
         if start > window.length || length > window.length - start {
             return Err(EACCES);
         }
-        let Some(pages) = &region.pages else {
-            visit(segment.addr, length as usize);
-            return Ok(());
+        let pages = match &region.backing {
+            Backing::AllMemory => {
+                visit(segment.addr, length as usize);
+                return Ok(());
+            }
+            Backing::Mapped(pages) => pages,
+            Backing::User(pages) => pages.addresses(),
         };
         let mask = window.page_size - 1;
         let mut position = start.checked_add(window.iova & mask).ok_or(EACCES)?;
@@ -291,21 +311,21 @@ impl Regions {
     /// its range among them.
     fn walk(
         &self,
-        (pd, access): (usize, u32),
+        access: u32,
         place: Place<'_>,
         length: usize,
         mut visit: impl FnMut(*mut u8, Range<usize>),
     ) -> Result {
         let whole;
-        let (segments, mut skip) = match place {
-            Place::Local(buffer, offset) => (&buffer.segments[..], offset),
-            Place::Remote(Remote { address, key }) => {
+        let (pd, segments, mut skip) = match place {
+            Place::Local(buffer, offset) => (buffer.domain(), buffer.segments(), offset),
+            Place::Remote(Remote { address, key }, pd) => {
                 whole = [ib_sge {
                     addr: address,
                     length: u32::try_from(length)?,
                     lkey: key,
                 }];
-                (&whole[..], 0)
+                (pd, &whole[..], 0)
             }
         };
         let mut done = 0;
@@ -331,12 +351,18 @@ impl Regions {
 
     /// Fills `to` from a consumer's memory. Fails with `EACCES` for a key, and `E2BIG` for a
     /// length.
-    pub(crate) fn read(&self, pd: usize, from: Place<'_>, to: &mut [u8]) -> Result {
+    pub(crate) fn read(&self, from: Place<'_>, to: &mut [u8]) -> Result {
         let access = match from {
-            Place::Local(..) => 0,
-            Place::Remote(_) => bindings::IB_ACCESS_REMOTE_READ,
+            Place::Local(buffer, offset) => match buffer.inline_data() {
+                Some(data) => {
+                    to.copy_from_slice(data.get(offset..offset + to.len()).ok_or(E2BIG)?);
+                    return Ok(());
+                }
+                None => 0,
+            },
+            Place::Remote(..) => bindings::IB_ACCESS_REMOTE_READ,
         };
-        self.walk((pd, access), from, to.len(), |address, range| {
+        self.walk(access, from, to.len(), |address, range| {
             if let Some(to) = to.get_mut(range) {
                 // SAFETY: The piece lies in a `Buffer` or behind a `Region`'s window, whose
                 // invariants let the adapter read it. It is the consumer's, so `to` is no part of
@@ -351,12 +377,12 @@ impl Regions {
     /// # Safety
     ///
     /// A local buffer must be that of a receive or of an RDMA read.
-    pub(crate) unsafe fn write(&self, pd: usize, to: Place<'_>, from: &[u8]) -> Result {
+    pub(crate) unsafe fn write(&self, to: Place<'_>, from: &[u8]) -> Result {
         let access = match to {
             Place::Local(..) => bindings::IB_ACCESS_LOCAL_WRITE,
-            Place::Remote(_) => bindings::IB_ACCESS_REMOTE_WRITE,
+            Place::Remote(..) => bindings::IB_ACCESS_REMOTE_WRITE,
         };
-        self.walk((pd, access), to, from.len(), |address, range| {
+        self.walk(access, to, from.len(), |address, range| {
             if let Some(from) = from.get(range) {
                 // SAFETY: The piece lies in a `Buffer` whose request asks for a write, or behind a
                 // window with write access. It is the consumer's, so `from` is no part of it.

@@ -2,12 +2,16 @@
 
 //! What queue pairs of every type have: a state, a port, a partition and completion queues.
 
-use crate::{bindings, completion_queue::CompletionQueue, layout::PortState};
+use crate::{bindings, completion_queue::CompletionQueue, domain::Domain, layout::PortState};
 use kernel::sync::Arc;
 
 pub(crate) struct Context {
     /// The address of the `ib_qp`, which names the queue pair and is never followed.
     pub(crate) handle: usize,
+    /// The address that its completions carry: `handle`, or that of a process's `StandIn`.
+    pub(crate) name: usize,
+    pub(crate) domain: Domain,
+    pub(crate) capacity: bindings::ib_qp_cap,
     pub(crate) number: u32,
     pub(crate) port: u32,
     pub(crate) state: bindings::ib_qp_state,
@@ -21,7 +25,7 @@ impl Context {
     /// A completion whose status is success, or a flush in the error state.
     pub(crate) fn completion(&self, id: u64, opcode: bindings::ib_wc_opcode) -> bindings::ib_wc {
         let mut completion = bindings::ib_wc {
-            qp: self.handle as *mut _,
+            qp: self.name as *mut _,
             opcode,
             port_num: self.port,
             ..Default::default()
@@ -42,7 +46,10 @@ impl Context {
     }
 
     pub(crate) fn can_receive(&self) -> bool {
-        matches!(self.state, bindings::IB_QPS_RTR | bindings::IB_QPS_RTS)
+        matches!(
+            self.state,
+            bindings::IB_QPS_RTR | bindings::IB_QPS_RTS | bindings::IB_QPS_SQE
+        )
     }
 
     /// The index of the P_Key that admits a packet. Two limited members cannot talk.

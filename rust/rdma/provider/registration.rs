@@ -12,6 +12,7 @@ extern "C" {
         size: usize,
         parent: &device::Device,
     ) -> *mut bindings::ib_device;
+    fn provider_helper_offer_user_verbs(device: *mut bindings::ib_device);
     fn provider_helper_module_get();
     fn provider_helper_module_put();
 }
@@ -51,6 +52,7 @@ impl Registration {
             (*ib).phys_port_cnt = identity.ports;
             (*ib).num_comp_vectors = 1;
             bindings::ib_set_device_ops(ib, &verbs::operations());
+            provider_helper_offer_user_verbs(ib);
         }
         let mut this = Self {
             raw,

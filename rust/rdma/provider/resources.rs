@@ -3,8 +3,9 @@
 //! What the queue pairs of an adapter share.
 
 use crate::{
+    buffer::Buffer,
     layout::{Envelope, PortState, MAX_FRAGMENT},
-    memory::{Buffer, Regions},
+    memory::Regions,
     ring::Ring,
 };
 use kernel::{prelude::*, sync::Arc};
@@ -49,7 +50,7 @@ pub(crate) struct Resources {
     pub(crate) regions: Regions,
     /// There is room for [`MAX_SHARED_QUEUES`].
     pub(crate) shared_queues: KVec<SharedQueue>,
-    /// The data of the fragment that is being sent.
+    /// The data of the fragment or the datagram that is being sent.
     pub(crate) fragment: KVec<u8>,
 }
 

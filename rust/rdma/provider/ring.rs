@@ -24,6 +24,11 @@ impl<T> Ring<T> {
         })
     }
 
+    /// Wraps an index that is less than twice the capacity.
+    fn wrap(&self, index: usize) -> usize {
+        index.checked_sub(self.slots.len()).unwrap_or(index)
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.len == 0
     }
@@ -32,7 +37,7 @@ impl<T> Ring<T> {
         if self.len == self.slots.len() {
             return Err(ENOMEM);
         }
-        let tail = (self.head + self.len) % self.slots.len();
+        let tail = self.wrap(self.head + self.len);
         self.slots[tail] = Some(item);
         self.len += 1;
         Ok(())
@@ -44,7 +49,7 @@ impl<T> Ring<T> {
 
     pub(crate) fn pop(&mut self) -> Option<T> {
         let item = self.slots[self.head].take()?;
-        self.head = (self.head + 1) % self.slots.len();
+        self.head = self.wrap(self.head + 1);
         self.len -= 1;
         Some(item)
     }

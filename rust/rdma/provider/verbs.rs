@@ -56,9 +56,14 @@ pub(crate) fn operations() -> bindings::ib_device_ops {
         get_port_immutable: Some(port::get_port_immutable),
         query_gid: Some(port::query_gid),
         query_pkey: Some(port::query_pkey),
+        alloc_ucontext: Some(alloc_ucontext),
+        dealloc_ucontext: Some(stateless_ucontext),
+        // Without this, an adapter's removal would wait for every process to close it.
+        disassociate_ucontext: Some(stateless_ucontext),
         alloc_pd: Some(stateless_pd),
         dealloc_pd: Some(stateless_pd),
         create_ah: Some(create_ah),
+        create_user_ah: Some(create_ah),
         query_ah: Some(query_ah),
         destroy_ah: Some(destroy_ah),
         create_cq: Some(queues::create_cq),
@@ -81,15 +86,13 @@ pub(crate) fn operations() -> bindings::ib_device_ops {
         alloc_mr: Some(memory::alloc_mr),
         map_mr_sg: Some(memory::map_mr_sg),
         dereg_mr: Some(memory::dereg_mr),
-        // ib_core offers a device to kernel users only if it has this, which always fails.
         reg_user_mr: Some(memory::reg_user_mr),
-        // Without this, it refuses to move the device to another network namespace.
-        disassociate_ucontext: Some(disassociate_ucontext),
         size_ib_ah: size_of::<Ah>(),
         size_ib_cq: size_of::<Cq>(),
         size_ib_pd: size_of::<bindings::ib_pd>(),
         size_ib_qp: size_of::<bindings::ib_qp>(),
         size_ib_srq: size_of::<bindings::ib_srq>(),
+        size_ib_ucontext: size_of::<bindings::ib_ucontext>(),
         ..Default::default()
     }
 }
@@ -98,7 +101,11 @@ extern "C" fn stateless_pd(_: *mut bindings::ib_pd, _: *mut bindings::ib_udata) 
     0
 }
 
-extern "C" fn disassociate_ucontext(_: *mut bindings::ib_ucontext) {}
+extern "C" fn alloc_ucontext(_: *mut bindings::ib_ucontext, _: *mut bindings::ib_udata) -> c_int {
+    0
+}
+
+extern "C" fn stateless_ucontext(_: *mut bindings::ib_ucontext) {}
 
 unsafe extern "C" fn create_ah(
     ah: *mut bindings::ib_ah,

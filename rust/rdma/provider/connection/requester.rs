@@ -8,8 +8,9 @@ use super::{
 };
 use crate::{
     bindings::{self, ib_wc_status},
+    buffer::Buffer,
     layout::MAX_FRAGMENT,
-    memory::{Buffer, FastRegistration, Place, Remote},
+    memory::{FastRegistration, Place, Remote},
     queue_pair::Context,
     resources::Resources,
     ring::Ring,
@@ -23,11 +24,20 @@ use kernel::{
 const MIN_TIMEOUT: u8 = 16;
 const RETRY_FOR_EVER: u8 = 7;
 
+/// What the last fragment of a send carries besides its data.
+#[derive(Clone, Copy)]
+pub(crate) enum Extra {
+    None,
+    Immediate(u32),
+    /// A key of the peer's, to invalidate.
+    Invalidate(u32),
+}
+
 #[derive(Clone, Copy)]
 pub(crate) enum Operation {
-    /// Also invalidates a key of the peer's, if there is one.
-    Send(Option<u32>),
-    Write(Remote),
+    Send(Extra),
+    /// With immediate data, if there is some.
+    Write(Remote, Option<u32>),
     Read(Remote),
     Register(FastRegistration),
     Invalidate(u32),
@@ -43,7 +53,7 @@ impl Request {
     fn completion(&self, context: &Context) -> bindings::ib_wc {
         let opcode = match self.operation {
             Operation::Send(_) => bindings::IB_WC_SEND,
-            Operation::Write(_) => bindings::IB_WC_RDMA_WRITE,
+            Operation::Write(..) => bindings::IB_WC_RDMA_WRITE,
             Operation::Read(_) => bindings::IB_WC_RDMA_READ,
             Operation::Register(_) => bindings::IB_WC_REG_MR,
             Operation::Invalidate(_) => bindings::IB_WC_LOCAL_INV,
@@ -151,7 +161,7 @@ impl Connection {
                     (resources.regions.register(new), bindings::IB_WC_MW_BIND_ERR)
                 }
                 Operation::Invalidate(key) => (
-                    resources.regions.invalidate(self.pd, key),
+                    resources.regions.invalidate(context.domain, key),
                     bindings::IB_WC_MW_BIND_ERR,
                 ),
                 _ => (
@@ -174,25 +184,33 @@ impl Connection {
         );
         let left = request.buffer.len() - offset;
         let size = left.min(MAX_FRAGMENT);
-        let (opcode, address, key) = match request.operation {
-            Operation::Write(to) => (header::WRITE, to.address, to.key),
-            Operation::Read(from) => (header::READ, from.address, from.key),
-            _ if size < left => (header::SEND, 0, 0),
-            Operation::Send(Some(key)) => (header::SEND_LAST_INVALIDATE, 0, key),
-            _ => (header::SEND_LAST, 0, 0),
+        let is_last = size == left;
+        let at = |remote: Remote| (remote.address.wrapping_add(offset as u64), remote.key);
+        let (opcode, (address, key), immediate) = match request.operation {
+            Operation::Write(to, Some(data)) if is_last => {
+                (header::WRITE_LAST_IMMEDIATE, at(to), data)
+            }
+            Operation::Write(to, _) => (header::WRITE, at(to), 0),
+            Operation::Read(from) => (header::READ, at(from), 0),
+            _ if !is_last => (header::SEND, (0, 0), 0),
+            Operation::Send(Extra::Invalidate(key)) => (header::SEND_LAST_INVALIDATE, (0, key), 0),
+            Operation::Send(Extra::Immediate(data)) => (header::SEND_LAST_IMMEDIATE, (0, 0), data),
+            _ => (header::SEND_LAST, (0, 0), 0),
         };
         let header = Header {
             opcode,
             psn: self.attributes.sq_psn,
-            address: address.wrapping_add(offset as u64),
+            address,
             key,
             value: size as u32,
+            immediate,
+            total: request.buffer.len() as u32,
         };
         let length = if opcode == header::READ { 0 } else { size };
         let data = resources.fragment.get_mut(..length).ok_or(EINVAL)?;
         resources
             .regions
-            .read(self.pd, Place::Local(&request.buffer, offset), data)?;
+            .read(Place::Local(&request.buffer, offset), data)?;
         self.transmit(context, resources, header, length);
         let microseconds = match self.attributes.timeout % 32 {
             0 => i64::MAX,
@@ -255,7 +273,7 @@ impl Connection {
             unsafe {
                 resources
                     .regions
-                    .write(self.pd, Place::Local(&request.buffer, offset), data)
+                    .write(Place::Local(&request.buffer, offset), data)
             }
             .map_err(|_| bindings::IB_WC_LOC_PROT_ERR)?;
         }

@@ -8,7 +8,8 @@ use super::{
 };
 use crate::{
     bindings::{self, ib_wc_status},
-    memory::{Buffer, Place, Remote},
+    buffer::Buffer,
+    memory::{Place, Remote},
     queue_pair::Context,
     resources::Resources,
     ring::Ring,
@@ -96,10 +97,14 @@ impl Connection {
             self.raise(bindings::IB_EVENT_COMM_EST);
         }
         let outcome = match request.opcode {
-            header::READ => self.access(resources, request, None),
+            header::READ => self.access(context, resources, request, None),
             // Its acknowledgement was lost.
             _ if is_repeated => Ok(0),
-            header::WRITE => self.access(resources, request, Some(data)),
+            header::WRITE => self.access(context, resources, request, Some(data)),
+            header::WRITE_LAST_IMMEDIATE => self
+                .access(context, resources, request, Some(data))
+                .and_then(|_| self.report_write(context, resources, request))
+                .map(|()| 0),
             _ => self
                 .take_send(context, resources, request, data)
                 .map(|()| 0),
@@ -131,24 +136,27 @@ impl Connection {
     /// back.
     fn access(
         &self,
+        context: &Context,
         resources: &mut Resources,
         request: &Header,
         data: Option<&[u8]>,
     ) -> Result<usize, Refusal> {
-        let place = Place::Remote(Remote {
-            address: request.address,
-            key: request.key,
-        });
+        let place = Place::Remote(
+            Remote {
+                address: request.address,
+                key: request.key,
+            },
+            context.domain,
+        );
         let allows = |access| self.attributes.access & access != 0;
         let done = match (data, resources.fragment.get_mut(..request.value as usize)) {
             (Some(data), _) if allows(bindings::IB_ACCESS_REMOTE_WRITE) => {
                 // SAFETY: The place is no local buffer.
-                unsafe { resources.regions.write(self.pd, place, data) }.map(|()| 0)
+                unsafe { resources.regions.write(place, data) }.map(|()| 0)
             }
-            (None, Some(room)) if allows(bindings::IB_ACCESS_REMOTE_READ) => resources
-                .regions
-                .read(self.pd, place, room)
-                .map(|()| room.len()),
+            (None, Some(room)) if allows(bindings::IB_ACCESS_REMOTE_READ) => {
+                resources.regions.read(place, room).map(|()| room.len())
+            }
             _ => Err(EACCES),
         };
         done.map_err(|_| {
@@ -157,6 +165,35 @@ impl Connection {
             }
             Refusal::Fatal(bindings::IB_WC_REM_ACCESS_ERR)
         })
+    }
+
+    /// Completes a receive with the immediate data of a write.
+    fn report_write(
+        &mut self,
+        context: &Context,
+        resources: &mut Resources,
+        request: &Header,
+    ) -> Result<(), Refusal> {
+        let (buffer, _) = self
+            .responder
+            .next_receive(resources)
+            .ok_or(Refusal::NotReady)?;
+        let mut completion = context.completion(buffer.id, bindings::IB_WC_RECV_RDMA_WITH_IMM);
+        completion.byte_len = request.total;
+        completion.wc_flags = bindings::IB_WC_WITH_IMM as c_int;
+        completion.ex.imm_data = request.immediate;
+        self.complete_receive(context, completion);
+        Ok(())
+    }
+
+    fn complete_receive(&self, context: &Context, completion: bindings::ib_wc) {
+        // A consumer that lets its completion queue overflow loses completions.
+        let _ = context.receive_cq.push(bindings::ib_wc {
+            src_qp: self.attributes.dest_qp_num,
+            slid: self.attributes.address.dlid.into(),
+            pkey_index: context.pkey_index,
+            ..completion
+        });
     }
 
     fn take_send(
@@ -172,15 +209,14 @@ impl Connection {
             .ok_or(Refusal::NotReady)?;
         let mut completion = context.completion(buffer.id, bindings::IB_WC_RECV);
         // SAFETY: Only the buffers of receives are posted to a receive queue.
-        let mut done = unsafe {
-            resources
-                .regions
-                .write(self.pd, Place::Local(&buffer, offset), data)
-        };
+        let mut done = unsafe { resources.regions.write(Place::Local(&buffer, offset), data) };
         if request.opcode == header::SEND_LAST_INVALIDATE {
-            done = done.and_then(|()| resources.regions.invalidate(self.pd, request.key));
+            done = done.and_then(|()| resources.regions.invalidate(context.domain, request.key));
             completion.wc_flags = bindings::IB_WC_WITH_INVALIDATE as c_int;
             completion.ex.invalidate_rkey = request.key;
+        } else if request.opcode == header::SEND_LAST_IMMEDIATE {
+            completion.wc_flags = bindings::IB_WC_WITH_IMM as c_int;
+            completion.ex.imm_data = request.immediate;
         }
         let filled = offset + data.len();
         let (status, outcome) = match done {
@@ -198,15 +234,9 @@ impl Connection {
                 Err(bindings::IB_WC_REM_OP_ERR),
             ),
         };
-        // A consumer that lets its completion queue overflow loses completions.
-        let _ = context.receive_cq.push(bindings::ib_wc {
-            status,
-            byte_len: filled as u32,
-            src_qp: self.attributes.dest_qp_num,
-            slid: self.attributes.address.dlid.into(),
-            pkey_index: context.pkey_index,
-            ..completion
-        });
+        completion.status = status;
+        completion.byte_len = filled as u32;
+        self.complete_receive(context, completion);
         outcome.map_err(Refusal::Fatal)
     }
 }

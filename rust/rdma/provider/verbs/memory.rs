@@ -5,6 +5,7 @@
 use super::{adapter, status, unsupported, Object};
 use crate::{
     bindings::{self, ib_mr, ib_pd, ib_udata},
+    domain::Domain,
     memory::{Region, Regions},
 };
 use kernel::prelude::*;
@@ -17,7 +18,7 @@ type Mr = Object<ib_mr, u32>;
 /// # Safety
 ///
 /// `mr` must have come from [`create`], and be valid.
-unsafe fn with_region(mr: *mut ib_mr, f: impl FnOnce(&mut Regions, u32) -> Result) -> Result {
+unsafe fn with_region<R>(mr: *mut ib_mr, f: impl FnOnce(&mut Regions, u32) -> R) -> R {
     // SAFETY: `create` made it an `Mr`, and ib_core has set its device since.
     let (adapter, key) = unsafe { (adapter((*mr).device), (*mr.cast::<Mr>()).own) };
     adapter
@@ -41,7 +42,8 @@ unsafe fn create(pd: *mut ib_pd, region: Result<KBox<Region>>) -> *mut ib_mr {
         )?;
         let key = adapter
             .state
-            .with(|state| state.resources.regions.insert(region))?;
+            .with(|state| state.resources.regions.insert(region))
+            .map_err(|_| ENOMEM)?;
         (mr.own, mr.core.lkey, mr.core.rkey) = (key, key, key);
         Ok(mr)
     });
@@ -51,7 +53,7 @@ unsafe fn create(pd: *mut ib_pd, region: Result<KBox<Region>>) -> *mut ib_mr {
 pub(super) unsafe extern "C" fn get_dma_mr(pd: *mut ib_pd, access: c_int) -> *mut ib_mr {
     // SAFETY: By the verbs' contract. Who asks for a key to all memory trusts those that it gives
     // the key to, as with hardware: ib_core calls that `IB_PD_UNSAFE_GLOBAL_RKEY`.
-    unsafe { create(pd, Region::all_memory(pd as usize, access as u32)) }
+    unsafe { create(pd, Region::all_memory(Domain::new(pd), access as u32)) }
 }
 
 pub(super) unsafe extern "C" fn alloc_mr(
@@ -60,36 +62,40 @@ pub(super) unsafe extern "C" fn alloc_mr(
     pages: u32,
 ) -> *mut ib_mr {
     let region = match kind {
-        bindings::IB_MR_TYPE_MEM_REG => Region::new(pd as usize, pages),
+        // SAFETY: By the verbs' contract the domain is valid.
+        bindings::IB_MR_TYPE_MEM_REG => Region::new(unsafe { Domain::new(pd) }, pages),
         _ => Err(unsupported()),
     };
     // SAFETY: This is a verb.
     unsafe { create(pd, region) }
 }
 
-pub(super) extern "C" fn reg_user_mr(
-    _: *mut ib_pd,
-    _start: u64,
-    _length: u64,
-    _address: u64,
-    _access: c_int,
+pub(super) unsafe extern "C" fn reg_user_mr(
+    pd: *mut ib_pd,
+    start: u64,
+    length: u64,
+    iova: u64,
+    access: c_int,
     #[cfg(not(NO_MR_DMAH))] _: *mut bindings::ib_dmah,
     _: *mut ib_udata,
 ) -> *mut ib_mr {
-    unsupported().to_ptr()
+    // SAFETY: By the verbs' contract the domain is valid, and this is a verb.
+    unsafe {
+        create(
+            pd,
+            Region::user(Domain::new(pd), start, length, iova, access as u32),
+        )
+    }
 }
 
 pub(super) unsafe extern "C" fn dereg_mr(mr: *mut ib_mr, _: *mut ib_udata) -> c_int {
-    // SAFETY: By the verbs' contract `create` made the region, in a box that ib_core does not use
-    // again.
-    status(|| unsafe {
-        with_region(mr, |regions, key| {
-            regions.remove(key);
-            Ok(())
-        })?;
-        drop(KBox::from_raw(mr.cast::<Mr>()));
-        Ok(())
-    })
+    // SAFETY: By the verbs' contract `create` made the region, and it is valid.
+    let region = unsafe { with_region(mr, Regions::remove) };
+    // Unpinning a process's pages sleeps, so it comes after the lock.
+    drop(region);
+    // SAFETY: `create` made the box, and ib_core does not use it again.
+    drop(unsafe { KBox::from_raw(mr.cast::<Mr>()) });
+    0
 }
 
 unsafe extern "C" fn set_page(mr: *mut ib_mr, address: u64) -> c_int {

@@ -2,16 +2,16 @@
 
 //! The verbs that describe a device and its ports.
 
-use super::{
-    adapter, post::MAX_SEND_SEGMENTS, queues::MAX_QUEUE_SIZE, shared::MAX_SHARED_SEGMENTS, status,
-};
+use super::{adapter, queues::MAX_QUEUE_SIZE, status};
 use crate::{
     adapter::MAX_QUEUE_PAIRS,
     bindings::{self, ib_device},
-    datagram::{MAX_GROUPS, MAX_RECEIVE_SEGMENTS},
+    buffer::MAX_SEGMENTS,
+    datagram::MAX_GROUPS,
     layout::PKEYS,
     memory::{MAX_PAGES, MAX_REGIONS},
     resources::MAX_SHARED_QUEUES,
+    user_memory::MAX_USER_REGION,
 };
 use kernel::prelude::*;
 
@@ -28,21 +28,22 @@ pub(super) unsafe extern "C" fn query_device(
     out.max_qp = MAX_QUEUE_PAIRS as _;
     out.max_qp_wr = MAX_QUEUE_SIZE as _;
     out.max_cqe = MAX_QUEUE_SIZE as _;
-    out.max_send_sge = MAX_SEND_SEGMENTS as _;
-    out.max_recv_sge = MAX_RECEIVE_SEGMENTS as _;
+    out.max_send_sge = MAX_SEGMENTS as _;
+    out.max_recv_sge = MAX_SEGMENTS as _;
     out.max_mcast_grp = MAX_GROUPS as _;
     out.max_mcast_qp_attach = MAX_QUEUE_PAIRS as _;
+    out.max_total_mcast_qp_attach = (MAX_GROUPS * MAX_QUEUE_PAIRS) as _;
     out.max_pkeys = PKEYS as _;
     out.device_cap_flags =
         (bindings::IB_DEVICE_MEM_MGT_EXTENSIONS | bindings::IB_DEVICE_RC_RNR_NAK_GEN) as _;
-    out.max_sge_rd = MAX_SEND_SEGMENTS as _;
+    out.max_sge_rd = MAX_SEGMENTS as _;
     // Reads wait their turn in the send queue, so any depth will do.
     (out.max_qp_rd_atom, out.max_qp_init_rd_atom) = (16, 16);
     out.max_srq = MAX_SHARED_QUEUES as _;
     out.max_srq_wr = MAX_QUEUE_SIZE as _;
-    out.max_srq_sge = MAX_SHARED_SEGMENTS as _;
+    out.max_srq_sge = MAX_SEGMENTS as _;
     out.max_mr = MAX_REGIONS as _;
-    out.max_mr_size = u64::MAX;
+    out.max_mr_size = MAX_USER_REGION;
     out.max_fast_reg_page_list_len = MAX_PAGES;
     out.page_size_cap = !0xfff;
     // Only memory limits these.

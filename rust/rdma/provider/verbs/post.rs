@@ -1,24 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The verbs that post work requests. They run in any context, and a datagram's send completes at
-//! once.
+//! once. A process's requests come as ib_uverbs' copies, whose contents nobody has checked.
 
 use super::{queues::with_qp, Ah};
 use crate::{
     adapter::{QueuePair, Service},
     address::Address,
     bindings::{self, ib_qp, ib_recv_wr, ib_send_wr, ib_sge},
-    connection::{Operation, Request},
-    datagram::{Datagrams, Receive},
-    layout::{Envelope, MAX_PAYLOAD},
-    memory::{Buffer, Regions, Remote, Window},
-    queue_pair::Context,
+    buffer::Buffer,
+    connection::{Extra, Operation, Request},
+    datagram::Destination,
+    domain::Domain,
+    memory::{Regions, Remote, Window},
     resources::Resources,
 };
 use core::slice;
 use kernel::prelude::*;
-
-pub(super) const MAX_SEND_SEGMENTS: usize = 32;
 
 /// # Safety
 ///
@@ -34,68 +32,66 @@ unsafe fn segments<'a>(list: *const ib_sge, count: c_int) -> &'a [ib_sge] {
 /// # Safety
 ///
 /// `raw` must be a valid request for a datagram queue pair of this device.
-unsafe fn send_datagram(
-    own: &Datagrams,
-    context: &Context,
-    resources: &mut Resources,
-    raw: *const ib_send_wr,
-) -> Result {
-    const USE_OWN_QKEY: u32 = 1 << 31;
-    // SAFETY: A send on a datagram queue pair is an `ib_ud_wr`. Its AH is one of this device's,
-    // which has no RoCE port.
-    let (request, address, list) = unsafe {
-        if (*raw).opcode != bindings::IB_WR_SEND {
-            return Err(EINVAL);
-        }
+unsafe fn destination(raw: *const ib_send_wr) -> Result<Destination> {
+    // SAFETY: A send on a datagram queue pair is an `ib_ud_wr`, and has immediate data if its
+    // opcode says so. Its AH is one of this device's, which has no RoCE port.
+    unsafe {
+        let immediate = match (*raw).opcode {
+            bindings::IB_WR_SEND => None,
+            bindings::IB_WR_SEND_WITH_IMM => Some((*raw).ex.imm_data),
+            _ => return Err(EINVAL),
+        };
         let request = &*raw.cast::<bindings::ib_ud_wr>();
         if request.ah.is_null() {
             return Err(EINVAL);
         }
-        let address = Address::new(&(*request.ah.cast::<Ah>()).own);
-        (
-            request,
-            address,
-            segments(request.wr.sg_list, request.wr.num_sge),
-        )
-    };
-    let length = list.iter().map(|sge| sge.length as usize).sum();
-    if length > MAX_PAYLOAD {
-        return Err(EINVAL);
+        Ok(Destination {
+            address: Address::new(&(*request.ah.cast::<Ah>()).own),
+            qpn: request.remote_qpn,
+            qkey: request.remote_qkey,
+            pkey_index: request.pkey_index,
+            immediate,
+        })
     }
-    let pkey_index = match context.number {
-        1 => request.pkey_index,
-        _ => context.pkey_index,
-    };
-    let envelope = Envelope {
-        dqpn: request.remote_qpn,
-        sqpn: context.number,
-        qkey: match request.remote_qkey & USE_OWN_QKEY {
-            0 => request.remote_qkey,
-            _ => own.qkey,
-        },
-        ..address.envelope(resources.ports.get(context.port)?, pkey_index, length)?
-    };
-    let mut pieces = list.iter().filter(|sge| sge.length > 0).map(|sge| {
-        // SAFETY: Without a DMA device the address is a kernel address. The memory is the
-        // adapter's to read until the send completes, which is after this function.
-        unsafe { slice::from_raw_parts(sge.addr as *const u8, sge.length as usize) }
-    });
-    resources
-        .link
-        .transmit(context.port, &envelope, length, &mut pieces);
-    Ok(())
 }
 
-/// What a connection's request asks for, and its segments.
+/// The memory of a send request. For a process's inline send, it sleeps.
 ///
 /// # Safety
 ///
-/// `raw` must be a valid request for `'a`, within the struct that its opcode calls for.
-unsafe fn operation<'a>(
+/// `raw` must be a valid request for a queue pair of `domain`, and the buffer must be dropped by
+/// the time that the request completes or its queue pair is reset.
+unsafe fn buffer(domain: Domain, raw: *const ib_send_wr) -> Result<Buffer> {
+    // SAFETY: The request is valid, and `wr_id` covers the whole union. Only an opcode that moves
+    // data has its segments read. The kernel leaves their memory to the adapter for that long.
+    unsafe {
+        let id = (*raw).__bindgen_anon_1.wr_id;
+        let opcode = (*raw).opcode;
+        let list = match opcode {
+            bindings::IB_WR_LOCAL_INV | bindings::IB_WR_REG_MR => &[],
+            _ => segments((*raw).sg_list, (*raw).num_sge),
+        };
+        if (*raw).send_flags & bindings::IB_SEND_INLINE == 0 {
+            Buffer::new(domain, id, list)
+        } else if domain.is_user() && opcode != bindings::IB_WR_RDMA_READ {
+            Buffer::inline(domain, id, list)
+        } else {
+            Err(EINVAL)
+        }
+    }
+}
+
+/// What a connection's request asks for.
+///
+/// # Safety
+///
+/// `raw` must be a valid request, within the struct that its opcode calls for. ib_uverbs passes on
+/// no `IB_WR_REG_MR`.
+unsafe fn operation(
     raw: *const ib_send_wr,
-    pd: usize,
+    pd: Domain,
     regions: &mut Regions,
-) -> Result<(Operation, &'a [ib_sge])> {
+) -> Result<Operation> {
     // SAFETY: Each arm reads just the fields that its opcode has. A consumer that registers a
     // region leaves its pages to the adapter until it is invalidated, and mapped them in the
     // region's page size.
@@ -107,14 +103,18 @@ unsafe fn operation<'a>(
                 key: (*request).rkey,
             }
         };
-        let operation = match (*raw).opcode {
-            bindings::IB_WR_SEND => Operation::Send(None),
-            bindings::IB_WR_SEND_WITH_INV => Operation::Send(Some((*raw).ex.invalidate_rkey)),
-            bindings::IB_WR_RDMA_WRITE => Operation::Write(remote()),
-            bindings::IB_WR_RDMA_READ => Operation::Read(remote()),
-            bindings::IB_WR_LOCAL_INV => {
-                return Ok((Operation::Invalidate((*raw).ex.invalidate_rkey), &[]))
+        Ok(match (*raw).opcode {
+            bindings::IB_WR_SEND => Operation::Send(Extra::None),
+            bindings::IB_WR_SEND_WITH_IMM => Operation::Send(Extra::Immediate((*raw).ex.imm_data)),
+            bindings::IB_WR_SEND_WITH_INV => {
+                Operation::Send(Extra::Invalidate((*raw).ex.invalidate_rkey))
             }
+            bindings::IB_WR_RDMA_WRITE => Operation::Write(remote(), None),
+            bindings::IB_WR_RDMA_WRITE_WITH_IMM => {
+                Operation::Write(remote(), Some((*raw).ex.imm_data))
+            }
+            bindings::IB_WR_RDMA_READ => Operation::Read(remote()),
+            bindings::IB_WR_LOCAL_INV => Operation::Invalidate((*raw).ex.invalidate_rkey),
             bindings::IB_WR_REG_MR => {
                 let request = raw.cast::<bindings::ib_reg_wr>();
                 let mr = (*request).mr;
@@ -125,47 +125,50 @@ unsafe fn operation<'a>(
                     length: (*mr).length,
                     page_size: (*mr).page_size.into(),
                 };
-                return Ok((Operation::Register(regions.prepare(pd, window)?), &[]));
+                Operation::Register(regions.prepare(pd, window)?)
             }
             _ => return Err(EINVAL),
-        };
-        Ok((operation, segments((*raw).sg_list, (*raw).num_sge)))
+        })
     }
 }
 
 /// # Safety
 ///
-/// `raw` must be a valid request for this queue pair.
-unsafe fn send(qp: &mut QueuePair, resources: &mut Resources, raw: *const ib_send_wr) -> Result {
+/// `raw` must be a valid request for this queue pair, and `buffer` its memory.
+unsafe fn send(
+    qp: &mut QueuePair,
+    resources: &mut Resources,
+    raw: *const ib_send_wr,
+    buffer: Buffer,
+) -> Result {
     let QueuePair { context, service } = qp;
-    // SAFETY: The request is valid, and `wr_id` covers the whole union.
-    let (id, flags) = unsafe { ((*raw).__bindgen_anon_1.wr_id, (*raw).send_flags) };
-    let completion = context.completion(id, bindings::IB_WC_SEND);
+    let mut completion = context.completion(buffer.id, bindings::IB_WC_SEND);
     // This comes first: `ib_drain_sq` posts an RDMA write, whatever the queue pair's type.
-    if context.state == bindings::IB_QPS_ERR {
+    if matches!(context.state, bindings::IB_QPS_ERR | bindings::IB_QPS_SQE) {
+        completion.status = bindings::IB_WC_WR_FLUSH_ERR;
         return context.send_cq.push(completion);
-    } else if context.state != bindings::IB_QPS_RTS {
+    }
+    if context.state != bindings::IB_QPS_RTS
+        || buffer.segments().len() > context.capacity.max_send_sge as usize
+    {
         return Err(EINVAL);
     }
-    let signaled = context.signal_all || flags & bindings::IB_SEND_SIGNALED != 0;
+    // SAFETY: The request is valid.
+    let signaled =
+        context.signal_all || unsafe { (*raw).send_flags } & bindings::IB_SEND_SIGNALED != 0;
     match service {
         Service::Datagram(own) => {
             // SAFETY: The request is for this queue pair, which is a datagram one.
-            unsafe { send_datagram(own, context, resources, raw) }?;
-            if signaled {
+            let to = unsafe { destination(raw) }?;
+            completion.status = own.send(context, resources, &to, &buffer)?;
+            if signaled || completion.status != bindings::IB_WC_SUCCESS {
                 context.send_cq.push(completion)?;
             }
             Ok(())
         }
-        // Inline data would have to be copied now.
-        Service::Reliable(_) if flags & bindings::IB_SEND_INLINE != 0 => Err(EINVAL),
         Service::Reliable(own) => {
-            // SAFETY: The request is valid. Its memory is the adapter's until it completes or its
-            // queue pair is reset, each of which drops the buffer.
-            let (operation, buffer) = unsafe {
-                let (operation, list) = operation(raw, own.pd, &mut resources.regions)?;
-                (operation, Buffer::new(id, list)?)
-            };
+            // SAFETY: The request is valid, and for a connection.
+            let operation = unsafe { operation(raw, context.domain, &mut resources.regions) }?;
             own.post_send(
                 context,
                 resources,
@@ -185,10 +188,14 @@ pub(super) unsafe extern "C" fn post_send(
     bad: *mut *const ib_send_wr,
 ) -> c_int {
     while !request.is_null() {
-        // SAFETY: By the verbs' contract. The link is read before a completion can free it.
+        // SAFETY: By the verbs' contract. The link is read before a completion can free it. A
+        // completion and a reset each drop the buffer.
         unsafe {
             let next = (*request).next;
-            if let Err(error) = with_qp(qp, |own, resources| send(own, resources, request)) {
+            let posted = buffer(Domain::new((*qp).pd), request).and_then(|buffer| {
+                with_qp(qp, |own, resources| send(own, resources, request, buffer))
+            });
+            if let Err(error) = posted {
                 bad.write(request);
                 return error.to_errno();
             }
@@ -237,13 +244,15 @@ pub(super) unsafe extern "C" fn post_recv(
     unsafe {
         each_receive(first, bad, |id, list| {
             with_qp(qp, |QueuePair { context, service }, _| {
+                let buffer = Buffer::new(context.domain, id, list)?;
                 match (context.state, service) {
+                    _ if list.len() > context.capacity.max_recv_sge as usize => Err(EINVAL),
                     (bindings::IB_QPS_RESET, _) => Err(EINVAL),
                     (bindings::IB_QPS_ERR, _) => context
                         .receive_cq
                         .push(context.completion(id, bindings::IB_WC_RECV)),
-                    (_, Service::Datagram(own)) => own.post(Receive::new(id, list)?),
-                    (_, Service::Reliable(own)) => own.post_receive(Buffer::new(id, list)?),
+                    (_, Service::Datagram(own)) => own.post_receive(buffer),
+                    (_, Service::Reliable(own)) => own.post_receive(buffer),
                 }
             })
         })

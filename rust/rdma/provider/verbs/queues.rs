@@ -2,15 +2,17 @@
 
 //! The verbs that make, change and destroy completion queues and queue pairs.
 
-use super::{adapter, post::MAX_SEND_SEGMENTS, status, unsupported, Cq};
+use super::{adapter, status, unsupported, Cq};
 use crate::{
     adapter::{QueuePair, Service},
     address::Address,
     bindings::{self, ib_cq, ib_qp, ib_udata},
-    completion_queue::CompletionQueue,
+    buffer::{MAX_INLINE, MAX_SEGMENTS},
+    completion_queue::{CompletionQueue, StandIn},
     connection::{Attributes, Connection, Receives},
-    datagram::{Datagrams, MAX_RECEIVE_SEGMENTS},
-    layout::{MULTICAST_QPN, PKEYS},
+    datagram::Datagrams,
+    domain::Domain,
+    layout::PKEYS,
     queue_pair::Context,
     resources::Resources,
     ring::Ring,
@@ -115,7 +117,7 @@ pub(super) unsafe extern "C" fn create_qp(
     _: *mut ib_udata,
 ) -> c_int {
     // SAFETY: By the verbs' contract.
-    let (adapter, init) = unsafe { (adapter((*qp).device), &*init) };
+    let (adapter, init) = unsafe { (adapter((*qp).device), &mut *init) };
     status(|| {
         let special = match init.qp_type {
             bindings::IB_QPT_SMI => Some(0),
@@ -127,8 +129,8 @@ pub(super) unsafe extern "C" fn create_qp(
             || init.send_cq.is_null()
             || init.recv_cq.is_null()
             || init.cap.max_recv_wr.max(init.cap.max_send_wr) > MAX_QUEUE_SIZE
-            || init.cap.max_recv_sge as usize > MAX_RECEIVE_SEGMENTS
-            || init.cap.max_send_sge as usize > MAX_SEND_SEGMENTS
+            || init.cap.max_recv_sge.max(init.cap.max_send_sge) > MAX_SEGMENTS
+            || init.cap.max_inline_data > MAX_INLINE
         {
             return Err(EINVAL);
         }
@@ -143,16 +145,32 @@ pub(super) unsafe extern "C" fn create_qp(
                 };
                 // SAFETY: `qp` is valid, and is freed only after this verb has failed or
                 // `destroy_qp` has returned. Both drop the connection.
-                Service::Reliable(unsafe {
-                    Connection::new(qp, (*qp).pd as usize, sends, receives)
-                }?)
+                Service::Reliable(unsafe { Connection::new(qp, sends, receives) }?)
             }
             (_, 0) => Service::Datagram(Datagrams::new(receives)?),
             _ => return Err(unsupported()),
         };
+        let number = match special {
+            Some(number) => number,
+            None => adapter.new_qpn()?,
+        };
+        // SAFETY: By the verbs' contract. A queue pair of these types has a domain.
+        let domain = unsafe { Domain::new((*qp).pd) };
+        let mut name = qp as usize;
+        init.cap.max_inline_data = 0;
+        if domain.is_user() {
+            let stand_in = StandIn::new(number)?;
+            name = stand_in.address();
+            send_cq.keep(stand_in.clone())?;
+            receive_cq.keep(stand_in)?;
+            init.cap.max_inline_data = MAX_INLINE;
+        }
         let context = Context {
             handle: qp as usize,
-            number: 0,
+            name,
+            domain,
+            capacity: init.cap,
+            number,
             port: init.port_num,
             state: bindings::IB_QPS_RESET,
             pkey_index: 0,
@@ -160,19 +178,10 @@ pub(super) unsafe extern "C" fn create_qp(
             send_cq: send_cq.clone(),
             receive_cq: receive_cq.clone(),
         };
-        let mut own = QueuePair { context, service };
-        let (number, pushed) = adapter.state.with(|state| {
-            // Numbers are not used twice, so that a late packet finds no new owner.
-            state.last_qpn = (state.last_qpn + u32::from(special.is_none())).min(MULTICAST_QPN);
-            own.context.number = special.unwrap_or(state.last_qpn);
-            match own.context.number {
-                MULTICAST_QPN => (0, Err(own)),
-                number => (
-                    number,
-                    state.queue_pairs.push_within_capacity(own).map_err(|e| e.0),
-                ),
-            }
-        });
+        let own = QueuePair { context, service };
+        let pushed = adapter
+            .state
+            .with(|state| state.queue_pairs.push_within_capacity(own));
         pushed.map_err(|_| ENOMEM)?;
         // SAFETY: By the verbs' contract. Nobody else has the new object yet.
         unsafe { (*qp).qp_num = number };
@@ -260,6 +269,32 @@ pub(super) unsafe extern "C" fn modify_qp(
     })
 }
 
+fn attributes(context: &Context, service: &Service) -> bindings::ib_qp_attr {
+    let (qkey, connection) = match service {
+        Service::Datagram(own) => (own.qkey, Attributes::default()),
+        Service::Reliable(own) => (0, own.attributes),
+    };
+    bindings::ib_qp_attr {
+        qp_state: context.state,
+        cur_qp_state: context.state,
+        cap: context.capacity,
+        pkey_index: context.pkey_index,
+        port_num: context.port,
+        qkey,
+        ah_attr: connection.address.attributes(context.port),
+        path_mtu: connection.path_mtu,
+        dest_qp_num: connection.dest_qp_num,
+        qp_access_flags: connection.access as c_int,
+        sq_psn: connection.sq_psn,
+        rq_psn: connection.rq_psn,
+        timeout: connection.timeout,
+        retry_cnt: connection.retry_cnt,
+        rnr_retry: connection.rnr_retry,
+        min_rnr_timer: connection.min_rnr_timer,
+        ..Default::default()
+    }
+}
+
 pub(super) unsafe extern "C" fn query_qp(
     qp: *mut ib_qp,
     out: *mut bindings::ib_qp_attr,
@@ -268,34 +303,19 @@ pub(super) unsafe extern "C" fn query_qp(
 ) -> c_int {
     // SAFETY: By the verbs' contract.
     status(|| unsafe {
-        init.write(bindings::ib_qp_init_attr {
-            qp_type: (*qp).qp_type,
-            ..Default::default()
-        });
-        with_qp(
-            qp,
-            |QueuePair {
-                 context: own,
-                 service,
-             },
-             _| {
-                let (qkey, connection) = match service {
-                    Service::Datagram(own) => (own.qkey, Attributes::default()),
-                    Service::Reliable(own) => (0, own.attributes),
-                };
-                out.write(bindings::ib_qp_attr {
-                    qp_state: own.state,
-                    cur_qp_state: own.state,
-                    qkey,
-                    path_mtu: connection.path_mtu,
-                    dest_qp_num: connection.dest_qp_num,
-                    pkey_index: own.pkey_index,
-                    port_num: own.port,
-                    ..Default::default()
-                });
-                Ok(())
-            },
-        )
+        with_qp(qp, |QueuePair { context, service }, _| {
+            init.write(bindings::ib_qp_init_attr {
+                qp_type: (*qp).qp_type,
+                cap: context.capacity,
+                sq_sig_type: match context.signal_all {
+                    true => bindings::IB_SIGNAL_ALL_WR,
+                    false => bindings::IB_SIGNAL_REQ_WR,
+                },
+                ..Default::default()
+            });
+            out.write(attributes(context, service));
+            Ok(())
+        })
     })
 }
 

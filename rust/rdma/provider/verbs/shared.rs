@@ -5,14 +5,12 @@
 use super::{adapter, post::each_receive, queues::MAX_QUEUE_SIZE, status, unsupported};
 use crate::{
     bindings::{self, ib_recv_wr, ib_srq, ib_udata},
-    memory::Buffer,
+    buffer::{Buffer, MAX_SEGMENTS},
+    domain::Domain,
     resources::SharedQueue,
     ring::Ring,
 };
 use kernel::prelude::*;
-
-/// Enough pages for the largest MTU of IPoIB's connected mode.
-pub(super) const MAX_SHARED_SEGMENTS: u32 = 16;
 
 pub(super) unsafe extern "C" fn create_srq(
     srq: *mut ib_srq,
@@ -24,7 +22,7 @@ pub(super) unsafe extern "C" fn create_srq(
     status(|| {
         if init.srq_type != bindings::IB_SRQT_BASIC {
             return Err(unsupported());
-        } else if init.attr.max_wr > MAX_QUEUE_SIZE || init.attr.max_sge > MAX_SHARED_SEGMENTS {
+        } else if init.attr.max_wr > MAX_QUEUE_SIZE || init.attr.max_sge > MAX_SEGMENTS {
             return Err(EINVAL);
         }
         let queue = SharedQueue {
@@ -62,10 +60,12 @@ pub(super) unsafe extern "C" fn post_srq_recv(
 ) -> c_int {
     // SAFETY: By the verbs' contract the queue is valid, and its device is registered.
     let adapter = unsafe { adapter((*srq).device) };
+    // SAFETY: By the verbs' contract the queue is valid, and holds its domain.
+    let domain = unsafe { Domain::new((*srq).pd) };
     let post = |id, list: &_| {
         // SAFETY: A receive's memory is the adapter's until the receive completes or its queue is
         // destroyed, each of which drops the buffer.
-        let buffer = unsafe { Buffer::new(id, list) }?;
+        let buffer = unsafe { Buffer::new(domain, id, list) }?;
         adapter
             .state
             .with(|state| state.resources.shared_queue(srq as usize)?.push(buffer))
