@@ -2,7 +2,7 @@
 # The lab's targets. Documentation/lab.rst describes them and their options.
 
 lab-options := SCRIPT KERNEL SERIES MODULES ULPS LMC TOPOLOGY HOSTS OPENSM_ARGS WIRE_ARGS IBSA_ARGS FABRIC \
-	OFA_DIR RELEASE OUT CPUS MEMORY QEMU_ARGS TIMEOUT VARIABLES
+	OFA_DIR RELEASE OUT CPUS MEMORY QEMU_ARGS TIMEOUT VARIABLES PROGRAMS
 
 # $(call given,NAMES): NAME='VALUE' for those on the command line. The environment often has a NAME or an OUT.
 given = $(foreach name,$(1),$(if $(and $(findstring command line,$(origin $(name))),$($(name))), \

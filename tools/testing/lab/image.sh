@@ -3,7 +3,7 @@
 #
 # Puts together what a guest boots, in a folder of its own:
 #   vmlinuz, initramfs
-#   files/   read-only in the guest: lab/, bin/ and lib/modules/
+#   files/   read-only in the guest: lab/, bin/, lib/modules/, and layer/ for PROGRAMS
 #   jobs/    read-write: the console's log, and for each job a folder with its input and output
 
 readonly LAB=/src/tools/testing/lab
@@ -11,6 +11,8 @@ readonly LAB=/src/tools/testing/lab
 . $LAB/machine.sh
 # shellcheck source=tools/testing/lab/release.sh
 . $LAB/release.sh
+# shellcheck source=tools/testing/lab/programs.sh
+. $LAB/programs.sh
 
 # Debian has thousands of modules, and depmod runs for every guest. These and their dependencies stay.
 readonly GUEST_MODULES='^kernel/(drivers/infiniband/(core|ulp|sw)/|lib/|crypto/)|rdma|/(veth|dummy|8021q|configfs|9p|9pnet_virtio|overlay|nfsd|nfsv4|sd_mod|target_core_file)[.]ko'
@@ -93,6 +95,7 @@ make_image() {
 	done
 	depmod -b "$guest/files" "$release"
 	add_tools "$guest/files/bin"
+	[[ -z $PROGRAMS ]] || add_programs "$PROGRAMS" "$guest/files"
 	make_initramfs "$guest" "$release"
 }
 

@@ -5,14 +5,14 @@
 
 declare -Ar DEFAULTS=(
 	[KERNEL]=stock [SERIES]=${IBSA_SERIES:-7.3} [ULPS]=stock [CPUS]=2 [MEMORY]=2048 [QEMU_ARGS]='' [OUT]='' [ROOT]=''
-	[OFA_DIR]=''
+	[OFA_DIR]='' [PROGRAMS]=''
 	[SCRIPT]='' [MODULES]='' [RELEASE]='' [FABRIC]=yes [LMC]=2 [TOPOLOGY]='' [HOSTS]=16
 	[OPENSM_ARGS]='' [WIRE_ARGS]='' [IBSA_ARGS]='' [TIMEOUT]=900 [VARIABLES]=''
 )
 
 # Jobs that agree on these can share a boot.
 # shellcheck disable=SC2034
-readonly BOOT_OPTIONS=(KERNEL SERIES ULPS CPUS MEMORY QEMU_ARGS OUT ROOT OFA_DIR)
+readonly BOOT_OPTIONS=(KERNEL SERIES ULPS CPUS MEMORY QEMU_ARGS OUT ROOT OFA_DIR PROGRAMS)
 
 # set_options [OPTION=VALUE]...: sets a variable for every option. The last value wins.
 set_options() {
