@@ -8,9 +8,9 @@ FAULTS ?= failover,lid_move,link_cut
 RUNS ?= 10000000
 simulation := scripts/sandbox cargo run --quiet --locked --profile checked -p simulation --
 
-.PHONY: bench simulate simulate-faults storm storm-sweep fuzz recovery soak
+.PHONY: bench simulate simulate-faults storm storm-sweep fuzz recovery applications soak
 
-bench: ## Measure ibsa against the kernel's client, in one boot (NAME=parts)
+bench: ## Measure ibsa against the kernel's client and ibacm, in one boot (NAME=parts)
 	@$(if $(SERIES),IBSA_SERIES=$(SERIES)) scripts/sandbox tools/testing/bench/run $(if $(call given,NAME),$(NAME))
 
 simulate: ## The state machine under 20,000 random schedules (SCHEDULES=n; SEED=n replays one)
@@ -35,6 +35,9 @@ recovery: ## Time how SRP, NVMe and NFS get over faults, with ibsa and without (
 		VARIABLES='ROUNDS=$(ROUNDS) FAULTS=$(FAULTS)' \
 		TIMEOUT=$$(($(ROUNDS) * 900 + 300)) SCRIPT=tools/testing/ulps/recovery.sh
 
+applications: ## Run perftest, libfabric, Open MPI, iSER and rdma-core's tests on ibsa (NAME=programs|iser|rdma-core)
+	@scripts/sandbox tools/testing/applications/run $(if $(call given,NAME),$(NAME))
+
 soak: ## Use the whole C API on the debug kernel while the fabric changes (MINUTES=n), lose a rack, break storage
 	@tools/testing/lab/enter run KERNEL=debug ULPS=ibsa VARIABLES=MINUTES=$(MINUTES) \
 		TIMEOUT=$$(($(MINUTES) * 60 + 1200)) \
@@ -43,3 +46,4 @@ soak: ## Use the whole C API on the debug kernel while the fabric changes (MINUT
 	@tools/testing/lab/enter scenarios NAME=rack-loss HOSTS=640
 	@tools/testing/lab/enter scenarios NAME=why-cost HOSTS=2048 TIMEOUT=1800
 	@$(MAKE) --no-print-directory recovery ROUNDS=1
+	@$(MAKE) --no-print-directory applications

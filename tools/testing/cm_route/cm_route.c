@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Resolves a route through rdma_cm. librdmacm cannot, on an adapter with no
- * libibverbs provider.
+ * Resolves a route through rdma_cm, as a ULP in the kernel does.
  *
  * Writing an IPv4 address to the parameter "route" starts it, in the writer's
  * network namespace. Reading gives "pending", "dlid N" or "error N". Writing

@@ -139,6 +139,30 @@ srp_up() {
 	wait_for block_device "$host/device/../target*/*/block/sd*"
 }
 
+# Needs open-iscsi, which PROGRAMS=tools/testing/applications has.
+iser_up() {
+	local disk=$CONFIGFS/target/core/fileio_1/lab name=iqn.2000-01.lab:disk group node
+	group=$CONFIGFS/target/iscsi/$name/tpgt_1 node=(iscsiadm -m node -T "$name" -p "$TARGET_IP" -I iser)
+	modprobe -a target_core_file ib_isert ib_iser sd_mod
+	ipoib_pair "$1" "$2"
+	configure ${disk%/*} $disk
+	echo "fd_dev_name=$STORAGE/iser,fd_dev_size=$((16 << 20))" >$disk/control
+	echo 1 >$disk/enable
+	configure $CONFIGFS/target/iscsi "${group%/*}" "$group" "$group/lun/lun_0" "$group/np/$TARGET_IP:3260"
+	link_object $disk "$group/lun/lun_0/disk"
+	echo 1 >"$group/np/$TARGET_IP:3260/iser"
+	echo 0 | tee "$group"/attrib/{authentication,demo_mode_write_protect} >/dev/null
+	echo 1 | tee "$group"/{attrib/generate_node_acls,enable} >/dev/null
+	mkdir -p /run/lock
+	echo InitiatorName=iqn.2000-01.lab:initiator >/etc/iscsi/initiatorname.iscsi
+	iscsid
+	undo iscsiadm -k 0
+	"${node[@]}" -o new >/dev/null
+	"${node[@]}" --login >/dev/null
+	undo "${node[@]}" --logout
+	wait_for block_device '/sys/class/iscsi_session/*/device/target*/*/block/sd*'
+}
+
 # Version 4 needs no daemon if the kernel's caches hold what mountd would answer.
 nfs_up() {
 	local control=/proc/fs/nfsd caches=/proc/net/rpc export=$STORAGE/export until=$((EPOCHSECONDS + 1000000))
