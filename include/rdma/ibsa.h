@@ -67,7 +67,7 @@ struct ibsa_dest {
  * @mtu: The path's MTU.
  * @pkey_index: Where the port has the path's P_Key.
  * @packet_life_time: A packet lives at most 4.096 us times two to this power.
- * @stale: The SA cannot be reached, and this is the last path that it gave.
+ * @stale: Neither the SA nor the peer answers, and this is the last known path.
  */
 struct ibsa_ah {
 	struct rdma_ah_attr attr;
@@ -148,7 +148,9 @@ int ibsa_invalidate(struct ib_device *device, u32 port_num, const struct ibsa_de
  *
  * Context: Process context. Sleeps.
  * Return: How many paths were cached; -ESTALE if the fabric kept changing
- * meanwhile; or another negative errno.
+ * meanwhile; -ENOKEY if the port lacks the P_Key; -EOPNOTSUPP if QoS is on and
+ * @scope names a partition, unless that is the default one and the port is a
+ * full member; or another negative errno.
  */
 int ibsa_prefetch(struct ib_device *device, u32 port_num, const struct ibsa_dest *scope,
 		  unsigned long timeout_ms);

@@ -58,10 +58,10 @@ int ibsa_init_ah_from_mcmember(struct ib_device *device, u32 port_num,
  * @context: For @callback.
  * @query: Set before @callback can run, for ibsa_cancel_query().
  *
- * The twin of ib_sa_path_rec_get(). A cached answer is younger than the last
- * port event, and than the parameter ``twin_max_age_ms`` unless a prefetch holds
- * it. With a ServiceID in @comp_mask, the first of several attempts may get an
- * older one. IPoIB's mask, a traffic class and a P_Key with no ServiceID, gets none.
+ * The twin of ib_sa_path_rec_get(). The SA or the peer has confirmed the path
+ * since the last port event, and within the parameter ``twin_max_age_ms``. For
+ * the masks of IPoIB and of rdma_cm's datagram service, the confirmation arrives
+ * after the call.
  *
  * Context: Any that @gfp_mask allows.
  * Return: An id for ibsa_cancel_query(), or a negative errno.

@@ -314,8 +314,8 @@ pub enum Cache {
     Prefetch {
         #[command(flatten)]
         scope: Scope,
-        /// Serve every connection from these paths for so long, such as 90s, 10m or 2h, unless a
-        /// port event or a flush comes first
+        /// Have the peers confirm these paths, and not the SA, for so long, such as 90s, 10m or 2h,
+        /// or until a flush
         #[arg(long, value_name = "TIME", value_parser = address::seconds)]
         hold: Option<u32>,
     },
