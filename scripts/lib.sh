@@ -63,13 +63,18 @@ once() {
 }
 
 # debian_apt STATE ARCHITECTURE SUITE...: sets `apt` to the options with which apt sees only those
-# suites of Debian, whatever the host runs, and keeps its lists in STATE. Fetches the lists.
+# suites of Debian, and keeps its lists in STATE. Fetches the lists from the archives that this host
+# uses for its own release, and fails if that is not Debian.
 debian_apt() {
-	local state=$1 architecture=$2 suite archive
+	local state=$1 architecture=$2 suite kind archive
 	mkdir -p "$state/lists/partial"
 	for suite in "${@:3}"; do
-		[[ $suite == *-security ]] && archive=debian-security || archive=debian
-		echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] http://deb.debian.org/$archive $suite main"
+		[[ $suite == *-security ]] && kind=-security || kind=
+		# shellcheck disable=SC2016 # apt expands these.
+		archive=$(apt-get indextargets --no-release-info --format '$(RELEASE) $(COMPONENT) $(REPO_URI)' |
+			awk -v release="^(bookworm|trixie|(old)?stable)$kind$" '$1 ~ release && $2 == "main" && !found++ { print $3 }')
+		[[ $archive ]] || return
+		echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $archive $suite main"
 	done >"$state/sources.list"
 	# The host's hooks are for its own lists.
 	printf '#clear APT::Update::%s;\n' Pre-Invoke Post-Invoke Post-Invoke-Success >"$state/apt.conf"
