@@ -8,7 +8,9 @@
  * the protocol does not use, is sent a message there, and walks the list from its callback.
  */
 
+#include <linux/cred.h>
 #include <linux/sched/mm.h>
+#include <linux/sched/task.h>
 
 #define COMPAT_UNUSED_GROUP 32
 
@@ -53,6 +55,8 @@ static inline int netlink_broadcast_filtered(struct sock *sender, struct sk_buff
 		.nl_groups = BIT(COMPAT_UNUSED_GROUP - 1),
 	};
 	struct sockaddr_nl kernel = { .nl_family = AF_NETLINK };
+	/* Joining the group may take CAP_NET_ADMIN. */
+	const struct cred *own = override_creds(init_task.cred);
 	unsigned int noio = memalloc_noio_save();
 	struct socket *sock;
 	int err;
@@ -68,6 +72,7 @@ static inline int netlink_broadcast_filtered(struct sock *sender, struct sk_buff
 		sock_release(sock);
 	}
 	memalloc_noio_restore(noio);
+	revert_creds(own);
 	consume_skb(skb);
 	return err ?: -ESRCH;
 }

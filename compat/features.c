@@ -27,4 +27,5 @@ void NO_RDMA_DEV_NET(void) { (void)rdma_dev_net; }
 void NO_SERVICE_REC_GET(void) { (void)ib_sa_service_rec_get; }
 void NO_ALLOC_DEVICE_NET(void) { _ib_alloc_device(0, NULL); }
 void NO_MR_DMAH(void) { ops->reg_user_mr(NULL, 0, 0, 0, 0, NULL, NULL); }
+void NO_PRE_DESTROY_CQ(void) { (void)ops->pre_destroy_cq; }
 void NO_CQ_ATTR_BUNDLE(void) { ops->create_cq(NULL, NULL, (struct uverbs_attr_bundle *)info); }

@@ -2,15 +2,23 @@
 /* A NETLINK_RDMA socket in the kernel. Socket and buffer handling is nearly all inline. */
 
 #include <linux/capability.h>
+#include <linux/cred.h>
 #include <linux/netlink.h>
 #include <linux/random.h>
+#include <linux/sched/mm.h>
+#include <linux/sched/task.h>
 #include <net/sock.h>
 #include <rdma/rdma_netlink.h>
 
+/* On Linux 6.1, joining or leaving a group takes CAP_NET_ADMIN, which the current task may lack. */
 static int rdma_nl_set_option(struct socket *sock, int name, int value)
 {
-	return sock->ops->setsockopt(sock, SOL_NETLINK, name, KERNEL_SOCKPTR(&value),
-				     sizeof(value));
+	const struct cred *own = override_creds(init_task.cred);
+	int err = sock->ops->setsockopt(sock, SOL_NETLINK, name, KERNEL_SOCKPTR(&value),
+					sizeof(value));
+
+	revert_creds(own);
+	return err;
 }
 
 struct socket *rdma_helper_nl_open(int rcvbuf, void (*data_ready)(struct sock *), void *context)
@@ -67,7 +75,7 @@ u32 rdma_helper_nl_drops(struct socket *sock)
 	return sk_drops_read(sock->sk);
 }
 
-/* Anybody may join the group, but ib_core takes replies only from CAP_NET_ADMIN. */
+/* Most kernels let anybody join the group, but ib_core takes replies only from CAP_NET_ADMIN. */
 static int rdma_nl_note_listener(struct sock *sk, struct sk_buff *skb, void *found)
 {
 	struct file *file = sk->sk_socket->file;
@@ -81,14 +89,14 @@ static int rdma_nl_note_listener(struct sock *sk, struct sk_buff *skb, void *fou
 int rdma_helper_nl_others_listen(struct socket *sock)
 {
 	struct sk_buff *skb = alloc_skb(NLMSG_HDRLEN, GFP_NOWAIT);
-	int found = 0;
+	int err, found = 0;
 
 	if (!skb)
 		return -ENOMEM;
 	skb_put_zero(skb, NLMSG_HDRLEN);
-	netlink_broadcast_filtered(sock->sk, skb, 0, RDMA_NL_GROUP_LS, GFP_NOWAIT,
-				   rdma_nl_note_listener, &found);
-	return found;
+	err = netlink_broadcast_filtered(sock->sk, skb, 0, RDMA_NL_GROUP_LS, GFP_NOWAIT,
+					 rdma_nl_note_listener, &found);
+	return err && err != -ESRCH ? err : found;
 }
 
 /* Takes the next message from the kernel. It stays charged to the socket, which it keeps. */
@@ -148,6 +156,7 @@ struct sk_buff *rdma_helper_nl_alloc_sender(u32 size)
 /* ib_core is done with a message when it returns, so one buffer serves for all. */
 int rdma_helper_nl_send(struct socket *sock, struct sk_buff *skb, const void *message, u32 len)
 {
+	unsigned int noio;
 	int err;
 
 	if (!len || len % NLMSG_ALIGNTO || len > skb_headroom(skb))
@@ -155,7 +164,10 @@ int rdma_helper_nl_send(struct socket *sock, struct sk_buff *skb, const void *me
 	memcpy(skb_push(skb, len), message, len);
 	/* With a stated destination, the capability check asks for no file behind the socket. */
 	NETLINK_CB(skb) = (struct netlink_skb_parms){ .flags = NETLINK_SKB_DST };
+	/* Linux 6.1 allocates with GFP_KERNEL in here, and storage may be waiting for this path. */
+	noio = memalloc_noio_save();
 	err = netlink_unicast(sock->sk, skb_get(skb), 0, MSG_DONTWAIT);
+	memalloc_noio_restore(noio);
 	skb_orphan(skb);
 	skb_pull(skb, skb->len);
 	return min(err, 0);

@@ -54,6 +54,7 @@ mod paths;
 mod prefetch;
 mod queries;
 mod refusal;
+mod relearn;
 mod replies;
 mod resolve;
 mod watch;

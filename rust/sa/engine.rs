@@ -78,6 +78,9 @@ pub struct Engine<T: Ord + Copy, M: Memory> {
     starting: Option<(u64, T)>,
     /// What the waiters from this one on are to fail with.
     failure: Option<(T, Error)>,
+    /// When the local service last submitted a request, and that time as of its last one to be sent.
+    last_local: Instant,
+    last_local_sent: Instant,
     next_tid: u32,
     sa: Option<SaAddress>,
     /// The SM that `kinds` is about.
@@ -105,6 +108,8 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
             stalled_until: Instant(0),
             starting: None,
             failure: None,
+            last_local: Instant(0),
+            last_local_sent: Instant(0),
             next_tid: jitter.draw() as u32,
             sa: None,
             sm_lid: Lid(0),
@@ -206,6 +211,9 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
             self.transactions.remove_if_unwanted(id);
             return Err(error);
         }
+        if terms.limit == TimeLimit::Local && !shared {
+            self.last_local = now;
+        }
         if self.transactions.join(id, &terms, now) {
             self.waiters.start_clock(waiter, now);
         }
@@ -238,6 +246,12 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
         let transaction =
             (self.waiters.transaction(waiter)).and_then(|id| self.transactions.get(id));
         transaction.is_some_and(|found| found.queue == Queue::Posted)
+    }
+
+    /// Returns when the newest request of the local service that has been sent was submitted.
+    /// Those leave newest first, so any older one that is not posted has been overtaken.
+    pub fn newest_local_sent(&self) -> Instant {
+        self.last_local_sent
     }
 
     /// Returns how many requests are in the window.
@@ -394,6 +408,9 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
             };
             self.transactions.abandon(id, error);
             return None;
+        }
+        if transaction.is_local() {
+            self.last_local_sent = self.last_local;
         }
         let attempts = Attempts::new(id, transaction.share());
         if let Err(error) = self.posted.insert(tid, attempts) {

@@ -52,7 +52,8 @@ impl Address {
         Self {
             dlid,
             path_bits,
-            sl: attr.sl,
+            // ib_uverbs passes on any byte.
+            sl: attr.sl & 0xf,
             global,
         }
     }

@@ -39,6 +39,9 @@ impl StandIn {
     }
 }
 
+/// Bounds what a process holds that creates queue pairs on one completion queue for ever.
+const MAX_STAND_INS: usize = 1 << 16;
+
 struct Entries {
     ring: Ring<Completion>,
     armed: bool,
@@ -88,7 +91,11 @@ impl CompletionQueue {
 
     /// Keeps a stand-in for as long as the queue exists. It sleeps.
     pub(crate) fn keep(&self, stand_in: Arc<StandIn>) -> Result {
-        Ok(self.stand_ins.lock().push(stand_in, GFP_KERNEL)?)
+        let mut stand_ins = self.stand_ins.lock();
+        if stand_ins.len() >= MAX_STAND_INS {
+            return Err(ENOMEM);
+        }
+        Ok(stand_ins.push(stand_in, GFP_KERNEL)?)
     }
 
     pub(crate) fn push(&self, completion: bindings::ib_wc) -> Result {

@@ -97,7 +97,6 @@ impl Connection {
     pub(crate) fn set_state(&mut self, context: &mut Context, state: bindings::ib_qp_state) {
         let old = core::mem::replace(&mut context.state, state);
         if matches!(state, bindings::IB_QPS_ERR | bindings::IB_QPS_RESET) {
-            // A reset drops the completions afterwards.
             self.requester.flush(context);
             self.responder.flush(context);
         }

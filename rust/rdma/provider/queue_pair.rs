@@ -37,8 +37,11 @@ impl Context {
         completion
     }
 
-    /// Completes a receive in the error state.
+    /// Completes a receive in the error state. A reset drops it without a completion.
     pub(crate) fn flush_receive(&self, id: u64) {
+        if self.state == bindings::IB_QPS_RESET {
+            return;
+        }
         // A consumer that lets its completion queue overflow loses completions.
         let _ = self
             .receive_cq

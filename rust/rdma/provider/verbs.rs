@@ -67,6 +67,7 @@ pub(crate) fn operations() -> bindings::ib_device_ops {
         query_ah: Some(query_ah),
         destroy_ah: Some(destroy_ah),
         create_cq: Some(queues::create_cq),
+        #[cfg(not(NO_PRE_DESTROY_CQ))]
         pre_destroy_cq: Some(queues::pre_destroy_cq),
         destroy_cq: Some(queues::destroy_cq),
         poll_cq: Some(queues::poll_cq),

@@ -125,16 +125,25 @@ impl Stamp {
         Instant(self.packed >> 24)
     }
 
+    /// Returns the whole second from which a hold counts. A stamp that inherits the hold then
+    /// gets the same end, and not one that is rounded up again.
+    fn hold_start(&self) -> Instant {
+        Instant((self.at().0 / 1000).saturating_mul(1000))
+    }
+
     /// Returns until when the path is held: its peer alone confirms it, whatever the SA's policy.
     pub fn held_until(&self) -> Instant {
         let seconds = u32::from(self.packed as u16);
-        self.at().after(Millis(seconds.saturating_mul(1000)))
+        self.hold_start()
+            .after(Millis(seconds.saturating_mul(1000)))
     }
 
     /// Holds the path at least until `end`, and for at most 18 hours.
     pub fn hold_until(&mut self, end: Instant) {
-        let seconds = end.max(self.held_until()).since(self.at()).0.div_ceil(1000);
-        self.packed = (self.packed & !0xffff) | u64::from(seconds.min(u16::MAX.into()));
+        if end > self.held_until().max(self.at()) {
+            let seconds = end.since(self.hold_start()).0.div_ceil(1000);
+            self.packed = (self.packed & !0xffff) | u64::from(seconds.min(u16::MAX.into()));
+        }
     }
 
     /// Returns how long ago that was.

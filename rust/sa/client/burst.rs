@@ -46,7 +46,6 @@ struct Answering<H: Host> {
     position: usize,
     /// How many invalidations there had been when it was asked for.
     serial: u64,
-    answered_somebody: bool,
 }
 
 enum Phase<H: Host> {
@@ -70,6 +69,8 @@ pub(super) struct Burst<H: Host> {
     highest_lid: Lid,
     /// How many records the last table had.
     last_table: Option<u32>,
+    /// Whether the last table has answered a member, or let it ask its peer in place of the SA.
+    pub(super) table_was_of_use: bool,
     /// Until when the SM at this LID is asked for no table.
     respite: (Instant, Lid),
 }
@@ -84,6 +85,7 @@ impl<H: Host> Default for Burst<H> {
             phase: Phase::Idle,
             highest_lid: Lid(0),
             last_table: None,
+            table_was_of_use: false,
             respite: Default::default(),
         }
     }
@@ -260,11 +262,11 @@ pub(super) fn resume<H: Host>(cx: &mut Context<H>, outcome: Outcome<'_>) {
                 let (stride, data) = reply.parts();
                 cx.burst.last_table = data.len().checked_div(stride).map(|count| count as u32);
                 cx.burst.answered = 0;
+                cx.burst.table_was_of_use = false;
                 Phase::Answering(Answering {
                     records,
                     position: 0,
                     serial: outcome.serial,
-                    answered_somebody: false,
                 })
             }
             Err(_) => rest(cx),
@@ -281,7 +283,7 @@ fn answer<H: Host>(
 ) -> Phase<H> {
     let reply: Reply<'_> = table.records.slice(table.position, 1);
     let Ok(path) = reply.record::<Path>() else {
-        return match table.answered_somebody {
+        return match cx.burst.table_was_of_use {
             true => Phase::Idle,
             false => rest(cx),
         };
@@ -304,7 +306,6 @@ fn answer<H: Host>(
             epoch: cx.port.epoch,
         };
         queries.resume(cx, id, TABLE, outcome);
-        table.answered_somebody = true;
     }
     if cx.burst.member_for(guid).is_none() {
         table.position = table.position.saturating_add(1);

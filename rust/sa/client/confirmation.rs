@@ -92,6 +92,8 @@ struct Probing {
 pub(super) struct Confirmation {
     /// When the SA was first asked, and whether it was silent then.
     asked_sa: Option<(Instant, bool)>,
+    /// The start of the silence that [`Self::test_silence`] last tested.
+    tested_since: Option<Instant>,
     /// The SA has not given its ClassPortInfo.
     qos_failed: bool,
     /// Why the SA gives no path.
@@ -153,7 +155,10 @@ impl Confirmation {
             }
         };
         if cx.now < due {
-            return Ok(due);
+            return Ok(match authority {
+                Authority::Sa => self.test_silence(cx).min(due),
+                _ => due,
+            });
         }
         if self.probes < PROBES && self.probe(cx, task, candidate, authority).is_ok() {
             return self.advance(cx, task, known, ask);
@@ -212,9 +217,30 @@ impl Confirmation {
         sa_patience(cx, was_silent, Self::PATIENCE)
     }
 
+    /// Returns when the SA was asked, or last answered anybody if that is later.
+    fn last_sign<H: Host>(&mut self, cx: &Context<H>) -> Instant {
+        (self.note_asking(cx)).max(cx.engine.last_answer().unwrap_or_default())
+    }
+
+    /// Halfway through the wait, has the port ask for the ClassPortInfo. Otherwise one lost packet
+    /// would pass for a silent SA, and the peer would confirm an old SL. Returns when that is due.
+    fn test_silence<H: Host>(&mut self, cx: &mut Context<H>) -> Instant {
+        let (last_sign, half) = (self.last_sign(cx), self.patience(cx).percent(50));
+        let in_vain = cx.engine.contact() == Contact::Silent || cx.engine.latency() >= half;
+        if in_vain || self.tested_since == Some(last_sign) {
+            return Instant::NEVER;
+        }
+        if cx.now < last_sign.after(half) {
+            return last_sign.after(half);
+        }
+        self.tested_since = Some(last_sign);
+        cx.engine.ask_for_sign_of_life();
+        Instant::NEVER
+    }
+
     /// Returns when the SA will have been silent for too long.
     fn sa_silent_at<H: Host>(&mut self, cx: &Context<H>) -> Instant {
-        let last_sign = (self.note_asking(cx)).max(cx.engine.last_answer().unwrap_or_default());
+        let last_sign = self.last_sign(cx);
         match self.refusal {
             Some(_) => cx.now,
             None => last_sign.after(self.patience(cx)),

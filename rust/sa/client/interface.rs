@@ -28,6 +28,7 @@ pub struct Id(pub u64);
 
 impl Id {
     const LOCAL: u64 = 1 << 62;
+    const RELEARNING: u64 = 3 << 61;
     const UNWAITED: u64 = 1 << 63;
 
     /// Names the request of the local service that has this netlink sequence number.
@@ -38,6 +39,15 @@ impl Id {
     /// Returns the sequence number, if it names a request of the local service.
     pub(super) fn sequence(self) -> Option<u32> {
         (self.0 >> 32 == Self::LOCAL >> 32).then_some(self.0 as u32)
+    }
+
+    /// Names the query that gets to know the port with `guid` again. Its driver never sees it.
+    pub(super) fn of_relearning(guid: Guid) -> Self {
+        Self(Self::RELEARNING | (guid.0 & (u64::MAX >> 3)))
+    }
+
+    pub(super) fn is_relearning(self) -> bool {
+        self.0 >> 61 == Self::RELEARNING >> 61
     }
 
     /// Names the query that fills the cache for `destination`.

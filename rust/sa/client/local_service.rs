@@ -56,13 +56,22 @@ fn decide<H: Host>(
     // Asking first would double the requests of a host that keeps trying a dead server.
     let had_no_path =
         cx.cache.paths.has_negatives() && matches!(cx.known(&question), Known::NoPath);
-    if had_no_path || queries.local() >= cx.config.queue_limit {
+    let command = Command::Path(record, mask);
+    if had_no_path {
+        // Without memory, the peer stays unknown until a ULP next asks for it.
+        let _ = queries.submit(
+            cx,
+            Id::of_relearning(record.dgid.guid),
+            command,
+            Millis(0),
+            made,
+        );
         return decline;
     }
-    let (id, command) = (
-        Id::of_request(request.sequence),
-        Command::Path(record, mask),
-    );
+    if queries.local() >= cx.config.queue_limit {
+        return decline;
+    }
+    let id = Id::of_request(request.sequence);
     match queries.submit(cx, id, command, Millis(0), made) {
         Ok(()) => {
             cx.count(Counter::Queries);
@@ -83,6 +92,7 @@ pub(super) fn intercept<H: Host>(cx: &Context<H>, action: Action<H>) -> Action<H
     };
     match id.sequence() {
         Some(sequence) => Action::Reply(sequence, counted(cx, disposition)),
+        None if id.is_relearning() => Action::Continue,
         None => action,
     }
 }

@@ -26,6 +26,9 @@ pub(super) const TABLE: u32 = 2;
 const LOCAL_PATIENCE: Millis = Millis(1_800);
 /// However well the SA answers others, such a request goes back after this long.
 const LOCAL_LIMIT: Millis = Millis(55_000);
+/// So does one that still waits to be sent, once a request has left that came this much later. It
+/// may have been cancelled, which only the kernel knows, and must not starve if it has not.
+const OVERTAKEN_BY: Millis = Millis(500);
 
 /// Returns the entry that a caller can have without any request.
 pub(super) fn cached<H: Host>(
@@ -93,6 +96,7 @@ impl PathGet {
         };
         // A table names every port by its GIDs in this subnet.
         let fits_table = self.question().is_some_and(|question| question.is_plain())
+            && self.record.traffic_class == 0
             && self.record.sgid == cx.port.base_gid
             && self.record.dgid.prefix == cx.port.base_gid.prefix;
         if fits_table && !self.in_burst && !cx.engine.is_idle() {
@@ -118,6 +122,22 @@ impl PathGet {
         (last_sign.after(patience).max(probe)).min(task.made.after(LOCAL_LIMIT))
     }
 
+    /// Returns when to look again whether newer requests of the local service keep this one from
+    /// being sent, or an error if they do.
+    fn check_overtaken<H: Host>(&self, cx: &Context<H>, task: &Task) -> Result<Instant, Error> {
+        let waiter = task.waiter(PATH);
+        if task.has_timeout() || !cx.engine.is_waiting(waiter) || cx.engine.is_posted(waiter) {
+            return Ok(Instant::NEVER);
+        }
+        let since = self.taken.0;
+        let is_overtaken = cx.engine.newest_local_sent() >= since.after(OVERTAKEN_BY);
+        // While the SA is silent, the peer may still confirm the path.
+        if is_overtaken && cx.engine.last_answer() > Some(since) {
+            return Err(Error::TimedOut);
+        }
+        Ok(cx.now.after(cx.now.since(since).max(OVERTAKEN_BY)))
+    }
+
     /// Asks whoever is due.
     fn advance<H: Host>(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H> {
         if core::mem::replace(&mut task.epoch, cx.port.epoch) != cx.port.epoch {
@@ -139,6 +159,7 @@ impl PathGet {
             true => due?.min(cx.now.after(Instant::COARSEST_TICK)),
             false => due?,
         };
+        let due = due.min(self.check_overtaken(cx, task)?);
         match self.gives_up_at(cx, task) {
             end if end <= cx.now => {
                 // An SA that is only very slow shows so by its answer to this.
@@ -229,11 +250,13 @@ impl PathGet {
             cx.engine.withdraw(task.waiter(PATH));
             answer.inspect(|_| cx.count(Counter::FromTable));
         }
-        let Some(path) = answer else {
-            // In another partition the peer can now confirm the path.
-            return self.advance(cx, task);
+        let progress = match answer {
+            Some(path) => self.done(cx, task, path),
+            // In another partition the peer may now be able to confirm the path.
+            None => self.advance(cx, task),
         };
-        self.done(cx, task, path)
+        cx.burst.table_was_of_use |= answer.is_some() || !cx.engine.is_waiting(task.waiter(PATH));
+        progress
     }
 }
 

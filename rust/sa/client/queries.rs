@@ -11,6 +11,7 @@ use super::{
     operation::{Operation, Outcome, Progress, Step, Task},
     path::PathGet,
     prefetch::{LookupPrefetch, Prefetch},
+    relearn::Relearn,
     resolve::Resolve,
     Action, Answer, Command, Failure, Host, Id, Purpose,
 };
@@ -23,6 +24,7 @@ use crate::{
 
 enum Work<H: Host> {
     Path(PathGet),
+    Relearn(Relearn),
     Exchange(Exchange),
     Resolve(Resolve),
     Lookup(Lookup),
@@ -34,8 +36,11 @@ enum Work<H: Host> {
 }
 
 impl<H: Host> Work<H> {
-    fn new(cx: &Context<H>, command: Command<H>) -> Self {
+    fn new(cx: &Context<H>, id: Id, command: Command<H>) -> Self {
         match command {
+            Command::Path(record, mask) if id.is_relearning() => {
+                Self::Relearn(Relearn(record, mask))
+            }
             Command::Path(record, mask) => Self::Path(PathGet::new(cx, &record, mask)),
             Command::Twin(request) => Self::Exchange(Exchange::new(request, true)),
             Command::Request(request) => Self::Exchange(Exchange::new(request, false)),
@@ -52,6 +57,7 @@ impl<H: Host> Work<H> {
     fn operation(&mut self) -> &mut dyn Operation<H> {
         match self {
             Self::Path(operation) => operation,
+            Self::Relearn(operation) => operation,
             Self::Exchange(operation) => operation,
             Self::Resolve(operation) => operation,
             Self::Lookup(operation) => operation,
@@ -222,7 +228,7 @@ impl<H: Host> Queries<H> {
             retries: 0,
         };
         task.renew_deadline(made);
-        let (work, due) = (Work::new(cx, command), Due::At(Instant::NEVER));
+        let (work, due) = (Work::new(cx, id, command), Due::At(Instant::NEVER));
         let query = Query {
             work,
             task,

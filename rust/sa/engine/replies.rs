@@ -10,7 +10,7 @@ use crate::{
     mad::{Header, Method, Reply, Request},
     memory::{Map, Memory},
     record::{ClassPortInfo, Record},
-    time::Instant,
+    time::{Instant, Millis},
     Error, Lid, Status,
 };
 
@@ -135,6 +135,7 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
         }
         if transaction.kind.is_none() {
             self.evidence.vacate();
+            self.window.note_silence(Millis(u32::MAX));
             self.redirect = None;
             return Some(true);
         }
@@ -156,6 +157,9 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
                 self.window.narrow(now);
                 if replies == attempts.latest.replies {
                     self.evidence.miss();
+                }
+                if replies == attempts.first.replies {
+                    self.window.note_silence(now.since(attempts.first.at));
                 }
             }
             Some(_) if replies == attempts.first.replies => self.evidence.doubt(),

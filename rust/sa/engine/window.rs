@@ -137,6 +137,14 @@ impl Window {
         self.latency = self.latency.following(round_trip);
     }
 
+    /// Notes that the SA has sent nothing for so long. One that was slow and then died must not
+    /// keep callers waiting for as long as it used to take.
+    pub(super) fn note_silence(&mut self, length: Millis) {
+        if length >= self.latency.percent(150) {
+            self.latency = Millis(0);
+        }
+    }
+
     /// Returns whether requests get lost while others are answered at once.
     pub(super) fn is_lossy(&self, now: Instant) -> bool {
         let within = |at: Option<Instant>, ms| at.is_some_and(|at| now.since(at) < Millis(ms));

@@ -12,23 +12,27 @@ const STEP: Millis = Millis(1_000);
 /// It grows a second at a time. ib_core does not rearm its timer when the wait shrinks with no
 /// query left, so after one long step the next query could wait for all of that. And it never
 /// shrinks while a query waits: ib_core takes the milliseconds off that query's time as if they
-/// were jiffies.
+/// were jiffies. So a port with any request has an extension, if only of zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Extension(Millis);
+pub struct Extension(Option<Millis>);
 
 impl Extension {
+    fn length(self) -> Millis {
+        self.0.unwrap_or(Millis(0))
+    }
+
     /// Returns what follows this extension, given when the port's oldest request was made.
     pub fn review(self, oldest: Option<Instant>, now: Instant) -> Self {
-        Self(oldest.map_or(Millis(0), |made| {
+        Self(oldest.map(|made| {
             let age = now.since(made).0;
             let whole_steps = age.saturating_sub(age.checked_rem(STEP.0).unwrap_or(0));
-            self.0.max(Millis(whole_steps))
+            self.length().max(Millis(whole_steps))
         }))
     }
 
     /// Returns when the request that was made at `oldest` next needs a review.
     pub fn deadline(self, oldest: Instant) -> Instant {
-        oldest.after(self.0).after(STEP)
+        oldest.after(self.length()).after(STEP)
     }
 }
 
@@ -37,7 +41,7 @@ impl Extension {
 #[derive(Default)]
 pub struct KernelWait {
     extra: Millis,
-    /// How many ports need it lengthened.
+    /// How many ports have requests.
     ports: u32,
 }
 
@@ -51,7 +55,7 @@ impl KernelWait {
         self.ports = (self.ports.saturating_add(needs(to))).saturating_sub(needs(from));
         let extra = match self.ports {
             0 => Millis(0),
-            _ => self.extra.max(to.0),
+            _ => self.extra.max(to.length()),
         };
         let changed = core::mem::replace(&mut self.extra, extra) != extra;
         changed.then_some(Millis(Self::DEFAULT.0.saturating_add(extra.0)))

@@ -191,3 +191,12 @@ fn the_kernels_wait_does_not_shrink_while_another_port_needs_it() {
     assert_eq!(review(&mut wait, &mut one, None, 2_100), None);
     assert_eq!(review(&mut wait, &mut other, None, 2_200), Some(2_000));
 }
+
+#[test]
+fn the_kernels_wait_does_not_shrink_under_another_ports_new_query() {
+    let (mut wait, mut slow, mut other) = Default::default();
+    assert_eq!(review(&mut wait, &mut slow, Some(0), 1_000), Some(3_000));
+    assert_eq!(review(&mut wait, &mut other, Some(1_100), 1_100), None);
+    assert_eq!(review(&mut wait, &mut slow, None, 1_200), None);
+    assert_eq!(review(&mut wait, &mut other, None, 1_300), Some(2_000));
+}

@@ -31,6 +31,8 @@ started_later() {
 	ibacm_start 'acme_plus_kernel_only yes'
 	served_by_ibacm finds_the_server
 	wait_for prints other path_server
+	assert_eq "$(setpriv --bounding-set -net_admin ibsa -C sim1 --json ports | jq -r '.[0].local_service')" other \
+		"who serves, as anybody is told"
 }
 
 started_earlier() {
@@ -38,6 +40,19 @@ started_earlier() {
 	modprobe ibsa
 	wait_for prints other path_server
 	served_by_ibacm finds_the_server
+}
+
+# The third group of NETLINK_RDMA, protocol 20, is the local service's.
+group_members() { awk '$2 == 20 && $4 ~ /[4-7c-f]$/' /proc/net/netlink | wc -l; }
+
+unprivileged() {
+	ibacm_configure 'acme_plus_kernel_only yes'
+	setpriv --bounding-set -net_admin "${IBACM[@]}"
+	wait_for ibacm_answers
+	# Linux 6.1 lets no such process join the group.
+	[[ $(uname -r) == 6.1.* ]] || wait_for prints 2 group_members
+	ibsa_serves
+	ibacm_end TERM
 }
 
 # ended SIGNAL
@@ -80,6 +95,7 @@ activated() {
 }
 
 hosts_up
+check "an ibacm without CAP_NET_ADMIN is not waited for" unprivileged
 check "an ibacm that starts after ibsa gets the kernel's queries" started_later
 check "so does one that was there first" started_earlier
 check "ibsa serves again when ibacm is stopped" ended TERM

@@ -107,38 +107,6 @@ becomes_a_table() {
 	assert_eq "$(transactions --from sim1 --attr path --method get-table)" 1 tables
 }
 
-# listen DLID: starts a stand-in for ibacm.
-listen() {
-	/src/tools/testing/ulps/listener "$@" >/tmp/offers &
-	listener=$!
-	wait_for grep -q listening /tmp/offers
-}
-
-stop_listening() {
-	kill "$listener"
-	server_is ibsa
-}
-
-ignores_a_listener_that_may_not_answer() {
-	setpriv --bounding-set -net_admin /src/tools/testing/ulps/listener 777 >/tmp/offers &
-	listener=$!
-	wait_for grep -q listening /tmp/offers
-	counts local_served 1 stock cm
-	expect "dlid=$(lid sim2)"
-	stop_listening
-}
-
-# The path is cached, so ibsa would be the quicker.
-yields_to_a_later_listener() {
-	stock cm
-	listen 777
-	stock cm
-	expect dlid=777
-	server_is other
-	stop_listening
-	counts local_served 1 stock cm
-}
-
 # reload [PARAMETER]
 reload() { rmmod ibsa_probe ibsa && modprobe ibsa "$@" && modprobe ibsa_probe && settled; }
 
@@ -154,17 +122,6 @@ overrun() {
 	stock cm
 	expect served=1
 }
-
-yields_to_an_earlier_listener() {
-	listen 777
-	reload
-	server_is other
-	is_the_listeners "dgid=$PEER" like=cm
-	is_the_listeners "dlid=$(lid sim2)"
-	stop_listening
-}
-
-is_the_listeners() { query kernel=1 "$@" && expect dlid=777; }
 
 renamed() {
 	rdma dev set sim1 name other
@@ -248,9 +205,6 @@ check "one in another network namespace is declined" in_another_namespace
 check "an Omni-Path port is declined" opa
 check "a burst of the RDMA CM's to the whole subnet becomes a table, with the SA's records" becomes_a_table cm
 check "so does one of IPoIB's" becomes_a_table ipoib
-check "a listener without CAP_NET_ADMIN is not waited for" ignores_a_listener_that_may_not_answer
-check "a listener that comes later gets every request" yields_to_a_later_listener
-check "so does one that was there first" yields_to_an_earlier_listener
 check "what overruns the socket goes to the SA and is counted, and the service goes on" overrun
 tune queue_limit 65536
 check "with QoS on, a prefetch serves what the command says" prefetch_with_qos

@@ -1,6 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # needs: KERNEL=debug CPUS=1 PROGRAMS=tools/testing/verbs TOPOLOGY=tools/testing/lab/one-switch.topology
+# kernels: any
 #
 # The virtual adapter's user-space verbs under KASAN, through Debian's libibverbs.
 

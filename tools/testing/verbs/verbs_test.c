@@ -7,6 +7,7 @@
  * to sim2 until a verb fails.
  */
 #include <errno.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -288,6 +289,19 @@ static void polling_races_with_destruction(void)
 	}
 }
 
+/* A completion would use up the request for an event, even if it was taken back at once. */
+static void reset_completes_nothing(void)
+{
+	struct endpoint end = connect_pair(RC).near;
+	struct ibv_qp_attr reset = { .qp_state = IBV_QPS_RESET };
+	struct pollfd event = { .fd = end.channel->fd, .events = POLLIN };
+
+	REQUIRE(!post_receive(&end, NULL, 0));
+	REQUIRE(!ibv_req_notify_cq(end.cq, 0));
+	REQUIRE(!ibv_modify_qp(end.qp, &reset, IBV_QP_STATE));
+	REQUIRE(poll(&event, 1, 500) == 0);
+}
+
 static const struct {
 	void (*test)(void);
 	const char *text;
@@ -302,6 +316,7 @@ static const struct {
 	{ bad_requests_are_refused, "a request beyond the queue pair's limits is refused" },
 	{ regions_outlive_mappings, "a region keeps its pages when the process unmaps them" },
 	{ polling_races_with_destruction, "a queue pair can be destroyed while a thread polls" },
+	{ reset_completes_nothing, "a reset drops posted receives without a completion" },
 };
 
 static void check_rules(void)

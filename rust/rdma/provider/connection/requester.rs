@@ -101,7 +101,8 @@ impl Requester {
     fn complete(&mut self, context: &Context, status: ib_wc_status) {
         self.progress = Progress::default();
         let is_heard = |request: &Request| request.signaled || status != bindings::IB_WC_SUCCESS;
-        if let Some(request) = self.queue.pop().filter(is_heard) {
+        let request = self.queue.pop().filter(is_heard);
+        if let Some(request) = request.filter(|_| context.state != bindings::IB_QPS_RESET) {
             let _ = context.send_cq.push(bindings::ib_wc {
                 status,
                 ..request.completion(context)

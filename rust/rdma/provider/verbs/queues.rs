@@ -70,6 +70,7 @@ pub(super) unsafe extern "C" fn create_cq(
 }
 
 /// `ib_free_cq` cancels the queue's work after this, so a late interrupt must not queue it again.
+#[cfg(not(NO_PRE_DESTROY_CQ))]
 pub(super) unsafe extern "C" fn pre_destroy_cq(cq: *mut ib_cq) -> c_int {
     // SAFETY: By the verbs' contract.
     unsafe { queue(cq) }.stop();

@@ -271,3 +271,37 @@ fn a_caller_who_hears_of_a_port_event_first_gets_nothing_from_before_it() {
     rig.machine.core.borrow_mut().is_dispatching_event = true;
     assert_eq!(rig.cost(|rig| _ = rig.stock(CM, 3).unwrap()), (1, 0));
 }
+
+#[test]
+fn one_lost_request_does_not_let_the_peer_confirm_an_old_policy() {
+    let mut rig = Rig::with_qos();
+    let old = rig.stock(CM, 3).unwrap().sl;
+    rig.subnet.change_policy();
+    rig.run(2_000);
+    rig.link.loses = Some(Attribute::PATH_RECORD);
+    let sequence = rig.start(CM, 3);
+    rig.run(10);
+    rig.link.loses = None;
+    assert_ne!(rig.reply_to(sequence).0.unwrap().sl, old);
+}
+
+#[test]
+fn a_hold_ends_however_often_its_path_is_confirmed() {
+    let mut rig = Rig::with_qos();
+    let (record, mask) = stock_query(Ulp::CmDatagram(4791), OWN, gid(3), PKey::DEFAULT);
+    let scope = Scope {
+        pkey: Some(PKey::DEFAULT),
+        service_id: Some(record.service_id),
+        qos_class: Some(0),
+        source: None,
+    };
+    rig.prefetch(scope, 5_000);
+    let costs = Vec::from_iter((0..40).map(|_| {
+        rig.run(200);
+        rig.cost(|rig| {
+            let sequence = rig.request((record, mask), 0);
+            rig.reply_to(sequence);
+        })
+    }));
+    assert_eq!((costs[20], costs[39]), ((0, 1), (1, 0)));
+}

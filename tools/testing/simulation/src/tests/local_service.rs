@@ -198,3 +198,21 @@ fn a_port_that_leaves_or_goes_down_hands_every_request_back_at_once() {
         assert_eq!((rig.kernel.waiting(), rig.client.local_requests()), (0, 0));
     }
 }
+
+#[test]
+fn a_stream_of_new_queries_starves_no_old_one() {
+    let mut rig = Rig::with_qos();
+    rig.link.latency = Millis(300);
+    let mut services = 0..;
+    let mut start = |rig: &mut Rig| rig.start(Ulp::Cm(services.next().unwrap()), 3);
+    let old = Vec::from_iter((0..256).map(|_| start(&mut rig)));
+    for _ in 0..20 {
+        rig.run(299);
+        (0..128).for_each(|_| _ = start(&mut rig));
+        rig.run(1);
+    }
+    for sequence in old {
+        let took = rig.reply_to(sequence).1;
+        assert!(took <= 1_100, "{took}");
+    }
+}

@@ -160,3 +160,19 @@ fn hosts_that_start_together_ask_for_their_tables_at_different_times() {
         "{moments:?}"
     );
 }
+
+#[test]
+fn no_table_follows_one_whose_paths_the_sa_had_to_confirm_all_the_same() {
+    let mut rig = subnet(2_000);
+    rig.subnet.degraded.extend(3..2_000);
+    let mut tables = || {
+        let before = rig.tables;
+        rig.invalidate(None);
+        let query = |host| stock_query(CM, OWN, gid(host), PKey(0x8002));
+        let all = Vec::from_iter((3..2_000).map(|host| rig.request(query(host), 0)));
+        assert!(all.into_iter().all(|one| rig.reply_to(one).0.is_some()));
+        rig.run(1_000);
+        rig.tables - before
+    };
+    assert_eq!([tables(), tables()], [1, 0]);
+}

@@ -132,3 +132,37 @@ fn dead_peers_do_not_stand_before_a_live_one() {
     }
     assert!(rig.stock(CM, 3).is_some());
 }
+
+#[test]
+fn a_peer_that_rebooted_under_a_ulps_retries_is_still_known() {
+    for (mut rig, begin) in outages() {
+        rig.stock(CM, 7);
+        rig.subnet.hosts = 6;
+        for _ in 0..3 {
+            rig.run(10_000);
+            assert_eq!(rig.stock(CM, 7), None);
+        }
+        rig.subnet.hosts = 8;
+        rig.run(10_000);
+        assert_eq!(rig.stock(CM, 7), None, "the kernel's client connects");
+        rig.run(HOUR);
+        begin(&mut rig);
+        assert!(rig.stock(CM, 7).is_some());
+    }
+}
+
+#[test]
+fn an_sa_that_was_slow_before_it_fell_silent_does_not_delay_known_peers() {
+    for sm in [Sm::Dead, Sm::Silent] {
+        let mut rig = Rig::with_qos();
+        rig.link.latency = Millis(4_000);
+        assert!(rig.ask(twin(4), 60_000).is_ok());
+        assert!(rig.stock(CM, 3).is_some());
+        rig.subnet.sm = sm;
+        rig.link.latency = Millis(1);
+        rig.run(120_000);
+        let sequence = rig.start(CM, 3);
+        let (path, took) = rig.reply_to(sequence);
+        assert!(path.is_some() && took <= 510, "{sm:?}: {took}");
+    }
+}

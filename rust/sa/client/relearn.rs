@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Getting to know a peer again after the SA had no path to it.
+//!
+//! While "no path" is remembered, requests go straight back to the kernel's client. If the peer was
+//! only rebooting, a ULP then reconnects without ibsa seeing the path, and the peer would be out of
+//! reach in the SM's next outage. So ibsa asks once more, when it has forgotten "no path".
+
+use super::{
+    context::Context,
+    operation::{Operation, Outcome, Progress, Step, Task},
+    Answer, Command, Host,
+};
+use crate::{
+    cache::{Known, Question},
+    engine::{Terms, TimeLimit},
+    mad::{Method, Request},
+    record::{Mask, PathRecord},
+    time::Millis,
+};
+
+/// How often to look whether "no path" has been forgotten.
+const PERIOD: Millis = Millis(15_000);
+
+pub(super) struct Relearn(pub(super) PathRecord, pub(super) Mask);
+
+impl<H: Host> Operation<H> for Relearn {
+    fn start(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H> {
+        let Self(record, mask) = self;
+        match Question::new(record, *mask).map(|question| cx.known(&question)) {
+            Some(Known::NoPath) => Ok(Step::WakeAt(cx.now.after(PERIOD))),
+            Some(Known::Nothing) => {
+                let terms = Terms {
+                    background: true,
+                    ..Terms::new(TimeLimit::Until(cx.now.after(Command::<H>::UNWAITED)))
+                };
+                cx.ask(
+                    task.waiter(0),
+                    Request::new(Method::GET, record, *mask),
+                    terms,
+                )?;
+                Ok(Step::Wait)
+            }
+            _ => Ok(Step::Done(Answer::Count(0))),
+        }
+    }
+
+    fn wake(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H> {
+        self.start(cx, task)
+    }
+
+    /// The reply was cached as it arrived.
+    fn resume(&mut self, _: &mut Context<H>, _: &mut Task, _: u32, _: Outcome<'_>) -> Progress<H> {
+        Ok(Step::Done(Answer::Count(0)))
+    }
+
+    fn is_bound(&self) -> bool {
+        false
+    }
+}
