@@ -17,7 +17,7 @@ endif
 
 lab := tools/testing/lab/enter
 
-.PHONY: demo run scenario lint test
+.PHONY: demo run scenario lint check test
 
 demo: ## Boot the lab, serve the stock IPoIB and rdma_cm, and send a datagram
 	@$(lab) run MODULES=tools/testing/cm_route $(call given,$(lab-options)) SCRIPT=tools/testing/lab/demo.sh
@@ -30,6 +30,9 @@ scenario: ## Run the scenarios whose names start with NAME
 
 lint: ## Run rustfmt, clippy and shellcheck
 	@$(lab) lint
+
+check: ## Run the formatter, the linters and the tests that need no kernel
+	@$(lab) check
 
 test: ## Run lint, host tests, KUnit and scenarios, and build the manual
 	@$(lab) test $(call given,TOPOLOGY)

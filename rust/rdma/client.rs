@@ -5,7 +5,7 @@
 mod directory;
 
 use crate::{bindings, lock_class::new_generic_mutex, worker::Latch, Device};
-use core::{any::TypeId, marker::PhantomData, ops::Deref, ptr::NonNull};
+use core::{any::TypeId, ops::Deref, ptr::NonNull};
 use kernel::{
     error::{from_result, to_result},
     prelude::*,
@@ -220,33 +220,4 @@ impl<T: Client> Drop for Registration<T> {
         unsafe { bindings::ib_unregister_client(self.state.raw.get()) };
         directory::remove(TypeId::of::<T>());
     }
-}
-
-/// Has no effect: a [`Registration`] needs no static. It keeps older clients compiling.
-pub struct Slot<T: Client>(PhantomData<fn() -> T>);
-
-impl<T: Client> Slot<T> {
-    /// Makes a slot.
-    pub const fn vacant() -> Self {
-        Self(PhantomData)
-    }
-}
-
-/// Has no effect, like [`Slot`].
-pub trait HasSlot: Client + Sized {
-    /// Is never called.
-    fn slot() -> &'static Slot<Self>;
-}
-
-/// Implements [`HasSlot`], which has no effect.
-#[macro_export]
-macro_rules! client_slot {
-    ($client:ty) => {
-        impl $crate::client::HasSlot for $client {
-            fn slot() -> &'static $crate::client::Slot<Self> {
-                static SLOT: $crate::client::Slot<$client> = $crate::client::Slot::vacant();
-                &SLOT
-            }
-        }
-    };
 }

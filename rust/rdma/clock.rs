@@ -30,9 +30,3 @@ pub fn random() -> u64 {
     // SAFETY: It takes no argument, and guards its per-CPU batch against interrupts itself.
     unsafe { bindings::get_random_u64() }
 }
-
-/// Returns a random byte, in any context, for an eighth of the cost of [`random`].
-pub fn random_byte() -> u8 {
-    // SAFETY: It takes no argument, and guards its per-CPU batch against interrupts itself.
-    unsafe { bindings::get_random_u8() }
-}

@@ -14,7 +14,6 @@ use core::{marker::PhantomData, mem::ManuallyDrop, ptr};
 use kernel::{
     error::{from_result, to_result},
     prelude::*,
-    sync::atomic::{Atomic, Relaxed},
     types::Opaque,
 };
 use message::Buffer;
@@ -128,24 +127,22 @@ struct RawFamily {
     raw: Opaque<bindings::genl_family>,
     #[pin]
     backlog: Backlog,
-    /// Whether a request ever came. A dump or the backlog may then use this for as long as they
-    /// hold the module.
-    used: Atomic<bool>,
+    _operations: KVec<bindings::genl_ops>,
+    _policies: KVec<KVec<bindings::nla_policy>>,
+    _group: KBox<bindings::genl_multicast_group>,
 }
 
 /// The registration of a family. Dropping it waits for the handlers that run under generic
-/// netlink's lock. The others, and dumps, hold the module.
+/// netlink's lock. The others, and dumps, hold the module. If that is not going, the family's
+/// memory is therefore leaked.
 ///
 /// # Invariants
 ///
-/// `family` is registered if `registered` is set. It points into the other fields.
+/// `family` is registered if `registered` is set. `family.raw` points into its other fields.
 pub struct Registration<F: Family> {
     family: ManuallyDrop<Pin<KBox<RawFamily>>>,
     module: &'static ThisModule,
     registered: bool,
-    _operations: KVec<bindings::genl_ops>,
-    _policies: KVec<KVec<bindings::nla_policy>>,
-    _group: KBox<bindings::genl_multicast_group>,
     _family: PhantomData<fn(F)>,
 }
 
@@ -232,16 +229,15 @@ impl<F: Family> Registration<F> {
         let family = pin_init!(RawFamily {
             raw: Opaque::new(family),
             backlog <- Backlog::new(module),
-            used: Atomic::new(false),
+            _operations: operations,
+            _policies: policies,
+            _group: group,
         });
 
         let mut this = Self {
             family: ManuallyDrop::new(KBox::pin_init(family, GFP_KERNEL)?),
             module,
             registered: false,
-            _operations: operations,
-            _policies: policies,
-            _group: group,
             _family: PhantomData,
         };
         // SAFETY: The family and all that it points to are on the heap, and outlast it.
@@ -296,9 +292,8 @@ impl<F: Family> Registration<F> {
         // SAFETY: The request's family is the first field of a `repr(C)` `RawFamily`, and
         // unregistering waits for this call.
         let family = unsafe { &*request.family().cast::<RawFamily>() };
-        family.used.store(true, Relaxed);
-        // SAFETY: The caller guarantees the context. With `used` set, the family is freed only when
-        // its module goes, which nothing then holds.
+        // SAFETY: The caller guarantees the context. A family that was registered is freed only
+        // when its module goes, which nothing then holds.
         match unsafe { family.backlog.take(&request, skb) } {
             Ok(false) => Ok(request),
             Ok(true) => Err(EINTR),
@@ -393,10 +388,10 @@ impl<F: Family> Drop for Registration<F> {
             unsafe { bindings::genl_unregister_family(self.family.raw.get()) };
         }
         // Unregistering ends neither the backlog nor a dump, which reads the family even after its
-        // `done`. They only hold the module. So unless that is going, a used family must be leaked.
+        // `done`, nor the controller's dump of the policies. Those only hold the module.
         // SAFETY: The pointer is null or the module that `self.module` is a static of.
         let going = unsafe { bindings::rdma_helper_module_is_going(self.module.as_ptr()) };
-        if going || !self.family.used.load(Relaxed) {
+        if going || !self.registered {
             // SAFETY: The field is not used again, and neither a request nor a dump can reach it.
             unsafe { ManuallyDrop::drop(&mut self.family) };
         }

@@ -6,7 +6,7 @@ use crate::{
     ah::AhAttr,
     alloc::{may_sleep, NOIO, NOWAIT},
     bindings,
-    client::{Attached, Client, HasSlot, Registration, Slot},
+    client::{Attached, Client, Registration},
     counters::Counters,
     errno, mad, need_adapter,
     rcu::{self, Barrier, Cell, Prepared},
@@ -46,30 +46,18 @@ fn cell_of<T: Send + Sync + 'static>(value: T) -> Result<Cell<T>> {
     Ok(cell)
 }
 
-/// A client whose `slot` is never the one that it named first.
-struct Fickle;
+/// A client that counts its adapters.
+struct Counting;
 
 static ADDED: Atomic<u32> = Atomic::new(0);
 
-impl Client for Fickle {
-    const NAME: &'static CStr = c"rdma_fickle";
+impl Client for Counting {
+    const NAME: &'static CStr = c"rdma_counting";
     type Data = Attached;
 
     fn add(device: Attached) -> Result<Attached> {
         ADDED.fetch_add(1, Full);
         Ok(device)
-    }
-}
-
-impl HasSlot for Fickle {
-    fn slot() -> &'static Slot<Self> {
-        static SLOTS: [Slot<Fickle>; 2] = [Slot::vacant(), Slot::vacant()];
-        static CALLS: Atomic<u32> = Atomic::new(0);
-        let [first, later] = &SLOTS;
-        match CALLS.fetch_add(1, Full) {
-            0 => first,
-            _ => later,
-        }
     }
 }
 
@@ -153,12 +141,12 @@ mod rules {
     #[test]
     fn a_client_has_one_registration_at_a_time_whatever_its_slot() -> Result {
         need_adapter!();
-        let first = Registration::<Fickle>::new()?;
+        let first = Registration::<Counting>::new()?;
         let adapters = ADDED.load(Relaxed);
         assert!(adapters > 0);
-        assert!(Registration::<Fickle>::new().err() == Some(EBUSY));
+        assert!(Registration::<Counting>::new().err() == Some(EBUSY));
         drop(first);
-        let _second = Registration::<Fickle>::new()?;
+        let _second = Registration::<Counting>::new()?;
         assert_eq!(ADDED.load(Relaxed), 2 * adapters);
         Ok(())
     }

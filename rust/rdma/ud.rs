@@ -18,7 +18,7 @@ mod sender;
 mod tests;
 
 pub use datagram::Datagram;
-pub use handle::{AddressHandle, Ah};
+pub use handle::AddressHandle;
 pub use receive_queue::Receiver;
 pub use sender::Sender;
 

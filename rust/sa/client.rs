@@ -57,6 +57,7 @@ mod refusal;
 mod relearn;
 mod replies;
 mod resolve;
+mod table;
 mod watch;
 
 use crate::{
@@ -296,7 +297,7 @@ impl<H: Host> Client<H> {
             }
             Waiter::Subscription(order) => self.notices.finish(cx, order, outcome.reply),
             Waiter::OwnPort => self.notices.own_port_asked(cx, outcome.reply),
-            Waiter::Burst => burst::resume(cx, outcome),
+            Waiter::Burst => table::resume(cx, outcome),
             Waiter::Alias => cx.aliases.finish(outcome.reply, cx.now, &mut cx.jitter),
             // Every NodeRecord is learnt from as it arrives.
             Waiter::Owner(_) => {}
@@ -404,7 +405,7 @@ impl<H: Host> Client<H> {
             .or_else(|| alias::poll(cx))
             .or_else(|| self.notices.poll(cx, &mut self.watches))
             .or_else(|| self.memberships.poll(cx))
-            .or_else(|| burst::poll(cx, &mut self.queries))
+            .or_else(|| table::poll(cx, &mut self.queries))
             .or_else(|| self.queries.poll(cx))
             .or_else(|| local_service::poll(cx, &mut self.queries))
             .or_else(|| self.watches.poll(cx, &mut self.queries))
@@ -430,7 +431,7 @@ impl<H: Host> Client<H> {
     /// Returns when there is next something to poll, if nothing happens before.
     pub fn deadline(&self) -> Option<Instant> {
         let cx = &self.cx;
-        if cx.probes.is_due() || burst::is_due(cx) || local_service::is_due(cx, &self.queries) {
+        if cx.probes.is_due() || table::is_due(cx) || local_service::is_due(cx, &self.queries) {
             return Some(Instant(0));
         }
         let deadlines = [

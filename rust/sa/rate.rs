@@ -35,15 +35,6 @@ impl Rate {
         }
         Some(self.mbps()?.cmp(&other.mbps()?))
     }
-
-    /// Returns the slower rate, if the two are comparable.
-    pub fn lesser(self, other: Self) -> Option<Self> {
-        Some(if self.compare(other)?.is_le() {
-            self
-        } else {
-            other
-        })
-    }
 }
 
 /// An MTU code, from 1 for 256 bytes to 5 for 4096. Any other passes through unchanged.

@@ -41,7 +41,6 @@ pub mod peer;
 pub mod poll;
 pub mod port;
 pub mod record;
-pub mod route;
 pub mod time;
 
 mod address;

@@ -5,6 +5,7 @@
 use crate::{
     address::{self, number},
     destination::Destination,
+    options::{Options, Scope},
 };
 use clap::{error::ErrorKind, Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use sa::{Gid, Guid, Mtu, PKey, Rate, Selector};
@@ -31,28 +32,6 @@ pub struct Arguments {
     pub command: Command,
 }
 
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Global options")]
-pub struct Options {
-    /// The adapter, or its port as in mlx5_0/1 [default: that of the first active port]
-    #[arg(short = 'C', long, visible_alias = "Ca", global = true)]
-    pub device: Option<String>,
-    /// The port's number [default: the first active one]
-    #[arg(short = 'P', long, visible_alias = "Port", global = true)]
-    #[arg(value_parser = number::<u32, 0, 255>)]
-    pub port: Option<u32>,
-    /// How many milliseconds to wait for the SA
-    #[arg(short, long, global = true, value_name = "MS", default_value = "5000")]
-    #[arg(value_parser = number::<u32, 1, 60_000>)]
-    pub timeout: u32,
-    /// Print JSON
-    #[arg(short, long, global = true)]
-    pub json: bool,
-    /// Names for nodes, as infiniband-diags read them [default: /etc/rdma/ib-node-name-map]
-    #[arg(long, global = true, value_name = "FILE")]
-    pub node_name_map: Option<PathBuf>,
-}
-
 impl Arguments {
     /// Reads a command line, and takes the port's number out of `-C DEVICE/PORT`.
     pub fn read(words: impl IntoIterator<Item = OsString>) -> Result<Self, clap::Error> {
@@ -77,9 +56,9 @@ impl Arguments {
 #[derive(Subcommand)]
 pub enum Command {
     /// List the local ports, and what each knows of its SA
-    Ports(crate::command::ports::Arguments),
+    Ports(Ports),
     /// Tell why a port cannot be reached, and what to do about it
-    Why(crate::command::why::Why),
+    Why(Why),
     /// Show the path that the kernel uses to a port
     Path {
         #[command(flatten)]
@@ -154,21 +133,22 @@ pub enum Command {
     Man { folder: PathBuf },
 }
 
-// What, besides its destination, decides a path. Doc comments here would become help text.
-#[derive(Args, Clone, Copy, Default)]
-pub struct Scope {
-    /// Send from this alias of the port, a GUID or a GID
-    #[arg(long, value_name = "ALIAS", value_parser = address::guid)]
-    pub sgid: Option<Guid>,
-    /// The partition
-    #[arg(long, value_parser = address::pkey)]
-    pub pkey: Option<PKey>,
-    /// Ask for the QoS of this service
-    #[arg(long, value_name = "ID", value_parser = number::<u64, 0, { u64::MAX }>)]
-    pub service_id: Option<u64>,
-    /// Ask for the QoS of this class
-    #[arg(long, value_name = "CLASS", value_parser = number::<u16, 0, 0xfff>)]
-    pub qos_class: Option<u16>,
+#[derive(Args)]
+pub struct Ports {
+    /// First ask the SA of each active port, and fail unless all answer
+    #[arg(long)]
+    pub ask: bool,
+    /// Also show each port's P_Key table
+    #[arg(long)]
+    pub pkeys: bool,
+}
+
+#[derive(Args)]
+pub struct Why {
+    #[command(flatten)]
+    pub scope: Scope,
+    /// The peer. An IP address also gives the local port and the partition
+    pub dest: Destination,
 }
 
 #[derive(Args)]

@@ -4,9 +4,10 @@
 
 use crate::{
     address::Target,
-    arguments::{Options, Scope},
     failure,
     netlink::{Attributes, Family, Refusal},
+    options::{Options, Scope},
+    port::Port,
     uapi::{self, Operation},
 };
 use anyhow::{anyhow, bail, Context, Result};
@@ -28,47 +29,6 @@ const INTERRUPTIONS: usize = 16;
 /// How often, and how far apart, to look whether the SA still answers after a timeout.
 const CONTACT_POLLS: u32 = 20;
 const CONTACT_PAUSE: Duration = Duration::from_millis(50);
-
-/// A local port.
-#[derive(Clone)]
-pub struct Port {
-    pub device: String,
-    pub number: u32,
-    pub state: u8,
-    pub gid: Gid,
-    /// All that the module said of it.
-    pub attributes: Attributes,
-}
-
-impl Port {
-    fn new(attributes: Attributes) -> Result<Self> {
-        Ok(Self {
-            device: attributes.need(uapi::DEVICE)?,
-            number: attributes.need(uapi::PORT)?,
-            state: attributes.need(uapi::STATE)?,
-            gid: attributes.need(uapi::GID)?,
-            attributes,
-        })
-    }
-
-    pub fn name(&self) -> String {
-        format!("{} port {}", self.device, self.number)
-    }
-
-    /// Returns whether the port's contact with the SA has this name in [`uapi::CONTACTS`].
-    pub fn contact_is(&self, name: &str) -> bool {
-        let contact = self.attributes.get(uapi::CONTACT);
-        contact.and_then(|contact| uapi::CONTACTS.get(usize::from(contact))) == Some(&name)
-    }
-}
-
-impl Options {
-    /// Returns whether `-C` and `-P` leave this port in.
-    pub fn allow(&self, device: &str, port: u32) -> bool {
-        self.device.as_ref().is_none_or(|wanted| wanted == device)
-            && self.port.is_none_or(|wanted| wanted == port)
-    }
-}
 
 pub fn connect() -> Result<Family> {
     Family::open(uapi::FAMILY, uapi::VERSION).map_err(|error| match Refusal::errno_of(&error) {

@@ -2,10 +2,10 @@
 
 //! A subnet's nodes and cables, whether they come from the SA or from a file.
 
+use crate::route::Link;
 use sa::{
     lookup::{Identity, Key},
     record::*,
-    route::Link,
     Guid, Lid, Mtu,
 };
 use std::collections::{BTreeMap, BTreeSet};
@@ -55,10 +55,6 @@ pub struct Cable<'a> {
 
 pub fn type_name(node_type: NodeType) -> String {
     crate::uapi::name(&["unknown", "adapter", "switch", "router"], node_type.0)
-}
-
-pub fn description(description: &Description) -> String {
-    String::from_utf8_lossy(description.as_bytes()).into()
 }
 
 /// Returns a width and a speed, as in `4x EDR`.

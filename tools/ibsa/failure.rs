@@ -3,8 +3,8 @@
 //! What an errno of the module means, and what to do about it.
 
 use crate::{
-    client::Port,
     netlink::Refusal,
+    port::Port,
     uapi::Operation::{self, *},
 };
 use libc::*;

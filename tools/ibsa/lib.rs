@@ -10,12 +10,15 @@ pub mod command;
 pub mod destination;
 pub mod fabric;
 pub mod netlink;
+pub mod options;
 pub mod output;
 pub mod prometheus;
+pub mod route;
 pub mod uapi;
 pub mod why;
 
 mod client;
 mod failure;
+mod port;
 mod smp;
 mod sysfs;

@@ -4,6 +4,7 @@
 //! two cannot disagree and everything from the fabric passes one escape.
 
 use anyhow::Result;
+use sa::record::Description;
 use serde_json::{json, Value};
 use std::{
     borrow::Borrow,
@@ -11,6 +12,11 @@ use std::{
     iter,
     process::ExitCode,
 };
+
+/// Returns a node description as text.
+pub fn description(description: &Description) -> String {
+    String::from_utf8_lossy(description.as_bytes()).into()
+}
 
 /// Returns whether a terminal would obey `c` rather than show it: controls, line separators and
 /// what changes the direction of text.

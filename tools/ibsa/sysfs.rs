@@ -2,7 +2,7 @@
 
 //! What ib_core says of a local port.
 
-use crate::client::Port;
+use crate::port::Port;
 use anyhow::{Context, Result};
 use sa::{Gid, PKey};
 use std::{fs, net::Ipv6Addr, path::PathBuf};

@@ -13,7 +13,6 @@ use crate::{
     irq_lock::IrqLock,
     new_irq_lock,
 };
-use core::marker::PhantomData;
 use kernel::{
     alloc::Flags,
     prelude::*,
@@ -101,7 +100,7 @@ impl Drop for Key {
 
 /// An address handle of one queue pair, to keep for as long as its peer.
 ///
-/// Clones are the same handle, so a watch can [`set`](Ah::set) one while other threads send
+/// Clones are the same handle, so a watch can [`set`](Self::set) one while other threads send
 /// through theirs. A send in flight keeps the path that it was posted with. Once the queue pair has
 /// gone, the handle holds nothing of the adapter and gives `ENODEV`. Dropping it does not sleep.
 ///
@@ -125,27 +124,10 @@ impl Drop for Key {
 ///     }
 /// }
 /// ```
-pub type AddressHandle = Ah<'static>;
-
-/// An [`AddressHandle`]. It borrows nothing, but a ULP may name a lifetime for it.
-///
-/// # Examples
-///
-/// ```
-/// use rdma::ud::{Ah, Sender};
-///
-/// struct Peer<'a> {
-///     ah: Ah<'a>,
-/// }
-///
-/// fn greet(sender: &Sender, peer: &Peer<'_>, qpn: u32) -> Result {
-///     sender.send(&peer.ah, qpn, b"hello")
-/// }
-/// ```
 #[derive(Clone)]
-pub struct Ah<'a>(Arc<Key>, PhantomData<&'a ()>);
+pub struct AddressHandle(Arc<Key>);
 
-impl Ah<'_> {
+impl AddressHandle {
     pub(super) fn new(
         table: &Arc<Table>,
         target: Option<Arc<Target>>,
@@ -159,7 +141,7 @@ impl Ah<'_> {
             Some(entries.last_key)
         })?;
         let table = table.clone();
-        Ok(Self(Arc::new(Key { table, key }, flags)?, PhantomData))
+        Ok(Self(Arc::new(Key { table, key }, flags)?))
     }
 
     /// Has it lead along a path that carries payloads of up to `mtu` bytes. Sleeps, but starts no

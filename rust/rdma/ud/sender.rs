@@ -5,10 +5,10 @@
 use super::{
     datagram::Datagram,
     domain::Domain,
-    handle::{AddressHandle, Ah, Table, Target},
+    handle::{AddressHandle, Table, Target},
     send_queue::SendQueue,
 };
-use crate::{ah::AhAttr, alloc::NOIO, errno::EMSGSIZE};
+use crate::{ah::AhAttr, alloc::NOIO};
 use kernel::{prelude::*, sync::Arc};
 
 /// The sending half of a queue pair. Clones can be stored, and used by many threads at once.
@@ -53,7 +53,7 @@ impl Sender {
         self.queue.qpn()
     }
 
-    /// Makes an address handle that leads nowhere until it is [set](Ah::set). Sleeps.
+    /// Makes an address handle that leads nowhere until it is [set](AddressHandle::set). Sleeps.
     pub fn empty_ah(&self) -> Result<AddressHandle> {
         AddressHandle::new(&self.handles, None, NOIO)
     }
@@ -77,7 +77,7 @@ impl Sender {
     }
 
     /// Posts a datagram, in any context. It does not wait, neither for room nor for the adapter.
-    pub fn post(&self, ah: &Ah<'_>, qpn: u32, payload: &[u8]) -> Result {
+    pub fn post(&self, ah: &AddressHandle, qpn: u32, payload: &[u8]) -> Result {
         (self.queue).post(&ah.target(&self.handles)?, qpn, payload, None)
     }
 
@@ -92,10 +92,9 @@ impl Sender {
     }
 
     /// Sends a datagram, and sleeps until there is room and then until the adapter is done. Gives
-    /// `EIO` if the adapter failed, and `EINVAL` in place of `EMSGSIZE`.
-    pub fn send(&self, ah: &Ah<'_>, qpn: u32, payload: &[u8]) -> Result {
-        let sent = self.queue.send(&ah.target(&self.handles)?, qpn, payload);
-        sent.map_err(|error| if error == EMSGSIZE { EINVAL } else { error })
+    /// `EIO` if the adapter failed.
+    pub fn send(&self, ah: &AddressHandle, qpn: u32, payload: &[u8]) -> Result {
+        self.queue.send(&ah.target(&self.handles)?, qpn, payload)
     }
 
     /// Sleeps until the send queue has room, or fails with `ETIMEDOUT`, `EINTR` or `ENODEV`.

@@ -1,54 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A table beside a burst: one GetTable, which answers many path queries that wait for the window.
-//!
-//! The queries go on asking one by one, and whichever answer comes first counts. So a table that
-//! is slow, lost or ignored delays nobody. These rules keep tables from hurting the SM:
-//!
-//! - A table names no P_Key, or OpenSM would log an error for each port outside the partition. So
-//!   there is none while QoS is on, since a policy may match on the P_Key.
-//! - It must cost the SA less than the requests that have yet to be sent.
-//! - A burst first earns it, by a random number of single answers, up to the table's own cost. When
-//!   thousands of hosts want one, tables thus reach the SA no faster than it works off its queue.
-//! - After one that answered nobody, there is none for an hour.
+//! The path queries that wait at once, and what the port knows of a table that could answer them.
 
-use super::{
-    context::{Context, Waiter},
-    operation::Outcome,
-    path::TABLE,
-    paths::SaAnswer,
-    queries::Queries,
-    Action, Host, Id,
-};
-use crate::{
-    cache::{Owner, Scope},
-    engine::{Contact, Terms, TimeLimit},
-    mad::{Method, Records, Reply, Request},
-    memory::Map,
-    port::Snapshot,
-    record::PathRecord as Path,
-    time::{Instant, Millis},
-    Error, Guid, Lid,
-};
+use super::{Host, Id};
+use crate::{mad::Records, memory::Map, port::Snapshot, time::Instant, Guid, Lid};
 
 /// A Get costs the SA at least as much as this many records of a table.
-const RECORDS_PER_GET: u32 = 8;
+pub(super) const RECORDS_PER_GET: u32 = 8;
 /// Fewer unsent requests than this leave with the next round trip anyway.
 const SMALLEST: u32 = 64;
-/// How long the port waits for a table.
-const PATIENCE: Millis = Millis(60_000);
-/// How long it does without tables after one that answered nobody.
-const RESPITE: Millis = Millis(3_600_000);
 
 /// A table that is being handed out.
-struct Answering<H: Host> {
-    records: Records<H>,
-    position: usize,
+pub(super) struct Answering<H: Host> {
+    pub(super) records: Records<H>,
+    pub(super) position: usize,
     /// How many invalidations there had been when it was asked for.
-    serial: u64,
+    pub(super) serial: u64,
 }
 
-enum Phase<H: Host> {
+pub(super) enum Phase<H: Host> {
     Idle,
     /// A path to this LID would show that the subnet is too large.
     Sizing(Lid),
@@ -59,20 +29,20 @@ enum Phase<H: Host> {
 /// The queries that a table could answer.
 pub(super) struct Burst<H: Host> {
     members: H::Map<(Guid, Id), ()>,
-    destinations: u32,
+    pub(super) destinations: u32,
     /// How many members have had an answer of their own,
-    answered: u32,
+    pub(super) answered: u32,
     /// and how many must, in 256ths of the table's cost.
-    chance: u8,
-    phase: Phase<H>,
+    pub(super) chance: u8,
+    pub(super) phase: Phase<H>,
     /// The subnet has LIDs at least up to this one.
     highest_lid: Lid,
     /// How many records the last table had.
-    last_table: Option<u32>,
+    pub(super) last_table: Option<u32>,
     /// Whether the last table has answered a member, or let it ask its peer in place of the SA.
     pub(super) table_was_of_use: bool,
     /// Until when the SM at this LID is asked for no table.
-    respite: (Instant, Lid),
+    pub(super) respite: (Instant, Lid),
 }
 
 impl<H: Host> Default for Burst<H> {
@@ -107,7 +77,7 @@ impl<H: Host> Burst<H> {
         self.highest_lid = self.highest_lid.max(lid);
     }
 
-    fn member_for(&self, guid: Guid) -> Option<Id> {
+    pub(super) fn member_for(&self, guid: Guid) -> Option<Id> {
         let (found, id) = self.members.key_from(&(guid, Id(0)))?;
         (found == guid).then_some(id)
     }
@@ -139,176 +109,8 @@ impl<H: Host> Burst<H> {
     }
 
     /// Returns what a table costs the SA, in Gets, by what is known of the subnet.
-    fn cost(&self, port: &Snapshot) -> u32 {
+    pub(super) fn cost(&self, port: &Snapshot) -> u32 {
         let ports = u32::from(self.highest_lid.0) >> port.lmc.get();
         (self.last_table.unwrap_or(ports).div_ceil(RECORDS_PER_GET)).max(SMALLEST)
     }
-}
-
-/// Does without tables for a while, or until there is another SM.
-fn rest<H: Host>(cx: &mut Context<H>) -> Phase<H> {
-    cx.burst.respite = (cx.now.after(RESPITE), cx.port.sm_lid);
-    Phase::Idle
-}
-
-/// Returns for how many destinations no request has been sent yet, at least.
-fn unsent<H: Host>(cx: &Context<H>) -> u32 {
-    cx.burst
-        .destinations
-        .saturating_sub(cx.engine.outstanding())
-}
-
-fn is_worth_a_table<H: Host>(cx: &Context<H>) -> bool {
-    let cost = cx.burst.cost(&cx.port);
-    unsent(cx) >= cost
-        && cx.burst.answered > cost.saturating_mul(cx.burst.chance.into()) / 256
-        && (cx.now >= cx.burst.respite.0 || cx.port.sm_lid != cx.burst.respite.1)
-        && cx.sa_has_qos() == Some(false)
-        && cx.engine.contact() == Contact::Answering
-        && !cx.engine.ignores(&crate::lookup::all_nodes())
-}
-
-pub(super) fn is_due<H: Host>(cx: &Context<H>) -> bool {
-    match cx.burst.phase {
-        Phase::Idle => is_worth_a_table(cx),
-        Phase::Sizing(_) | Phase::Asking => cx.burst.destinations == 0,
-        Phase::Answering(_) => true,
-    }
-}
-
-/// Takes a step: a request, or one record for one member.
-pub(super) fn poll<H: Host>(cx: &mut Context<H>, queries: &mut Queries<H>) -> Option<Action<H>> {
-    is_due(cx).then_some(())?;
-    cx.burst.phase = match core::mem::replace(&mut cx.burst.phase, Phase::Idle) {
-        Phase::Idle if cx.burst.last_table.is_some() => ask_for_table(cx),
-        // The LIDs that one host has seen may all be low ones.
-        Phase::Idle => {
-            let ports = unsent(cx).saturating_mul(RECORDS_PER_GET);
-            ask_for_lid(cx, ports.saturating_mul(1 << cx.port.lmc.get()))
-        }
-        Phase::Sizing(_) => {
-            cx.engine.withdraw(Waiter::Burst);
-            Phase::Idle
-        }
-        Phase::Asking => {
-            cx.engine.withdraw(Waiter::Burst);
-            rest(cx)
-        }
-        Phase::Answering(table) => answer(cx, queries, table),
-    };
-    Some(Action::Continue)
-}
-
-/// Asks for a path to `lid`, at which a table would cease to pay, or for the table if no port can
-/// have so high a LID.
-fn ask_for_lid<H: Host>(cx: &mut Context<H>, lid: u32) -> Phase<H> {
-    let dlid = u16::try_from(lid).map(Lid).ok();
-    let Some(dlid) = dlid.filter(|dlid| dlid.is_unicast()) else {
-        return ask_for_table(cx);
-    };
-    let record = Path {
-        dlid,
-        sgid: cx.port.base_gid,
-        ..Path::default()
-    };
-    let request = Request::new(Method::GET, &record, Path::SGID | Path::DLID);
-    send(cx, request, Phase::Sizing(dlid))
-}
-
-fn ask_for_table<H: Host>(cx: &mut Context<H>) -> Phase<H> {
-    match is_worth_a_table(cx) {
-        true => send(
-            cx,
-            Scope::default().request(cx.port.base_gid, None),
-            Phase::Asking,
-        ),
-        false => Phase::Idle,
-    }
-}
-
-fn send<H: Host>(cx: &mut Context<H>, request: Request, then: Phase<H>) -> Phase<H> {
-    let terms = Terms {
-        // The background has a place in the window of its own, so it does not queue behind the burst.
-        background: true,
-        bound: true,
-        since: u64::MAX,
-        ..Terms::new(TimeLimit::Until(cx.now.after(PATIENCE)))
-    };
-    match cx.ask(Waiter::Burst, request, terms) {
-        Ok(()) => then,
-        Err(_) => rest(cx),
-    }
-}
-
-/// Takes the outcome of the request for the size, or for the table.
-pub(super) fn resume<H: Host>(cx: &mut Context<H>, outcome: Outcome<'_>) {
-    cx.burst.phase = match (
-        core::mem::replace(&mut cx.burst.phase, Phase::Idle),
-        outcome.reply,
-    ) {
-        (_, Err(Error::Cancelled | Error::PortDown)) => Phase::Idle,
-        (Phase::Sizing(lid), Ok(_)) => {
-            // Doubling bounds the number of such requests.
-            let twice = Lid(lid.0.saturating_mul(2)).min(Lid::LAST_UNICAST);
-            cx.burst.saw(twice);
-            Phase::Idle
-        }
-        // That LID may only lie in a rack that is switched off.
-        (Phase::Sizing(lid), Err(Error::Refused(status))) if status.is_not_found() => {
-            ask_for_lid(cx, u32::from(lid.0).saturating_mul(2))
-        }
-        (Phase::Asking, Ok(reply)) => match Records::new(&reply) {
-            Ok(records) => {
-                let (stride, data) = reply.parts();
-                cx.burst.last_table = data.len().checked_div(stride).map(|count| count as u32);
-                cx.burst.answered = 0;
-                cx.burst.table_was_of_use = false;
-                Phase::Answering(Answering {
-                    records,
-                    position: 0,
-                    serial: outcome.serial,
-                })
-            }
-            Err(_) => rest(cx),
-        },
-        _ => rest(cx),
-    };
-}
-
-/// Caches the next record of the table, and shows it to one member.
-fn answer<H: Host>(
-    cx: &mut Context<H>,
-    queries: &mut Queries<H>,
-    mut table: Answering<H>,
-) -> Phase<H> {
-    let reply: Reply<'_> = table.records.slice(table.position, 1);
-    let Ok(path) = reply.record::<Path>() else {
-        return match cx.burst.table_was_of_use {
-            true => Phase::Idle,
-            false => rest(cx),
-        };
-    };
-    let guid = path.dgid.guid;
-    if let Some(question) = Scope::default().question_behind(cx.port.base_gid, &path) {
-        let said = SaAnswer {
-            question,
-            answer: Ok(path),
-            serial: table.serial,
-        };
-        // Without memory, the next caller asks again.
-        let _ = cx.store_path(&said, Owner::UNASKED, Millis(0));
-    }
-    if let Some(id) = cx.burst.member_for(guid) {
-        cx.burst.leave(guid, id);
-        let outcome = Outcome {
-            reply: Ok(reply),
-            serial: table.serial,
-            epoch: cx.port.epoch,
-        };
-        queries.resume(cx, id, TABLE, outcome);
-    }
-    if cx.burst.member_for(guid).is_none() {
-        table.position = table.position.saturating_add(1);
-    }
-    Phase::Answering(table)
 }

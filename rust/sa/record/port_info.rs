@@ -128,19 +128,9 @@ impl PortInfo {
         }
     }
 
-    /// Returns the MTU in use on the port's link.
-    pub const fn neighbor_mtu(&self) -> Mtu {
-        Mtu(self.0[36] >> 4)
-    }
-
     /// Returns the largest MTU that the port supports.
     pub const fn mtu_cap(&self) -> Mtu {
         Mtu(self.0[41] & 0xf)
-    }
-
-    /// Returns the number of entries in the port's GUID table.
-    pub const fn guid_cap(&self) -> u8 {
-        self.0[50]
     }
 }
 

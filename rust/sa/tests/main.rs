@@ -21,5 +21,4 @@ mod parsers;
 mod port_records;
 mod properties;
 mod records;
-mod route;
 mod upkeep;

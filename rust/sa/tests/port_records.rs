@@ -123,10 +123,7 @@ fn port_info_fields_take_no_bits_from_their_neighbours() {
         (port.capabilities(), port.capabilities2()),
         (0x0251_c868, 0x1830)
     );
-    assert_eq!(
-        (port.state(), port.width_active(), port.guid_cap()),
-        (4, 0x10, 128)
-    );
+    assert_eq!((port.state(), port.width_active()), (4, 0x10));
     assert_eq!(
         [
             port.speed_active(),
@@ -135,7 +132,7 @@ fn port_info_fields_take_no_bits_from_their_neighbours() {
         ],
         [2, 8, 1]
     );
-    assert_eq!((port.neighbor_mtu(), port.mtu_cap()), (Mtu(4), Mtu(5)));
+    assert_eq!(port.mtu_cap(), Mtu(5));
     assert!(port.has_extended_speeds() && port.has_extended_speeds2());
 
     port.0[22] = 0;

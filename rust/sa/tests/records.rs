@@ -239,14 +239,14 @@ fn a_table_has_whole_records_or_none() {
 
 #[test]
 fn rates_compare_by_speed_and_an_unknown_code_passes_through() {
-    assert_eq!(Rate(11).lesser(Rate(3)), Some(Rate(3)));
-    assert_eq!(Rate(4).lesser(Rate(5)), Some(Rate(5)));
+    assert_eq!(Rate(11).compare(Rate(3)), Some(std::cmp::Ordering::Greater));
+    assert_eq!(Rate(4).compare(Rate(5)), Some(std::cmp::Ordering::Greater));
     assert_eq!(
         [23, 24, 25].map(|code| Rate(code).mbps().unwrap() / 1000),
         [800, 1200, 1600]
     );
     assert!((2..=25).all(|code| Rate::from_mbps(Rate(code).mbps().unwrap()) == Some(Rate(code))));
-    assert_eq!((Rate(40).mbps(), Rate(40).lesser(Rate(3))), (None, None));
+    assert_eq!((Rate(40).mbps(), Rate(40).compare(Rate(3))), (None, None));
     let path = PathRecord {
         rate: Rate(40),
         ..path_to(3)

@@ -5,11 +5,12 @@
 use super::path;
 use crate::{
     address::Target,
-    arguments::{Cache, Options, Scope},
+    arguments::Cache,
     client::Client,
     destination::{Destination, Peer, Resolver, Unresolved},
     failure,
     netlink::Attributes,
+    options::{Options, Scope},
     output::{merge, Output},
     uapi::{self, Operation},
 };

@@ -4,17 +4,17 @@
 
 use super::trace::{place, Trace, WHY_HIDDEN};
 use crate::{
-    arguments::{self, Options},
+    arguments::{self},
     client::Client,
     destination::{NameMap, Resolver},
-    fabric::{
-        cache_file, description, graphviz, label, type_name, Cable, Fabric, Node, Port, Side,
-    },
-    output::{self, gbps, Output},
+    fabric::{cache_file, graphviz, label, type_name, Cable, Fabric, Node, Port, Side},
+    options::Options,
+    output::{self, description, gbps, Output},
+    route::Link,
     uapi,
 };
 use anyhow::{anyhow, bail, Context, Result};
-use sa::{record::*, route::Link, Lid};
+use sa::{record::*, Lid};
 use serde_json::{json, Value};
 use std::{
     io::{self, IsTerminal},

@@ -5,12 +5,13 @@
 use super::for_each;
 use crate::{
     address::Target,
-    arguments::{Lookup, Options},
+    arguments::Lookup,
     client::Client,
     destination::{Destination, NameMap, Nodes, Resolver},
-    fabric::{cache_file, description, type_name},
+    fabric::{cache_file, type_name},
     netlink::Attributes,
-    output::{self, Output},
+    options::Options,
+    output::{self, description, Output},
     uapi::{self, Operation},
 };
 use anyhow::{bail, Context, Result};

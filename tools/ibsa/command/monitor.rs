@@ -3,9 +3,9 @@
 //! `ibsa monitor`.
 
 use crate::{
-    arguments::Options,
     client,
     netlink::{Attributes, Notification},
+    options::Options,
     output::{self, merge, Output},
     uapi,
 };

@@ -5,11 +5,12 @@
 use super::{is_unknown, lookup, path};
 use crate::{
     address::Target,
-    arguments::{Multipath, Scope},
+    arguments::Multipath,
     client::Client,
     destination::{Destination, Peer, Resolver},
     failure,
     netlink::Attributes,
+    options::Scope,
     output::{merge, Output},
     uapi::{self, Operation},
 };

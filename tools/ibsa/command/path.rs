@@ -4,10 +4,10 @@
 
 use super::for_each;
 use crate::{
-    arguments::Scope,
     client::Client,
     destination::{Destination, Resolver},
     netlink::Attributes,
+    options::Scope,
     output::{self, gbps, merge, Output},
     uapi::{self, Operation},
 };

@@ -3,29 +3,20 @@
 //! `ibsa ports` and `ibsa stats`.
 
 use crate::{
-    arguments::Options,
-    client::{self, Client, Port},
+    arguments::Ports,
+    client::{self, Client},
     failure,
     netlink::Attributes,
+    options::Options,
     output::{self, merge, Output},
+    port::Port,
     prometheus, sysfs,
     uapi::{self, Operation},
 };
 use anyhow::{ensure, Result};
-use clap::Args;
 use sa::record::{ClassPortInfo, PortInfo};
 use serde_json::{json, Map, Value};
 use std::{collections::BTreeMap, panic, thread};
-
-#[derive(Args)]
-pub struct Arguments {
-    /// First ask the SA of each active port, and fail unless all answer
-    #[arg(long)]
-    ask: bool,
-    /// Also show each port's P_Key table
-    #[arg(long)]
-    pkeys: bool,
-}
 
 /// Returns what both `ports` and `stats` say of a port's health.
 fn health(port: &Port) -> Result<Value> {
@@ -160,7 +151,7 @@ fn tables(rows: &[Value]) -> String {
     text
 }
 
-pub fn list(options: &Options, arguments: &Arguments, out: &mut Output) -> Result<()> {
+pub fn list(options: &Options, arguments: &Ports, out: &mut Output) -> Result<()> {
     let answers = match arguments.ask {
         true => ask_all(options)?,
         false => BTreeMap::new(),

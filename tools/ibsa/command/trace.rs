@@ -7,17 +7,12 @@ use crate::{
     address::Target,
     client::Client,
     destination::{Destination, NameMap, Resolver},
-    fabric::description,
-    output::{self, gbps, Output},
+    output::{self, description, gbps, Output},
+    route::{self, End, Fault, Hop, Limits, Link, Subnet},
     uapi,
 };
 use anyhow::{anyhow, Context, Result};
-use sa::{
-    cache::Address,
-    record::*,
-    route::{self, End, Fault, Hop, Limits, Link, Subnet},
-    Lid, PKey,
-};
+use sa::{cache::Address, record::*, Lid, PKey};
 use serde_json::{json, Value};
 
 /// OpenSM shows a port only if it shares a partition with the caller, and a cable only if its two

@@ -3,8 +3,8 @@
 //! `ibsa why`. The modules here gather the facts, and [`crate::why`] judges them.
 
 use crate::{
-    arguments::Scope,
-    destination::{Destination, Resolver},
+    arguments::Why,
+    destination::Resolver,
     output::{merge, Output},
     why::{
         report::{self, Cause},
@@ -12,7 +12,6 @@ use crate::{
     },
 };
 use anyhow::{anyhow, Context, Result};
-use clap::Args;
 use serde_json::json;
 
 mod cache;
@@ -21,14 +20,6 @@ mod ipoib;
 mod local;
 mod routes;
 mod survey;
-
-#[derive(Args)]
-pub struct Why {
-    #[command(flatten)]
-    scope: Scope,
-    /// The peer. An IP address also gives the local port and the partition
-    dest: Destination,
-}
 
 pub fn run(resolver: &Resolver, Why { scope, dest }: &Why, out: &mut Output) -> Result<()> {
     let peer = resolver.locate(dest).with_context(|| dest.clone())?;

@@ -8,7 +8,7 @@ use super::{
     rtnetlink::{self, Link, Neighbour},
     Unresolved,
 };
-use crate::{client::Port, sysfs};
+use crate::{port::Port, sysfs};
 use anyhow::{bail, Result};
 use sa::{Gid, PKey};
 use std::{

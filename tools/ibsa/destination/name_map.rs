@@ -3,7 +3,10 @@
 //! The node-name-map of infiniband-diags: lines of `GUID "name"`, and comments after `#`.
 
 use super::name::{Name, QUOTES};
-use crate::{address, fabric::description, output};
+use crate::{
+    address,
+    output::{self, description},
+};
 use anyhow::{ensure, Context, Result};
 use sa::{record::NodeRecord, Guid};
 use std::{collections::BTreeMap, fs::File, io::Read, path::Path};

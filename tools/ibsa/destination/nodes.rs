@@ -6,7 +6,7 @@
 //! name takes the table of all nodes, which is then kept for the rest of the command.
 
 use super::{Name, NameMap, Unresolved};
-use crate::{address::Target, client::Client, fabric::description};
+use crate::{address::Target, client::Client, output::description};
 use anyhow::{bail, Context, Result};
 use sa::{
     record::{Description, Mask, NodeRecord},

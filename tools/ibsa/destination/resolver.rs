@@ -9,9 +9,10 @@ use super::{
 };
 use crate::{
     address::Target,
-    arguments::{Options, Scope},
     client::Client,
-    failure, output,
+    failure,
+    options::{Options, Scope},
+    output,
 };
 use anyhow::{bail, Context, Result};
 use sa::{Gid, Guid};

@@ -3,8 +3,7 @@
 //! A fabric as a Graphviz graph.
 
 use super::{label, Fabric};
-use crate::{destination::NameMap, output::escape};
-use sa::route::Hop;
+use crate::{destination::NameMap, output::escape, route::Hop};
 
 const ON_ROUTE: &str = ", color=blue, penwidth=3";
 const BOTTLENECK: &str = ", color=red, penwidth=5";

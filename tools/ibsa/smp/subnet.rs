@@ -3,10 +3,10 @@
 //! The records that a route's walk needs, made from SMPs in place of the SA's.
 
 use super::{Attribute, Prober, Route, Station};
+use crate::route::Subnet;
 use anyhow::{ensure, Context, Result};
 use sa::{
     record::{ForwardingRecord, LinkRecord, NodeRecord, PortInfo},
-    route::Subnet,
     Lid,
 };
 use std::collections::HashMap;

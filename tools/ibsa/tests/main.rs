@@ -13,4 +13,5 @@ mod name_map;
 mod output;
 mod parsers;
 mod properties;
+mod route;
 mod why;

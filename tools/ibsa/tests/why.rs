@@ -2,16 +2,15 @@
 
 //! The verdict of `ibsa why`, above all where facts compete or are missing.
 
-use ibsa_tool::why::{
-    facts::*,
-    report::{self, Cause},
-    verdict::judge,
-};
-use sa::{
-    record::PathRecord,
+use ibsa_tool::{
     route::{Link, Speed},
-    Guid, Lid, Mtu, PKey, Rate,
+    why::{
+        facts::*,
+        report::{self, Cause},
+        verdict::judge,
+    },
 };
+use sa::{record::PathRecord, Guid, Lid, Mtu, PKey, Rate};
 
 const BLUE: u16 = 0x0010;
 const FULL: u16 = 0x8000;

@@ -2,9 +2,9 @@
 
 //! What was seen on the way to a peer. Each fact holds those that could only be sought after it.
 
+use crate::route::Link;
 use sa::{
     record::{PathRecord, PortInfo},
-    route::Link,
     Guid, Lid, PKey,
 };
 

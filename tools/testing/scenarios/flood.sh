@@ -67,7 +67,7 @@ ends_with_its_adapter() {
 unloads() {
 	udping sim2 watch "$(gid sim0)"
 	udping sim2 unwatch "$(gid sim0)"
-	assert_eq "$(udping sim2 peers)" ''
+	assert prints '' udping sim2 peers
 	udping sim2 watch "$(gid sim0)"
 	assert_match "$(udping sim2 flood "$(gid sim0)" "$(udping sim0 qpn)" 1)" '^1 datagrams'
 	rmmod udping ibsa

@@ -57,7 +57,7 @@ pkey_table() {
 }
 
 link_goes() {
-	assert_eq "$(logged)" '' "the log of a healthy port"
+	assert prints '' logged
 	wire port sim1 --state down
 	wait_for prints 'down silent ibsa' states
 	assert_fails 'port is down.*cable' ibsa -C sim1 ports --ask

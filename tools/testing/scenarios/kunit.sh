@@ -6,4 +6,4 @@
 . /lab/lib.sh
 
 kunit ibsa
-check "with an adapter, no case is skipped" refute grep -q '# SKIP' <(dmesg)
+check "with an adapter, no case is skipped" lacks SKIP dmesg

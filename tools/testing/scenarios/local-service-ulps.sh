@@ -31,7 +31,7 @@ routes() {
 cm_requests() { wire log --from sim1 --attr path | jq -s 'map(select(.mask | test("[37bf]$")) | .tid) | unique | length'; }
 
 is_stock() {
-	assert_eq "$(ls /sys/module/ibsa/holders)" "" "modules that use ibsa"
+	assert prints '' ls /sys/module/ibsa/holders
 	wait_for pings_served 0
 }
 

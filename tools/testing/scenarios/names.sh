@@ -70,7 +70,7 @@ cost() {
 	wire clear
 	ours path "$(guid sim2)" "$peer" "$(gid sim2)" >/dev/null
 	ours --node-name-map map path top >/dev/null
-	assert_eq "$(node_requests)" '' "an address, or a switch in the map"
+	assert prints '' node_requests
 	ours path 'Node2 mlx5_0' >/dev/null
 	assert_eq "$(node_requests) $(wire count --to sim1 --attr node)" '4000 1' "a whole description"
 	wire clear
@@ -123,7 +123,9 @@ traces_for_others() {
 	assert_eq "$(ibsa -C sim0 --json trace --from node1 --pkey 0x8001 node2 | jq -c '[.slid, .pkey, .fault, .hops[].from.port]')" \
 		"[$(lid sim1),32769,null,1,3]"
 	assert_fails 'no path: the cables lead there.*in partition 0x8001' ours trace --pkey 0x8001 leaf3
-	refute grep carries <<<"$(ibsa -C sim1 trace --pkey 0x8001 leaf3 2>&1 || true)"
+	refute ibsa -C sim1 trace --pkey 0x8001 leaf3 &>trace.txt
+	assert grep -q 'the cables lead there' trace.txt
+	lacks carries cat trace.txt
 	assert_fails '--from nobody' ours trace --from nobody node2
 }
 
@@ -147,7 +149,7 @@ ipoib() {
 		"[[$(lid sim1),$peer,32769]]"
 	assert_eq "$(with_ip path 10.0.0.1 fd00::1 | only .dlid)" "[$(lid sim1)]"
 	assert_eq "$(with_ip -C sim0 path 10.1.0.2 "$hardware" | only '[.device, .dlid]')" "[[\"sim0\",$peer]]"
-	assert_eq "$(node_requests)" ''
+	assert prints '' node_requests
 	assert_eq "$(with_ip trace 10.1.0.2 | jq -c '[.slid, .dlid, .pkey]')" "[$(lid sim1),$peer,32769]"
 	assert test "$(with_ip cache flush 10.1.0.2 | jq '[.ports[].count | select(. > 0)] | length')" -ge 2
 	assert_fails 'taken for a GID.*%INTERFACE' with_ip path "$link_local"

@@ -151,7 +151,7 @@ visible() { ip netns exec "$1" ibsa --json ports 2>/dev/null | jq -r 'map(.devic
 namespaces() {
 	rdma system set netns exclusive
 	ip netns add tenant
-	assert_eq "$(visible tenant)" ''
+	assert prints '' visible tenant
 	rdma dev set sim2 netns tenant
 	assert_eq "$(visible tenant)" sim2
 	assert_fails sim2 ibsa -C sim2 path 4

@@ -77,7 +77,7 @@ accepted() { wire log --to sim1 --attr inform-info | jq -s 'map(select(.status =
 unloads() {
 	subscribed
 	rmmod ibsa_probe ibsa
-	assert_eq "$(traps)" ''
+	assert prints '' traps
 }
 
 switched_off() {

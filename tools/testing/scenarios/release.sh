@@ -1,9 +1,9 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# needs: RELEASE=4917c2b
+# needs: RELEASE=f5554e8
 # kernels: rust
 #
-# The samples, udping and the command of the first release, on today's module.
+# The samples, udping and the command of the last release, on today's module.
 
 . /lab/lib.sh
 

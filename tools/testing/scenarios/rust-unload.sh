@@ -22,5 +22,14 @@ ends_what_is_left() {
 	wire heal
 }
 
+crossed_drops() { dmesg | grep -c 'ibsa_crossed: dropped'; }
+
+callbacks_drop_each_other() {
+	modprobe ibsa_crossed
+	wait_for -t 30 prints 2 crossed_drops
+	rmmod ibsa_crossed
+}
+
+check "the callbacks of two ports drop each other's handle" callbacks_drop_each_other
 check "a query and a watch that a module forgets end before rmmod returns" ends_what_is_left
 check "what a module lets go of in its exit is dropped before rmmod returns" drops_before_it_is_freed

@@ -155,7 +155,7 @@ without_an_sm() {
 prefetched_without_an_sm() {
 	local port
 	for port in sim1 sim2; do ibsa -C $port cache flush && ibsa -C $port cache prefetch; done
-	assert_eq "$(ip -n sim1 neighbour)" "" neighbours
+	assert prints '' ip -n sim1 neighbour
 	opensm_kill
 	trap opensm_start EXIT
 	wait_for -t 30 ip netns exec sim1 ping -q -c 1 -W 2 10.0.0.2
@@ -173,7 +173,7 @@ after_a_cut() {
 	route_around
 	await_round_trips
 	all_reconnected
-	refute grep -Fx "$cut" <(wire route sim1 "$(lid sim2)")
+	lacks "$cut" wire route sim1 "$(lid sim2)"
 }
 
 ipoib_connected_up sim1 10.0.0.1

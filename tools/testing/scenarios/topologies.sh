@@ -105,7 +105,7 @@ lost_at_a_dead_port() {
 	opensm_signal CONT
 	opensm_signal HUP
 	wait_for echoes sim1 sim2 "$(gid sim2)"
-	refute grep -Fx "$link" <(wire route sim1 "$(lid sim2)")
+	lacks "$link" wire route sim1 "$(lid sim2)"
 }
 
 check "ibnetdiscover's output as people save it gives the same fabric, or the line at fault" saved_forms

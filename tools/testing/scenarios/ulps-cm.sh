@@ -41,7 +41,7 @@ srp_connects() {
 	before=$(counter queries)
 	round_trip srp "$(srp_up sim1 sim2)"
 	assert test "$(counter queries)" -gt "$before"
-	refute grep -w ib_sa_path_rec_get <(nm -u "$(modinfo -n ib_srp)")
+	lacks ib_sa_path_rec_get nm -u "$(modinfo -n ib_srp)"
 }
 
 ipoib_up sim1 10.0.0.1

@@ -138,7 +138,8 @@ impl Going for Departures {
                 for (_, id) in core::iter::successors(Some(first), next) {
                     QueryId(id).cancel();
                     let owns = |listing: &Listing| listing.port.queue.has_owner(id);
-                    registry::search(0, owns).inspect(|(_, listing)| listing.port.release(id));
+                    registry::search(0, owns)
+                        .inspect(|(_, listing)| listing.port.release(id, true));
                 }
                 fsleep(POLL_PERIOD);
             }

@@ -8,6 +8,8 @@
 #define CREATE_TRACE_POINTS
 #include "trace.h"
 
+MODULE_VERSION("0.2.0");
+
 struct ibsa_params ibsa_params = {
 	.window = 128,
 	.queue_limit = 65536,

@@ -249,12 +249,13 @@ impl Port {
         true
     }
 
-    /// Ends a watch, a subscription or a membership. Its callback does not run after this returns.
-    pub(crate) fn release(&self, id: Id) {
+    /// Ends a watch, a subscription or a membership. Its callback is not called again, and with
+    /// `wait` is no longer running when this returns.
+    pub(crate) fn release(&self, id: Id, wait: bool) {
         let owner = self.queue.remove_owner(id);
         // A port that is closed holds nothing any more.
         let _ = self.with_client(|client| client.release(id));
-        if matches!(owner, Some(None)) {
+        if wait && matches!(owner, Some(None)) {
             self.worker.flush();
         }
     }

@@ -4,8 +4,8 @@
 
 use super::survey::Paths;
 use crate::{
-    arguments::Scope,
     netlink::Attributes,
+    options::Scope,
     uapi::{self, Operation},
     why::facts::Cached,
 };

@@ -5,17 +5,18 @@
 use super::survey::Survey;
 use crate::{
     address::Target,
-    arguments::Scope,
     client::Client,
     command::trace::Records,
     destination::{Destination, Name, Nodes, Unresolved},
-    fabric::description,
     failure,
+    options::Scope,
+    output::description,
+    route::Subnet,
     smp::{Census, Station, MAX_SMPS},
     why::facts::{Absence, Sought},
 };
 use anyhow::Result;
-use sa::{cache::Address, record::NodeRecord, route::Subnet, Gid, Guid, Lid, PKey};
+use sa::{cache::Address, record::NodeRecord, Gid, Guid, Lid, PKey};
 use std::ops::ControlFlow::{self, Break, Continue};
 
 /// Where the destination is.

@@ -4,8 +4,8 @@
 
 use super::survey::Paths;
 use crate::{
-    arguments::Scope,
     destination::Peer,
+    options::Scope,
     sysfs::hex,
     why::facts::{Ipoib, IpoibPath},
 };

@@ -2,7 +2,7 @@
 
 //! The local port, from the module and from sysfs.
 
-use crate::{client::Port, sysfs, uapi, why::facts::LocalPort};
+use crate::{port::Port, sysfs, uapi, why::facts::LocalPort};
 use anyhow::Result;
 use sa::{Guid, Lid};
 

@@ -7,13 +7,13 @@ use crate::{
     client::Client,
     command::trace::Records,
     destination::NameMap,
+    route::{self, End, Fault, Hop, Link, Subnet},
     smp::{Census, LiveSubnet, Prober, Station, Unanswered},
     why::facts::{Break, Cable, LocalPort, Manager, Place, Route, RouteEnd},
 };
 use anyhow::Result;
 use sa::{
     record::{ForwardingRecord, LinkRecord, NodeRecord, PortInfo},
-    route::{self, End, Fault, Hop, Link, Subnet},
     Guid, Lid, PKey,
 };
 use std::collections::HashMap;

@@ -4,10 +4,10 @@
 
 use super::{cache, find, ipoib, local, routes::Routes};
 use crate::{
-    arguments::Scope,
     client::Client,
     destination::{Destination, Peer, Resolver},
     failure,
+    options::Scope,
     uapi::{self, Operation},
     why::facts::{Absence, Break, Facts, LocalPort, Remote, RouteEnd, Sa, Sought},
 };

@@ -3,11 +3,14 @@
 //! Whether a route arrives, and at full speed.
 
 use super::USE_SMPS;
-use crate::why::{
-    facts::{Break, Cable, Place, Route, RouteEnd},
-    report::{finding, ok, Cause, Seen},
+use crate::{
+    route::Link,
+    why::{
+        facts::{Break, Cable, Place, Route, RouteEnd},
+        report::{finding, ok, Cause, Seen},
+    },
 };
-use sa::{route::Link, Lid};
+use sa::Lid;
 
 const SWEEP: &str = "have the subnet manager sweep (OpenSM: SIGHUP)";
 

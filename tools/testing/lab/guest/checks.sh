@@ -96,6 +96,13 @@ prints() {
 	[[ $prints_output == "$1" ]] || { echo "got '$prints_output', expected '$1'" >&2 && return 1; }
 }
 
+# lacks TEXT COMMAND...: the command succeeds and prints something, but not that word or those words.
+lacks() {
+	local lacks_output
+	lacks_output=$("${@:2}") && [[ $lacks_output ]] || fail "no output from: ${*:2}"
+	refute grep -Fw "$1" <<<"$lacks_output"
+}
+
 # Only the last attempt's complaint is shown. The subshell lets the command use assertions.
 wait_for() {
 	local wait_limit=120 wait_start=$SECONDS wait_errors

@@ -2,7 +2,11 @@
 
 //! What lasts until its owner releases it: watches, subscriptions and memberships.
 
-use super::{mailbox::Mailbox, submit::new_id, Sa};
+use super::{
+    mailbox::Mailbox,
+    submit::{in_callback, new_id},
+    Sa,
+};
 use crate::{
     ah::Ah,
     errno,
@@ -24,17 +28,26 @@ use sa::{
 
 /// A watch, a subscription or a membership. It may outlive its adapter.
 ///
-/// Dropping it ends that, and sleeps until its callback is not running. A callback may drop the
-/// handles of its own port, its own too. A module that unloads waits for all its callbacks.
+/// Dropping it ends that, and sleeps until its callback is not running. Within a callback, dropping
+/// does not wait, so callbacks may drop any handle. A module that unloads waits for all its
+/// callbacks.
 #[must_use]
 pub struct Handle {
     port: Arc<Port>,
     id: Option<Id>,
 }
 
+impl Handle {
+    /// Ends it, and waits even within another port's callback: a caller in C frees the context.
+    pub(crate) fn release(mut self) {
+        self.id.take().inspect(|&id| self.port.release(id, true));
+    }
+}
+
 impl Drop for Handle {
     fn drop(&mut self) {
-        self.id.inspect(|&id| self.port.release(id));
+        // The callbacks of two ports could otherwise wait for each other.
+        self.id.inspect(|&id| self.port.release(id, !in_callback()));
     }
 }
 
@@ -161,6 +174,6 @@ impl Sa<'_> {
 
     pub(crate) fn leave(&self, mgid: Gid) -> Result {
         let id = self.port.with_client(|client| client.held(mgid))?;
-        id.map(|id| self.port.release(id)).ok_or(ENOENT)
+        id.map(|id| self.port.release(id, true)).ok_or(ENOENT)
     }
 }

@@ -41,7 +41,7 @@ pub(super) fn new_id() -> Id {
 }
 
 /// Returns whether a callback is what calls this.
-fn in_callback() -> bool {
+pub(super) fn in_callback() -> bool {
     registry::any(|port| port.worker.is_current())
 }
 

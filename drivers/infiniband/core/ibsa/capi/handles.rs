@@ -36,7 +36,7 @@ pub(super) unsafe extern "C" fn ibsa_release(handle: *mut bindings::ibsa_handle)
     if from_err_ptr(handle).is_ok_and(|handle| !handle.is_null()) {
         // SAFETY: A handle that is neither null nor an error is a box that `boxed` leaked, and the
         // caller releases it once.
-        drop(unsafe { KBox::<Handle>::from_raw(handle.cast()) });
+        KBox::into_inner(unsafe { KBox::<Handle>::from_raw(handle.cast()) }).release();
     }
 }
 

@@ -234,9 +234,7 @@ fn guid_info(records: Records) -> Result<bindings::ib_sa_guidinfo_rec> {
     let wire = reply.wire_records().next().and_then(<[u8]>::first_chunk);
     // SAFETY: The struct is integers, for which any bytes are valid.
     Ok(unsafe {
-        transmute::<GuidInfoWire, bindings::ib_sa_guidinfo_rec>(
-            *wire.ok_or(rdma::errno::EBADMSG)?,
-        )
+        transmute::<GuidInfoWire, bindings::ib_sa_guidinfo_rec>(*wire.ok_or(rdma::errno::EBADMSG)?)
     })
 }
 

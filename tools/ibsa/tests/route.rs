@@ -2,7 +2,8 @@
 
 //! Walking a route: host 1, switches 10 and 11, host 2, each joined by its port 2 to the next one's port 1.
 
-use sa::{record::*, route::*, Lid};
+use ibsa_tool::route::*;
+use sa::{record::*, Lid};
 use std::collections::BTreeMap;
 
 const CHAIN: [u16; 4] = [1, 10, 11, 2];

@@ -2,7 +2,7 @@
 
 //! Follows a packet through the SA's link, forwarding table and PortInfo records.
 
-use crate::{
+use sa::{
     record::{ForwardingRecord, LinkRecord, NodeRecord, NodeType, PortInfo},
     Lid, Mtu,
 };

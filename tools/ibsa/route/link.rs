@@ -2,11 +2,10 @@
 
 //! How fast a port runs.
 
-use crate::record::PortInfo;
+use sa::record::PortInfo;
 
 /// The speed of one lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs)] // The names are the specification's.
 pub enum Speed {
     Sdr,
     Ddr,

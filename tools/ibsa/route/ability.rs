@@ -3,7 +3,7 @@
 //! How fast a link could run.
 
 use super::{Link, Speed};
-use crate::record::{LinkModes, PortInfo};
+use sa::record::{LinkModes, PortInfo};
 
 /// The lanes behind each bit of a set of widths.
 const WIDTHS: [u8; 5] = [1, 4, 8, 12, 2];
