@@ -77,8 +77,18 @@ macro_rules! allocator {
     };
 }
 
-allocator!(Kmalloc, kmalloc_node, kfree, bindings::ARCH_KMALLOC_MINALIGN);
-allocator!(KVmalloc, kvmalloc_node, kvfree, bindings::ARCH_KMALLOC_MINALIGN);
+allocator!(
+    Kmalloc,
+    kmalloc_node,
+    kfree,
+    bindings::ARCH_KMALLOC_MINALIGN
+);
+allocator!(
+    KVmalloc,
+    kvmalloc_node,
+    kvfree,
+    bindings::ARCH_KMALLOC_MINALIGN
+);
 allocator!(Vmalloc, vmalloc_node, vfree, PAGE_SIZE);
 
 impl Kmalloc {

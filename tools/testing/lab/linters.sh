@@ -5,7 +5,15 @@
 
 sources() { find . \( -name .git -o -name target -o -path ./build -o -path ./bundle -o -path ./vendor \) -prune -o -type f "$@" -print; }
 
-check_format() { sources -name '*.rs' | xargs rustfmt --check; }
+# The files of compat/kernel declare modules that are Linux's. From its input, rustfmt follows none.
+check_format() {
+	local file status=0
+	sources -name '*.rs' ! -path './compat/kernel/*' | xargs rustfmt --check || status=1
+	for file in $(sources -name '*.rs' -path './compat/kernel/*'); do
+		diff "$file" <(rustfmt <"$file") || status=1
+	done
+	return $status
+}
 
 check_scripts() {
 	local root
