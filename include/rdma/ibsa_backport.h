@@ -10,7 +10,7 @@ typedef int __ibsa_signed_path_get(struct ib_sa_client *, struct ib_device *, u3
 				   struct sa_path_rec *, ib_sa_comp_mask, unsigned long, gfp_t,
 				   void (*)(int, struct sa_path_rec *, int, void *), void *,
 				   struct ib_sa_query **);
-typedef typeof(_Generic(&ib_sa_path_rec_get, __ibsa_signed_path_get * : 0, default : 0U))
+typedef typeof(_Generic(ib_sa_path_rec_get, __ibsa_signed_path_get * : 0, default : 0U))
 	ibsa_path_count_t;
 
 /* A ServiceRecord as it is on the wire. The macro came to Linux together with the struct. */

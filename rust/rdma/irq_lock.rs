@@ -28,7 +28,8 @@ macro_rules! new_irq_lock {
 
 /// A spinlock that disables interrupts.
 ///
-/// It has no guard: before Linux 7.3, guards dropped out of order would enable interrupts too early.
+/// It has no guard: before Linux 7.3, guards dropped out of order would enable interrupts too
+/// early.
 ///
 /// # Examples
 ///

@@ -62,8 +62,8 @@ unsafe impl Send for Listener {}
 unsafe impl Sync for Listener {}
 
 impl Listener {
-    /// Opens a socket that is not yet in the group. It hands each message to `owner`, for as long as
-    /// those that have not been dropped take up less than `capacity` bytes.
+    /// Opens a socket that is not yet in the group. It hands each message to `owner`, for as long
+    /// as those that have not been dropped take up less than `capacity` bytes.
     pub fn new(capacity: u32, owner: Arc<dyn Receiver>) -> Result<Self> {
         let (capacity, owner) = (capacity.try_into()?, Arc::new(owner, GFP_KERNEL)?);
         let context = Arc::as_ptr(&owner).cast_mut().cast();
@@ -145,7 +145,8 @@ impl Sender {
     /// this call, which may therefore sleep. The task needs `CAP_NET_ADMIN`, as a worker has it.
     /// Gives `EINVAL` unless `message` is one whole message of `RDMA_NL_LS`.
     pub fn send(&mut self, from: &Listener, message: &[u8]) -> Result {
-        // Other clients of ib_core expect a socket of user space. A dump of nldev's reaches a BUG().
+        // Other clients of ib_core expect a socket of user space. A dump of nldev's reaches a
+        // BUG().
         let [l0, l1, l2, l3, k0, k1] = *message.first_chunk().ok_or(EINVAL)?;
         if u32::from_ne_bytes([l0, l1, l2, l3]) as usize != message.len()
             || u16::from_ne_bytes([k0, k1]) >> 10 != RDMA_NL_LS

@@ -78,7 +78,8 @@ pub struct Engine<T: Ord + Copy, M: Memory> {
     starting: Option<(u64, T)>,
     /// What the waiters from this one on are to fail with.
     failure: Option<(T, Error)>,
-    /// When the local service last submitted a request, and that time as of its last one to be sent.
+    /// When the local service last submitted a request, and that time as of its last one to be
+    /// sent.
     last_local: Instant,
     last_local_sent: Instant,
     next_tid: u32,

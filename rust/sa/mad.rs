@@ -215,7 +215,8 @@ impl Request {
         R::read(self.data()).filter(|_| self.attribute == R::ATTRIBUTE)
     }
 
-    /// Returns a request for a path with zero as its ServiceID and QoS class, and any other as it is.
+    /// Returns a request for a path with zero as its ServiceID and QoS class, and any other as it
+    /// is.
     pub(crate) fn without_service(&self) -> Self {
         let Some(mut path) = self.record::<PathRecord>() else {
             return self.clone();

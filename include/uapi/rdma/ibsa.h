@@ -209,7 +209,9 @@ enum ibsa_counter {
 	IBSA_COUNTER_LOCAL_DECLINED,	/* those handed back to it */
 	IBSA_COUNTER_LOCAL_MISSED,	/* those that found no room, on any port */
 	IBSA_COUNTER_FROM_TABLE,	/* calls of a burst that one table served */
-	IBSA_COUNTER_SAVED,		/* HITS + STALE_HITS + SHARED + FROM_TABLE + PEER_CONFIRMED */
+	IBSA_COUNTER_SAVED,		/* HITS + STALE_HITS + SHARED + FROM_TABLE +
+					 * PEER_CONFIRMED
+					 */
 	IBSA_COUNTER_PEER_CONFIRMED,	/* calls whose path its peer confirmed */
 	IBSA_COUNTER_PEER_SILENT,	/* probes that the peer did not reply to */
 	IBSA_COUNTER_FOUND_WRONG,	/* cached paths that the SA contradicted */

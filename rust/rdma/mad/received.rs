@@ -40,8 +40,8 @@ impl Received {
     /// Returns the GID that it came from, if it had a GRH.
     pub fn sgid(&self) -> Option<[u8; 16]> {
         let (wc, grh) = self.origin();
-        // SAFETY: The GRH lies in the first segment's allocation, which `self` owns. Any bytes are a
-        // GID.
+        // SAFETY: The GRH lies in the first segment's allocation, which `self` owns. Any bytes are
+        // a GID.
         (wc.wc_flags as u32 & bindings::IB_WC_GRH != 0).then(|| unsafe { (*grh).sgid.raw })
     }
 

@@ -5,7 +5,8 @@
 //! A driver supplies the [`Link`] that packets leave by, and tells the [`Adapter`] what arrives and
 //! what state its ports are in. Only the lab's `simhca.ko` links this crate.
 //!
-//! Processes use it through libibverbs' `ipathverbs` provider, which posts and polls by system call.
+//! Processes use it through libibverbs' `ipathverbs` provider, which posts and polls by system
+//! call.
 //!
 //! Lock order: an adapter's state, then a completion queue and then an interrupt's causes, or
 //! whatever the link takes.

@@ -75,7 +75,8 @@ fn is_dead<T: Cached>(entry: &T, view: &View) -> bool {
 impl<T: Cached, S: Table<T>, M: Memory> Store<T, S, M> {
     /// Among how many neighbours a victim is chosen.
     const SAMPLE: usize = 8;
-    /// Under how many hashes [`Self::find_named`] looks. With QoS on, a port has one for each service.
+    /// Under how many hashes [`Self::find_named`] looks. With QoS on, a port has one for each
+    /// service.
     const NAMESAKES: usize = 16;
 
     /// Takes charge of an empty table.

@@ -302,7 +302,8 @@ impl Confirmation {
         self.qos_failed = info.is_err();
     }
 
-    /// Takes a failure of the request under [`PATH`]. Returns whether the peer is still to be asked.
+    /// Takes a failure of the request under [`PATH`]. Returns whether the peer is still to be
+    /// asked.
     pub(super) fn hear_failure<H: Host>(&mut self, cx: &Context<H>, error: Error) -> bool {
         self.refusal = Some(error);
         let gives_no_service = match (error, self.asked_sa) {

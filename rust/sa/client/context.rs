@@ -134,7 +134,8 @@ impl<H: Host> Context<H> {
         Some(self.capabilities.filter(|_| current)?.has_qos())
     }
 
-    /// Returns whether the SA has said that QoS is off, as lately as a port in use would have asked.
+    /// Returns whether the SA has said that QoS is off, as lately as a port in use would have
+    /// asked.
     pub(super) fn qos_is_off(&self) -> bool {
         const CURRENT_FOR: Millis = Millis(120_000);
         self.sa_has_qos() == Some(false) && self.now < self.capabilities_heard.1.after(CURRENT_FOR)

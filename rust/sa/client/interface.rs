@@ -20,9 +20,9 @@ use crate::{
 
 /// Names a query, a watch, a subscription or a membership.
 ///
-/// The driver chooses those below 2^62, and never uses one twice. Above them lie the requests of the
-/// local service. Those from 2^63 on are for queries that only fill a cache: they follow from the
-/// question, so that each is under way once at a time.
+/// The driver chooses those below 2^62, and never uses one twice. Above them lie the requests of
+/// the local service. Those from 2^63 on are for queries that only fill a cache: they follow from
+/// the question, so that each is under way once at a time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Id(pub u64);
 
@@ -236,8 +236,8 @@ pub enum Event<'a> {
     Configured(Config),
     /// The port has another SA_Key.
     KeyChanged,
-    /// The port is going away, and is to take its subscriptions and aliases from the SA. Each request
-    /// of the local service goes back to the kernel's client.
+    /// The port is going away, and is to take its subscriptions and aliases from the SA. Each
+    /// request of the local service goes back to the kernel's client.
     Leaving,
 }
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Requests of the local service. Each that the cache does not settle is a path query like any other.
+//! Requests of the local service. Each that the cache does not settle is a path query like any
+//! other.
 
 use super::{
     context::Context, path, queries::Queries, Action, Answer, Command, Counter, Host, Id,

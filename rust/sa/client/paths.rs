@@ -86,8 +86,8 @@ impl<H: Host> Context<H> {
         self.file_path(entry).map(|()| true)
     }
 
-    /// Drops the cached paths that an answer shows to be wrong, so that no probe goes to a LID which
-    /// the peer has left. Returns until when one of them was held.
+    /// Drops the cached paths that an answer shows to be wrong, so that no probe goes to a LID
+    /// which the peer has left. Returns until when one of them was held.
     fn drop_contradicted(
         &mut self,
         SaAnswer {
@@ -142,8 +142,8 @@ impl<H: Host> Context<H> {
         held_until
     }
 
-    /// Caches a path that its peer has confirmed, unless an invalidation after `serial` bears on it.
-    /// Returns the stamp of the confirmation.
+    /// Caches a path that its peer has confirmed, unless an invalidation after `serial` bears on
+    /// it. Returns the stamp of the confirmation.
     pub(super) fn store_confirmed(
         &mut self,
         question: &Question,

@@ -113,7 +113,8 @@ impl<H: Host> Operation<H> for Prefetch<H> {
                 }
                 // Each peer shows by its reply to a probe that it is in the partition.
                 Some(false) => None,
-                // A policy may match on the P_Key. The SM puts every port into the default partition.
+                // A policy may match on the P_Key. The SM puts every port into the default
+                // partition.
                 Some(true)
                     if pkey.same_partition(PKey::DEFAULT) && cx.host.is_full_member(pkey) =>
                 {

@@ -39,7 +39,7 @@ impl<H: Host> Work<H> {
     fn new(cx: &Context<H>, id: Id, command: Command<H>) -> Self {
         match command {
             Command::Path(record, mask) if id.is_relearning() => {
-                Self::Relearn(Relearn(record, mask))
+                Self::Relearn(Relearn::new(cx, record, mask))
             }
             Command::Path(record, mask) => Self::Path(PathGet::new(cx, &record, mask)),
             Command::Twin(request) => Self::Exchange(Exchange::new(request, true)),

@@ -22,12 +22,34 @@ use crate::{
 /// How often to look whether "no path" has been forgotten.
 const PERIOD: Millis = Millis(15_000);
 
-pub(super) struct Relearn(pub(super) PathRecord, pub(super) Mask);
+pub(super) struct Relearn {
+    record: PathRecord,
+    mask: Mask,
+    /// How many invalidations came before it.
+    serial: u64,
+}
+
+impl Relearn {
+    pub(super) fn new<H: Host>(cx: &Context<H>, record: PathRecord, mask: Mask) -> Self {
+        let serial = cx.cache.doubts.serial();
+        Self {
+            record,
+            mask,
+            serial,
+        }
+    }
+}
 
 impl<H: Host> Operation<H> for Relearn {
     fn start(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H> {
-        let Self(record, mask) = self;
+        let Self {
+            record,
+            mask,
+            serial,
+        } = self;
         match Question::new(record, *mask).map(|question| cx.known(&question)) {
+            // A flush is meant to forget every peer.
+            _ if cx.cache.doubts.last_flush() > *serial => Ok(Step::Done(Answer::Count(0))),
             Some(Known::NoPath) => Ok(Step::WakeAt(cx.now.after(PERIOD))),
             Some(Known::Nothing) => {
                 let terms = Terms {

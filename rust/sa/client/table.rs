@@ -118,7 +118,8 @@ fn ask_for_table<H: Host>(cx: &mut Context<H>) -> Phase<H> {
 
 fn send<H: Host>(cx: &mut Context<H>, request: Request, then: Phase<H>) -> Phase<H> {
     let terms = Terms {
-        // The background has a place in the window of its own, so it does not queue behind the burst.
+        // The background has a place in the window of its own, so it does not queue behind the
+        // burst.
         background: true,
         bound: true,
         since: u64::MAX,

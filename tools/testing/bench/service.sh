@@ -62,6 +62,7 @@ service() {
 }
 
 # next_peers Y|N FIRST COUNT: each round has its own, which nobody has asked for since the pause.
+# shellcheck disable=SC2154 # compare counts the rounds.
 next_peers() { stock "$1" : "$3" "hosts=$3" every=1 "skip=$(($2 + round * $3))"; }
 
 # after_a_pause WORK FIRST COUNT

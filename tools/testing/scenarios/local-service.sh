@@ -53,7 +53,10 @@ no_path() {
 	afresh
 	stock cm dgid=fe80::bad
 	expect error=-EINVAL
-	is_declined error=-EINVAL like=cm dgid=fe80::bad
+	wire clear
+	counts local_declined 1 stock cm dgid=fe80::bad
+	expect error=-EINVAL
+	assert_eq "$(asked)" 1 requests
 }
 
 slow_sa() {

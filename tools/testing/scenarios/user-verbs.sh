@@ -37,8 +37,8 @@ removed() {
 
 modprobe ib_uverbs
 idle=$(holdings)
-verbs_test rules >rules
-while read -r verdict rule; do record_result "$verdict" "$rule"; done <rules
+verbs_test rules >verdicts
+while read -r verdict rule; do record_result "$verdict" "$rule"; done <verdicts
 check "those processes freed nothing, and nothing of theirs is left" wait_for prints "$idle" holdings
 check "nor of one that is killed while it moves data" killed
 check "adapters go under a process, which loses its pinned pages and gets an error" removed

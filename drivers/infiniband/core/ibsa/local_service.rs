@@ -46,7 +46,8 @@ impl Wake for Dispatcher {
     }
 }
 
-/// Finds the port that a request names. Adapters of other network namespaces may have the same name.
+/// Finds the port that a request names. Adapters of other network namespaces may have the same
+/// name.
 fn port_of<'a>(message: &Message, guard: &'a rcu::Guard) -> Option<&'a Port> {
     let PortName { device, number } = PortName::of(message.bytes())?;
     let name = CStr::from_bytes_until_nul(&device).ok()?;

@@ -56,8 +56,8 @@ impl Requests {
         true
     }
 
-    /// Has the kernel wait for what the port holds, given the `oldest` that its machine has. Returns
-    /// when to call this again.
+    /// Has the kernel wait for what the port holds, given the `oldest` that its machine has.
+    /// Returns when to call this again.
     pub(crate) fn extend_wait(&mut self, oldest: Option<Instant>) -> Option<Instant> {
         let (messages, made) = &self.batch;
         let unread = (!messages.is_empty()).then_some(*made);

@@ -99,7 +99,8 @@ prints() {
 # lacks TEXT COMMAND...: the command succeeds and prints something, but not that word or those words.
 lacks() {
 	local lacks_output
-	lacks_output=$("${@:2}") && [[ $lacks_output ]] || fail "no output from: ${*:2}"
+	lacks_output=$("${@:2}") || fail "${*:2}"
+	[[ $lacks_output ]] || fail "no output from: ${*:2}"
 	refute grep -Fw "$1" <<<"$lacks_output"
 }
 

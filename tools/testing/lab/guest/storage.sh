@@ -141,8 +141,8 @@ srp_up() {
 
 # Needs open-iscsi, which PROGRAMS=tools/testing/applications has.
 iser_up() {
-	local disk=$CONFIGFS/target/core/fileio_1/lab name=iqn.2000-01.lab:disk group node
-	group=$CONFIGFS/target/iscsi/$name/tpgt_1 node=(iscsiadm -m node -T "$name" -p "$TARGET_IP" -I iser)
+	local disk=$CONFIGFS/target/core/fileio_1/lab name=iqn.2000-01.lab:disk group iscsi_node
+	group=$CONFIGFS/target/iscsi/$name/tpgt_1 iscsi_node=(iscsiadm -m node -T "$name" -p "$TARGET_IP" -I iser)
 	modprobe -a target_core_file ib_isert ib_iser sd_mod
 	ipoib_pair "$1" "$2"
 	configure ${disk%/*} $disk
@@ -157,9 +157,9 @@ iser_up() {
 	echo InitiatorName=iqn.2000-01.lab:initiator >/etc/iscsi/initiatorname.iscsi
 	iscsid
 	undo iscsiadm -k 0
-	"${node[@]}" -o new >/dev/null
-	"${node[@]}" --login >/dev/null
-	undo "${node[@]}" --logout
+	"${iscsi_node[@]}" -o new >/dev/null
+	"${iscsi_node[@]}" --login >/dev/null
+	undo "${iscsi_node[@]}" --logout
 	wait_for block_device '/sys/class/iscsi_session/*/device/target*/*/block/sd*'
 }
 

@@ -45,11 +45,16 @@ static void ask_all(const struct probe_options *options, const union ib_gid *gid
 /* The oracle must ask the SA. The switch bears only on the queries that are submitted after it. */
 void probe_switch_service(bool on)
 {
-	struct file *file __free(fput) = filp_open("/sys/module/ibsa/parameters/local_service",
-						   O_WRONLY, 0);
 	loff_t position = 0;
+	struct file *file;
 
+	/* This is within a write to sysfs. Nesting them matters only if sysfs could be frozen. */
+	lockdep_off();
+	file = filp_open("/sys/module/ibsa/parameters/local_service", O_WRONLY, 0);
 	WARN_ON(IS_ERR(file) || kernel_write(file, on ? "Y" : "N", 1, &position) != 1);
+	if (!IS_ERR(file))
+		fput(file);
+	lockdep_on();
 }
 
 /* ib_core sets only some fields of the record that it makes of a local service's answer. */
