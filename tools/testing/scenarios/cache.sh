@@ -39,7 +39,7 @@ as_the_sa_says() {
 	local ours
 	query "$@" && expect ok=1
 	ours=$(field record)
-	query "$@" kernel=1
+	from_the_sa query "$@" kernel=1
 	assert_eq "$ours" "$(field record)"
 }
 
@@ -53,9 +53,9 @@ prefetch_serves_connections() {
 	hits
 	for like in srp cm; do as_the_sa_says "$peer" like=$like service=7; done
 	assert_eq "$(counter requests)" "$before"
-	as_the_sa_says "$peer" like=ipoib
-	tune twin_max_age_ms 5000
-	assert_eq "$(counter requests)" $((before + 1)) "requests with IPoIB's, which takes no cached path"
+	counts peer_confirmed 1 as_the_sa_says "$peer" like=ipoib
+	tune twin_max_age_ms 1000
+	assert_eq "$(counter requests)" "$before" "requests with IPoIB's"
 }
 
 twin_age() {
@@ -67,9 +67,8 @@ twin_age() {
 	query "$peer"
 	assert_eq "$(requests)" 2
 	wire event sim1 pkey-change
-	query "$peer"
-	tune twin_max_age_ms 5000
-	assert_eq "$(requests)" 3
+	counts peer_confirmed 1 query "$peer"
+	tune twin_max_age_ms 1000
 }
 
 invalidates_one() {
@@ -142,6 +141,7 @@ failover() {
 	resolve "$peer"
 	opensm_kill
 	wire drop --from sim1 --attr path
+	wire drop --kind probe
 	wait_for_sm sim2
 	wait_for hits stale=1
 	query "$peer" timeout=500 && expect error=-ETIMEDOUT
@@ -159,8 +159,8 @@ failover() {
 subscribed
 check "a miss starts the query, and all three forms then hit" three_forms
 check "'no path' is remembered" no_path
-check "a prefetch gives SRP and rdma_cm what the SA would say, and IPoIB asks" prefetch_serves_connections
-check "a twin asks again past its maximum age, and after a port event" twin_age
+check "a prefetch gives SRP, rdma_cm and IPoIB what the SA would say" prefetch_serves_connections
+check "a twin has its path confirmed past its maximum age, and after a port event" twin_age
 check "invalidating one destination spares the others" invalidates_one
 check "the cache keeps to its size" size_limit
 check "an answer that was in flight across an invalidation is not cached" in_flight_across_invalidation
@@ -170,4 +170,4 @@ check "a moved port is found after an unpath notice" moved wire notice sim1 68
 check "a moved port is found after expiry" expires
 check "an unlinked host's path goes on the notice, and a watcher hears of it" unlinked_host
 check "a watcher hears of a new LID" watch_follows_a_move
-check "in a failover, known paths serve as stale for a bounded time while twins ask afresh" failover
+check "in a failover, the paths of silent peers serve as stale for a bounded time while twins ask afresh" failover

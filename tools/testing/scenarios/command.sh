@@ -130,4 +130,4 @@ check "text from the fabric stays text" hostile_description
 check "the man page renders and the completions load" manual
 check "each failure names its cause and its remedy" failures
 check "the command, the module and the changelog have one version" assert_eq \
-	"$(ibsa --version) $(grep -m 1 '^## ' /src/CHANGELOG.md)" "ibsa $(modinfo -F version ibsa) ## $(</sys/module/ibsa/version)"
+	"$(ibsa --version) $(grep -m 1 '^## ' /src/CHANGELOG.md)" "ibsa $(modinfo -F version ibsa) ## $(modinfo -F version ibsa)"

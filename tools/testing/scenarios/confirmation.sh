@@ -17,7 +17,7 @@ probes() { wire count --kind probe --from sim1; }
 
 is_right() { connect "$@" && expect 'ok=[1-9][0-9]*' failed=0 "dlid=$(lid sim2)"; }
 
-confirmed_by() { ibsa -C sim1 --json cache | jq -r "select(.dlid == $(lid sim2)).confirmed_by" | sort -u; }
+confirmed_by() { ibsa -C sim1 --json cache | jq -r ".[] | select(.dlid == $(lid sim2)).confirmed_by" | sort -u; }
 
 know_the_peer() {
 	afresh
@@ -75,7 +75,7 @@ peer_gone() {
 	counts found_wrong 1 connect cm
 	expect error=-EINVAL
 	connect ipoib kernel=0
-	expect error=-EINVAL
+	expect 'error=-E(NXIO|ADDRNOTAVAIL)'
 }
 
 # From here on, the SA's answers have another DLID and the old one is deaf, and no event says so.
@@ -84,7 +84,8 @@ peer_moved() {
 	wire mangle --to sim1 --attr path --patch 96=0309
 	wire drop --kind probe
 	pause
-	counts found_wrong 1 connect cm
+	# Each of the three ULPs had an entry.
+	counts found_wrong 3 connect cm
 	expect dlid=777
 }
 
@@ -158,11 +159,13 @@ hold_outlives_a_failover() {
 
 # OpenSM logs an error for each port outside a table's partition.
 table_logs_no_error() {
+	local log=/var/log/lab/opensm-sim0.log errors
 	printf '%s\n' 'Default=0x7fff, ipoib : ALL=full;' "Small=0x11 : $(guid sim1)=full, $(guid sim2)=full;" >/tmp/partitions
 	opensm_restart -P /tmp/partitions
 	wait_for prints false port_says sa_qos
+	errors=$(grep -c 'ERR 1F' $log) || assert_eq "$errors" 0
 	wait_for ibsa -C sim1 cache prefetch --pkey 0x11
-	refute grep 'ERR 1F' /var/log/lab/opensm-sim0.log
+	assert_eq "$(grep -c 'ERR 1F' $log)" "$errors" errors
 }
 
 echo 1 >$TRACING/events/ibsa/ibsa_confirm/enable

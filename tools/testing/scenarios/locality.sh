@@ -55,7 +55,7 @@ shrinks() {
 
 full_queue() {
 	afresh
-	trap 'tune queue_limit 65536; tune twin_max_age_ms 5000; probe cancel sim1 1' EXIT
+	trap 'tune queue_limit 65536; tune twin_max_age_ms 1000; probe cancel sim1 1' EXIT
 	tune twin_max_age_ms 600000
 	resolve "$peer" && expect ret=0
 	wire hold --to sim1 --attr path

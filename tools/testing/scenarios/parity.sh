@@ -33,7 +33,7 @@ for_each_ulp() {
 same_served() {
 	tune twin_max_age_ms 0
 	same "$1" "$2" "dgid=$(gid sim2)" like=cm service=1 kernel=1 "${@:3}"
-	tune twin_max_age_ms 5000
+	tune twin_max_age_ms 1000
 }
 
 burst() {

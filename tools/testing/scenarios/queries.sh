@@ -26,7 +26,7 @@ ten_thousand_callbacks() {
 	afresh
 	tune twin_max_age_ms 600000
 	query "$peer" n=10000 timeout=600000
-	tune twin_max_age_ms 5000
+	tune twin_max_age_ms 1000
 	answered 10000
 	assert_eq "$(wire log --from sim1 --attr path | jq -s 'map(.tid) | unique | length')" 1 "distinct requests"
 }

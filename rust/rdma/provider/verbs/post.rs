@@ -154,8 +154,8 @@ unsafe fn send(
         return Err(EINVAL);
     }
     // SAFETY: The request is valid.
-    let signaled =
-        context.signal_all || unsafe { (*raw).send_flags } & bindings::IB_SEND_SIGNALED != 0;
+    let flags = unsafe { (*raw).send_flags };
+    let signaled = context.signal_all || flags & bindings::IB_SEND_SIGNALED != 0;
     match service {
         Service::Datagram(own) => {
             // SAFETY: The request is for this queue pair, which is a datagram one.

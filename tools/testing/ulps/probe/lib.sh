@@ -84,6 +84,13 @@ client_is_ready() { query kernel=1 dlid=1 timeout=100 && expect 'refusal=0+'; }
 # tune PARAMETER VALUE
 tune() { echo "$2" >"/sys/module/ibsa/parameters/$1"; }
 
+# from_the_sa COMMAND...: the kernel's client is an oracle only while ibsa does not serve it.
+from_the_sa() {
+	tune local_service N
+	"$@"
+	tune local_service Y
+}
+
 # Ends every fault, and empties sim1's cache and the log.
 afresh() {
 	wire heal
