@@ -94,7 +94,7 @@ ibacm_start() {
 	wait_for ibacm_answers
 }
 
-ibacm_answers() { ib_acme -e 1 | grep -q sim; }
+ibacm_answers() { assert_match "$(ib_acme -e 1)" ',0xffff,'; }
 
 # ibacm_end SIGNAL
 ibacm_end() {
