@@ -40,6 +40,12 @@ impl<H: Host> Context<H> {
         match cache::known(&self.cache.paths, question, &self.view()) {
             _ if !self.port.active => Known::Nothing,
             Known::Path(Candidate { path, .. }) if !self.can_send_along(&path) => Known::Nothing,
+            // Where the SA chose the P_Key, it gave the port's own, with its membership bit.
+            Known::Path(mut candidate) if question.partition().is_none() => {
+                let pkey = candidate.path.pkey;
+                candidate.trusted &= self.host.is_full_member(pkey) == pkey.is_full();
+                Known::Path(candidate)
+            }
             known => known,
         }
     }

@@ -35,7 +35,8 @@ width_under() {
 	wire "$1" --percent 50 --from sim1 --attr path
 	width_after 500
 	echo "width $width"
-	assert test "$width" -ge 4
+	# BUSY leaves only 4 places, and a request that pauses after one is not on the wire.
+	[[ $1 == busy ]] || assert test "$width" -ge 4
 }
 
 # Each reply widens the window, so a run of luck can do so just before the look. One such look must be

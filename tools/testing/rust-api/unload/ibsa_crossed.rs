@@ -56,7 +56,7 @@ impl client::Client for Crossed {
         let own = ADAPTERS.fetch_add(1, Full);
         let other = 1usize.checked_sub(own).ok_or(ENODEV)?;
         let handles = HANDLES.get(&rcu::read_lock()).cloned().ok_or(ENODEV)?;
-        let (nobody, shared) = (Destination::new(Address::Lid(Lid(999))), handles.clone());
+        let (nobody, shared) = (Destination::new(Address::Lid(Lid(998))), handles.clone());
         let watch = ibsa::Sa::of(device.port(1)?)?.watch_path(&nobody, move |_| {
             READY.fetch_add(1, Full);
             while READY.load(Relaxed) < 4 {
