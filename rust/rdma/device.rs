@@ -147,6 +147,8 @@ pub struct PortAttributes {
     pub sm_sl: u8,
     /// The nominal rate of the link in Mb/s, or zero if its width or speed is unknown.
     pub mbps: u32,
+    /// The link's MTU, as a code of `enum ib_mtu`.
+    pub mtu: u8,
 }
 
 fn nominal_mbps(attr: &bindings::ib_port_attr) -> u32 {
@@ -292,6 +294,7 @@ impl<'a> Port<'a> {
             sm_lid: attr.sm_lid,
             sm_sl: attr.sm_sl,
             mbps: nominal_mbps(&attr),
+            mtu: attr.active_mtu as u8,
         })
     }
 }

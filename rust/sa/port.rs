@@ -5,7 +5,7 @@
 use crate::{
     ah::{Attributes, Grh, NextHop},
     record::ClassPortInfo,
-    Error, Gid, Guid, Lid, Lmc, PKey, Rate, Status,
+    Error, Gid, Guid, Lid, Lmc, Mtu, PKey, Rate, Status,
 };
 
 /// A port's attributes, as they were after one port event.
@@ -29,6 +29,8 @@ pub struct Snapshot {
     pub grh_required: bool,
     /// The nominal rate of the port's own link, which no path can exceed. Zero if it is not known.
     pub rate: Rate,
+    /// The MTU of that link.
+    pub mtu: Mtu,
 }
 
 impl Snapshot {

@@ -40,14 +40,20 @@ impl<H: Host> Context<H> {
         match cache::known(&self.cache.paths, question, &self.view()) {
             _ if !self.port.active => Known::Nothing,
             Known::Path(Candidate { path, .. }) if !self.can_send_along(&path) => Known::Nothing,
-            // Where the SA chose the P_Key, it gave the port's own, with its membership bit.
-            Known::Path(mut candidate) if question.partition().is_none() => {
-                let pkey = candidate.path.pkey;
-                candidate.trusted &= self.host.is_full_member(pkey) == pkey.is_full();
-                Known::Path(candidate)
-            }
+            Known::Path(candidate) => Known::Path(Candidate {
+                trusted: candidate.trusted && self.suits_the_port(question, &candidate.path),
+                ..candidate
+            }),
             known => known,
         }
+    }
+
+    /// Returns whether the port is still as the SA took it to be. A probe is too short to show the
+    /// MTU, and arrives whatever the membership bit of a P_Key that the SA chose.
+    fn suits_the_port(&self, question: &Question, path: &Path) -> bool {
+        path.mtu <= self.port.mtu
+            && (question.partition().is_some()
+                || self.host.is_full_member(path.pkey) == path.pkey.is_full())
     }
 
     fn can_send_along(&self, path: &Path) -> bool {

@@ -30,6 +30,7 @@ pub fn port(sm_lid: Lid) -> Snapshot {
         sm_lid,
         base_gid: OWN,
         rate: Rate(16),
+        mtu: Mtu(4),
         ..Snapshot::default()
     }
 }

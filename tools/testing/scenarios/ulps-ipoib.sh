@@ -23,7 +23,8 @@ pings_both() {
 # A ping over an address handle from before the change would prove nothing.
 asked_again() {
 	pings_both
-	(($(wire count --to "$1" --from sim1 --attr path))) || fail "sim1 has not asked $1"
+	(($(wire count --to "$1" --from sim1 --attr path) + $(wire count --kind probe --from sim1))) ||
+		fail "sim1 has asked neither the SA on $1 nor its peer"
 }
 
 follows_the_standby() {

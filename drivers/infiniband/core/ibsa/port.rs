@@ -41,7 +41,7 @@ use sa::{
     client::{Client, Event, Id},
     port::Snapshot,
     time::{Instant, Millis},
-    Lid, Lmc, Rate,
+    Lid, Lmc, Mtu, Rate,
 };
 
 const REREAD_PERIOD: Millis = Millis(1_000);
@@ -281,6 +281,7 @@ impl Port {
                 base_gid: gid_at(link, 0),
                 grh_required: link.requires_grh(),
                 rate: Rate::from_mbps(attributes.mbps).unwrap_or_default(),
+                mtu: Mtu(attributes.mtu),
             },
         );
         let snapshot = before.followed_by(read, event);
