@@ -27,12 +27,13 @@ know_the_peer() {
 
 # by_the_peer LIKE KEY=VALUE...
 by_the_peer() {
-	know_the_peer
+	afresh
+	is_right "$@"
 	assert prints sa confirmed_by
 	pause
 	counts peer_confirmed 1 is_right "$@"
 	assert_eq "$(requests) $(probes)" "0 1" "path requests and probes"
-	assert_match "$(confirmed_by)" peer
+	assert prints peer confirmed_by
 }
 
 ipoib_never_takes_an_old_word() {
@@ -170,6 +171,7 @@ table_logs_no_error() {
 
 echo 1 >$TRACING/events/ibsa/ibsa_confirm/enable
 settled
+wait_for client_is_ready
 for like in ipoib cm srp; do
 	check "$like's known peer is confirmed with no request to the SA" wait_for -t 30 by_the_peer $like
 done
