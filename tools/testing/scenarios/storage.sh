@@ -140,15 +140,13 @@ without_an_sm() {
 	tune path_lifetime_ms 1000
 	tune stale_lifetime_ms 1000
 	opensm_kill
-	trap 'tune path_lifetime_ms 300000 && tune stale_lifetime_ms 120000 && opensm_start' EXIT
+	trap 'wire heal && tune path_lifetime_ms 300000 && tune stale_lifetime_ms 120000 && opensm_start' EXIT
 	wire drop --kind rc
 	wire clear
 	start_round_trips
-	wait_for sent_reliably
-	wait_for has_given_up
+	wait_for all_reconnected
 	wire heal
 	await_round_trips
-	all_reconnected
 }
 
 # Each side has fetched the paths of the subnet, and neither has sent the other anything.
