@@ -64,19 +64,33 @@ impl Buffer {
         })
     }
 
-    /// Copies an inline send's data from the calling process, whatever the keys. It sleeps.
-    pub(crate) fn inline(domain: Domain, id: u64, list: &[ib_sge]) -> Result<Self> {
+    /// Copies an inline send's data, whatever the keys. From the calling process, that sleeps.
+    ///
+    /// # Safety
+    ///
+    /// If `domain` is the kernel's, each segment must be readable at its address, which is virtual.
+    pub(crate) unsafe fn inline(domain: Domain, id: u64, list: &[ib_sge]) -> Result<Self> {
         let length = total_length(list)?;
         if length > MAX_INLINE {
             return Err(EINVAL);
         }
-        let mut bytes = KVec::from_elem(0, length as usize, GFP_KERNEL)?;
+        let flags = if domain.is_user() {
+            GFP_KERNEL
+        } else {
+            GFP_ATOMIC
+        };
+        let mut bytes = KVec::from_elem(0, length as usize, flags)?;
         let mut room = &mut bytes[..];
         for sge in list {
             let (piece, rest) = room
                 .split_at_mut_checked(sge.length as usize)
                 .ok_or(EINVAL)?;
-            user_memory::read(sge.addr, piece)?;
+            if domain.is_user() {
+                user_memory::read(sge.addr, piece)?;
+            } else if !piece.is_empty() {
+                // SAFETY: The caller guarantees so many readable bytes there, and `piece` is new.
+                unsafe { (sge.addr as *const u8).copy_to(piece.as_mut_ptr(), piece.len()) };
+            }
             room = rest;
         }
         Ok(Self {

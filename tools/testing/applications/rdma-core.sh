@@ -16,6 +16,8 @@ run_tests() {
 	assert grep -q 'test_create_ah.*ok$' "$1"
 }
 
+# Python's multiprocessing needs it.
+mkdir -p /dev/shm
 hosts_up
 check "the tests pass with ibsa, which serves their paths" served_by_ibsa run_tests loaded
 rmmod ibsa

@@ -73,7 +73,7 @@ unsafe fn buffer(domain: Domain, raw: *const ib_send_wr) -> Result<Buffer> {
         };
         if (*raw).send_flags & bindings::IB_SEND_INLINE == 0 {
             Buffer::new(domain, id, list)
-        } else if domain.is_user() && opcode != bindings::IB_WR_RDMA_READ {
+        } else if opcode != bindings::IB_WR_RDMA_READ {
             Buffer::inline(domain, id, list)
         } else {
             Err(EINVAL)
