@@ -102,6 +102,7 @@ ibacm_end() {
 	pid=$(</run/ibacm.pid)
 	kill "-$1" "$pid"
 	wait_for test ! -e "/proc/$pid/fd/0"
+	rm -f /run/ibacm.pid
 }
 
 # Prints how many paths ibacm has been asked for, by programs and by the kernel.
