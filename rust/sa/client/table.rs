@@ -144,9 +144,10 @@ pub(super) fn resume<H: Host>(cx: &mut Context<H>, outcome: Outcome<'_>) {
             cx.burst.saw(twice);
             Phase::Idle
         }
-        // That LID may only lie in a rack that is switched off.
+        // That LID may only lie in a rack that is switched off. Each step takes a round trip behind
+        // a full window, which is time that the table loses, so the steps are large.
         (Phase::Sizing(lid), Err(Error::Refused(status))) if status.is_not_found() => {
-            ask_for_lid(cx, u32::from(lid.0).saturating_mul(2))
+            ask_for_lid(cx, u32::from(lid.0).saturating_mul(4))
         }
         (Phase::Asking, Ok(reply)) => match Records::new(&reply) {
             Ok(records) => {

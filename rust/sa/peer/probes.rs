@@ -89,9 +89,8 @@ fn digest(path: &Path) -> u64 {
 impl<T: Ord + Copy + Default, M: Memory> Probes<T, M> {
     /// How many probes are on the wire at once. ib_mad would hold back those beyond 128.
     const WINDOW: u32 = 128;
-    /// A peer replies from a kernel worker, which a busy host may keep waiting. Turning to the SA
-    /// too soon would load it just when a job starts.
-    const SHORTEST_WAIT: Millis = Millis(200);
+    /// A peer replies from a kernel worker, which a busy host may keep waiting for a few ticks.
+    const SHORTEST_WAIT: Millis = Millis(50);
     /// How many silent peers are remembered. One more, and all are forgotten.
     const SILENT_LIMIT: usize = 1 << 17;
 

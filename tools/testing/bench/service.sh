@@ -8,7 +8,7 @@ stock() {
 	tune local_service "$1"
 	$2
 	wire clear
-	cost time_queries sim1 "$3" kernel=1 like=cm service=7 "${@:4}"
+	cost time_queries sim1 "$3" kernel=1 like=cm service=7 adapters=1 "${@:4}"
 	requests >>"/tmp/requests-$1"
 }
 
@@ -26,7 +26,7 @@ cold() { flush sim1; }
 # The paths are new, so that none grows old during the sample.
 warm() {
 	tune twin_max_age_ms 0
-	cost time_queries sim1 16 kernel=1 like=cm service=7 hosts=16 every=16 >/dev/null
+	cost time_queries sim1 16 kernel=1 like=cm service=7 adapters=1 hosts=16 every=16 >/dev/null
 	tune twin_max_age_ms 1000
 }
 

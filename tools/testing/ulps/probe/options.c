@@ -13,7 +13,7 @@ static const struct {
 } numbers[] = {
 	NUMBER(n), NUMBER(timeout), NUMBER(kernel), NUMBER(spread), NUMBER(every), NUMBER(trap),
 	NUMBER(hosts), NUMBER(services), NUMBER(rate), NUMBER(mtu), NUMBER(flags),
-	NUMBER(together), NUMBER(skip),
+	NUMBER(together), NUMBER(skip), NUMBER(adapters),
 };
 
 static int parse_gid(const char *value, union ib_gid *gid)
@@ -112,21 +112,29 @@ ib_sa_comp_mask probe_question(const struct probe_options *options, struct sa_pa
 	return mask;
 }
 
-/* Returns those of so many "hosts", by ascending LID, after the first "skip". */
+/*
+ * Returns those of so many "hosts", by ascending LID, after the first "skip". With "adapters" it
+ * passes over the switches, which answer no probe.
+ */
 union ib_gid *probe_gids(const struct probe_options *options)
 {
 	union ib_gid *gids = kvcalloc(options->hosts, sizeof(*gids), GFP_KERNEL);
-	struct ibsa_dest dest = { .flags = IBSA_DEST_LID, .dlid = options->skip };
+	struct ibsa_dest dest = { .flags = IBSA_DEST_LID };
 	struct ibsa_identity who;
+	u32 found = 0;
 
-	while (gids && dest.dlid++ < options->skip + options->hosts) {
+	while (gids && found < options->skip + options->hosts) {
+		dest.dlid++;
 		/* The call that waits goes through the worker even on a hit, which a profile would count. */
 		if (ibsa_lookup(options->device, options->port, &dest, 0, &who) &&
 		    ibsa_lookup(options->device, options->port, &dest, options->timeout, &who)) {
 			kvfree(gids);
 			return NULL;
 		}
-		gids[dest.dlid - 1 - options->skip] = who.gid;
+		if (options->adapters && who.node_type != RDMA_NODE_IB_CA)
+			continue;
+		if (found++ >= options->skip)
+			gids[found - 1 - options->skip] = who.gid;
 	}
 	return gids;
 }

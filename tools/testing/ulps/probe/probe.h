@@ -32,7 +32,8 @@ struct probe_options {
 	struct ibsa_dest dest;
 	/* Whose mask a query has, or which form of a call to use. */
 	char like[8];
-	u32 n, timeout, kernel, spread, every, trap, hosts, services, rate, mtu, flags, together, skip;
+	u32 n, timeout, kernel, spread, every, trap, hosts, services, rate, mtu, flags;
+	u32 together, skip, adapters;
 };
 
 int probe_parse(struct probe_options *options, struct ib_device *device, u32 port,
