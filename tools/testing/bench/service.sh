@@ -32,6 +32,9 @@ warm() {
 
 prefetched() { flush sim1 && ibsa -C sim1 -t 60000 cache prefetch --hold 10m >/dev/null; }
 
+# Each path then needs a new confirmation.
+aged() { sleep 1; }
+
 # The port has yet to learn the size of the subnet, as after a failover.
 restarted() { wire event sim1 reregister && settled && flush sim1; }
 
@@ -45,7 +48,7 @@ service() {
 	tune twin_max_age_ms 1000
 	ROUNDS=9 served "2,000 peers at once" restarted 2000 hosts=2000 every=2000
 	prefetched
-	ROUNDS=9 served "2,000 peers, prefetched" : 2000 hosts=2000 every=2000
+	ROUNDS=9 served "2,000 peers, prefetched" aged 2000 hosts=2000 every=2000
 	wire delay 300 --to sim1 --attr path
 	ROUNDS=3 served "2,000 to 20 peers, 300 ms SA" cold 2000 hosts=20 every=2000
 	wire heal
