@@ -166,7 +166,14 @@ int rdma_helper_nl_send(struct socket *sock, struct sk_buff *skb, const void *me
 	NETLINK_CB(skb) = (struct netlink_skb_parms){ .flags = NETLINK_SKB_DST };
 	/* Linux 6.1 allocates with GFP_KERNEL in here, and storage may be waiting for this path. */
 	noio = memalloc_noio_save();
+	/*
+	 * ib_core has a semaphore for each netlink client, all in one lock class. "rdma link del"
+	 * holds nldev's while it waits for an adapter's workers, and a worker takes the local
+	 * service's here. Lockdep would take the two for one, and report a deadlock.
+	 */
+	lockdep_off();
 	err = netlink_unicast(sock->sk, skb_get(skb), 0, MSG_DONTWAIT);
+	lockdep_on();
 	memalloc_noio_restore(noio);
 	skb_orphan(skb);
 	skb_pull(skb, skb->len);
