@@ -33,7 +33,8 @@ width_is() {
 width_under() {
 	wire delay 0 -n 200 --from sim1 --attr path
 	wire "$1" --percent 50 --from sim1 --attr path
-	width_after 500
+	# After BUSY only a few requests a second get through.
+	if [[ $1 == busy ]]; then width_after 380; else width_after 500; fi
 	echo "width $width"
 	# BUSY leaves only 4 places, and a request that pauses after one is not on the wire.
 	[[ $1 == busy ]] || assert test "$width" -ge 4
