@@ -306,11 +306,9 @@ impl Confirmation {
     /// asked.
     pub(super) fn hear_failure<H: Host>(&mut self, cx: &Context<H>, error: Error) -> bool {
         self.refusal = Some(error);
-        let gives_no_service = match (error, self.asked_sa) {
-            // A very short timeout says nothing about the SA.
-            (Error::TimedOut, Some((asked, _))) => {
-                cx.now >= asked.after(sa_patience(cx, true, Self::PATIENCE))
-            }
+        let gives_no_service = match error {
+            // A very short timeout says nothing about the SA, nor does one while it answers others.
+            Error::TimedOut => cx.now >= self.last_sign(cx).after(self.patience(cx)),
             _ => error.is_silence() || error == Error::Refused(Status::NO_RESOURCES),
         };
         gives_no_service && !self.peer_is_silent()

@@ -48,6 +48,7 @@ impl<H: Host> Operation<H> for Relearn {
             serial,
         } = self;
         match Question::new(record, *mask).map(|question| cx.known(&question)) {
+            _ if cx.leaving => Ok(Step::Done(Answer::Count(0))),
             // A flush is meant to forget every peer.
             _ if cx.cache.doubts.last_flush() > *serial => Ok(Step::Done(Answer::Count(0))),
             Some(Known::NoPath) => Ok(Step::WakeAt(cx.now.after(PERIOD))),

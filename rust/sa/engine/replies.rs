@@ -155,7 +155,9 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
         match transaction.kind {
             None => {
                 self.window.narrow(now);
-                if replies == attempts.latest.replies {
+                // An attempt that is shorter than the SA's round trip shows nothing.
+                let was_long_enough = now.since(attempts.latest.at) >= self.window.latency();
+                if replies == attempts.latest.replies && was_long_enough {
                     self.evidence.miss();
                 }
                 if replies == attempts.first.replies {

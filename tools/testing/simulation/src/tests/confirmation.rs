@@ -305,3 +305,11 @@ fn a_hold_ends_however_often_its_path_is_confirmed() {
     }));
     assert_eq!((costs[20], costs[39]), ((0, 1), (1, 0)));
 }
+
+/// In these schedules a short timeout ends while the SA answers others.
+#[test]
+fn a_hurried_callers_timeout_does_not_let_the_peer_stand_in_for_the_sa() {
+    for seed in [3_685, 4_548, 10_225] {
+        survey(seed..seed + 1, 1).unwrap();
+    }
+}
