@@ -308,7 +308,10 @@ impl Confirmation {
         self.refusal = Some(error);
         let gives_no_service = match error {
             // A very short timeout says nothing about the SA, nor does one while it answers others.
-            Error::TimedOut => cx.now >= self.last_sign(cx).after(self.patience(cx)),
+            Error::TimedOut => {
+                let patience = sa_patience(cx, true, Self::PATIENCE);
+                cx.now >= self.last_sign(cx).after(patience)
+            }
             _ => error.is_silence() || error == Error::Refused(Status::NO_RESOURCES),
         };
         gives_no_service && !self.peer_is_silent()
