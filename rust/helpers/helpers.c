@@ -47,9 +47,11 @@ u64 rdma_helper_counter_sum(u64 __percpu *counters, size_t index)
 	return sum;
 }
 
+/* It has the priority of ib_core's completion queues, in whose workers ib_sa calls back. */
 struct workqueue_struct *rdma_helper_alloc_reclaim_workqueue(const char *name)
 {
-	return alloc_workqueue("%s", WQ_MEM_RECLAIM | WQ_PERCPU | WQ_CPU_INTENSIVE, 0, name);
+	return alloc_workqueue("%s", WQ_MEM_RECLAIM | WQ_HIGHPRI | WQ_PERCPU | WQ_CPU_INTENSIVE, 0,
+			       name);
 }
 
 void rdma_helper_init_delayed_work(struct delayed_work *work, work_func_t func)

@@ -4,7 +4,7 @@
 
 mod directory;
 
-use crate::{bindings, lock_class::new_generic_mutex, worker::Latch, Device};
+use crate::{bindings, lock_class::new_generic_mutex, worker::Completion, Device};
 use core::{any::TypeId, ops::Deref, ptr::NonNull};
 use kernel::{
     error::{from_result, to_result},
@@ -58,12 +58,12 @@ pub struct Attached(Arc<Attachment>);
 /// ib_core. Only the drop of this value opens it.
 struct Attachment {
     device: NonNull<bindings::ib_device>,
-    released: Arc<Latch>,
+    released: Arc<Completion>,
 }
 
 // SAFETY: The pointer is only used as a `&Device`, which is `Send` because `Device` is `Sync`.
 unsafe impl Send for Attachment {}
-// SAFETY: A shared reference gives only a `&Device` and a `&Latch`, both of which are `Sync`.
+// SAFETY: A shared reference gives only a `&Device` and a `&Completion`, both of which are `Sync`.
 unsafe impl Sync for Attachment {}
 
 impl Drop for Attachment {
@@ -86,7 +86,7 @@ impl Deref for Attached {
 /// What a client keeps for one adapter.
 struct Lease<T: Client> {
     data: T::Data,
-    released: Arc<Latch>,
+    released: Arc<Completion>,
 }
 
 impl<T: Client> Lease<T> {
@@ -160,7 +160,7 @@ impl<T: Client> Registration<T> {
         from_result(|| {
             // SAFETY: The reference does not leave this call from ib_core.
             let state = unsafe { Self::state() }.ok_or(ENODEV)?;
-            let released = Arc::pin_init(Latch::new(), GFP_KERNEL)?;
+            let released = Arc::pin_init(Completion::new(), GFP_KERNEL)?;
             // INVARIANT: Each failure from here on waits for `released`, and so does `remove`.
             let attachment = Attachment {
                 device: NonNull::new(device).ok_or(ENODEV)?,
@@ -196,7 +196,7 @@ impl<T: Client> Registration<T> {
     /// Only ib_core calls this, once for each `add` that succeeded, with the data of that call.
     unsafe extern "C" fn remove(_: *mut bindings::ib_device, data: *mut c_void) {
         // SAFETY: `data` is the reference that `add` leaked, and this is its only use.
-        let released = unsafe { Arc::<Latch>::from_raw(data.cast()) };
+        let released = unsafe { Arc::<Completion>::from_raw(data.cast()) };
         // SAFETY: The reference does not leave this call from ib_core.
         let lease = unsafe { Self::state() }.and_then(|state| {
             let mut leases = state.leases.lock();

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Error codes that the `kernel` crate has from Linux 7.3 on, for every supported kernel.
+//! The error codes of RDMA, on every supported kernel. The `kernel` crate lacks many before 7.3.
 
 use crate::bindings;
 use core::num::NonZeroI32;
@@ -35,15 +35,24 @@ macro_rules! errors {
 }
 
 errors! {
+    E2BIG,
+    EACCES,
     EADDRINUSE,
     EADDRNOTAVAIL,
+    EAGAIN,
     EBADMSG,
     EBADR,
     EBADRQC,
+    EBUSY,
     ECONNREFUSED,
     EDEADLK,
     EDESTADDRREQ,
+    EDOM,
+    EEXIST,
     EINPROGRESS,
+    EINTR,
+    EINVAL,
+    EIO,
     ELOOP,
     EMEDIUMTYPE,
     EMSGSIZE,
@@ -51,9 +60,14 @@ errors! {
     ENETRESET,
     ENOBUFS,
     ENODATA,
+    ENODEV,
+    ENOENT,
     ENOKEY,
+    ENOMEM,
     ENOPROTOOPT,
+    ENOSPC,
     ENOSR,
+    ENXIO,
     EOPNOTSUPP,
     EOVERFLOW,
     EPROTONOSUPPORT,

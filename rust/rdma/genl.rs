@@ -18,7 +18,7 @@ use kernel::{
 };
 use message::Buffer;
 
-pub use message::{Message, Refusal, Request};
+pub use message::{ExtAck, Message, Request};
 
 /// What an attribute of a request must look like.
 #[derive(Clone, Copy)]
@@ -52,9 +52,9 @@ pub trait Dump: Send {
 #[derive(Clone, Copy)]
 pub enum Handler {
     /// Writes one reply. If that stays empty, none is sent.
-    Do(fn(&Request<'_>, &mut Message<'_>) -> Result<(), Refusal>),
+    Do(fn(&Request<'_>, &mut Message<'_>) -> Result<(), ExtAck>),
     /// Starts a dump.
-    Dump(fn(&Request<'_>) -> Result<KBox<dyn Dump>, Refusal>),
+    Dump(fn(&Request<'_>) -> Result<KBox<dyn Dump>, ExtAck>),
 }
 
 /// An operation of a family.
@@ -88,12 +88,12 @@ impl Operation {
 /// # Examples
 ///
 /// ```
-/// use rdma::genl::{Family, Handler, Kind, Message, Operation, Refusal, Request};
+/// use rdma::genl::{Family, Handler, Kind, Message, Operation, ExtAck, Request};
 ///
 /// struct Echo;
 ///
-/// fn echo(request: &Request<'_>, reply: &mut Message<'_>) -> Result<(), Refusal> {
-///     let number: u32 = request.get(1)?.ok_or(Refusal(EINVAL, Some(c"no number")))?;
+/// fn echo(request: &Request<'_>, reply: &mut Message<'_>) -> Result<(), ExtAck> {
+///     let number: u32 = request.get(1)?.ok_or(ExtAck(EINVAL, Some(c"no number")))?;
 ///     Ok(reply.put(1, &number)?)
 /// }
 ///

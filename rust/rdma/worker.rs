@@ -8,7 +8,7 @@ use kernel::{
     container_of,
     prelude::*,
     sync::{
-        atomic::{Atomic, Relaxed},
+        atomic::{Atomic, Full, Relaxed},
         Arc, Mutex,
     },
     types::Opaque,
@@ -99,6 +99,8 @@ pub struct Worker<J: Job> {
     job: Mutex<Option<J>>,
     queue: Arc<Queue>,
     stopped: Atomic<bool>,
+    /// Set by [`Self::wake`], and so by the alarm.
+    woken: Atomic<bool>,
 }
 
 // SAFETY: A work item is not tied to a thread, and `J` is `Send`.
@@ -128,6 +130,7 @@ impl<J: Job> Worker<J> {
             job <- Mutex::new(None, name, key),
             queue,
             stopped: Atomic::new(false),
+            woken: Atomic::new(false),
         })
     }
 
@@ -149,6 +152,19 @@ impl<J: Job> Worker<J> {
 
     /// Has the job run soon, from any context. Does nothing once the worker is stopped.
     pub fn wake(&self) {
+        // Queueing the item is a full barrier, so the run that follows sees this.
+        self.woken.store(true, Relaxed);
+        self.schedule();
+    }
+
+    /// Returns whether [`Self::wake`] was called since the last call of this. A job that was only
+    /// scheduled can leave out its other duties.
+    pub fn take_wakeup(&self) -> bool {
+        self.woken.xchg(false, Full)
+    }
+
+    /// Like [`Self::wake`], but [`Self::take_wakeup`] does not report it.
+    pub fn schedule(&self) {
         // SAFETY: `self.queue` keeps the queue. The item is initialised and pinned, and the drop of
         // the worker disables it before it is freed.
         self.unless_stopped(|| unsafe {
@@ -224,7 +240,7 @@ impl<J: Job> Worker<J> {
         };
         let delay = Option::as_mut(&mut this.job.lock()).and_then(Job::run);
         if let Some(ms) = delay {
-            // SAFETY: As in `wake`, and a disabled item is not queued. A wake-up that is pending
+            // SAFETY: As in `schedule`, and a disabled item is not queued. A wake-up that is pending
             // already takes precedence.
             this.unless_stopped(|| unsafe {
                 bindings::rdma_helper_queue_delayed_work(this.queue.0.as_ptr(), this.work.get(), ms)
@@ -244,17 +260,17 @@ impl<J: Job> PinnedDrop for Worker<J> {
 
 /// An event that happens once, and that can be waited for until a signal comes.
 #[pin_data]
-pub struct Latch {
+pub struct Completion {
     #[pin]
     completion: Opaque<bindings::completion>,
 }
 
 // SAFETY: A completion is not tied to a thread.
-unsafe impl Send for Latch {}
+unsafe impl Send for Completion {}
 // SAFETY: A completion does its own locking.
-unsafe impl Sync for Latch {}
+unsafe impl Sync for Completion {}
 
-impl Latch {
+impl Completion {
     /// Makes the initialiser of a latch that is shut.
     pub fn new() -> impl PinInit<Self> {
         pin_init!(Self {

@@ -5,37 +5,37 @@
 //!
 //! The test of every rule is that a cached answer equals what the SA would have said. The hash
 //! tables belong to the environment, so that callers can read them without a lock: it offers each
-//! as a [`Shelf`] to readers and as a [`Table`] to the one writer, a [`Store`].
+//! as a [`TableReader`] to readers and as a [`Table`] to the one writer, a [`Store`].
 
 mod age;
+mod base_guid;
 mod base_guids;
 mod caller;
 mod candidate;
 mod destination;
-mod doubts;
 mod entry;
+mod invalidations;
+mod key;
 mod name;
-mod owner;
-mod question;
 mod store;
 
-pub use age::{Confirmer, Freshness, Generations, Lifetimes, Stamp, Trust, View};
-pub use base_guids::BaseGuids;
+pub use age::{Confirmer, EntryAge, Freshness, Generations, Lifetimes, Trust, View};
+pub use base_guid::{BaseGuid, EndGuids, PathsPerLid};
+pub use base_guids::BaseGuidCache;
 pub use caller::Caller;
 pub use destination::{Address, Destination, Resolution, Scope};
-pub use doubts::Doubts;
 pub use entry::Entry;
+pub use invalidations::InvalidationLog;
+pub use key::PathKey;
 pub use name::Name;
-pub use owner::{Owner, Owners, PathsPerLid};
-pub use question::Question;
 pub use store::{Cached, Store, Table};
 
 pub(crate) use candidate::{known, Candidate, Fit, Known};
 
-use crate::{engine::Contact, time::Millis};
+use crate::{engine::SaState, time::Millis};
 
 /// A hash table of entries, as a reader sees it.
-pub trait Shelf<'a> {
+pub trait TableReader<'a> {
     /// An entry, with whatever the environment keeps beside it.
     type Item: AsRef<Entry> + 'a;
 
@@ -45,7 +45,7 @@ pub trait Shelf<'a> {
 
 /// How old an answer a caller takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Tolerance {
+pub enum MaxAge {
     /// Only what was confirmed after the last port event, and less than so long ago.
     Younger(Millis),
     /// Nothing that is stale.
@@ -54,14 +54,14 @@ pub enum Tolerance {
     Stale,
 }
 
-impl Tolerance {
+impl MaxAge {
     /// Returns what a caller takes who can be told that a path is stale. One who will not wait for
     /// the SA takes it sooner: as long as the SA has not answered since the last port event.
     #[inline]
-    pub fn of_resolver(contact: Contact, waits: bool) -> Self {
-        match contact {
-            Contact::Silent => Self::Stale,
-            Contact::Unconfirmed if !waits => Self::Stale,
+    pub fn of_resolver(sa_state: SaState, waits: bool) -> Self {
+        match sa_state {
+            SaState::Silent => Self::Stale,
+            SaState::Unconfirmed if !waits => Self::Stale,
             _ => Self::Fresh,
         }
     }
@@ -69,11 +69,11 @@ impl Tolerance {
 
 /// Finds an entry that serves `question`, and prefers one that is not stale.
 #[inline(always)]
-pub fn find<'a, S: Shelf<'a>>(
+pub fn find<'a, S: TableReader<'a>>(
     shelf: &S,
-    question: &Question,
+    question: &PathKey,
     view: &View,
-    tolerance: Tolerance,
+    max_age: MaxAge,
 ) -> Option<(&'a S::Item, Freshness)> {
     let mut stale = None;
     // Where QoS is off, most entries are filed without ServiceID and QoS class.
@@ -84,10 +84,10 @@ pub fn find<'a, S: Shelf<'a>>(
             if !entry.serves(question, general, view) {
                 continue;
             }
-            match (entry.freshness(view), tolerance) {
-                (Freshness::Stale, Tolerance::Stale) => stale = Some((item, Freshness::Stale)),
+            match (entry.freshness(view), max_age) {
+                (Freshness::Stale, MaxAge::Stale) => stale = Some((item, Freshness::Stale)),
                 (Freshness::Stale | Freshness::Expired | Freshness::Dead, _) => {}
-                (_, Tolerance::Younger(limit)) if entry.stamp.age(view.now) >= limit => {}
+                (_, MaxAge::Younger(limit)) if entry.stamp.age(view.now) >= limit => {}
                 (freshness, _) => return Some((item, freshness)),
             }
         }

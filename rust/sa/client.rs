@@ -10,13 +10,13 @@
 //! # Examples
 //!
 //! ```
-//! use sa::{client::{Action, Client, Host}, engine::Post, time::Instant};
+//! use sa::{client::{Action, Client, Host}, engine::MadSend, time::Instant};
 //!
 //! /// Does all that is due, and returns when to come back.
 //! fn drive<H: Host>(
 //!     client: &mut Client<H>,
 //!     now: Instant,
-//!     mut send: impl FnMut(Post),
+//!     mut send: impl FnMut(MadSend),
 //!     mut carry_out: impl FnMut(Action<H>),
 //! ) -> Option<Instant> {
 //!     loop {
@@ -33,6 +33,7 @@
 
 mod admission;
 mod alias;
+mod base_guids;
 mod burst;
 mod cache;
 mod capabilities;
@@ -48,22 +49,22 @@ mod membership;
 mod multipath;
 mod notices;
 mod operation;
-mod owners;
 mod path;
 mod paths;
+mod poll;
 mod prefetch;
 mod queries;
 mod refusal;
 mod relearn;
 mod replies;
 mod resolve;
+mod status;
 mod table;
 mod watch;
 
 use crate::{
-    alias::Alias,
     cache::{Address, Destination},
-    engine::{Contact, Engine, Post},
+    engine::Engine,
     local_service::{Disposition, ResolveRequest},
     multicast::Join,
     notice::Report,
@@ -84,8 +85,8 @@ use watch::Watches;
 
 pub use host::{Counter, Host, Observation, PathEvent};
 pub use interface::{
-    Action, Answer, Command, Config, Event, Failure, Id, JoinNews, Knowledge, MembershipState,
-    NoticeMode, NoticeState, Purpose,
+    Action, Answer, Command, Config, Event, Failure, Id, JoinNews, MembershipState, NoticeMode,
+    NoticeState, PublishedState, Purpose,
 };
 pub use invalidation::Invalidation;
 
@@ -105,11 +106,6 @@ pub struct Client<H: Host> {
 }
 
 impl<H: Host> Client<H> {
-    /// A port that seems down is read again at most this often for callers,
-    const READ_PAUSE: Millis = Millis(100);
-    /// and this often for watches and memberships.
-    const READ_PERIOD: Millis = Millis(2_000);
-
     /// Makes the client of a port that is down until an [`Event::Port`] says otherwise.
     ///
     /// It takes charge of the two empty tables, which are hashed with `seed`.
@@ -261,7 +257,7 @@ impl<H: Host> Client<H> {
         if snapshot.epoch != cx.port.epoch {
             cx.port = snapshot;
             cx.engine.restart(sa.ok());
-            cx.owners.port_changed(&snapshot);
+            cx.base_guids.port_changed(&snapshot);
             cx.probes.restart();
             cx.burst.port_changed(&snapshot);
             cx.aliases.port_changed(cx.now, &mut cx.jitter);
@@ -270,7 +266,7 @@ impl<H: Host> Client<H> {
             self.watches.review_all();
             self.memberships.review_all();
         }
-        cx.port_in_doubt = false;
+        cx.port_needs_recheck = false;
         // Without an SM they wait on, since the next event often brings one.
         if sa == Err(Error::PortDown) {
             cx.engine.fail_all(Error::PortDown);
@@ -300,7 +296,7 @@ impl<H: Host> Client<H> {
             Waiter::Burst => table::resume(cx, outcome),
             Waiter::Alias => cx.aliases.finish(outcome.reply, cx.now, &mut cx.jitter),
             // Every NodeRecord is learnt from as it arrives.
-            Waiter::Owner(_) => {}
+            Waiter::BaseGuid(_) => {}
         }
         self.follow_up();
     }
@@ -321,203 +317,5 @@ impl<H: Host> Client<H> {
             }
             None => {}
         }
-    }
-
-    /// Returns a request to send. Call it until it returns none, before each [`Self::poll`].
-    pub fn poll_transmit(&mut self, now: Instant) -> Option<Post> {
-        let post = self.cx.engine.poll_transmit(now)?;
-        self.cx.host.observe(Observation::Request(&post));
-        self.cx.count(match post.attempt {
-            0 => Counter::Requests,
-            _ => Counter::Retries,
-        });
-        Some(post)
-    }
-
-    /// Takes the most urgent step that is due, and returns what comes of it, or none if idle.
-    pub fn poll(&mut self, now: Instant) -> Option<Action<H>> {
-        self.cx.now = now;
-        if self.read_due().is_some_and(|due| due <= now) {
-            (self.last_read, self.cx.port_in_doubt) = (Some(now), false);
-            return Some(Action::ReadPort);
-        }
-        // A callback that asks again for what is cached has a completion ready at every poll.
-        self.polls = self.polls.wrapping_add(1);
-        let completion = (self.polls % 8 != 0)
-            .then(|| self.next_complete())
-            .flatten();
-        let action = completion
-            .or_else(|| self.serve_waiters())
-            .or_else(|| self.serve_port())
-            .or_else(|| self.next_complete());
-        self.follow_up();
-        // The engine may have taken a step of which nothing came.
-        let behind = || self.cx.engine.deadline().is_some_and(|due| due <= now);
-        action.or_else(|| behind().then_some(Action::Continue))
-    }
-
-    fn next_complete(&mut self) -> Option<Action<H>> {
-        let action = self.queries.next_complete(&mut self.cx)?;
-        let action = local_service::intercept(&self.cx, action);
-        Some(self.watches.intercept(&mut self.cx, action))
-    }
-
-    fn serve_waiters(&mut self) -> Option<Action<H>> {
-        let cx = &mut self.cx;
-        if let Some(probe) = cx.probes.poll_transmit(cx.now) {
-            return Some(Action::Probe(probe));
-        }
-        if let Some(ended) = cx.probes.poll() {
-            if let Some((id, verdict)) = ended {
-                self.queries.hear_peer(cx, id, verdict);
-            }
-            return Some(Action::Continue);
-        }
-        if let Some((waiter, error)) = cx.engine.poll(cx.now) {
-            if ![Error::Cancelled, Error::PortDown].contains(&error) {
-                cx.count(Counter::Expired);
-            }
-            let outcome = Outcome {
-                reply: Err(error),
-                serial: cx.cache.doubts.serial(),
-                epoch: cx.port.epoch,
-            };
-            self.deliver(waiter, outcome);
-            return Some(Action::Continue);
-        }
-        if let Some(kept) = self.replies.take() {
-            if let Some(waiter) = cx.engine.next_waiter(&kept.finished) {
-                self.deliver(waiter, kept.outcome());
-                self.replies.put_back(kept);
-            }
-            return Some(Action::Continue);
-        }
-        None
-    }
-
-    fn serve_port(&mut self) -> Option<Action<H>> {
-        let cx = &mut self.cx;
-        if let Some(mgid) = self.notices.take_deleted_group() {
-            self.memberships.group_deleted(mgid);
-        }
-        self.capabilities
-            .poll(cx)
-            .or_else(|| alias::poll(cx))
-            .or_else(|| self.notices.poll(cx, &mut self.watches))
-            .or_else(|| self.memberships.poll(cx))
-            .or_else(|| table::poll(cx, &mut self.queries))
-            .or_else(|| self.queries.poll(cx))
-            .or_else(|| local_service::poll(cx, &mut self.queries))
-            .or_else(|| self.watches.poll(cx, &mut self.queries))
-            .or_else(|| cx.tidy(self.queries.is_empty()))
-    }
-
-    /// A driver can lose the event that says that its port is up.
-    fn read_due(&self) -> Option<Instant> {
-        if self.cx.port.active {
-            return None;
-        }
-
-        let kept = !self.watches.is_empty() || !self.memberships.is_empty();
-
-        let twins_wait = || self.cx.engine.waiter_from(Waiter::default()).is_some();
-        let pause = match self.cx.port_in_doubt || twins_wait() {
-            true => Self::READ_PAUSE,
-            false => kept.then_some(Self::READ_PERIOD)?,
-        };
-        Some(self.last_read.map_or(Instant(0), |last| last.after(pause)))
-    }
-
-    /// Returns when there is next something to poll, if nothing happens before.
-    pub fn deadline(&self) -> Option<Instant> {
-        let cx = &self.cx;
-        if cx.probes.is_due() || table::is_due(cx) || local_service::is_due(cx, &self.queries) {
-            return Some(Instant(0));
-        }
-        let deadlines = [
-            self.read_due(),
-            self.queries.deadline(),
-            cx.engine.deadline(),
-            self.replies.deadline(),
-            self.capabilities.deadline(cx),
-            alias::deadline(cx),
-            self.notices.deadline(cx),
-            self.memberships.deadline(),
-            self.watches.deadline(cx),
-            cx.tidy_deadline(),
-        ];
-        deadlines.into_iter().flatten().min()
-    }
-
-    /// Returns how many ended posts the driver may leave for a moment, to take them in one go.
-    pub fn slack(&self) -> u32 {
-        self.cx.engine.slack()
-    }
-
-    /// Returns whether, after [`Event::Leaving`], the SA has been told all that it can be.
-    pub fn has_left(&self) -> bool {
-        let told = self.notices.has_left() && self.cx.aliases.are_gone();
-        told || self.cx.port.sa().is_err()
-    }
-
-    /// Returns how many requests of the local service wait.
-    pub fn local_requests(&self) -> u32 {
-        self.queries.local()
-    }
-
-    /// Returns when the kernel made the oldest of them.
-    pub fn oldest_local_request(&self) -> Option<Instant> {
-        self.queries.oldest_local().map(|(_, made)| made)
-    }
-
-    /// Returns what readers of the tables need. It may change with any call that takes `&mut self`.
-    pub fn knowledge(&self) -> Knowledge {
-        Knowledge {
-            generations: self.cx.cache.generations(),
-            qos_off_in: self.cx.cache.qos_off_in,
-            trust: self.cx.cache.trust,
-            own: self.cx.owners.own(),
-            contact: self.contact(),
-        }
-    }
-
-    /// Returns the port as the client last heard of it.
-    pub fn port(&self) -> &Snapshot {
-        &self.cx.port
-    }
-
-    /// Returns whether the SA answers.
-    pub fn contact(&self) -> Contact {
-        self.cx.engine.contact()
-    }
-
-    /// Returns when an SA last answered a request.
-    pub fn last_answer(&self) -> Option<Instant> {
-        self.cx.engine.last_answer()
-    }
-
-    /// Returns what the SA last said that it can do.
-    pub fn capabilities(&self) -> Option<ClassPortInfo> {
-        self.cx.capabilities
-    }
-
-    /// Returns how many paths are cached.
-    pub fn cached(&self) -> usize {
-        self.cx.cache.paths.count()
-    }
-
-    /// Returns whether the cache hears of ports that come and go.
-    pub fn notices(&self) -> NoticeState {
-        self.notices.state(&self.cx)
-    }
-
-    /// Returns the first alias from slot `index` on, and whether it is being restored.
-    pub fn alias_from(&self, index: u8) -> Option<(Alias, bool)> {
-        self.cx.aliases.listed_from(index)
-    }
-
-    /// Returns the first membership from `id` on.
-    pub fn membership_from(&self, id: Id) -> Option<(Id, MembershipState)> {
-        self.memberships.listed_from(id)
     }
 }

@@ -6,14 +6,14 @@
 //! enter the *window*, where they are posted again and again until they are answered or nobody
 //! waits any more. One that pauses keeps its place, so a busy SA slows the whole port down.
 //!
-//! The transport ends each [`Post`] with exactly one call of [`Engine::complete`], and never
+//! The transport ends each [`MadSend`] with exactly one call of [`Engine::complete`], and never
 //! retries by itself.
 
 mod attempts;
-mod contact;
 mod kinds;
+mod options;
 mod replies;
-mod terms;
+mod sa_state;
 mod transactions;
 mod waiters;
 mod window;
@@ -26,15 +26,15 @@ use crate::{
     Error, Lid, Status,
 };
 use attempts::Attempts;
-use contact::Evidence;
 use kinds::{Kind, Kinds};
+use sa_state::Evidence;
 use transactions::{Queue, Transactions};
 use waiters::Waiters;
 use window::Window;
 
-pub use contact::{Contact, ContactChange, ContactLog};
-pub use replies::{Completion, Finished, Setback, Verdict};
-pub use terms::{Limits, Terms, TimeLimit};
+pub use options::{Limits, RequestOptions, TimeLimit};
+pub use replies::{Finished, NextStep, RetryReason, SendResult};
+pub use sa_state::{SaState, SaStateChange, SaStateLog};
 
 /// How many requests ib_mad lets the kernel's client have outstanding, and how often that sends
 /// one.
@@ -45,7 +45,7 @@ const STEP: usize = 64;
 
 /// A request to send once.
 #[derive(Debug)]
-pub struct Post {
+pub struct MadSend {
     /// The lower half of the transaction ID. Every attempt has the same, so a late reply counts.
     pub tid: u32,
     /// Where to.
@@ -145,8 +145,9 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
     }
 
     /// Returns what the engine knows of the SA.
-    pub fn contact(&self) -> Contact {
-        self.sa.map_or(Contact::Silent, |_| self.evidence.contact())
+    pub fn sa_state(&self) -> SaState {
+        self.sa
+            .map_or(SaState::Silent, |_| self.evidence.sa_state())
     }
 
     /// Returns when an SA last answered a request, with more than BUSY or a redirection.
@@ -156,18 +157,18 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
 
     /// Returns, once, whether a request went unanswered that a live SA may ignore too. The answer
     /// to a ClassPortInfo request then tells the two apart.
-    pub fn take_doubt(&mut self) -> bool {
-        self.evidence.take_doubt()
+    pub fn take_check_request(&mut self) -> bool {
+        self.evidence.take_check_request()
     }
 
-    /// Has [`Self::take_doubt`] say yes, since a caller has given up on the SA.
-    pub fn ask_for_sign_of_life(&mut self) {
-        self.evidence.ask_for_sign_of_life();
+    /// Has [`Self::take_check_request`] say yes, since a caller has given up on the SA.
+    pub fn request_check(&mut self) {
+        self.evidence.request_check();
     }
 
-    /// Returns whether [`Self::take_doubt`] has something to say.
-    pub fn has_doubt(&self) -> bool {
-        self.evidence.has_doubt()
+    /// Returns whether [`Self::take_check_request`] has something to say.
+    pub fn wants_check(&self) -> bool {
+        self.evidence.wants_check()
     }
 
     /// Returns whether the SA has been found to ignore requests like this one.
@@ -200,22 +201,24 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
         &mut self,
         request: Request,
         waiter: T,
-        terms: Terms,
+        options: RequestOptions,
         now: Instant,
     ) -> Result<bool, Error> {
         self.withdraw(waiter);
-        let (id, shared) = self.transactions.find_or_add(request, &terms, now)?;
-        if let Err(error) =
-            self.waiters
-                .add(waiter, id, terms.limit, terms.accepted || self.sa.is_some())
-        {
+        let (id, shared) = self.transactions.find_or_add(request, &options, now)?;
+        if let Err(error) = self.waiters.add(
+            waiter,
+            id,
+            options.limit,
+            options.accepted || self.sa.is_some(),
+        ) {
             self.transactions.remove_if_unwanted(id);
             return Err(error);
         }
-        if terms.limit == TimeLimit::Local && !shared {
+        if options.limit == TimeLimit::Local && !shared {
             self.last_local = now;
         }
-        if self.transactions.join(id, &terms, now) {
+        if self.transactions.join(id, &options, now) {
             self.waiters.start_clock(waiter, now);
         }
         Ok(shared)
@@ -320,7 +323,7 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
     }
 
     fn next_to_time(&self) -> Option<u64> {
-        let room = self.contact() == Contact::Silent && self.transactions.timed() < KERNEL_WINDOW;
+        let room = self.sa_state() == SaState::Silent && self.transactions.timed() < KERNEL_WINDOW;
         (room && self.starting.is_none()).then(|| self.transactions.head(Queue::Callers))?
     }
 
@@ -330,7 +333,7 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
     }
 
     /// Returns a request to send. Call it until it returns none.
-    pub fn poll_transmit(&mut self, now: Instant) -> Option<Post> {
+    pub fn poll_transmit(&mut self, now: Instant) -> Option<MadSend> {
         let to = self.redirect.or(self.sa)?;
         let tid = self.next_resumed(now).or_else(|| self.admit(now))?;
         let attempts = self.posted.get_mut(&tid)?;
@@ -340,7 +343,7 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
         let timeout = attempts.timeout(transaction, &self.window, now, shorten);
         attempts.post(to, self.evidence.replies(), self.window.prompt(), now);
         transaction.attempts = transaction.attempts.saturating_add(1);
-        Some(Post {
+        Some(MadSend {
             tid,
             to,
             request: transaction.request.clone(),
@@ -364,7 +367,7 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
             let transaction = self.transactions.get(id)?;
             let wanted = self.transactions.is_wanted(id);
             if wanted && attempts.awaits_sa && !self.evidence.was_alive_at(attempts.latest.at) {
-                self.evidence.ask_for_sign_of_life();
+                self.evidence.request_check();
                 due = now.after(Self::TABLE_RECHECK);
             }
             // No reply is on its way after a BUSY, so the transaction can give up its place.

@@ -3,7 +3,7 @@
 //! Who is behind a LID or a GUID.
 
 use crate::{
-    cache::{Address, Cached, Freshness, Name, Scope, Stamp, View},
+    cache::{Address, Cached, EntryAge, Freshness, Name, Scope, View},
     mad::{Method, Reply, Request},
     memory::{Map, Memory},
     port::Snapshot,
@@ -92,7 +92,7 @@ pub struct Entry {
     /// The port, or the status that said that there is none.
     pub answer: Result<Identity, Status>,
     /// When the SA said so.
-    pub stamp: Stamp,
+    pub stamp: EntryAge,
 }
 
 impl Cached for Entry {
@@ -119,7 +119,7 @@ impl Cached for Entry {
         self.answer.ok().map(|port| port.base_lid)
     }
 
-    fn stamp(&self) -> (&Stamp, bool) {
+    fn stamp(&self) -> (&EntryAge, bool) {
         (&self.stamp, self.answer.is_ok())
     }
 }

@@ -13,7 +13,7 @@ pub use rejoin::Rejoin;
 
 /// Why a port is not a member just now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Setback {
+pub enum JoinError {
     /// The port was a member, until a port event made the SA forget it.
     Reset,
     /// The port is not active, or knows of no subnet manager.

@@ -10,8 +10,8 @@ use crate::{
 mod report;
 mod subscriptions;
 
-pub use report::{Gate, Report, Verdict};
-pub use subscriptions::{Order, Subscriptions, TooManyTraps};
+pub use report::{Admission, Gate, Report};
+pub use subscriptions::{InformRequest, Subscriptions, TooManyTraps};
 
 /// The traps that [`Outdated::by`] acts on, to which every port subscribes.
 pub const CACHE_TRAPS: [Trap; 4] = [Trap::PORT_CAME, Trap::PORT_WENT, Trap::UNPATH, Trap::REPATH];

@@ -11,7 +11,7 @@
 
 mod probes;
 
-pub(crate) use probes::{Probes, Verdict};
+pub(crate) use probes::{ProbeResult, Probes};
 
 use crate::{
     ah::{Attributes, Sender},

@@ -44,6 +44,7 @@ pub mod record;
 pub mod time;
 
 mod address;
+mod errno;
 mod error;
 mod rate;
 

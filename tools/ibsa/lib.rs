@@ -17,6 +17,7 @@ pub mod route;
 pub mod uapi;
 pub mod why;
 
+mod cache_entry;
 mod client;
 mod failure;
 mod port;

@@ -3,7 +3,7 @@
 //! The generic netlink family. A test holds it equal to the header.
 
 use crate::netlink::Attribute;
-use sa::{record::*, Gid, Guid, Lid, Mtu, PKey, Rate};
+use sa::{record::*, Gid, Guid, Lid, PKey, Rate};
 
 pub const FAMILY: &str = "ibsa";
 pub const VERSION: u8 = 1;
@@ -52,7 +52,6 @@ attributes! {
     COUNT: u32 = 30,
     SL: u8 = 31,
     RATE: Rate = 32,
-    MTU: Mtu = 33,
     PATH_BITS: u8 = 34,
     PKEY_INDEX: u16 = 35,
     SGID_INDEX: u8 = 36,

@@ -178,11 +178,8 @@ attribute-sets:
         type: u8
         doc: A rate code.
       -
-        name: mtu
-        type: u8
-        doc: An MTU code.
-      -
         name: path-bits
+        value: 34
         type: u8
       -
         name: pkey-index
@@ -252,7 +249,9 @@ attribute-sets:
       -
         name: hold-s
         type: u32
-        doc: For how long the paths serve every connection, at most 43200.
+        doc: |
+          For how long peers confirm the paths in place of the SA, at most
+          43200. In a reply, the time that is left.
       -
         name: last-reply-ms
         type: u64
@@ -275,7 +274,7 @@ operations:
         reply:
           attributes: [device, port, state, gid, lid, lmc, sm-lid, sm-sl, grh,
             opa, contact, class-port-info, notices, cached, waiting, counters,
-            latency, local-service, last-reply-ms]
+            latency, local-service, hold-s, last-reply-ms]
     -
       name: path-get
       doc: Get the path to dgid or dlid.
@@ -301,14 +300,14 @@ operations:
             sgid-index]
     -
       name: cache-get
-      doc: List the cached questions, each with its path or its error.
+      doc: List the cached queries (mask, record), each with its path or error.
       attribute-set: ibsa
       dump:
         request:
           attributes: [device, port]
         reply:
-          attributes: [dgid, dlid, sgid, pkey, service-id, qos-class, path,
-            error, stale, confirmed-by, age-ms, hits, mask, record]
+          attributes: [mask, record, path, error, stale, confirmed-by, age-ms,
+            hold-s, hits]
     -
       name: cache-flush
       doc: Forget the paths to one port, or all.
@@ -321,13 +320,13 @@ operations:
           attributes: [count]
     -
       name: cache-prefetch
-      doc: Cache a path to every port.
+      doc: Cache the path to dgid or dlid, or else to every port.
       attribute-set: ibsa
       flags: [admin-perm]
       do:
         request:
-          attributes: [device, port, timeout-ms, sgid, pkey, service-id,
-            qos-class, hold-s]
+          attributes: [device, port, timeout-ms, dgid, dlid, sgid, pkey,
+            service-id, qos-class, hold-s]
         reply:
           attributes: [count]
     -

@@ -51,8 +51,7 @@ enum {
 
 	IBSA_A_SL,		/* u8 */
 	IBSA_A_RATE,		/* u8, rate code */
-	IBSA_A_MTU,		/* u8, MTU code */
-	IBSA_A_PATH_BITS,	/* u8 */
+	IBSA_A_PATH_BITS = 34,	/* u8 */
 	IBSA_A_PKEY_INDEX,	/* u16 */
 	IBSA_A_SGID_INDEX,	/* u8 */
 
@@ -76,7 +75,7 @@ enum {
 	IBSA_A_NOTICE,		/* Notice */
 
 	IBSA_A_LOCAL_SERVICE,	/* u8, enum ibsa_server */
-	IBSA_A_HOLD_S,		/* u32, at most 43200 */
+	IBSA_A_HOLD_S,		/* u32, at most 43200; in a reply, the time that is left */
 	IBSA_A_LAST_REPLY_MS,	/* u64, how long ago an SA last answered, other than with BUSY */
 	IBSA_A_CONFIRMED_BY,	/* u8, enum ibsa_confirmer */
 
@@ -92,7 +91,7 @@ enum {
 enum {
 	/* dump -> DEVICE PORT STATE GID LID LMC SM_LID SM_SL [GRH] [OPA] CONTACT
 	 *	   [CLASS_PORT_INFO] NOTICES CACHED WAITING COUNTERS LATENCY LOCAL_SERVICE
-	 *	   [LAST_REPLY_MS]
+	 *	   [HOLD_S] [LAST_REPLY_MS]
 	 */
 	IBSA_CMD_PORT_GET = 1,
 	/* do* dest scope -> PATH [STALE] */
@@ -102,13 +101,13 @@ enum {
 	 */
 	IBSA_CMD_AH_GET,
 	/*
-	 * dump -> the question as [DGID] [DLID] scope and whole as MASK RECORD,
-	 * PATH or ERROR, [STALE] CONFIRMED_BY AGE_MS HITS
+	 * dump -> the query as MASK RECORD, PATH or ERROR,
+	 * [STALE] CONFIRMED_BY AGE_MS [HOLD_S] HITS
 	 */
 	IBSA_CMD_CACHE_GET,
 	/* do* [dest] -> COUNT */
 	IBSA_CMD_CACHE_FLUSH,
-	/* do* scope [HOLD_S] -> COUNT */
+	/* do* [dest] scope [HOLD_S] -> COUNT */
 	IBSA_CMD_CACHE_PREFETCH,
 	/* dump* [SOURCES] DESTINATIONS scope [GRH] [COUNT] [FAILOVER]
 	 *	-> SGID DGID, and ERROR or what AH_GET replies

@@ -2,7 +2,7 @@
 
 //! Turning what a handler writes into a reply, or into the messages of a dump.
 
-use super::{message::Buffer, Dump, Message, Refusal, Request};
+use super::{message::Buffer, Dump, ExtAck, Message, Request};
 use crate::{bindings, errno::EMSGSIZE};
 use kernel::{
     error::{from_result, to_result},
@@ -12,8 +12,8 @@ use kernel::{
 /// Runs `handler`, and sends what it wrote, unless that is nothing.
 pub(super) fn reply(
     request: &Request<'_>,
-    handler: fn(&Request<'_>, &mut Message<'_>) -> Result<(), Refusal>,
-) -> Result<(), Refusal> {
+    handler: fn(&Request<'_>, &mut Message<'_>) -> Result<(), ExtAck>,
+) -> Result<(), ExtAck> {
     let buffer = Buffer::new(bindings::GFP_KERNEL)?;
     // SAFETY: Only the reply uses the new buffer, and it ends or is dropped before that goes.
     let mut reply = unsafe { request.begin_reply(buffer.as_raw(), 0)? };

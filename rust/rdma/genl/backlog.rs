@@ -13,7 +13,7 @@
 //! `task_work_add()` is not for modules, but the last `fput()` of a file runs its `release` as task
 //! work. The file also holds the module until that has returned.
 
-use super::{deferred::Deferred, Refusal, Request};
+use super::{deferred::Deferred, ExtAck, Request};
 use crate::{bindings, errno::ENOBUFS, lock_class::new_generic_mutex, worker::yield_now};
 use core::ptr;
 use kernel::{
@@ -63,7 +63,7 @@ impl Backlog {
         &self,
         request: &Request<'_>,
         skb: *mut bindings::sk_buff,
-    ) -> Result<bool, Refusal> {
+    ) -> Result<bool, ExtAck> {
         let (thread, mut requests) = (Task::current_raw().addr(), self.requests.lock());
         let earlier = requests.get_mut(&thread);
         if earlier.is_none() && !request.operation().privileged {
@@ -76,7 +76,7 @@ impl Backlog {
         };
         match earlier {
             Some(earlier) if earlier.len() >= MOST => {
-                return Err(Refusal(ENOBUFS, Some(c"too many requests in one call")))
+                return Err(ExtAck(ENOBUFS, Some(c"too many requests in one call")))
             }
             Some(earlier) => earlier.push(deferred, GFP_KERNEL)?,
             None => {

@@ -4,7 +4,7 @@
 
 use super::{
     answer::{self, Progress},
-    Dump, Handler, Operation, Refusal, Request,
+    Dump, ExtAck, Handler, Operation, Request,
 };
 use crate::bindings;
 use core::ptr::{self, NonNull};
@@ -123,7 +123,7 @@ impl Deferred {
         };
         let (error, words) = match outcome {
             Ok(()) => (0, None),
-            Err(Refusal(error, words)) => (error.to_errno(), words),
+            Err(ExtAck(error, words)) => (error.to_errno(), words),
         };
         let Parsed { skb, info, .. } = &*self.parsed;
         let words = words.map_or(ptr::null(), |words| words.as_char_ptr());

@@ -13,9 +13,9 @@ use kernel::{error::to_result, prelude::*};
 
 /// Why a request fails, with words for the extended acknowledgment.
 #[derive(Clone, Copy)]
-pub struct Refusal(pub Error, pub Option<&'static CStr>);
+pub struct ExtAck(pub Error, pub Option<&'static CStr>);
 
-impl<E: Into<Error>> From<E> for Refusal {
+impl<E: Into<Error>> From<E> for ExtAck {
     fn from(error: E) -> Self {
         Self(error.into(), None)
     }
@@ -90,9 +90,9 @@ impl<'a> Request<'a> {
     }
 
     /// Returns the value of an attribute, if the request has it. One of another size is refused.
-    pub fn get<T: zerocopy::FromBytes>(&self, id: u32) -> Result<Option<T>, Refusal> {
+    pub fn get<T: zerocopy::FromBytes>(&self, id: u32) -> Result<Option<T>, ExtAck> {
         let value = self.bytes(id).map(T::read_from_bytes).transpose();
-        value.map_err(|_| Refusal(EINVAL, Some(c"an attribute has the wrong length")))
+        value.map_err(|_| ExtAck(EINVAL, Some(c"an attribute has the wrong length")))
     }
 
     /// Returns whether the network namespace of the request may use `device`.
@@ -106,7 +106,7 @@ impl<'a> Request<'a> {
         }
     }
 
-    pub(super) fn refuse(&self, Refusal(error, words): Refusal) -> Error {
+    pub(super) fn refuse(&self, ExtAck(error, words): ExtAck) -> Error {
         if let Some((ack, words)) = NonNull::new(self.info.extack).zip(words) {
             // SAFETY: The acknowledgment is the request's to fill in, and is sent before the
             // family, whose module holds the words, can be unregistered.

@@ -2,7 +2,7 @@
 
 //! The protection domain of a queue pair.
 
-use crate::{bindings, client::Attached, worker::Latch, Port};
+use crate::{bindings, client::Attached, worker::Completion, Port};
 use core::mem::ManuallyDrop;
 use kernel::{error::from_err_ptr, prelude::*, sync::Arc};
 
@@ -21,7 +21,7 @@ pub(super) struct Domain {
     port: u32,
     /// The most that the port can send or receive in one datagram.
     pub(super) max_mtu: usize,
-    unused: Arc<Latch>,
+    unused: Arc<Completion>,
 }
 
 // SAFETY: A domain is not tied to a thread.
@@ -56,7 +56,7 @@ pub(super) struct DomainOwner(ManuallyDrop<Arc<Domain>>);
 impl DomainOwner {
     pub(super) fn new(device: Attached, port: u32) -> Result<Self> {
         let max_mtu = device.port(port)?.max_mtu()?;
-        let unused = Arc::pin_init(Latch::new(), GFP_KERNEL)?;
+        let unused = Arc::pin_init(Completion::new(), GFP_KERNEL)?;
         let room = kernel::sync::UniqueArc::new_uninit(GFP_KERNEL)?;
         // SAFETY: The device is attached, and the name is static.
         let raw = unsafe { bindings::__ib_alloc_pd(device.as_raw(), 0, OWNER.as_char_ptr()) };

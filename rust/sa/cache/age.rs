@@ -92,7 +92,7 @@ pub enum Freshness {
 
 /// When an answer was last confirmed, and by whom.
 #[derive(Clone, Copy, Debug)]
-pub struct Stamp {
+pub struct EntryAge {
     /// From the top: 40 bits of time, 8 that shorten the lifetime by so many 1024ths, and 16 with
     /// the seconds for which the answer is held. An entry has no room for more.
     packed: u64,
@@ -104,7 +104,7 @@ pub struct Stamp {
     pub by: Confirmer,
 }
 
-impl Stamp {
+impl EntryAge {
     /// For how long "no path" is remembered, although it has expired.
     const NO_PATH_MEMORY: u64 = 60_000;
 

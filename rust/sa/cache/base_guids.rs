@@ -7,7 +7,7 @@
 //! asks for only a few single records. Then it gets the table of all, if the subnet is small
 //! enough. Whatever is still unknown gets a GRH, which is always right and costs 40 bytes a packet.
 
-use super::Owner;
+use super::BaseGuid;
 use crate::{
     mad::Reply,
     memory::{Memory, Set},
@@ -18,10 +18,10 @@ use crate::{
 };
 
 /// What a port knows of base GUIDs.
-pub struct BaseGuids<M: Memory> {
+pub struct BaseGuidCache<M: Memory> {
     known: Set<M>,
     len: usize,
-    own: Owner,
+    own: BaseGuid,
     /// The single records so far are paid off at this time.
     paid_off: Instant,
     next_table: Instant,
@@ -29,12 +29,12 @@ pub struct BaseGuids<M: Memory> {
     highest: Lid,
 }
 
-impl<M: Memory> Default for BaseGuids<M> {
+impl<M: Memory> Default for BaseGuidCache<M> {
     fn default() -> Self {
         Self {
             known: Set::default(),
             len: 0,
-            own: Owner::UNASKED,
+            own: BaseGuid::UNASKED,
             paid_off: Instant(0),
             next_table: Instant(0),
             highest: Lid(0),
@@ -42,7 +42,7 @@ impl<M: Memory> Default for BaseGuids<M> {
     }
 }
 
-impl<M: Memory> BaseGuids<M> {
+impl<M: Memory> BaseGuidCache<M> {
     /// A port asks for this many single records at once,
     pub const BURST: u32 = 8;
     /// and then for one in this time.
@@ -55,7 +55,7 @@ impl<M: Memory> BaseGuids<M> {
     const LIMIT: usize = 2 * Self::SMALL_SUBNET as usize;
 
     /// Returns the base GUID of the port itself.
-    pub fn own(&self) -> Owner {
+    pub fn own(&self) -> BaseGuid {
         self.own
     }
 
@@ -63,23 +63,23 @@ impl<M: Memory> BaseGuids<M> {
     /// the port that has its LID. If the SA will not tell, a port that needs a GRH counts as one.
     pub fn is_function(&self, port: &Snapshot) -> bool {
         match self.own {
-            Owner::UNASKED => false,
-            Owner::UNTOLD => port.grh_required,
-            Owner(guid) => guid != port.base_gid.guid,
+            BaseGuid::UNASKED => false,
+            BaseGuid::UNTOLD => port.grh_required,
+            BaseGuid(guid) => guid != port.base_gid.guid,
         }
     }
 
     /// Notes that asking for the port's own record came to nothing, unless it did not.
     pub fn own_untold(&mut self) {
-        if self.own == Owner::UNASKED {
-            self.own = Owner::UNTOLD;
+        if self.own == BaseGuid::UNASKED {
+            self.own = BaseGuid::UNTOLD;
         }
     }
 
     /// Notes a port event. A virtual function may have moved to another port.
     pub fn port_changed(&mut self, port: &Snapshot) {
         if self.own.0 != port.base_gid.guid {
-            self.own = Owner::UNASKED;
+            self.own = BaseGuid::UNASKED;
         }
     }
 
@@ -88,18 +88,18 @@ impl<M: Memory> BaseGuids<M> {
         (self.known, self.len, self.next_table) = (Set::default(), 0, Instant(0));
     }
 
-    /// Returns `owner`, or the far end of `path` if only that is known.
-    pub fn or_known(&self, owner: Owner, path: &PathRecord) -> Owner {
-        match !owner.is_known() && self.known.contains(path.dgid.guid.0) {
-            true => Owner(path.dgid.guid),
-            false => owner,
+    /// Returns `base_guid`, or the far end of `path` if only that is known.
+    pub fn or_known(&self, base_guid: BaseGuid, path: &PathRecord) -> BaseGuid {
+        match !base_guid.is_known() && self.known.contains(path.dgid.guid.0) {
+            true => BaseGuid(path.dgid.guid),
+            false => base_guid,
         }
     }
 
     /// Notes what a table of paths has shown about the far end of one.
-    pub fn learn_own(&mut self, owner: Owner, port: &Snapshot) {
-        if owner.0 == port.base_gid.guid {
-            self.own = owner;
+    pub fn learn_own(&mut self, base_guid: BaseGuid, port: &Snapshot) {
+        if base_guid.0 == port.base_gid.guid {
+            self.own = base_guid;
         }
     }
 
@@ -107,13 +107,13 @@ impl<M: Memory> BaseGuids<M> {
     pub fn learn(&mut self, reply: &Reply<'_>, port: &Snapshot) {
         let nodes = reply.records::<NodeRecord>().into_iter().flatten();
         for node in nodes.take(Self::LIMIT) {
-            let owner = Owner(node.port_guid);
-            if node.lid == port.lid && owner.is_known() && self.own.0 != port.base_gid.guid {
-                self.own = owner;
+            let base_guid = BaseGuid(node.port_guid);
+            if node.lid == port.lid && base_guid.is_known() && self.own.0 != port.base_gid.guid {
+                self.own = base_guid;
             }
-            let new = self.len < Self::LIMIT && !self.known.contains(owner.0 .0);
+            let new = self.len < Self::LIMIT && !self.known.contains(base_guid.0 .0);
             // Without memory, the GUID stays unknown.
-            if new && self.known.insert(owner.0 .0).is_ok() {
+            if new && self.known.insert(base_guid.0 .0).is_ok() {
                 self.len = self.len.saturating_add(1);
             }
         }

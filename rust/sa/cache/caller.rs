@@ -3,7 +3,7 @@
 //! How old a confirmation each caller of the kernel's interface can bear. None can be told that a
 //! path is stale, or say that it was wrong.
 
-use super::Tolerance;
+use super::MaxAge;
 use crate::{
     record::{Mask, PathRecord as Path},
     time::Millis,
@@ -38,8 +38,8 @@ impl Caller {
     }
 
     /// Returns what it takes from the cache, if a connection's confirmation may be `max_age` old.
-    pub fn tolerance(self, max_age: Millis) -> Tolerance {
-        Tolerance::Younger(match self {
+    pub fn max_age(self, max_age: Millis) -> MaxAge {
+        MaxAge::Younger(match self {
             Self::Datagram => Millis(0),
             Self::Connection => max_age,
         })

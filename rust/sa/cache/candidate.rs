@@ -2,7 +2,7 @@
 
 //! The cached path that a peer can be asked to confirm, however old it is.
 
-use super::{Entry, Freshness, Owner, Question, Store, Table, View};
+use super::{BaseGuid, Entry, Freshness, PathKey, Store, Table, View};
 use crate::{memory::Memory, record::PathRecord as Path, Gid, PKey};
 
 /// How near a cached path comes to what the SA would answer, if nothing has changed since.
@@ -21,7 +21,7 @@ pub(crate) enum Fit {
 pub(crate) struct Candidate {
     /// With the P_Key that was asked for.
     pub(crate) path: Path,
-    pub(crate) owner: Owner,
+    pub(crate) base_guid: BaseGuid,
     /// It fits, and the SA has given no cause for distrust since it gave the path.
     pub(crate) trusted: bool,
     pub(crate) held: bool,
@@ -38,7 +38,7 @@ pub(crate) enum Known {
 
 impl Entry {
     /// Returns whether both questions are plain, and are about the same two ports.
-    pub(crate) fn has_ends_of(&self, asked: &Question) -> bool {
+    pub(crate) fn has_ends_of(&self, asked: &PathKey) -> bool {
         let stored = self.question();
         // An SA answers a link-local GID with the port's global one.
         let given = self
@@ -51,7 +51,7 @@ impl Entry {
     }
 
     /// Returns how well the entry's path fits a question, if it has one that can serve at all.
-    pub(crate) fn fit(&self, asked: &Question, qos_off: bool) -> Option<Fit> {
+    pub(crate) fn fit(&self, asked: &PathKey, qos_off: bool) -> Option<Fit> {
         let (stored, path) = (self.question(), self.answer().ok()?);
         if stored.same(asked) {
             return Some(Fit::Exact);
@@ -65,8 +65,8 @@ impl Entry {
         if asked.partition().is_none() && chosen_by_ulp {
             return None;
         }
-        let policy_fields = |question: &Question| {
-            let named = question.mask().0 & Question::QOS.0;
+        let policy_fields = |question: &PathKey| {
+            let named = question.mask().0 & PathKey::QOS.0;
             (
                 named,
                 question.service_id,
@@ -88,7 +88,7 @@ impl Entry {
 
 /// The best of the entries that have been looked at.
 struct Search<'a> {
-    asked: &'a Question,
+    asked: &'a PathKey,
     view: &'a View,
     best: Option<(Fit, Entry)>,
     held: bool,
@@ -125,7 +125,7 @@ impl Search<'_> {
 /// Returns what `paths` holds about the destination of a question.
 pub(crate) fn known<S: Table<Entry>, M: Memory>(
     paths: &Store<Entry, S, M>,
-    asked: &Question,
+    asked: &PathKey,
     view: &View,
 ) -> Known {
     let mut search = Search {
@@ -151,9 +151,9 @@ pub(crate) fn known<S: Table<Entry>, M: Memory>(
         Some(Candidate {
             path: entry.answer_to(asked).ok()?,
             // That the SA would not tell is worth asking again.
-            owner: Some(entry.owner)
-                .filter(|owner| owner.is_known())
-                .unwrap_or(Owner::UNASKED),
+            base_guid: Some(entry.base_guid)
+                .filter(|base_guid| base_guid.is_known())
+                .unwrap_or(BaseGuid::UNASKED),
             trusted: fit != Fit::SamePeer && entry.stamp.trust == view.trust.generation,
             held: search.held,
         })

@@ -2,13 +2,13 @@
 
 //! Whom a sender wants to reach, and the requests that follow from that.
 
-use super::{Entry, Owner, Owners, Question};
+use super::{BaseGuid, EndGuids, PathKey};
 use crate::{
     ah::{Attributes, Sender},
     mad::{Method, Request},
     port::Snapshot,
     record::{Mask, PathRecord as Path},
-    Error, Gid, Lid, PKey,
+    Gid, Lid, PKey,
 };
 
 /// Names a port.
@@ -105,13 +105,13 @@ impl Scope {
     }
 
     /// Returns the key of the path to `address`.
-    pub fn question(&self, base: Gid, address: Address) -> Option<Question> {
+    pub fn question(&self, base: Gid, address: Address) -> Option<PathKey> {
         let (record, mask) = self.query(base, Some(address));
-        Question::new(&record, mask)
+        PathKey::new(&record, mask)
     }
 
     /// Returns the question that `path`, from the table for this scope, answers.
-    pub fn question_behind(&self, base: Gid, path: &Path) -> Option<Question> {
+    pub fn key_of_record(&self, base: Gid, path: &Path) -> Option<PathKey> {
         let fits = path.sgid.guid == self.source.unwrap_or(base).guid
             && self.pkey.is_none_or(|pkey| pkey.same_partition(path.pkey));
         self.question(base, Address::Gid(path.dgid))
@@ -148,9 +148,9 @@ impl Destination {
 
     /// Returns the key of its path from a port with GID `base`, if it is valid.
     #[inline(always)]
-    pub fn question(&self, base: Gid) -> Option<Question> {
+    pub fn question(&self, base: Gid) -> Option<PathKey> {
         self.is_valid()
-            .then(|| Question::of_scope(&self.scope, base, self.address))
+            .then(|| PathKey::of_scope(&self.scope, base, self.address))
     }
 
     /// Returns the same destination on `port`, if it was given while the subnet had the prefix
@@ -167,16 +167,23 @@ impl Destination {
     /// Without a GRH a packet is from and to the base GUIDs, so an alias at either end needs one.
     /// The SA gives an alias hop limit 0 like any other GUID, so only the owners tell.
     #[inline(always)]
-    pub fn attributes(&self, path: &Path, owners: Owners, port: &Snapshot) -> Option<Attributes> {
+    pub fn attributes(
+        &self,
+        path: &Path,
+        base_guids: EndGuids,
+        port: &Snapshot,
+    ) -> Option<Attributes> {
         let far = match self.address {
-            Address::Gid(_) => owners.far,
-            Address::Lid(_) => Owner(path.dgid.guid),
+            Address::Gid(_) => base_guids.far,
+            Address::Lid(_) => BaseGuid(path.dgid.guid),
         };
         let global = self.force_grh || port.grh_required || path.hop_limit > 0;
-        let grh_required = global || owners.near.0 != path.sgid.guid || far.0 != path.dgid.guid;
+        let grh_required = global || base_guids.near.0 != path.sgid.guid || far.0 != path.dgid.guid;
         if grh_required && !global {
-            let is_alias = |owner: Owner, gid: Gid| owner != Owner::UNASKED && owner.0 != gid.guid;
-            let certain = is_alias(owners.near, path.sgid)
+            let is_alias = |base_guid: BaseGuid, gid: Gid| {
+                base_guid != BaseGuid::UNASKED && base_guid.0 != gid.guid
+            };
+            let certain = is_alias(base_guids.near, path.sgid)
                 || is_alias(far, path.dgid)
                 || path.sgid.guid != port.base_gid.guid;
             certain.then_some(())?;
@@ -188,26 +195,26 @@ impl Destination {
         Some(Attributes::from_path(&path.into(), sender))
     }
 
-    /// Returns what a cached `entry` gives this destination, or none while that depends on an owner
-    /// that nobody has asked for. A `stale` path does not wait for that, and gets a GRH.
-    pub fn resolved_by(
+    /// Returns `path` with its attributes. If those depend on a base GUID that is not known, this
+    /// returns none if the caller `can_wait` for the SA, and otherwise a GRH, which is always right.
+    /// Nobody waits with a `stale` path.
+    pub fn resolve(
         &self,
-        entry: &Entry,
-        stale: bool,
-        near: Owner,
+        path: Path,
+        base_guids: EndGuids,
         port: &Snapshot,
-    ) -> Result<Option<Resolution>, Error> {
-        let question = self.question(port.base_gid).ok_or(Error::Malformed)?;
-        let (path, far) = (entry.answer_to(&question)?, entry.owner);
-        let attributes = self.attributes(&path, Owners { near, far }, port);
-        Ok(match attributes {
-            None if stale => Some(Resolution::with_grh(path, port, stale)),
-            attributes => attributes.map(|attributes| Resolution {
+        stale: bool,
+        can_wait: impl FnOnce() -> bool,
+    ) -> Option<Resolution> {
+        match self.attributes(&path, base_guids, port) {
+            Some(attributes) => Some(Resolution {
                 path,
                 attributes,
                 stale,
             }),
-        })
+            None if !stale && can_wait() => None,
+            None => Some(Resolution::with_grh(path, port, stale)),
+        }
     }
 }
 

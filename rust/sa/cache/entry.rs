@@ -2,24 +2,24 @@
 
 //! One stored answer.
 
-use super::{Cached, Freshness, Name, Owner, Question, Stamp, View};
+use super::{BaseGuid, Cached, EntryAge, Freshness, Name, PathKey, View};
 use crate::{record::PathRecord as Path, Error, Lid, Status};
 
 /// A question and what the SA said to it.
 #[derive(Clone, Copy, Debug)]
 pub struct Entry {
-    question: Question,
+    question: PathKey,
     answer: Result<Path, Status>,
     /// When that was last confirmed, and by whom.
-    pub stamp: Stamp,
+    pub stamp: EntryAge,
     /// Who is at the far end.
-    pub owner: Owner,
+    pub base_guid: BaseGuid,
 }
 
 impl Entry {
     /// Makes an entry of a path or of a definite refusal. Other failures are not worth remembering.
     pub fn new(
-        question: Question,
+        question: PathKey,
         answer: Result<Path, Error>,
         view: &View,
         chance: u8,
@@ -37,13 +37,13 @@ impl Entry {
                 question
             },
             answer,
-            stamp: Stamp::new(view, answer.is_ok(), chance),
-            owner: Owner::UNASKED,
+            stamp: EntryAge::new(view, answer.is_ok(), chance),
+            base_guid: BaseGuid::UNASKED,
         })
     }
 
     /// Returns the question that it is filed under.
-    pub fn question(&self) -> &Question {
+    pub fn question(&self) -> &PathKey {
         &self.question
     }
 
@@ -57,7 +57,7 @@ impl Entry {
 
     /// Returns the answer as the SA would give it to `asked`, whose P_Key it echoes.
     #[inline]
-    pub fn answer_to(&self, asked: &Question) -> Result<Path, Error> {
+    pub fn answer_to(&self, asked: &PathKey) -> Result<Path, Error> {
         let path = self.answer()?;
         let pkey = if asked.mask().has(Path::PKEY) {
             asked.pkey
@@ -80,7 +80,7 @@ impl Entry {
     /// "reversible" and traffic class 0, and where QoS is off a P_Key, a ServiceID and a QoS
     /// class. With QoS on, a policy can match on those three and give another SL.
     #[inline(always)]
-    pub(super) fn serves(&self, asked: &Question, without_qos: bool, view: &View) -> bool {
+    pub(super) fn serves(&self, asked: &PathKey, without_qos: bool, view: &View) -> bool {
         let stored = &self.question;
         let qos = if without_qos {
             (0, 0)
@@ -105,7 +105,7 @@ impl Entry {
         let met = Path::REVERSIBLE.when(path.reversible)
             | Path::TRAFFIC_CLASS.when(path.traffic_class == 0)
             | Path::PKEY.when(qos_off)
-            | Question::QOS.when(qos_off && !path.echoes_qos());
+            | PathKey::QOS.when(qos_off && !path.echoes_qos());
         stored.mask().without(asked.mask()).0 == 0
             && asked.mask().without(stored.mask() | met).0 == 0
             && (!asked.mask().has(Path::PKEY) || path.pkey.same_partition(asked.pkey))
@@ -135,16 +135,20 @@ impl Cached for Entry {
             self.stamp.hold_until(earlier.stamp.held_until());
         }
         // A base GUID is one wherever its port goes.
-        let holds = |path: &Path| path.dlid == earlier.dlid() || path.dgid.guid == earlier.owner.0;
-        if !self.owner.is_known() && earlier.owner.is_known() && self.answer().is_ok_and(holds) {
-            self.owner = earlier.owner;
+        let holds =
+            |path: &Path| path.dlid == earlier.dlid() || path.dgid.guid == earlier.base_guid.0;
+        if !self.base_guid.is_known()
+            && earlier.base_guid.is_known()
+            && self.answer().is_ok_and(holds)
+        {
+            self.base_guid = earlier.base_guid;
         }
     }
 
     fn names(&self) -> [Name; 3] {
         let [asked, lid, guid] = self.question.names(self.answer().ok());
-        match self.owner.is_known() {
-            true => [asked, lid, self.owner.0.into()],
+        match self.base_guid.is_known() {
+            true => [asked, lid, self.base_guid.0.into()],
             false => [asked, lid, guid],
         }
     }
@@ -155,7 +159,7 @@ impl Cached for Entry {
         local.map(|path| path.dlid)
     }
 
-    fn stamp(&self) -> (&Stamp, bool) {
+    fn stamp(&self) -> (&EntryAge, bool) {
         (&self.stamp, self.answer.is_ok())
     }
 }

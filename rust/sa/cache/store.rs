@@ -3,7 +3,7 @@
 //! The writer of a cache: it files, evicts and sweeps, and finds entries by the port they are
 //! about.
 
-use super::{Freshness, Name, Stamp, View};
+use super::{EntryAge, Freshness, Name, View};
 use crate::{
     memory::{Memory, Set},
     Error, Lid,
@@ -31,7 +31,7 @@ pub trait Cached: Copy {
     fn lid(&self) -> Option<Lid>;
 
     /// Returns its stamp, and whether it found something.
-    fn stamp(&self) -> (&Stamp, bool);
+    fn stamp(&self) -> (&EntryAge, bool);
 }
 
 /// A hash table, as its one writer sees it.

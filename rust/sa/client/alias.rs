@@ -3,14 +3,14 @@
 //! Giving a port alias GUIDs, taking them away, and keeping the SA in step.
 
 use super::{
+    base_guids::{ask_own_port, own_port_asked},
     context::{Context, FollowUp, Waiter},
     operation::{Operation, Outcome, Progress, Step, Task},
-    owners::{ask_own_port, own_port_asked},
     Action, Answer, Command, Failure, Host,
 };
 use crate::{
     alias::{Alias, Standing},
-    engine::Terms,
+    engine::RequestOptions,
     time::{Instant, Millis},
     Error, Gid, Guid,
 };
@@ -51,7 +51,7 @@ impl AddAlias {
 
     fn reserve<H: Host>(&self, cx: &mut Context<H>) -> Result<Alias, Failure> {
         // The other slots of a virtual function's port are its neighbours'.
-        if cx.owners.is_function(&cx.port) {
+        if cx.base_guids.is_function(&cx.port) {
             return Err(Failure::Unsupported);
         }
         let mut table =
@@ -81,7 +81,8 @@ impl AddAlias {
 impl<H: Host> Operation<H> for AddAlias {
     /// After a port event the SA may have forgotten the alias, so it is registered again.
     fn start(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H> {
-        self.asks_own_port = self.alias.is_none() && ask_own_port(cx, task.waiter(0), task.terms());
+        self.asks_own_port =
+            self.alias.is_none() && ask_own_port(cx, task.waiter(0), task.options());
         match self.asks_own_port {
             true => Ok(Step::Wait),
             false => self.register(cx, task),
@@ -205,11 +206,11 @@ impl<H: Host> Operation<H> for DeleteAlias {
 pub(super) fn poll<H: Host>(cx: &mut Context<H>) -> Option<Action<H>> {
     deadline(cx).filter(|&due| due <= cx.now)?;
     let request = cx.aliases.begin(cx.port.lid)?;
-    let terms = Terms {
+    let options = RequestOptions {
         bound: true,
-        ..cx.own_terms(Command::<H>::UNWAITED)
+        ..cx.own_options(Command::<H>::UNWAITED)
     };
-    if let Err(error) = cx.ask(Waiter::Alias, request, terms) {
+    if let Err(error) = cx.ask(Waiter::Alias, request, options) {
         cx.aliases.finish(Err(error), cx.now, &mut cx.jitter);
     }
     Some(Action::Continue)

@@ -4,7 +4,7 @@
 
 use super::Host;
 use crate::{
-    cache::{Doubts, Entry, Generations, Store, Trust, View},
+    cache::{Entry, Generations, InvalidationLog, Store, Trust, View},
     lookup,
     time::{Instant, Millis},
 };
@@ -12,12 +12,14 @@ use crate::{
 pub(super) struct Cache<H: Host> {
     pub(super) paths: Store<Entry, H::Paths, H>,
     pub(super) identities: Store<lookup::Entry, H::Identities, H>,
-    pub(super) doubts: Doubts<H>,
+    pub(super) invalidations: InvalidationLog<H>,
     /// The last epoch in which the SA said that QoS is off.
     pub(super) qos_off_in: u32,
     pub(super) trust: Trust,
     /// The SA has given a path with an SL other than 0, in this generation of trust.
     pub(super) has_other_sls: bool,
+    /// When the last hold ends, unless its paths are invalidated one by one before.
+    pub(super) held_until: Instant,
     generations: Generations,
     seed: u64,
     /// None until something is held that expires.
@@ -36,10 +38,11 @@ impl<H: Host> Cache<H> {
         Self {
             paths: Store::new(paths),
             identities: Store::new(identities),
-            doubts: Doubts::default(),
+            invalidations: InvalidationLog::default(),
             qos_off_in: 0,
             trust: Trust::default(),
             has_other_sls: false,
+            held_until: Instant(0),
             generations: Generations::default(),
             seed,
             next_sweep: None,
@@ -84,6 +87,7 @@ impl<H: Host> Cache<H> {
             negative: self.generations.negative.wrapping_add(1),
         };
         self.has_other_sls = false;
+        self.held_until = Instant(0);
         self.start_sweep();
         self.identities.drop_in_bulk(true);
         self.paths.drop_in_bulk(true)
@@ -121,9 +125,9 @@ impl<H: Host> Cache<H> {
             if self.identities.count() > Self::identity_limit(limit) {
                 self.identities.evict(view, None);
             }
-            self.forgetting &= idle && !self.doubts.is_empty();
+            self.forgetting &= idle && !self.invalidations.is_empty();
             if self.forgetting {
-                self.doubts.forget_oldest();
+                self.invalidations.forget_oldest();
             }
         }
         Some(evicted)
@@ -131,7 +135,7 @@ impl<H: Host> Cache<H> {
 
     /// A path stays until its room is needed, so paths alone call for no sweep.
     fn holds_what_expires(&self) -> bool {
-        self.paths.has_negatives() || !self.identities.is_empty() || !self.doubts.is_empty()
+        self.paths.has_negatives() || !self.identities.is_empty() || !self.invalidations.is_empty()
     }
 
     pub(super) fn deadline(&self, limit: usize) -> Option<Instant> {

@@ -8,7 +8,7 @@ use super::{
     Action, Host,
 };
 use crate::{
-    engine::{Contact, Terms, TimeLimit},
+    engine::{RequestOptions, SaState, TimeLimit},
     poll::Poll,
     record::ClassPortInfo,
     time::{Instant, Jitter, Millis},
@@ -20,18 +20,18 @@ const PERIOD: Millis = Millis(80_000);
 
 /// Returns the terms on which to ask for the ClassPortInfo. After a failover every host asks, and
 /// the new SA is silent until its first sweep is over. So the attempts are few and long.
-pub(super) fn terms<H: Host>(cx: &Context<H>) -> Terms {
+pub(super) fn options<H: Host>(cx: &Context<H>) -> RequestOptions {
     let least = match cx.capabilities_missed {
         true => Millis(4_000),
         false => Millis(2_000),
     };
-    Terms::new(TimeLimit::Once(cx.engine.latency().percent(200).max(least)))
+    RequestOptions::new(TimeLimit::Once(cx.engine.latency().percent(200).max(least)))
 }
 
 pub(super) struct Capabilities {
     poll: Poll,
     /// The engine wants a sign of life from the SA.
-    in_doubt: bool,
+    check_is_urgent: bool,
 }
 
 impl Capabilities {
@@ -39,7 +39,7 @@ impl Capabilities {
         let poll = Poll::new(jitter);
         Self {
             poll,
-            in_doubt: false,
+            check_is_urgent: false,
         }
     }
 
@@ -50,8 +50,8 @@ impl Capabilities {
     }
 
     pub(super) fn poll<H: Host>(&mut self, cx: &mut Context<H>) -> Option<Action<H>> {
-        if cx.engine.take_doubt() {
-            self.in_doubt = true;
+        if cx.engine.take_check_request() {
+            self.check_is_urgent = true;
             self.poll.ask_now();
         }
         (self.is_wanted(cx) && self.poll.begin(cx.now)).then_some(())?;
@@ -60,15 +60,15 @@ impl Capabilities {
             self.poll.finish(Some(PERIOD.percent(50)), cx.now);
             return Some(Action::Continue);
         }
-        let terms = match self.in_doubt {
+        let options = match self.check_is_urgent {
             // Somebody wants to know soon whether the SA is silent.
-            true => cx.own_terms(Millis(5_000)),
-            false => Terms {
+            true => cx.own_options(Millis(5_000)),
+            false => RequestOptions {
                 background: true,
-                ..terms(cx)
+                ..options(cx)
             },
         };
-        if (cx.ask(Waiter::Capabilities, ClassPortInfo::request(), terms)).is_err() {
+        if (cx.ask(Waiter::Capabilities, ClassPortInfo::request(), options)).is_err() {
             self.finish(cx, false);
         }
         Some(Action::Continue)
@@ -76,8 +76,8 @@ impl Capabilities {
 
     fn is_content<H: Host>(&self, cx: &Context<H>) -> bool {
         cx.sa_has_qos().is_some()
-            && !(cx.capabilities_missed || self.in_doubt || cx.engine.has_doubt())
-            && cx.engine.contact() == Contact::Answering
+            && !(cx.capabilities_missed || self.check_is_urgent || cx.engine.wants_check())
+            && cx.engine.sa_state() == SaState::Answering
     }
 
     /// An answer is renewed only for the sake of paths in use, so an idle port sends nothing.
@@ -87,13 +87,13 @@ impl Capabilities {
 
     /// Takes the end of the port's own request. The answer itself is learnt as it arrives.
     pub(super) fn finish<H: Host>(&mut self, cx: &mut Context<H>, answered: bool) {
-        (cx.capabilities_missed, self.in_doubt) = (!answered, false);
+        (cx.capabilities_missed, self.check_is_urgent) = (!answered, false);
         self.poll.finish(answered.then_some(PERIOD), cx.now);
     }
 
     pub(super) fn deadline<H: Host>(&self, cx: &Context<H>) -> Option<Instant> {
         let due = self.poll.deadline().filter(|_| self.is_wanted(cx))?;
-        Some(match cx.engine.has_doubt() {
+        Some(match cx.engine.wants_check() {
             true => Instant(0),
             false => due,
         })

@@ -20,9 +20,9 @@ use super::{
     Host,
 };
 use crate::{
-    cache::{Candidate, Confirmer, Known, Question, Stamp},
-    engine::Contact,
-    peer::Verdict,
+    cache::{Candidate, Confirmer, EntryAge, Known, PathKey},
+    engine::SaState,
+    peer::ProbeResult,
     record::{ClassPortInfo, PathRecord},
     time::{Instant, Millis},
     Error, Status,
@@ -69,7 +69,7 @@ fn authority<H: Host>(cx: &Context<H>, candidate: &Candidate) -> Authority {
 /// Returns for how long the SA must answer nothing, before a query takes it for silent. That is
 /// `least` unless the SA is slow, or is known to be silent and only gets a chance to be back.
 pub(super) fn sa_patience<H: Host>(cx: &Context<H>, was_silent: bool, least: Millis) -> Millis {
-    let least = match was_silent && cx.engine.contact() == Contact::Silent {
+    let least = match was_silent && cx.engine.sa_state() == SaState::Silent {
         true => Millis(50),
         false => least,
     };
@@ -168,7 +168,7 @@ impl Confirmation {
     }
 
     fn note_asking<H: Host>(&mut self, cx: &Context<H>) -> Instant {
-        let is_silent = cx.engine.contact() == Contact::Silent;
+        let is_silent = cx.engine.sa_state() == SaState::Silent;
         self.asked_sa.get_or_insert((cx.now, is_silent)).0
     }
 
@@ -194,8 +194,9 @@ impl Confirmation {
     ) -> Instant {
         let since = self.note_asking(cx);
         if !self.qos_failed && !cx.engine.is_waiting(task.waiter(QOS)) {
-            let terms = capabilities::terms(cx);
-            self.qos_failed = (cx.ask(task.waiter(QOS), ClassPortInfo::request(), terms)).is_err();
+            let options = capabilities::options(cx);
+            self.qos_failed =
+                (cx.ask(task.waiter(QOS), ClassPortInfo::request(), options)).is_err();
         }
         if self.qos_failed {
             return cx.now;
@@ -226,7 +227,7 @@ impl Confirmation {
     /// would pass for a silent SA, and the peer would confirm an old SL. Returns when that is due.
     fn test_silence<H: Host>(&mut self, cx: &mut Context<H>) -> Instant {
         let (last_sign, half) = (self.last_sign(cx), self.patience(cx).percent(50));
-        let in_vain = cx.engine.contact() == Contact::Silent || cx.engine.latency() >= half;
+        let in_vain = cx.engine.sa_state() == SaState::Silent || cx.engine.latency() >= half;
         if in_vain || self.tested_since == Some(last_sign) {
             return Instant::NEVER;
         }
@@ -234,7 +235,7 @@ impl Confirmation {
             return last_sign.after(half);
         }
         self.tested_since = Some(last_sign);
-        cx.engine.ask_for_sign_of_life();
+        cx.engine.request_check();
         Instant::NEVER
     }
 
@@ -262,7 +263,7 @@ impl Confirmation {
                 _ => Confirmer::PeerAlone,
             },
             at: cx.now,
-            serial: cx.cache.doubts.serial(),
+            serial: cx.cache.invalidations.serial(),
             trust: cx.cache.trust.generation,
         });
         cx.probes.submit(&candidate.path, task.id, cx.now)
@@ -272,9 +273,9 @@ impl Confirmation {
     pub(super) fn hear_peer<H: Host>(
         &mut self,
         cx: &mut Context<H>,
-        question: &Question,
-        verdict: Verdict,
-    ) -> Option<(PathRecord, Stamp)> {
+        question: &PathKey,
+        verdict: ProbeResult,
+    ) -> Option<(PathRecord, EntryAge)> {
         let Probing {
             candidate,
             by,
@@ -282,10 +283,10 @@ impl Confirmation {
             trust,
             ..
         } = self.probing.take()?;
-        self.peer_is_silent |= verdict == Verdict::Silent;
-        let holds = verdict == Verdict::Confirmed
+        self.peer_is_silent |= verdict == ProbeResult::Silent;
+        let holds = verdict == ProbeResult::Confirmed
             && trust == cx.cache.trust.generation
-            && cx.last_doubt(question, Some(&candidate.path)) <= serial;
+            && cx.last_invalidation(question, Some(&candidate.path)) <= serial;
         holds.then(|| {
             (
                 candidate.path,

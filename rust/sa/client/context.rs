@@ -5,10 +5,10 @@
 use super::{burst::Burst, cache::Cache, Action, Config, Counter, Host, Id, Observation};
 use crate::{
     alias::Aliases,
-    cache::{BaseGuids, Destination, Entry, Freshness, Name, Question, Tolerance, View},
-    engine::{Engine, Terms, TimeLimit},
+    cache::{BaseGuidCache, Destination, Entry, Freshness, MaxAge, Name, PathKey, View},
+    engine::{Engine, RequestOptions, TimeLimit},
     mad::{Attribute, Request},
-    notice::Order,
+    notice::InformRequest,
     peer::Probes,
     port::Snapshot,
     record::{ClassPortInfo, PathRecord},
@@ -23,12 +23,12 @@ pub(super) enum Waiter {
     Capabilities,
     Alias,
     Burst,
-    Subscription(Order),
+    Subscription(InformRequest),
     /// Subscriptions wait to hear whether the port is a virtual function.
     OwnPort,
     /// Keeps the request for the owner of a LID alive beyond a hurried caller. LID 0 stands for
     /// all.
-    Owner(Lid),
+    BaseGuid(Lid),
     Membership(Id),
     /// A query, with a number of its own choice for each request that it has out.
     Query(Id, u32),
@@ -45,7 +45,7 @@ pub(super) struct Context<H: Host> {
     pub(super) host: H,
     pub(super) engine: Engine<Waiter, H>,
     pub(super) cache: Cache<H>,
-    pub(super) owners: BaseGuids<H>,
+    pub(super) base_guids: BaseGuidCache<H>,
     pub(super) aliases: Aliases<H>,
     pub(super) burst: Burst<H>,
     pub(super) probes: Probes<Id, H>,
@@ -58,7 +58,7 @@ pub(super) struct Context<H: Host> {
     pub(super) in_use_until: Instant,
     pub(super) port: Snapshot,
     /// A request waits although the port seems down.
-    pub(super) port_in_doubt: bool,
+    pub(super) port_needs_recheck: bool,
     pub(super) leaving: bool,
     pub(super) follow_up: Option<FollowUp>,
     pub(super) config: Config,
@@ -78,7 +78,7 @@ impl<H: Host> Context<H> {
             host,
             engine,
             cache,
-            owners: BaseGuids::default(),
+            base_guids: BaseGuidCache::default(),
             aliases: Aliases::default(),
             burst: Burst::default(),
             probes: Probes::default(),
@@ -87,7 +87,7 @@ impl<H: Host> Context<H> {
             capabilities_missed: false,
             in_use_until: Instant(0),
             port: Snapshot::default(),
-            port_in_doubt: false,
+            port_needs_recheck: false,
             leaving: false,
             follow_up: None,
             config,
@@ -147,10 +147,10 @@ impl<H: Host> Context<H> {
     }
 
     /// Returns the terms of a request of the port's own.
-    pub(super) fn own_terms(&self, timeout: Millis) -> Terms {
-        Terms {
+    pub(super) fn own_options(&self, timeout: Millis) -> RequestOptions {
+        RequestOptions {
             background: true,
-            ..Terms::new(TimeLimit::Until(self.now.after(timeout)))
+            ..RequestOptions::new(TimeLimit::Until(self.now.after(timeout)))
         }
     }
 
@@ -159,9 +159,9 @@ impl<H: Host> Context<H> {
         &mut self,
         waiter: Waiter,
         request: Request,
-        terms: Terms,
+        options: RequestOptions,
     ) -> Result<(), Error> {
-        self.share(waiter, request, terms).map(drop)
+        self.share(waiter, request, options).map(drop)
     }
 
     /// The same, and returns whether the waiter shares another's request.
@@ -169,20 +169,20 @@ impl<H: Host> Context<H> {
         &mut self,
         waiter: Waiter,
         request: Request,
-        terms: Terms,
+        options: RequestOptions,
     ) -> Result<bool, Error> {
         match self.port.sa() {
             _ if !self.host.is_infiniband() => {
                 return Err(Error::Refused(Status::UNSUPPORTED_METHOD))
             }
             // It fails once reading the port has confirmed that.
-            Err(Error::PortDown) => self.port_in_doubt = true,
-            Err(_) if terms.accepted => {}
+            Err(Error::PortDown) => self.port_needs_recheck = true,
+            Err(_) if options.accepted => {}
             other => _ = other?,
         }
         // The kernel's client would not ask for the ClassPortInfo, so sharing that saves nothing.
         let saves = request.attribute() != Attribute::CLASS_PORT_INFO;
-        let shared = self.engine.submit(request, waiter, terms, self.now)?;
+        let shared = self.engine.submit(request, waiter, options, self.now)?;
         if shared && saves {
             self.count(Counter::Shared);
         }
@@ -190,35 +190,37 @@ impl<H: Host> Context<H> {
     }
 
     /// Notes an invalidation of the port with `name`, or of all.
-    pub(super) fn doubt(&mut self, name: Option<Name>) {
+    pub(super) fn note_invalidation(&mut self, name: Option<Name>) {
         match name {
-            Some(name) => self.cache.doubts.add(name, self.port.lmc),
-            None => self.cache.doubts.add_all(),
+            Some(name) => self.cache.invalidations.add(name, self.port.lmc),
+            None => self.cache.invalidations.add_all(),
         }
-        self.engine.set_serial(self.cache.doubts.serial());
+        self.engine.set_serial(self.cache.invalidations.serial());
     }
 
     /// Returns the number of the last invalidation that bears on `question`, and on its answer:
     /// a path, or else that there is none.
-    pub(super) fn last_doubt(&self, question: &Question, path: Option<&PathRecord>) -> u64 {
+    pub(super) fn last_invalidation(&self, question: &PathKey, path: Option<&PathRecord>) -> u64 {
         let names = question.names(path).into_iter();
         let came = path.is_none().then_some(Name::UNKNOWN_PORT);
-        self.cache.doubts.latest(names.chain(came), self.port.lmc)
+        self.cache
+            .invalidations
+            .latest(names.chain(came), self.port.lmc)
     }
 
     /// Returns the number of the last invalidation that is certain to bear on `question`.
-    pub(super) fn last_doubt_about(&self, question: &Question) -> u64 {
-        (self.cache.doubts).latest(question.names(None), self.port.lmc)
+    pub(super) fn last_invalidation_of_key(&self, question: &PathKey) -> u64 {
+        (self.cache.invalidations).latest(question.names(None), self.port.lmc)
     }
 
     /// Finds a cached answer. A port that is down has none.
     pub(super) fn find_path(
         &self,
-        question: &Question,
-        tolerance: Tolerance,
+        question: &PathKey,
+        max_age: MaxAge,
     ) -> Option<(Entry, Freshness)> {
         self.port.active.then_some(())?;
-        self.host.find_path(question, &self.view(), tolerance)
+        self.host.find_path(question, &self.view(), max_age)
     }
 
     /// Puts an entry into the cache, which must not have a size of zero.

@@ -8,7 +8,7 @@ use super::{
     Answer, Host,
 };
 use crate::{
-    engine::{Terms, TimeLimit},
+    engine::{RequestOptions, TimeLimit},
     mad::{Records, Request},
 };
 
@@ -31,11 +31,11 @@ impl<H: Host> Operation<H> for Exchange {
             false => TimeLimit::Until(task.deadline),
         };
         // Nothing tells which ports the request is about.
-        let terms = Terms {
-            since: cx.cache.doubts.serial(),
-            ..Terms::new(limit)
+        let options = RequestOptions {
+            since: cx.cache.invalidations.serial(),
+            ..RequestOptions::new(limit)
         };
-        cx.ask(task.waiter(0), self.request.clone(), terms)?;
+        cx.ask(task.waiter(0), self.request.clone(), options)?;
         Ok(Step::Wait)
     }
 

@@ -3,8 +3,8 @@
 //! What a client needs of its environment.
 
 use crate::{
-    cache::{Address, Entry, Freshness, Question, Table, Tolerance, View},
-    engine::Post,
+    cache::{Address, Entry, Freshness, MaxAge, PathKey, Table, View},
+    engine::MadSend,
     lookup,
     memory::Memory,
     record::{McMemberRecord, Notice, PathRecord},
@@ -22,9 +22,9 @@ pub trait Host: Memory + Sized {
     /// Runs [`crate::cache::find`] on the table of paths.
     fn find_path(
         &self,
-        question: &Question,
+        question: &PathKey,
         view: &View,
-        tolerance: Tolerance,
+        max_age: MaxAge,
     ) -> Option<(Entry, Freshness)>;
 
     /// Returns whether ib_core is handing out a port event, which the client may not have had yet.
@@ -61,7 +61,7 @@ pub enum Observation<'a> {
     /// A counter rises by so much.
     Count(Counter, usize),
     /// A request is sent.
-    Request(&'a Post),
+    Request(&'a MadSend),
     /// A transaction got its reply.
     Reply {
         /// Its transaction ID.
@@ -74,7 +74,7 @@ pub enum Observation<'a> {
     /// A caller was served from this entry.
     Hit(&'a Entry, Freshness),
     /// No entry served a caller.
-    Miss(&'a Question),
+    Miss(&'a PathKey),
     /// A cached path was put to the test.
     Path(PathEvent, &'a PathRecord),
     /// An invalidation of one port, or of all, dropped so many paths.

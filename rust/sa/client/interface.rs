@@ -3,13 +3,15 @@
 //! What goes into a client, and what comes out.
 
 use crate::{
-    cache::{Address, Destination, Generations, Lifetimes, Owner, Resolution, Scope, Stamp, Trust},
-    engine::{Completion, Contact, Limits},
+    cache::{
+        Address, BaseGuid, Destination, EntryAge, Generations, Lifetimes, Resolution, Scope, Trust,
+    },
+    engine::{Limits, SaState, SendResult},
     local_service::Disposition,
     lookup::Identity,
     mad::{Records, Request},
     memory::Memory,
-    multicast::Setback,
+    multicast::JoinError,
     multipath::{Found, Search},
     peer::{Probe, Responder},
     port::Snapshot,
@@ -128,16 +130,19 @@ pub enum Command<M: Memory> {
     /// [`Answer::Path`], for a caller of the kernel's interface, who cannot be told that a path is
     /// stale. The timeout means what it means to the kernel's client.
     Path(PathRecord, Mask),
+    /// Asks for a path once "no path" has been forgotten, only to cache it: [`Answer::Count`].
+    Relearn(PathRecord, Mask),
     /// [`Answer::Records`], never from a cache, with the timeout of the kernel's client.
-    Twin(Request),
+    Compatible(Request),
     /// The same, but the timeout starts with the call, as it does for all below.
     Request(Request),
     /// [`Answer::Resolved`].
     Resolve(Destination, Purpose),
     /// [`Answer::Identity`].
     Lookup(Address),
-    /// Caches a path to every port, and holds them for so long: [`Answer::Count`].
-    Prefetch(Scope, Millis),
+    /// Caches the SA's path to one port, or to every port, and holds what it caches for so long:
+    /// [`Answer::Count`].
+    Prefetch(Scope, Option<Address>, Millis),
     /// Caches the identity of every port: [`Answer::Count`]. The timeout is for each of two tables.
     LookupPrefetch,
     /// [`Answer::Paths`].
@@ -160,7 +165,7 @@ pub enum Answer<M: Memory> {
     /// The SA's records.
     Records(Records<M>),
     /// A path with its attributes, and when it was confirmed.
-    Resolved(Resolution, Stamp),
+    Resolved(Resolution, EntryAge),
     /// A port.
     Identity(Identity),
     /// How many entries were cached.
@@ -206,7 +211,7 @@ pub enum JoinNews {
     /// The SA lets the port into this group, but ib_core finds that it is not what was asked for.
     Mismatch(McMemberRecord),
     /// The port is no member.
-    Failed(Setback),
+    Failed(JoinError),
 }
 
 /// What happens to a port.
@@ -219,7 +224,7 @@ pub enum Event<'a> {
         /// Its transaction ID.
         tid: u32,
         /// How.
-        how: Completion<'a>,
+        how: SendResult<'a>,
         /// After how long.
         micros: u32,
     },
@@ -258,7 +263,7 @@ pub enum Action<M: Memory> {
     /// Tell a subscriber.
     Notice(Id, Result<Notice, Failure>),
     /// Tell a member of the group and its P_Key index, or why the port is not in it.
-    Membership(Id, Result<(McMemberRecord, u16), Setback>),
+    Membership(Id, Result<(McMemberRecord, u16), JoinError>),
     /// Join through ib_core's multicast layer, and pass its news on as [`Event::Joined`].
     Join(Id, McMemberRecord, Mask),
     /// Undo an [`Action::Join`]. Each has one of these before the next.
@@ -267,7 +272,7 @@ pub enum Action<M: Memory> {
 
 /// What a reader of the tables needs beside the port's snapshot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Knowledge {
+pub struct PublishedState {
     /// Which entries have been dropped in bulk.
     pub generations: Generations,
     /// The last epoch in which the SA said that QoS is off, or zero.
@@ -275,9 +280,9 @@ pub struct Knowledge {
     /// Which entries only the SA can renew.
     pub trust: Trust,
     /// The port's own base GUID.
-    pub own: Owner,
+    pub own: BaseGuid,
     /// Whether the SA answers.
-    pub contact: Contact,
+    pub sa_state: SaState,
 }
 
 /// Whether the cache hears of ports that come and go.
@@ -303,5 +308,5 @@ pub struct MembershipState {
     /// Whether it is the operator's own.
     pub held: bool,
     /// The group, or why the port is not in it, or none before the first attempt has ended.
-    pub group: Option<Result<McMemberRecord, Setback>>,
+    pub group: Option<Result<McMemberRecord, JoinError>>,
 }

@@ -18,7 +18,7 @@ const STEP: usize = 64;
 /// Drops all paths and identities, and returns how many paths that was.
 pub(super) fn flush<H: Host>(cx: &mut Context<H>, watches: &mut Watches<H>) -> usize {
     let count = cx.cache.drop_all(&cx.view());
-    cx.doubt(None);
+    cx.note_invalidation(None);
     watches.review_all();
     cx.host.observe(Observation::Invalidated(None, count));
     count
@@ -84,7 +84,7 @@ impl Invalidation {
     ) -> Option<usize> {
         if self.address.is_none() {
             if self.requested {
-                cx.owners.clear();
+                cx.base_guids.clear();
                 cx.probes.forget_all_silence();
             }
             return Some(flush(cx, watches));
@@ -116,7 +116,7 @@ fn advance<H: Host>(
     let (view, range) = (cx.view(), name.range(cx.port.lmc));
     match stage {
         Stage::Begin => {
-            cx.doubt(Some(name));
+            cx.note_invalidation(Some(name));
             if name == Name::UNKNOWN_PORT {
                 *count = count.saturating_add(cx.cache.drop_negatives());
             }
@@ -133,7 +133,7 @@ fn advance<H: Host>(
             Some((entry, counted)) => (Some(stage), entry.lid().filter(|_| counted)),
             None => {
                 // A query may have taken an entry between two steps.
-                cx.doubt(Some(name));
+                cx.note_invalidation(Some(name));
                 (Some(Stage::Watches(range.0, Id(0))), None)
             }
         },

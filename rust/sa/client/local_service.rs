@@ -8,7 +8,7 @@ use super::{
     Observation,
 };
 use crate::{
-    cache::{Caller, Known, Question},
+    cache::{Caller, Known, PathKey},
     local_service::{Disposition, ResolveRequest},
     time::{Instant, Millis},
 };
@@ -21,7 +21,8 @@ fn counted<H: Host>(cx: &Context<H>, disposition: Disposition) -> Disposition {
     disposition
 }
 
-/// Returns what becomes of a request, or none if it is now a query. Only that needs memory.
+/// Returns what becomes of a request, or none if it is now a query. Without memory for a query,
+/// the request is declined.
 pub(super) fn serve<H: Host>(
     cx: &mut Context<H>,
     queries: &mut Queries<H>,
@@ -45,7 +46,7 @@ fn decide<H: Host>(
     // A foreign source shows that the request is from another adapter, which had this one's name.
     let is_own = record.sgid == cx.port.base_gid || cx.host.has_gid(record.sgid);
     let serves = is_own && cx.port.active && !cx.leaving && cx.host.is_infiniband();
-    let Some(question) = Question::new(&record, mask).filter(|_| serves) else {
+    let Some(question) = PathKey::new(&record, mask).filter(|_| serves) else {
         return decline;
     };
     if let Some((entry, freshness)) = path::cached(cx, &question, Caller::of(&record, mask)) {
@@ -57,23 +58,17 @@ fn decide<H: Host>(
     // Asking first would double the requests of a host that keeps trying a dead server.
     let had_no_path =
         cx.cache.paths.has_negatives() && matches!(cx.known(&question), Known::NoPath);
-    let command = Command::Path(record, mask);
     if had_no_path {
+        let id = Id::of_relearning(record.dgid.guid);
         // Without memory, the peer stays unknown until a ULP next asks for it.
-        let _ = queries.submit(
-            cx,
-            Id::of_relearning(record.dgid.guid),
-            command,
-            Millis(0),
-            made,
-        );
+        let _ = queries.submit(cx, id, Command::Relearn(record, mask), Millis(0), made);
         return decline;
     }
     if queries.local() >= cx.config.queue_limit {
         return decline;
     }
     let id = Id::of_request(request.sequence);
-    match queries.submit(cx, id, command, Millis(0), made) {
+    match queries.submit(cx, id, Command::Path(record, mask), Millis(0), made) {
         Ok(()) => {
             cx.count(Counter::Queries);
             None

@@ -9,17 +9,19 @@ use super::{
     Answer, Failure, Host,
 };
 use crate::{
-    cache::{Address, Cached, Name, Stamp, Table},
+    cache::{Address, Cached, EntryAge, Name, Table},
     lookup::{self, Entry, Identity, Inquiry, Key},
     Error, Status,
 };
 
 /// Returns the number of the last invalidation that bears on what was found out about `key`.
-fn last_doubt<H: Host>(cx: &Context<H>, key: Key, answer: Result<Identity, Status>) -> u64 {
-    let stamp = Stamp::new(&cx.view(), true, 0);
+fn last_invalidation<H: Host>(cx: &Context<H>, key: Key, answer: Result<Identity, Status>) -> u64 {
+    let stamp = EntryAge::new(&cx.view(), true, 0);
     let names = Entry { key, answer, stamp }.names().into_iter();
     let came = answer.is_err().then_some(Name::UNKNOWN_PORT);
-    cx.cache.doubts.latest(names.chain(came), cx.port.lmc)
+    cx.cache
+        .invalidations
+        .latest(names.chain(came), cx.port.lmc)
 }
 
 /// Caches an identity under its LID and its GUID, and any answer under what was `asked`, unless an
@@ -30,7 +32,7 @@ pub(super) fn store<H: Host>(
     answer: Result<Identity, Status>,
     serial: u64,
 ) -> Result<bool, Error> {
-    if last_doubt(cx, asked, answer) > serial {
+    if last_invalidation(cx, asked, answer) > serial {
         return Ok(false);
     }
     let keys = match (answer, asked) {
@@ -45,7 +47,7 @@ pub(super) fn store<H: Host>(
         (Err(_), _) => [Some(asked), None, None],
     };
     let (view, limit) = (cx.view(), Cache::<H>::identity_limit(cx.config.cache_size));
-    let stamp = Stamp::new(&view, answer.is_ok(), cx.jitter.draw() as u8);
+    let stamp = EntryAge::new(&view, answer.is_ok(), cx.jitter.draw() as u8);
     for key in keys.into_iter().flatten().filter(|_| limit > 0) {
         (cx.cache.identities).insert(Entry { key, answer, stamp }, &view, limit)?;
     }
@@ -82,7 +84,7 @@ impl<H: Host> Operation<H> for Lookup {
         if !address.is_unicast() {
             return Err(Failure::Invalid);
         }
-        (self.inquiry, self.serial) = (Inquiry::Node(address), cx.cache.doubts.serial());
+        (self.inquiry, self.serial) = (Inquiry::Node(address), cx.cache.invalidations.serial());
         let (view, table) = (cx.view(), cx.cache.identities.table());
         let entry = |key: Key| table.find(key.hash(view.seed), |entry| entry.key == key);
         match lookup::cached(address, &cx.port, &view, entry) {

@@ -3,14 +3,14 @@
 //! A search for several paths, each with its attributes.
 
 use super::{
+    base_guids::BaseGuidSearch,
     context::Context,
     operation::{Operation, Outcome, Progress, Step, Task},
-    owners::OwnerSearch,
     Answer, Failure, Host,
 };
 use crate::{
-    cache::{Owner, Owners, Resolution},
-    engine::{Terms, TimeLimit},
+    cache::{BaseGuid, EndGuids, Resolution},
+    engine::{RequestOptions, TimeLimit},
     memory::List,
     multipath::{failover_pair, Advice, Found, Search},
     time::Millis,
@@ -27,7 +27,7 @@ const ADVICE: u32 = LANES as u32;
 enum Lane {
     Paths(usize),
     /// Whether the paths of a pair need a GRH.
-    Owners(usize, OwnerSearch),
+    EndGuids(usize, BaseGuidSearch),
 }
 
 pub(super) struct Multipath<H: Host> {
@@ -62,13 +62,13 @@ impl<H: Host> Multipath<H> {
         let request = self.search.advice_request();
         if let Some(request) = request.filter(|request| capable && !cx.engine.ignores(request)) {
             let patience = task.deadline.since(cx.now).percent(50).min(Self::PATIENCE);
-            let terms = Terms {
+            let options = RequestOptions {
                 optional: true,
                 limit: TimeLimit::Until(cx.now.after(patience)),
-                ..task.terms()
+                ..task.options()
             };
             // The search does without.
-            let _ = cx.ask(task.waiter(ADVICE), request, terms);
+            let _ = cx.ask(task.waiter(ADVICE), request, options);
         }
     }
 
@@ -82,12 +82,12 @@ impl<H: Host> Multipath<H> {
             let Some(request) = self.search.request(pair) else {
                 break;
             };
-            let terms = Terms {
-                since: cx.cache.doubts.serial(),
-                ..task.terms()
+            let options = RequestOptions {
+                since: cx.cache.invalidations.serial(),
+                ..task.options()
             };
             self.pairs.push(Default::default())?;
-            cx.ask(task.waiter(tag), request, terms)?;
+            cx.ask(task.waiter(tag), request, options)?;
             *lane = Some(Lane::Paths(pair));
         }
         let waits =
@@ -104,19 +104,22 @@ impl<H: Host> Multipath<H> {
         cx: &mut Context<H>,
         waiter: (&Task, u32),
         pair: usize,
-        mut owners: OwnerSearch,
+        mut base_guids: BaseGuidSearch,
     ) -> Option<Lane> {
         let found = self.pairs.get_mut(pair)?;
         let first = (found.first()?.path.ok()).filter(|path| cx.port.owns(path.slid))?;
         let destination = self.search.destination_of(&first);
-        if owners.advance(cx, waiter, &destination, &first).is_none() {
-            return Some(Lane::Owners(pair, owners));
+        if base_guids
+            .advance(cx, waiter, &destination, &first)
+            .is_none()
+        {
+            return Some(Lane::EndGuids(pair, base_guids));
         }
-        let (near, far) = (cx.owners.own(), owners.far);
+        let (near, far) = (cx.base_guids.own(), base_guids.far);
         for item in found.iter_mut() {
             item.resolution = item.path.ok().map(|path| {
                 let resolution = Resolution::with_grh(path, &cx.port, false);
-                let attributes = destination.attributes(&path, Owners { near, far }, &cx.port);
+                let attributes = destination.attributes(&path, EndGuids { near, far }, &cx.port);
                 Resolution {
                     attributes: attributes.unwrap_or(resolution.attributes),
                     ..resolution
@@ -131,7 +134,7 @@ impl<H: Host> Operation<H> for Multipath<H> {
     fn start(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H> {
         (self.pairs, self.all) = Default::default();
         (self.lanes, self.advice) = (List::filled(None, LANES)?, None);
-        self.serial = cx.cache.doubts.serial();
+        self.serial = cx.cache.invalidations.serial();
         self.ask_for_advice(cx, task);
         self.proceed(cx, task)
     }
@@ -147,13 +150,18 @@ impl<H: Host> Operation<H> for Multipath<H> {
             Some(Lane::Paths(pair)) => {
                 let found = self.pairs.get_mut(pair).ok_or(Error::Malformed)?;
                 self.search.take(pair, reply, found)?;
-                self.settle(cx, (task, tag), pair, OwnerSearch::new(Owner::UNASKED))
+                self.settle(
+                    cx,
+                    (task, tag),
+                    pair,
+                    BaseGuidSearch::new(BaseGuid::UNASKED),
+                )
             }
-            Some(Lane::Owners(pair, mut owners)) => {
+            Some(Lane::EndGuids(pair, mut base_guids)) => {
                 let first = self.pairs.get(pair).and_then(|found| found.first());
                 let path = first.ok_or(Error::Malformed)?.path?;
-                owners.hear(cx, &path, reply);
-                self.settle(cx, (task, tag), pair, owners)
+                base_guids.hear(cx, &path, reply);
+                self.settle(cx, (task, tag), pair, base_guids)
             }
             None => {
                 self.advice = reply.ok().and_then(|reply| Search::<H>::advice(&reply));
@@ -191,11 +199,11 @@ impl<H: Host> Operation<H> for Multipath<H> {
         let Ok(Answer::Paths(all)) = answer else {
             return true;
         };
-        if cx.cache.doubts.serial() != self.serial {
+        if cx.cache.invalidations.serial() != self.serial {
             // To search again for one invalidation would cost up to thousands of requests.
             for found in all.iter_mut().filter_map(|found| found.resolution.as_mut()) {
                 let names = [found.path.dlid.into(), found.path.dgid.guid.into()];
-                found.stale = cx.cache.doubts.latest(names, cx.port.lmc) > self.serial;
+                found.stale = cx.cache.invalidations.latest(names, cx.port.lmc) > self.serial;
             }
         }
         task.epoch == cx.port.epoch

@@ -3,17 +3,17 @@
 //! Subscribing to the SA's notices, and acting on them.
 
 use super::{
+    base_guids::{ask_own_port, own_port_asked},
     context::{Context, Waiter},
     invalidation::Invalidation,
-    owners::{ask_own_port, own_port_asked},
     watch::Watches,
     Action, Command, Counter, Failure, Host, Id, NoticeMode, NoticeState, Observation,
 };
 use crate::{
-    cache::Owner,
+    cache::BaseGuid,
     mad::Reply,
     memory::Map,
-    notice::{Gate, Order, Outdated, Report, Subscriptions, Verdict, CACHE_TRAPS},
+    notice::{Admission, Gate, InformRequest, Outdated, Report, Subscriptions, CACHE_TRAPS},
     record::{Notice, Trap},
     time::{Instant, Jitter},
     Error, Gid, Lid,
@@ -88,7 +88,7 @@ impl<H: Host> Notices<H> {
     }
 
     pub(super) fn subscribe(&mut self, cx: &Context<H>, id: Id, trap: Trap) -> Result<(), Failure> {
-        if !self.listens || cx.owners.is_function(&cx.port) {
+        if !self.listens || cx.base_guids.is_function(&cx.port) {
             return Err(Failure::Unsupported);
         }
         self.subscriptions.add(trap).map_err(|_| Failure::NoSpace)?;
@@ -115,7 +115,7 @@ impl<H: Host> Notices<H> {
     pub(super) fn leave(&mut self, cx: &Context<H>) {
         self.listens = false;
         // A port that may be a virtual function would end the subscriptions of its host.
-        match cx.owners.own().is_known() {
+        match cx.base_guids.own().is_known() {
             true => self.subscriptions.clear(),
             false => self.subscriptions.forget(),
         }
@@ -135,13 +135,13 @@ impl<H: Host> Notices<H> {
             cx.engine.redirected_to().unwrap_or_default(),
         ];
         match self.gate.admit(&report, sender, &sa, cx.now) {
-            Verdict::Foreign => {
+            Admission::Foreign => {
                 cx.count(Counter::Foreign);
                 return None;
             }
-            Verdict::Duplicate => {}
-            Verdict::OverLimit => cx.count(Counter::NoticesDropped),
-            Verdict::Fresh => {
+            Admission::Duplicate => {}
+            Admission::OverLimit => cx.count(Counter::NoticesDropped),
+            Admission::Fresh => {
                 cx.host.observe(Observation::Notice(&report.notice));
                 self.last = self.last.wrapping_add(1);
                 let oldest = self.queue.key_from(&0).unwrap_or(self.last);
@@ -158,7 +158,7 @@ impl<H: Host> Notices<H> {
     pub(super) fn finish(
         &mut self,
         cx: &Context<H>,
-        order: Order,
+        order: InformRequest,
         reply: Result<Reply<'_>, Error>,
     ) {
         self.subscriptions.complete(order, reply.map(drop), cx.now);
@@ -195,7 +195,7 @@ impl<H: Host> Notices<H> {
     fn next_pending(&mut self, cx: &Context<H>) -> Option<Pending> {
         // The functions of an mlx4 port share its LID and QP 1. Reports reach only the physical
         // one, and the SA keeps one subscription for all, which any of them could end.
-        if self.listens && cx.owners.is_function(&cx.port) {
+        if self.listens && cx.base_guids.is_function(&cx.port) {
             self.listens = false;
             self.subscriptions.forget();
             return Some(Pending::new(Err(Failure::Unsupported), None));
@@ -233,15 +233,15 @@ impl<H: Host> Notices<H> {
     }
 
     fn send_order(&mut self, cx: &mut Context<H>) -> Action<H> {
-        let terms = cx.own_terms(Command::<H>::UNWAITED);
+        let options = cx.own_options(Command::<H>::UNWAITED);
         if self.listens
-            && cx.owners.own() == Owner::UNASKED
-            && ask_own_port(cx, Waiter::OwnPort, terms)
+            && cx.base_guids.own() == BaseGuid::UNASKED
+            && ask_own_port(cx, Waiter::OwnPort, options)
         {
             return Action::Continue;
         }
         if let Some(order) = self.subscriptions.poll(cx.now) {
-            if let Err(error) = cx.ask(Waiter::Subscription(order), order.request(), terms) {
+            if let Err(error) = cx.ask(Waiter::Subscription(order), order.request(), options) {
                 self.finish(cx, order, Err(error));
             }
         }
@@ -252,7 +252,7 @@ impl<H: Host> Notices<H> {
         if self.current.is_some()
             || self.deleted.is_some()
             || self.queue.key_from(&0).is_some()
-            || (self.listens && cx.owners.is_function(&cx.port))
+            || (self.listens && cx.base_guids.is_function(&cx.port))
         {
             return Some(Instant(0));
         }
@@ -265,7 +265,7 @@ impl<H: Host> Notices<H> {
         let statuses = CACHE_TRAPS.map(|trap| self.subscriptions.status(trap));
         if self.mode != NoticeMode::Cache {
             NoticeState::Off
-        } else if !self.listens || cx.owners.is_function(&cx.port) {
+        } else if !self.listens || cx.base_guids.is_function(&cx.port) {
             NoticeState::Unavailable
         } else if statuses.iter().flatten().any(Result::is_err) {
             NoticeState::Failed

@@ -7,9 +7,9 @@ use super::{
     Answer, Failure, Host, Id,
 };
 use crate::{
-    engine::{Terms, TimeLimit},
+    engine::{RequestOptions, TimeLimit},
     mad::{Reply, Request},
-    peer::Verdict,
+    peer::ProbeResult,
     time::{Instant, Millis},
     Error,
 };
@@ -62,11 +62,11 @@ impl Task {
     }
 
     /// Returns the terms of a request that is made anew after a port event.
-    pub(super) fn terms(&self) -> Terms {
-        Terms {
+    pub(super) fn options(&self) -> RequestOptions {
+        RequestOptions {
             background: self.background,
             bound: true,
-            ..Terms::new(TimeLimit::Until(self.deadline))
+            ..RequestOptions::new(TimeLimit::Until(self.deadline))
         }
     }
 
@@ -78,11 +78,11 @@ impl Task {
         request: Request,
         since: u64,
     ) -> Progress<H> {
-        let terms = Terms {
+        let options = RequestOptions {
             since,
-            ..self.terms()
+            ..self.options()
         };
-        cx.ask(self.waiter(0), request, terms)?;
+        cx.ask(self.waiter(0), request, options)?;
         Ok(Step::Wait)
     }
 
@@ -125,7 +125,7 @@ pub(super) trait Operation<H: Host> {
     }
 
     /// Takes the end of its probe.
-    fn hear_peer(&mut self, _cx: &mut Context<H>, _task: &mut Task, _: Verdict) -> Progress<H> {
+    fn hear_peer(&mut self, _cx: &mut Context<H>, _task: &mut Task, _: ProbeResult) -> Progress<H> {
         Ok(Step::Wait)
     }
 

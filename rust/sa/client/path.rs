@@ -9,10 +9,10 @@ use super::{
     Answer, Counter, Failure, Host, Observation,
 };
 use crate::{
-    cache::{Caller, Entry, Fit, Freshness, Known, Question, Scope},
-    engine::{Contact, Terms, TimeLimit},
+    cache::{Caller, Entry, Fit, Freshness, Known, PathKey, Scope},
+    engine::{RequestOptions, SaState, TimeLimit},
     mad::{Method, Request},
-    peer::Verdict,
+    peer::ProbeResult,
     record::{Mask, PathRecord},
     time::{Instant, Millis},
     Error,
@@ -33,10 +33,10 @@ const OVERTAKEN_BY: Millis = Millis(500);
 /// Returns the entry that a caller can have without any request.
 pub(super) fn cached<H: Host>(
     cx: &Context<H>,
-    question: &Question,
+    question: &PathKey,
     caller: Caller,
 ) -> Option<(Entry, Freshness)> {
-    let found = cx.find_path(question, caller.tolerance(cx.config.twin_max_age));
+    let found = cx.find_path(question, caller.max_age(cx.config.twin_max_age));
     // A ULP may hear of a port event before ibsa does, and cannot be told of it later.
     found.filter(|_| !cx.host.is_dispatching_event())
 }
@@ -63,7 +63,7 @@ impl PathGet {
         Self {
             record: record.masked(mask),
             mask,
-            serial: cx.cache.doubts.serial(),
+            serial: cx.cache.invalidations.serial(),
             taken: Default::default(),
             accepted: cx.port.sa().is_ok(),
             confirmation: Confirmation::default(),
@@ -74,12 +74,12 @@ impl PathGet {
     }
 
     fn begin<H: Host>(&mut self, cx: &Context<H>) {
-        self.taken = (cx.now, cx.engine.contact() == Contact::Silent);
+        self.taken = (cx.now, cx.engine.sa_state() == SaState::Silent);
         self.confirmation = Confirmation::default();
     }
 
-    fn question(&self) -> Option<Question> {
-        Question::new(&self.record, self.mask)
+    fn question(&self) -> Option<PathKey> {
+        PathKey::new(&self.record, self.mask)
     }
 
     /// Requests the path. It shares no request from before the invalidation `since`.
@@ -88,11 +88,11 @@ impl PathGet {
             true => TimeLimit::AsKernel(task.timeout),
             false => TimeLimit::Local,
         };
-        let terms = Terms {
+        let options = RequestOptions {
             since,
             any_service: self.any_service && cx.sa_has_qos() == Some(false),
             accepted: self.accepted,
-            ..Terms::new(limit)
+            ..RequestOptions::new(limit)
         };
         // A table names every port by its GIDs in this subnet.
         let fits_table = self.question().is_some_and(|question| question.is_plain())
@@ -104,7 +104,7 @@ impl PathGet {
             self.in_burst = cx.burst.join(self.record.dgid.guid, task.id, chance);
         }
         let request = Request::new(Method::GET, &self.record, self.mask);
-        self.shares_service = cx.share(task.waiter(PATH), request, terms)? && terms.any_service;
+        self.shares_service = cx.share(task.waiter(PATH), request, options)? && options.any_service;
         Ok(())
     }
 
@@ -150,7 +150,9 @@ impl PathGet {
             Some(question) if cx.config.twin_max_age.0 != 0 && !dispatching => cx.known(question),
             _ => Known::Nothing,
         };
-        let since = question.map_or(self.serial, |question| cx.last_doubt_about(&question));
+        let since = question.map_or(self.serial, |question| {
+            cx.last_invalidation_of_key(&question)
+        });
         let mut confirmation = self.confirmation;
         let due = confirmation.advance(cx, task, known, |cx| self.ask(cx, task, since));
         self.confirmation = confirmation;
@@ -164,7 +166,7 @@ impl PathGet {
             end if end <= cx.now => {
                 // An SA that is only very slow shows so by its answer to this.
                 if !self.taken.1 {
-                    cx.engine.ask_for_sign_of_life();
+                    cx.engine.request_check();
                 }
                 Err(Error::TimedOut.into())
             }
@@ -200,8 +202,9 @@ impl PathGet {
         // Only the answer shows that an invalidation of a LID bore on a shared request. If that
         // request was sent after the call, it is as new as the kernel's client would have it.
         let invalidated = outcome.serial < self.serial
-            && (self.question())
-                .is_some_and(|asked| cx.last_doubt(&asked, path.as_ref().ok()) > outcome.serial);
+            && (self.question()).is_some_and(|asked| {
+                cx.last_invalidation(&asked, path.as_ref().ok()) > outcome.serial
+            });
         let from_the_sa = path.map_or_else(
             |error| matches!(error, Error::Refused(status) if status.is_definite()),
             |_| true,
@@ -239,9 +242,9 @@ impl PathGet {
                 self.question()?,
                 outcome.reply.ok()?.record::<PathRecord>().ok()?,
             );
-            let general = Scope::default().question_behind(cx.port.base_gid, &path)?;
+            let general = Scope::default().key_of_record(cx.port.base_gid, &path)?;
             let entry = Entry::new(general, Ok(path), &cx.view(), 0)?;
-            let current = cx.last_doubt(&asked, Some(&path)) <= outcome.serial;
+            let current = cx.last_invalidation(&asked, Some(&path)) <= outcome.serial;
             (current && entry.fit(&asked, true) == Some(Fit::Exact))
                 .then(|| entry.answer_to(&asked).ok())?
         };
@@ -296,7 +299,12 @@ impl<H: Host> Operation<H> for PathGet {
         }
     }
 
-    fn hear_peer(&mut self, cx: &mut Context<H>, task: &mut Task, verdict: Verdict) -> Progress<H> {
+    fn hear_peer(
+        &mut self,
+        cx: &mut Context<H>,
+        task: &mut Task,
+        verdict: ProbeResult,
+    ) -> Progress<H> {
         match (self.question()).and_then(|asked| self.confirmation.hear_peer(cx, &asked, verdict)) {
             Some((path, _)) => self.done(cx, task, path),
             None => self.advance(cx, task),

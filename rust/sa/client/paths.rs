@@ -4,8 +4,10 @@
 
 use super::{context::Context, Counter, Host, Observation, PathEvent};
 use crate::{
-    cache::{self, Candidate, Confirmer, Entry, Fit, Freshness, Known, Owner, Question, Stamp},
-    peer::{Responder, Verdict},
+    cache::{
+        self, BaseGuid, Candidate, Confirmer, Entry, EntryAge, Fit, Freshness, Known, PathKey,
+    },
+    peer::{ProbeResult, Responder},
     record::PathRecord as Path,
     time::{Instant, Millis},
     Error,
@@ -16,7 +18,7 @@ const IN_USE: Millis = Millis(600_000);
 
 /// What the SA says to a question about one path.
 pub(super) struct SaAnswer {
-    pub(super) question: Question,
+    pub(super) question: PathKey,
     pub(super) answer: Result<Path, Error>,
     /// How many invalidations there had been when the request was sent.
     pub(super) serial: u64,
@@ -36,7 +38,7 @@ fn qualities(path: &Path) -> [u8; 5] {
 impl<H: Host> Context<H> {
     /// Returns what the port remembers about a destination. A port that is down can send no probe,
     /// and a path is void if the port has lost its source LID, its source GID or its P_Key.
-    pub(super) fn known(&self, question: &Question) -> Known {
+    pub(super) fn known(&self, question: &PathKey) -> Known {
         match cache::known(&self.cache.paths, question, &self.view()) {
             _ if !self.port.active => Known::Nothing,
             Known::Path(Candidate { path, .. }) if !self.can_send_along(&path) => Known::Nothing,
@@ -50,7 +52,7 @@ impl<H: Host> Context<H> {
 
     /// Returns whether the port is still as the SA took it to be. A probe is too short to show the
     /// MTU, and arrives whatever the membership bit of a P_Key that the SA chose.
-    fn suits_the_port(&self, question: &Question, path: &Path) -> bool {
+    fn suits_the_port(&self, question: &PathKey, path: &Path) -> bool {
         path.mtu <= self.port.mtu
             && (question.partition().is_some()
                 || self.host.is_full_member(path.pkey) == path.pkey.is_full())
@@ -63,16 +65,17 @@ impl<H: Host> Context<H> {
     }
 
     /// Makes an entry of an answer, unless it is not worth caching or an invalidation bears on it.
-    fn entry_of(&mut self, said: &SaAnswer, owner: Owner) -> Option<Entry> {
+    fn entry_of(&mut self, said: &SaAnswer, base_guid: BaseGuid) -> Option<Entry> {
         let SaAnswer {
             question,
             answer,
             serial,
         } = *said;
-        let current = self.last_doubt(&question, answer.as_ref().ok()) <= serial;
+        let current = self.last_invalidation(&question, answer.as_ref().ok()) <= serial;
         (current && self.config.cache_size > 0).then_some(())?;
         let mut entry = Entry::new(question, answer, &self.view(), self.jitter.draw() as u8)?;
-        entry.owner = answer.map_or(owner, |path| self.owners.or_known(owner, &path));
+        entry.base_guid =
+            answer.map_or(base_guid, |path| self.base_guids.or_known(base_guid, &path));
         self.in_use_until = self.now.after(IN_USE);
         Some(entry)
     }
@@ -81,7 +84,7 @@ impl<H: Host> Context<H> {
     pub(super) fn store_path(
         &mut self,
         said: &SaAnswer,
-        owner: Owner,
+        base_guid: BaseGuid,
         hold: Millis,
     ) -> Result<bool, Error> {
         if let Ok(path) = &said.answer {
@@ -89,11 +92,12 @@ impl<H: Host> Context<H> {
         }
         let held_until = self.drop_contradicted(said);
         self.cache.has_other_sls |= said.answer.is_ok_and(|path| path.sl != 0);
-        let Some(mut entry) = self.entry_of(said, owner) else {
+        let Some(mut entry) = self.entry_of(said, base_guid) else {
             return Ok(false);
         };
         if said.answer.is_ok() {
             entry.stamp.hold_until(held_until.max(self.now.after(hold)));
+            self.cache.held_until = self.cache.held_until.max(entry.stamp.held_until());
         }
         self.file_path(entry).map(|()| true)
     }
@@ -158,14 +162,14 @@ impl<H: Host> Context<H> {
     /// it. Returns the stamp of the confirmation.
     pub(super) fn store_confirmed(
         &mut self,
-        question: &Question,
+        question: &PathKey,
         candidate: &Candidate,
         by: Confirmer,
         serial: u64,
-    ) -> Stamp {
+    ) -> EntryAge {
         self.count(Counter::PeerConfirmed);
         self.cache.trust.sa_is_missed |= by == Confirmer::PeerAlone;
-        let mut stamp = Stamp::new(&self.view(), true, self.jitter.draw() as u8);
+        let mut stamp = EntryAge::new(&self.view(), true, self.jitter.draw() as u8);
         stamp.by = by;
         // A peer's reply does not restore the trust in a path.
         stamp.trust = stamp.trust.wrapping_sub((!candidate.trusted).into());
@@ -174,7 +178,7 @@ impl<H: Host> Context<H> {
             answer: Ok(candidate.path),
             serial,
         };
-        if let Some(mut entry) = self.entry_of(&said, candidate.owner) {
+        if let Some(mut entry) = self.entry_of(&said, candidate.base_guid) {
             entry.stamp = stamp;
             // Without memory, the next caller asks again.
             let _ = self.file_path(entry);
@@ -185,11 +189,11 @@ impl<H: Host> Context<H> {
     /// Takes the end of a probe.
     pub(super) fn probe_ended(&mut self, tid: u32, reply: Result<Responder, Error>) {
         match self.probes.complete(tid, reply, self.now) {
-            Some((path, Verdict::Confirmed)) => {
+            Some((path, ProbeResult::Confirmed)) => {
                 self.host
                     .observe(Observation::Path(PathEvent::PeerReplied, &path));
             }
-            Some((path, Verdict::Silent)) => {
+            Some((path, ProbeResult::Silent)) => {
                 self.host
                     .observe(Observation::Path(PathEvent::PeerSilent, &path));
                 // By now the SA has spoken. If the path is gone, the peer had a reason for silence.

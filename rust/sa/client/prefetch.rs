@@ -11,7 +11,7 @@ use super::{
     Answer, Failure, Host,
 };
 use crate::{
-    cache::{PathsPerLid, Scope},
+    cache::{Address, BaseGuid, PathsPerLid, Scope},
     lookup::{self, Key, Matcher},
     mad::{Records, Reply, Request},
     record::{ClassPortInfo, PathRecord, PortInfoRecord},
@@ -59,14 +59,14 @@ impl Tally {
         if self.starts > Task::RETRIES + 1 {
             return Err(Failure::Outdated);
         }
-        (self.serial, self.stored) = (cx.cache.doubts.serial(), 0);
-        task.ask(cx, first, cx.cache.doubts.last_flush())
+        (self.serial, self.stored) = (cx.cache.invalidations.serial(), 0);
+        task.ask(cx, first, cx.cache.invalidations.last_flush())
     }
 
     /// Returns whether everything was invalidated since. Invalidating one port costs only its
     /// record.
     fn is_void<H: Host>(&self, cx: &Context<H>) -> bool {
-        cx.cache.doubts.last_flush() > self.serial
+        cx.cache.invalidations.last_flush() > self.serial
     }
 
     fn count(&mut self, stored: bool) {
@@ -74,10 +74,11 @@ impl Tally {
     }
 }
 
-/// Caches a path to every port.
+/// Caches the SA's path to one port, or to every port.
 pub(super) struct Prefetch<H: Host> {
     /// The scope of the request.
     scope: Scope,
+    destination: Option<Address>,
     /// The partition that the caller wants.
     pkey: Option<PKey>,
     hold: Millis,
@@ -86,9 +87,10 @@ pub(super) struct Prefetch<H: Host> {
 }
 
 impl<H: Host> Prefetch<H> {
-    pub(super) fn new(scope: Scope, hold: Millis) -> Self {
+    pub(super) fn new(scope: Scope, destination: Option<Address>, hold: Millis) -> Self {
         Self {
             scope,
+            destination,
             pkey: scope.pkey,
             hold,
             tally: Tally::default(),
@@ -103,12 +105,16 @@ impl<H: Host> Operation<H> for Prefetch<H> {
             return Err(Failure::Invalid);
         }
         self.table = None;
+        if self.destination.is_some() {
+            let request = self.scope.request(cx.port.base_gid, self.destination);
+            return self.tally.start(cx, task, request);
+        }
         // For a table with a P_Key, OpenSM logs an error for each port outside the partition.
         if let Some(pkey) = self.pkey.filter(|_| cx.port.active) {
             cx.host.pkey_index(pkey).ok_or(Failure::NoPKey)?;
             self.scope.pkey = match cx.sa_has_qos() {
                 None => {
-                    cx.ask(task.waiter(QOS), ClassPortInfo::request(), task.terms())?;
+                    cx.ask(task.waiter(QOS), ClassPortInfo::request(), task.options())?;
                     return Ok(Step::Wait);
                 }
                 // Each peer shows by its reply to a probe that it is in the partition.
@@ -138,6 +144,16 @@ impl<H: Host> Operation<H> for Prefetch<H> {
             outcome.reply?.record::<ClassPortInfo>()?;
             return self.start(cx, task);
         }
+        if let Some(address) = self.destination {
+            let question = self.scope.question(cx.port.base_gid, address);
+            let said = SaAnswer {
+                question: question.ok_or(Failure::Invalid)?,
+                answer: Ok(outcome.reply?.record()?),
+                serial: outcome.serial,
+            };
+            let stored = cx.store_path(&said, BaseGuid::UNASKED, self.hold)?;
+            return Ok(Step::Done(Answer::Count(stored.into())));
+        }
         let per_lid = PathsPerLid::new(outcome.reply?.records()?)?;
         self.table = Some((Cursor::new(outcome)?, per_lid));
         self.tally.serial = outcome.serial;
@@ -154,15 +170,15 @@ impl<H: Host> Operation<H> for Prefetch<H> {
             return Ok(Step::Done(Answer::Count(count)));
         };
         for path in part.records::<PathRecord>()? {
-            if let Some(question) = self.scope.question_behind(cx.port.base_gid, &path) {
-                let owner = per_lid.owner(&path);
-                cx.owners.learn_own(owner, &cx.port);
+            if let Some(question) = self.scope.key_of_record(cx.port.base_gid, &path) {
+                let base_guid = per_lid.base_guid(&path);
+                cx.base_guids.learn_own(base_guid, &cx.port);
                 let said = SaAnswer {
                     question,
                     answer: Ok(path),
                     serial: self.tally.serial,
                 };
-                let stored = cx.store_path(&said, owner, self.hold)?;
+                let stored = cx.store_path(&said, base_guid, self.hold)?;
                 self.tally.count(stored);
             }
         }
@@ -216,7 +232,7 @@ impl<H: Host> Operation<H> for LookupPrefetch<H> {
             (None, false) => {
                 (self.table, self.has_nodes) = (None, true);
                 task.renew_deadline(cx.now);
-                return task.ask(cx, lookup::all_ports(), cx.cache.doubts.last_flush());
+                return task.ask(cx, lookup::all_ports(), cx.cache.invalidations.last_flush());
             }
             (Some(ports), true) => {
                 let ports = ports.records::<PortInfoRecord>()?;

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     memory::Map,
-    peer::Verdict,
+    peer::ProbeResult,
     time::{Instant, Millis},
     Error,
 };
@@ -36,17 +36,15 @@ enum Work<H: Host> {
 }
 
 impl<H: Host> Work<H> {
-    fn new(cx: &Context<H>, id: Id, command: Command<H>) -> Self {
+    fn new(cx: &Context<H>, command: Command<H>) -> Self {
         match command {
-            Command::Path(record, mask) if id.is_relearning() => {
-                Self::Relearn(Relearn::new(cx, record, mask))
-            }
+            Command::Relearn(record, mask) => Self::Relearn(Relearn::new(cx, record, mask)),
             Command::Path(record, mask) => Self::Path(PathGet::new(cx, &record, mask)),
-            Command::Twin(request) => Self::Exchange(Exchange::new(request, true)),
+            Command::Compatible(request) => Self::Exchange(Exchange::new(request, true)),
             Command::Request(request) => Self::Exchange(Exchange::new(request, false)),
             Command::Resolve(to, purpose) => Self::Resolve(Resolve::new(cx, to, purpose)),
             Command::Lookup(address) => Self::Lookup(Lookup::new(cx, address)),
-            Command::Prefetch(scope, hold) => Self::Prefetch(Prefetch::new(scope, hold)),
+            Command::Prefetch(scope, to, hold) => Self::Prefetch(Prefetch::new(scope, to, hold)),
             Command::LookupPrefetch => Self::LookupPrefetch(LookupPrefetch::default()),
             Command::Multipath(search) => Self::Multipath(Multipath::new(search)),
             Command::AddAlias(guid) => Self::AddAlias(AddAlias::new(guid)),
@@ -83,7 +81,7 @@ enum Due {
 enum Input<'a> {
     Start,
     Outcome(u32, Outcome<'a>),
-    Peer(Verdict),
+    Peer(ProbeResult),
     Wake,
     Cancel,
 }
@@ -228,7 +226,7 @@ impl<H: Host> Queries<H> {
             retries: 0,
         };
         task.renew_deadline(made);
-        let (work, due) = (Work::new(cx, id, command), Due::At(Instant::NEVER));
+        let (work, due) = (Work::new(cx, command), Due::At(Instant::NEVER));
         let query = Query {
             work,
             task,
@@ -264,7 +262,7 @@ impl<H: Host> Queries<H> {
         self.advance(cx, id, Input::Outcome(tag, outcome));
     }
 
-    pub(super) fn hear_peer(&mut self, cx: &mut Context<H>, id: Id, verdict: Verdict) {
+    pub(super) fn hear_peer(&mut self, cx: &mut Context<H>, id: Id, verdict: ProbeResult) {
         self.advance(cx, id, Input::Peer(verdict));
     }
 

@@ -7,7 +7,7 @@ use super::{context::Context, Host};
 use crate::{
     cache::{Address, Scope},
     mad::{Method, Reply, Request},
-    multicast::{Join, Setback},
+    multicast::{Join, JoinError},
     record::{McMemberRecord as Member, PathRecord},
     Error, Mtu, Rate, Status,
 };
@@ -28,7 +28,7 @@ pub(super) enum Inquiry {
 /// What an answer has shown.
 pub(super) enum Finding {
     Ask(Inquiry),
-    Reason(Setback),
+    Reason(JoinError),
     /// The SA has let the port in after all.
     Joined,
 }
@@ -37,7 +37,7 @@ impl Inquiry {
     /// Starts, unless the port itself knows the reason.
     pub(super) fn start<H: Host>(cx: &Context<H>, join: &Join) -> Finding {
         match join.partition().map(|pkey| cx.host.pkey_index(pkey)) {
-            Some(None) => Finding::Reason(Setback::WrongPartition),
+            Some(None) => Finding::Reason(JoinError::WrongPartition),
             _ => Finding::Ask(Self::Group),
         }
     }
@@ -55,16 +55,16 @@ impl Inquiry {
     pub(super) fn advance(self, join: &Join, reply: Result<Reply<'_>, Error>) -> Finding {
         Finding::Reason(match (self, reply) {
             // A dead SM's host refuses every join.
-            (_, Err(error)) if error.is_silence() => Setback::TimedOut,
-            (_, Err(Error::PortDown)) => Setback::PortDown,
-            (_, Err(Error::Cancelled)) => Setback::NotReady,
-            (_, Err(Error::NoMemory)) => Setback::NoMemory,
+            (_, Err(error)) if error.is_silence() => JoinError::TimedOut,
+            (_, Err(Error::PortDown)) => JoinError::PortDown,
+            (_, Err(Error::Cancelled)) => JoinError::NotReady,
+            (_, Err(Error::NoMemory)) => JoinError::NoMemory,
             (Self::Group, Ok(reply)) => match reply.record::<Member>() {
                 Ok(group) => match join.accepts(&group) {
                     Ok(()) => return Finding::Ask(Self::Port(group.rate, group.mtu)),
                     Err(reason) => reason,
                 },
-                Err(_) => Setback::Refused,
+                Err(_) => JoinError::Refused,
             },
             (Self::Group, Err(Error::Refused(status)))
                 if status.is_not_found() && join.join_state().keeps_group() =>
@@ -73,20 +73,20 @@ impl Inquiry {
             }
             (Self::Port(rate, mtu), Ok(reply)) => match reply.record::<PathRecord>() {
                 Ok(own) if own.mtu < mtu || own.rate.compare(rate) == Some(Ordering::Less) => {
-                    Setback::PortTooSlow
+                    JoinError::PortTooSlow
                 }
-                _ => Setback::Refused,
+                _ => JoinError::Refused,
             },
             (Self::Creation, Ok(_)) => return Finding::Joined,
-            (Self::Creation, Err(Error::Refused(Status::NO_RESOURCES))) => Setback::NoMlid,
+            (Self::Creation, Err(Error::Refused(Status::NO_RESOURCES))) => JoinError::NoMlid,
             // Had there been no group, the SA would have missed the fields to create one. So there
             // is one, which it hides because the port is not in its partition.
             (Self::Creation, Err(Error::Refused(Status::REQUEST_INVALID)))
                 if !join.can_create() =>
             {
-                Setback::WrongPartition
+                JoinError::WrongPartition
             }
-            _ => Setback::Refused,
+            _ => JoinError::Refused,
         })
     }
 }

@@ -12,8 +12,7 @@ use super::{
     Answer, Command, Host,
 };
 use crate::{
-    cache::{Known, Question},
-    engine::{Terms, TimeLimit},
+    cache::{Known, PathKey},
     mad::{Method, Request},
     record::{Mask, PathRecord},
     time::Millis,
@@ -31,7 +30,7 @@ pub(super) struct Relearn {
 
 impl Relearn {
     pub(super) fn new<H: Host>(cx: &Context<H>, record: PathRecord, mask: Mask) -> Self {
-        let serial = cx.cache.doubts.serial();
+        let serial = cx.cache.invalidations.serial();
         Self {
             record,
             mask,
@@ -42,29 +41,20 @@ impl Relearn {
 
 impl<H: Host> Operation<H> for Relearn {
     fn start(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H> {
-        let Self {
-            record,
-            mask,
-            serial,
-        } = self;
-        match Question::new(record, *mask).map(|question| cx.known(&question)) {
-            _ if cx.leaving => Ok(Step::Done(Answer::Count(0))),
-            // A flush is meant to forget every peer.
-            _ if cx.cache.doubts.last_flush() > *serial => Ok(Step::Done(Answer::Count(0))),
+        let done = Ok(Step::Done(Answer::Count(0)));
+        // A flush is meant to forget every peer.
+        if cx.leaving || cx.cache.invalidations.last_flush() > self.serial {
+            return done;
+        }
+        match PathKey::new(&self.record, self.mask).map(|question| cx.known(&question)) {
             Some(Known::NoPath) => Ok(Step::WakeAt(cx.now.after(PERIOD))),
             Some(Known::Nothing) => {
-                let terms = Terms {
-                    background: true,
-                    ..Terms::new(TimeLimit::Until(cx.now.after(Command::<H>::UNWAITED)))
-                };
-                cx.ask(
-                    task.waiter(0),
-                    Request::new(Method::GET, record, *mask),
-                    terms,
-                )?;
+                let request = Request::new(Method::GET, &self.record, self.mask);
+                let options = cx.own_options(Command::<H>::UNWAITED);
+                cx.ask(task.waiter(0), request, options)?;
                 Ok(Step::Wait)
             }
-            _ => Ok(Step::Done(Answer::Count(0))),
+            _ => done,
         }
     }
 

@@ -4,8 +4,8 @@
 
 use super::{context::Context, operation::Outcome, paths::SaAnswer, Counter, Host, Observation};
 use crate::{
-    cache::{Owner, Question},
-    engine::{Completion, Finished, Setback, Verdict},
+    cache::{BaseGuid, PathKey},
+    engine::{Finished, NextStep, RetryReason, SendResult},
     lookup,
     mad::{Records, Reply},
     memory::Map,
@@ -18,25 +18,25 @@ use crate::{
 pub(super) fn judge<'a, H: Host>(
     cx: &mut Context<H>,
     tid: u32,
-    how: Completion<'a>,
+    how: SendResult<'a>,
     micros: u32,
 ) -> Option<(Finished, Result<Reply<'a>, Error>)> {
     let (finished, mut reply) = match cx.engine.complete(tid, how, cx.now) {
-        Verdict::Finished(finished, reply) => (finished, reply),
-        Verdict::Obsolete => return None,
-        Verdict::Retry(setback) => {
-            cx.count(match setback {
-                Setback::TimedOut | Setback::Vacant => Counter::Timeouts,
-                Setback::Busy => Counter::Busy,
-                Setback::Redirected => Counter::Redirects,
-                Setback::Foreign => Counter::Foreign,
-                Setback::Failed => Counter::SendErrors,
+        NextStep::Finished(finished, reply) => (finished, reply),
+        NextStep::Obsolete => return None,
+        NextStep::Retry(reason) => {
+            cx.count(match reason {
+                RetryReason::TimedOut | RetryReason::Vacant => Counter::Timeouts,
+                RetryReason::Busy => Counter::Busy,
+                RetryReason::Redirected => Counter::Redirects,
+                RetryReason::Foreign => Counter::Foreign,
+                RetryReason::Failed => Counter::SendErrors,
             });
             return None;
         }
     };
     cx.cache.trust.sa_is_missed &= matches!(reply, Err(Error::Refused(Status::NO_RESOURCES)));
-    if let Some(question) = Question::of(&finished.request) {
+    if let Some(question) = PathKey::of(&finished.request) {
         let answer = reply.and_then(|reply| question.answer_in(&reply));
         let said = SaAnswer {
             question,
@@ -44,15 +44,15 @@ pub(super) fn judge<'a, H: Host>(
             serial: finished.serial,
         };
         // Without memory, the next caller asks again.
-        let _ = cx.store_path(&said, Owner::UNASKED, Millis(0));
+        let _ = cx.store_path(&said, BaseGuid::UNASKED, Millis(0));
         reply = answer.and(reply);
     } else if let Ok(reply) = &reply {
-        cx.owners.learn(reply, &cx.port);
+        cx.base_guids.learn(reply, &cx.port);
         if let Ok(info) = reply.record::<ClassPortInfo>() {
             cx.learn_capabilities(info);
         }
         if finished.request == lookup::all_nodes() {
-            cx.owners.got_table(cx.now);
+            cx.base_guids.got_table(cx.now);
         }
     }
     let error = reply.err();

@@ -3,26 +3,28 @@
 //! From a destination to all that a sender needs: the path, then whether it needs a GRH.
 
 use super::{
+    base_guids::BaseGuidSearch,
     confirmation::{Confirmation, PATH, QOS},
     context::{Context, FollowUp},
     operation::{Operation, Outcome, Progress, Step, Task},
-    owners::OwnerSearch,
     Answer, Failure, Host, Observation, Purpose,
 };
 use crate::{
-    cache::{Destination, Entry, Freshness, Owner, Owners, Question, Resolution, Stamp, Tolerance},
-    engine::{Contact, Terms},
-    peer::Verdict,
+    cache::{
+        BaseGuid, Destination, EndGuids, Entry, EntryAge, Freshness, MaxAge, PathKey, Resolution,
+    },
+    engine::{RequestOptions, SaState},
+    peer::ProbeResult,
     record::PathRecord,
     Error,
 };
 
 /// What the SA or the peer said, and what tells whether that still holds.
 #[derive(Clone, Copy)]
-struct Said {
+struct Confirmed {
     /// None stands for "no path".
     path: Option<PathRecord>,
-    stamp: Stamp,
+    stamp: EntryAge,
     /// It takes account of so many invalidations.
     serial: u64,
 }
@@ -40,9 +42,9 @@ pub(super) struct Resolve {
     /// The subnet prefix that the destination was given under.
     prefix: u64,
     purpose: Purpose,
-    said: Option<Said>,
+    confirmed: Option<Confirmed>,
     confirmation: Confirmation,
-    owners: OwnerSearch,
+    base_guids: BaseGuidSearch,
 }
 
 impl Resolve {
@@ -55,9 +57,9 @@ impl Resolve {
             destination,
             prefix: cx.port.base_gid.prefix,
             purpose,
-            said: None,
+            confirmed: None,
             confirmation: Confirmation::default(),
-            owners: OwnerSearch::new(Owner::UNASKED),
+            base_guids: BaseGuidSearch::new(BaseGuid::UNASKED),
         }
     }
 
@@ -65,7 +67,7 @@ impl Resolve {
         self.destination.renumbered(&cx.port, self.prefix)
     }
 
-    fn question<H: Host>(&self, cx: &Context<H>) -> Result<Question, Failure> {
+    fn question<H: Host>(&self, cx: &Context<H>) -> Result<PathKey, Failure> {
         (self.destination(cx).question(cx.port.base_gid)).ok_or(Failure::Invalid)
     }
 
@@ -84,37 +86,45 @@ impl Resolve {
             }
         }
         let answer = entry.answer_to(&self.question(cx)?);
-        self.said = Some(Said {
+        self.confirmed = Some(Confirmed {
             path: answer.ok(),
             stamp: entry.stamp,
-            serial: cx.cache.doubts.serial(),
+            serial: cx.cache.invalidations.serial(),
         });
         let stale = freshness == Freshness::Stale;
-        if let Some(found) = destination.resolved_by(&entry, stale, cx.owners.own(), &cx.port)? {
+        let base_guids = EndGuids {
+            near: cx.base_guids.own(),
+            far: entry.base_guid,
+        };
+        if let Some(found) = destination.resolve(answer?, base_guids, &cx.port, stale, || true) {
             // A GRH that stems from a lost record must not last through renewals.
-            if stale || self.purpose != Purpose::Renewal || cx.owners.own() != Owner::UNTOLD {
+            if stale || self.purpose != Purpose::Renewal || cx.base_guids.own() != BaseGuid::UNTOLD
+            {
                 return Ok(Step::Done(Answer::Resolved(found, entry.stamp)));
             }
         }
-        self.owners = OwnerSearch::new(entry.owner);
+        self.base_guids = BaseGuidSearch::new(entry.base_guid);
         self.settle_grh(cx, task)
     }
 
     fn settle_grh<H: Host>(&mut self, cx: &mut Context<H>, task: &Task) -> Progress<H> {
-        let said = self.said.and_then(|said| Some((said.path?, said.stamp)));
-        let (path, stamp) = said.ok_or(Error::Malformed)?;
+        let confirmed = self
+            .confirmed
+            .and_then(|confirmed| Some((confirmed.path?, confirmed.stamp)));
+        let (path, stamp) = confirmed.ok_or(Error::Malformed)?;
         let resolution = match self.purpose {
             Purpose::Record => Resolution::with_grh(path, &cx.port, false),
-            _ => match (self.owners).advance(cx, (task, 0), &self.destination(cx), &path) {
+            _ => match (self.base_guids).advance(cx, (task, 0), &self.destination(cx), &path) {
                 Some(resolution) => resolution,
                 None => return Ok(Step::Wait),
             },
         };
-        let far = self.owners.far;
+        let far = self.base_guids.far;
         let entry = self.entry_for(cx, &path)?;
-        if let Some(mut entry) = entry.filter(|entry| !entry.owner.is_known() && entry.owner != far)
+        if let Some(mut entry) =
+            entry.filter(|entry| !entry.base_guid.is_known() && entry.base_guid != far)
         {
-            entry.owner = far;
+            entry.base_guid = far;
             // Without memory, the next caller finds it out again.
             let _ = cx.file_path(entry);
         }
@@ -127,7 +137,7 @@ impl Resolve {
         cx: &Context<H>,
         path: &PathRecord,
     ) -> Result<Option<Entry>, Failure> {
-        let found = cx.find_path(&self.question(cx)?, Tolerance::Fresh);
+        let found = cx.find_path(&self.question(cx)?, MaxAge::Fresh);
         let leads_there = |entry: &Entry| entry.answer().is_ok_and(|own| own.dlid == path.dlid);
         Ok(found.map(|(entry, _)| entry).filter(leads_there))
     }
@@ -138,16 +148,16 @@ impl Resolve {
         let Destination { address, scope, .. } = self.destination(cx);
         let ask = |cx: &mut Context<H>| {
             let since = match task.retries {
-                0 => cx.last_doubt_about(&question),
-                _ => cx.cache.doubts.serial(),
+                0 => cx.last_invalidation_of_key(&question),
+                _ => cx.cache.invalidations.serial(),
             };
             let request = scope.request(cx.port.base_gid, Some(address));
             cx.ask(
                 task.waiter(PATH),
                 request,
-                Terms {
+                RequestOptions {
                     since,
-                    ..task.terms()
+                    ..task.options()
                 },
             )
         };
@@ -161,8 +171,8 @@ impl Resolve {
         // Neither answers, so a caller need not sit out its timeout. A renewal keeps asking.
         let hopeless = self.purpose != Purpose::Renewal
             && self.confirmation.peer_is_silent()
-            && cx.engine.contact() == Contact::Silent
-            && cx.find_path(&question, Tolerance::Stale).is_some();
+            && cx.engine.sa_state() == SaState::Silent
+            && cx.find_path(&question, MaxAge::Stale).is_some();
         if hopeless {
             return self.fall_back(cx, task, Error::TimedOut);
         }
@@ -180,33 +190,30 @@ impl Resolve {
         cx: &mut Context<H>,
         task: &Task,
         path: PathRecord,
-        stamp: Stamp,
+        stamp: EntryAge,
         serial: u64,
     ) -> Progress<H> {
         withdraw(cx, task);
         // The path is in the cache by now, with what was known of its owner.
-        let known = self.entry_for(cx, &path)?.map(|entry| entry.owner);
-        self.owners = OwnerSearch::new(known.unwrap_or(Owner::UNASKED));
-        self.said = Some(Said {
+        let known = self.entry_for(cx, &path)?.map(|entry| entry.base_guid);
+        self.base_guids = BaseGuidSearch::new(known.unwrap_or(BaseGuid::UNASKED));
+        self.confirmed = Some(Confirmed {
             path: Some(path),
             stamp,
             serial,
         });
-        // A silent SA will not tell whether an end is an alias, and a GRH is always right.
-        if cx.cache.trust.sa_is_missed || cx.engine.contact() == Contact::Silent {
-            let owners = Owners {
-                near: cx.owners.own(),
-                far: self.owners.far,
-            };
-            let with_grh = Resolution::with_grh(path, &cx.port, false);
-            let attributes = self.destination(cx).attributes(&path, owners, &cx.port);
-            let resolution = Resolution {
-                attributes: attributes.unwrap_or(with_grh.attributes),
-                ..with_grh
-            };
-            return Ok(Step::Done(Answer::Resolved(resolution, stamp)));
+        // A silent SA will not tell whether an end is an alias.
+        let sa_is_silent = cx.cache.trust.sa_is_missed || cx.engine.sa_state() == SaState::Silent;
+        let base_guids = EndGuids {
+            near: cx.base_guids.own(),
+            far: self.base_guids.far,
+        };
+        let destination = self.destination(cx);
+        let resolution = destination.resolve(path, base_guids, &cx.port, false, || false);
+        match resolution.filter(|_| sa_is_silent) {
+            Some(resolution) => Ok(Step::Done(Answer::Resolved(resolution, stamp))),
+            None => self.settle_grh(cx, task),
         }
-        self.settle_grh(cx, task)
     }
 
     /// Makes do with a stale path, if the SA could not be reached.
@@ -216,7 +223,7 @@ impl Resolve {
         task: &Task,
         error: Error,
     ) -> Progress<H> {
-        let found = cx.find_path(&self.question(cx)?, Tolerance::Stale);
+        let found = cx.find_path(&self.question(cx)?, MaxAge::Stale);
         let found = found.filter(|_| error.is_silence()).ok_or(error)?;
         withdraw(cx, task);
         self.use_entry(cx, task, found)
@@ -225,10 +232,10 @@ impl Resolve {
 
 impl<H: Host> Operation<H> for Resolve {
     fn start(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H> {
-        self.said = None;
+        self.confirmed = None;
         self.confirmation = Confirmation::default();
         let question = self.question(cx)?;
-        let found = (cx.find_path(&question, Tolerance::Fresh))
+        let found = (cx.find_path(&question, MaxAge::Fresh))
             .filter(|(_, worth)| self.purpose != Purpose::Renewal || *worth == Freshness::Fresh);
         if let Some(found) = found {
             return self.use_entry(cx, task, found);
@@ -251,19 +258,19 @@ impl<H: Host> Operation<H> for Resolve {
         outcome: Outcome<'_>,
     ) -> Progress<H> {
         let Outcome { reply, serial, .. } = outcome;
-        if let Some(path) = self.said.and_then(|said| said.path) {
-            self.owners.hear(cx, &path, reply);
+        if let Some(path) = self.confirmed.and_then(|confirmed| confirmed.path) {
+            self.base_guids.hear(cx, &path, reply);
             return self.settle_grh(cx, task);
         }
         if tag == QOS {
             self.confirmation.hear_qos(outcome);
             return self.advance(cx, task);
         }
-        let stamp = Stamp::new(&cx.view(), true, cx.jitter.draw() as u8);
+        let stamp = EntryAge::new(&cx.view(), true, cx.jitter.draw() as u8);
         match reply.and_then(|reply| reply.record::<PathRecord>()) {
             Ok(path) => self.use_path(cx, task, path, stamp, serial),
             Err(error @ Error::Refused(status)) if status.is_definite() => {
-                self.said = Some(Said {
+                self.confirmed = Some(Confirmed {
                     path: None,
                     stamp,
                     serial,
@@ -277,10 +284,17 @@ impl<H: Host> Operation<H> for Resolve {
         }
     }
 
-    fn hear_peer(&mut self, cx: &mut Context<H>, task: &mut Task, verdict: Verdict) -> Progress<H> {
+    fn hear_peer(
+        &mut self,
+        cx: &mut Context<H>,
+        task: &mut Task,
+        verdict: ProbeResult,
+    ) -> Progress<H> {
         let question = self.question(cx)?;
         match self.confirmation.hear_peer(cx, &question, verdict) {
-            Some((path, stamp)) => self.use_path(cx, task, path, stamp, cx.cache.doubts.serial()),
+            Some((path, stamp)) => {
+                self.use_path(cx, task, path, stamp, cx.cache.invalidations.serial())
+            }
             None => self.advance(cx, task),
         }
     }
@@ -292,14 +306,18 @@ impl<H: Host> Operation<H> for Resolve {
         answer: &mut Result<Answer<H>, Failure>,
     ) -> bool {
         let from_the_sa = matches!(answer, Ok(_) | Err(Failure::Sa(Error::Refused(_))));
-        let Some((said, question)) = self.said.zip(self.question(cx).ok()) else {
+        let Some((confirmed, question)) = self.confirmed.zip(self.question(cx).ok()) else {
             return true;
         };
         // Notices name a port by its base GUID, which a path to an alias does not.
-        let owner = self.owners.far.is_known().then(|| self.owners.far.0.into());
-        let doubt = (cx.last_doubt(&question, said.path.as_ref()))
-            .max(cx.cache.doubts.latest(owner, cx.port.lmc));
-        if !from_the_sa || (task.epoch == cx.port.epoch && doubt <= said.serial) {
+        let base_guid = self
+            .base_guids
+            .far
+            .is_known()
+            .then(|| self.base_guids.far.0.into());
+        let invalidation = (cx.last_invalidation(&question, confirmed.path.as_ref()))
+            .max(cx.cache.invalidations.latest(base_guid, cx.port.lmc));
+        if !from_the_sa || (task.epoch == cx.port.epoch && invalidation <= confirmed.serial) {
             return true;
         }
         let retries = task.epoch != cx.port.epoch || task.retries < Task::RETRIES;

@@ -22,8 +22,8 @@ use super::{
     Action, Host,
 };
 use crate::{
-    cache::{Owner, Scope},
-    engine::{Contact, Terms, TimeLimit},
+    cache::{BaseGuid, Scope},
+    engine::{RequestOptions, SaState, TimeLimit},
     mad::{Method, Records, Reply, Request},
     record::PathRecord as Path,
     time::Millis,
@@ -34,6 +34,8 @@ use crate::{
 const PATIENCE: Millis = Millis(60_000);
 /// How long it does without tables after one that answered nobody.
 const RESPITE: Millis = Millis(3_600_000);
+/// How many records one step hands out. Members go on asking one by one between two steps.
+const STEP: usize = 64;
 
 /// Does without tables for a while, or until there is another SM.
 fn rest<H: Host>(cx: &mut Context<H>) -> Phase<H> {
@@ -54,7 +56,7 @@ fn is_worth_a_table<H: Host>(cx: &Context<H>) -> bool {
         && cx.burst.answered > cost.saturating_mul(cx.burst.chance.into()) / 256
         && (cx.now >= cx.burst.respite.0 || cx.port.sm_lid != cx.burst.respite.1)
         && cx.sa_has_qos() == Some(false)
-        && cx.engine.contact() == Contact::Answering
+        && cx.engine.sa_state() == SaState::Answering
         && !cx.engine.ignores(&crate::lookup::all_nodes())
 }
 
@@ -66,7 +68,7 @@ pub(super) fn is_due<H: Host>(cx: &Context<H>) -> bool {
     }
 }
 
-/// Takes a step: a request, or one record for one member.
+/// Takes a step: a request, or a few records of the table.
 pub(super) fn poll<H: Host>(cx: &mut Context<H>, queries: &mut Queries<H>) -> Option<Action<H>> {
     is_due(cx).then_some(())?;
     cx.burst.phase = match core::mem::replace(&mut cx.burst.phase, Phase::Idle) {
@@ -84,7 +86,10 @@ pub(super) fn poll<H: Host>(cx: &mut Context<H>, queries: &mut Queries<H>) -> Op
             cx.engine.withdraw(Waiter::Burst);
             rest(cx)
         }
-        Phase::Answering(table) => answer(cx, queries, table),
+        answering => (0..STEP).fold(answering, |phase, _| match phase {
+            Phase::Answering(table) => answer(cx, queries, table),
+            over => over,
+        }),
     };
     Some(Action::Continue)
 }
@@ -117,15 +122,15 @@ fn ask_for_table<H: Host>(cx: &mut Context<H>) -> Phase<H> {
 }
 
 fn send<H: Host>(cx: &mut Context<H>, request: Request, then: Phase<H>) -> Phase<H> {
-    let terms = Terms {
+    let options = RequestOptions {
         // The background has a place in the window of its own, so it does not queue behind the
         // burst.
         background: true,
         bound: true,
         since: u64::MAX,
-        ..Terms::new(TimeLimit::Until(cx.now.after(PATIENCE)))
+        ..RequestOptions::new(TimeLimit::Until(cx.now.after(PATIENCE)))
     };
-    match cx.ask(Waiter::Burst, request, terms) {
+    match cx.ask(Waiter::Burst, request, options) {
         Ok(()) => then,
         Err(_) => rest(cx),
     }
@@ -181,14 +186,14 @@ fn answer<H: Host>(
         };
     };
     let guid = path.dgid.guid;
-    if let Some(question) = Scope::default().question_behind(cx.port.base_gid, &path) {
+    if let Some(question) = Scope::default().key_of_record(cx.port.base_gid, &path) {
         let said = SaAnswer {
             question,
             answer: Ok(path),
             serial: table.serial,
         };
         // Without memory, the next caller asks again.
-        let _ = cx.store_path(&said, Owner::UNASKED, Millis(0));
+        let _ = cx.store_path(&said, BaseGuid::UNASKED, Millis(0));
     }
     if let Some(id) = cx.burst.member_for(guid) {
         cx.burst.leave(guid, id);

@@ -7,9 +7,10 @@ use super::{
 };
 use crate::{
     cache::{
-        Address, Confirmer, Destination, Freshness, Known, Name, Resolution, Stamp, Tolerance,
+        Address, Confirmer, Destination, EndGuids, EntryAge, Freshness, Known, MaxAge, Name,
+        Resolution,
     },
-    engine::Contact,
+    engine::SaState,
     memory::Map,
     poll::Poll,
     time::{Instant, Millis},
@@ -17,7 +18,7 @@ use crate::{
 };
 
 /// A path and when it was confirmed, or why there is none.
-type Resolved = Result<(Resolution, Stamp), Failure>;
+type Resolved = Result<(Resolution, EntryAge), Failure>;
 
 /// Where a watch stands among the timers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,22 +39,23 @@ struct Watch {
     names: [Name; 3],
     failures: u32,
     /// Its last path, unless that was invalidated. The cache may have had no room for it.
-    last: Option<(Resolution, Stamp)>,
+    last: Option<(Resolution, EntryAge)>,
     told: Option<Result<(Resolution, u16), Failure>>,
 }
 
 impl Watch {
     /// Returns what the watch can be told without asking, and what that is worth.
-    fn known<H: Host>(
-        &self,
-        cx: &Context<H>,
-        tolerance: Tolerance,
-    ) -> Option<(Resolved, Freshness)> {
+    fn known<H: Host>(&self, cx: &Context<H>, max_age: MaxAge) -> Option<(Resolved, Freshness)> {
         let destination = self.destination.renumbered(&cx.port, self.prefix);
         let question = destination.question(cx.port.base_gid)?;
-        if let Some((entry, worth)) = cx.find_path(&question, tolerance) {
+        if let Some((entry, worth)) = cx.find_path(&question, max_age) {
             let stale = worth == Freshness::Stale;
-            let found = destination.resolved_by(&entry, stale, cx.owners.own(), &cx.port);
+            let base_guids = EndGuids {
+                near: cx.base_guids.own(),
+                far: entry.base_guid,
+            };
+            let found = (entry.answer_to(&question))
+                .map(|path| destination.resolve(path, base_guids, &cx.port, stale, || true));
             let found = found.transpose()?.map_err(Failure::from);
             return Some((found.map(|found| (found, entry.stamp)), worth));
         }
@@ -62,7 +64,7 @@ impl Watch {
         let stale = worth == Freshness::Stale;
         let serves = match worth {
             Freshness::Fresh | Freshness::Aging => true,
-            Freshness::Stale => tolerance == Tolerance::Stale,
+            Freshness::Stale => max_age == MaxAge::Stale,
             Freshness::Expired | Freshness::Dead => false,
         };
         serves.then_some((Ok((Resolution { stale, ..last }, stamp)), worth))
@@ -206,12 +208,12 @@ impl<H: Host> Watches<H> {
     /// Returns a watch that waits for its turn, if that has come or is not worth waiting for.
     fn next_queued(&self, cx: &Context<H>) -> Option<Id> {
         let (due, id) = self.timers.key_from(&(Due::Queued(Instant(0)), Id(0)))?;
-        let turn = self.asking < Self::ASKING || cx.engine.contact() == Contact::Silent;
+        let turn = self.asking < Self::ASKING || cx.engine.sa_state() == SaState::Silent;
         (turn && due != Due::Asking).then_some(id)
     }
 
     fn sa_is_back(&self, cx: &Context<H>) -> bool {
-        self.missed_sa && cx.engine.contact() == Contact::Answering && !cx.cache.trust.sa_is_missed
+        self.missed_sa && cx.engine.sa_state() == SaState::Answering && !cx.cache.trust.sa_is_missed
     }
 
     fn is_distrusted(&self, cx: &Context<H>) -> bool {
@@ -254,12 +256,12 @@ impl<H: Host> Watches<H> {
         if watch.prefix == 0 {
             watch.prefix = cx.port.base_gid.prefix;
         }
-        if let Some((known, Freshness::Fresh)) = watch.known(cx, Tolerance::Fresh) {
+        if let Some((known, Freshness::Fresh)) = watch.known(cx, MaxAge::Fresh) {
             return self.finish(cx, id, known);
         }
-        let silent = cx.engine.contact() == Contact::Silent;
+        let silent = cx.engine.sa_state() == SaState::Silent;
         let has_peer = silent && watch.has_peer(cx);
-        let stale = (silent && !has_peer).then(|| watch.known(cx, Tolerance::Stale));
+        let stale = (silent && !has_peer).then(|| watch.known(cx, MaxAge::Stale));
         let stale = stale.flatten().map(|(known, _)| known);
         if self.asking >= Self::ASKING {
             if has_peer {
@@ -298,7 +300,7 @@ impl<H: Host> Watches<H> {
             Ok(Answer::Resolved(resolution, stamp)) => Ok((resolution, stamp)),
             Ok(_) => Err(Error::Malformed.into()),
             Err(failure @ Failure::Sa(error)) if error.is_silence() => {
-                let known = (self.by_id.get(&id)).and_then(|own| own.known(cx, Tolerance::Stale));
+                let known = (self.by_id.get(&id)).and_then(|own| own.known(cx, MaxAge::Stale));
                 known.map_or(Err(failure), |(known, _)| known)
             }
             Err(failure) => Err(failure),
@@ -320,7 +322,7 @@ impl<H: Host> Watches<H> {
             false => watch.failures.saturating_add(1),
         };
         let failures = watch.failures;
-        self.missed_sa |= (!good && cx.engine.contact() == Contact::Silent)
+        self.missed_sa |= (!good && cx.engine.sa_state() == SaState::Silent)
             || result.is_ok_and(|(_, stamp)| stamp.by == Confirmer::PeerAlone);
         self.schedule(id, Due::At(cx.now.after(cx.jitter.shorten(pause, 50))));
         Some(failures)
@@ -329,7 +331,7 @@ impl<H: Host> Watches<H> {
     /// Schedules the next look, and tells the owner if there is news.
     fn finish(&mut self, cx: &mut Context<H>, id: Id, result: Resolved) -> Option<Action<H>> {
         let failures = self.schedule_next(cx, id, &result)?;
-        let silent = cx.engine.contact() == Contact::Silent;
+        let silent = cx.engine.sa_state() == SaState::Silent;
         // The port's own troubles are no news of the destination.
         let passing = match result {
             Err(Failure::Sa(Error::NoMemory)) => true,

@@ -5,7 +5,7 @@
 use super::{
     transactions::Transaction,
     window::{Share, Window},
-    Setback, KERNEL_ATTEMPTS,
+    RetryReason, KERNEL_ATTEMPTS,
 };
 use crate::{
     port::SaAddress,
@@ -113,7 +113,9 @@ impl Attempts {
             0 => window.latency().percent(200).min(half).min(Self::LONGEST),
             _ => Millis(0),
         };
-        let timeout = match transaction.is_local() && self.count == 0 {
+        // ib_mad drops a reply that arrives between two attempts. So the first attempt of a caller
+        // of the kernel's interface is never cut short: it gets every reply that the kernel's would.
+        let timeout = match (transaction.is_local() || transaction.as_kernel) && self.count == 0 {
             true => step.max(expected),
             false => jitter(step).max(expected),
         };
@@ -142,28 +144,29 @@ impl Attempts {
         self.count = self.count.saturating_add(1);
     }
 
-    /// Returns how long to pause after `setback`, before jitter.
+    /// Returns how long to pause after `reason`, before jitter.
     pub(super) fn back_off(
         &mut self,
-        setback: Setback,
+        reason: RetryReason,
         transaction: &Transaction,
         window: &Window,
     ) -> Millis {
-        let pause = match setback {
+        let pause = match reason {
             // The SA's own reply may be right behind. But if every reply is foreign, reposting at
             // once would flood the SA.
-            Setback::Foreign if self.foreign < Self::PROMPT_REPOSTS => {
+            RetryReason::Foreign if self.foreign < Self::PROMPT_REPOSTS => {
                 self.foreign = self.foreign.saturating_add(1);
                 return Millis(0);
             }
-            Setback::Redirected => return Millis(0),
-            Setback::TimedOut if self.keeps_pace(transaction, window) => return Millis(0),
+            RetryReason::Redirected => return Millis(0),
+            RetryReason::TimedOut if self.keeps_pace(transaction, window) => return Millis(0),
             // ib_mad drops a reply unless the request is posted, so the wait for a slow SA goes
             // into the next timeout.
-            Setback::TimedOut => Millis(0),
-            Setback::Busy | Setback::Failed | Setback::Foreign | Setback::Vacant => {
-                self.step(transaction.patience, Self::LONGEST_FIRST)
-            }
+            RetryReason::TimedOut => Millis(0),
+            RetryReason::Busy
+            | RetryReason::Failed
+            | RetryReason::Foreign
+            | RetryReason::Vacant => self.step(transaction.patience, Self::LONGEST_FIRST),
         };
         self.doublings = self.doublings.saturating_add(1);
         pause

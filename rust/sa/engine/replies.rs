@@ -4,7 +4,7 @@
 
 use super::{
     kinds::{Kind, Kinds},
-    Contact, Engine,
+    Engine, SaState,
 };
 use crate::{
     mad::{Header, Method, Reply, Request},
@@ -20,9 +20,9 @@ const MAX_REDIRECTS: u8 = 3;
 /// knows when its caller gives up.
 const LOCAL_TIMEOUTS: u8 = 4;
 
-/// How a [`Post`](super::Post) ended.
+/// How a [`MadSend`](super::Post) ended.
 #[derive(Clone, Copy, Debug)]
-pub enum Completion<'a> {
+pub enum SendResult<'a> {
     /// A MAD with its transaction ID came.
     Reply {
         /// From where.
@@ -36,21 +36,21 @@ pub enum Completion<'a> {
     Failed(Error),
 }
 
-/// What a [`Completion`] amounts to.
+/// What a [`SendResult`] amounts to.
 #[derive(Debug)]
 #[expect(clippy::large_enum_variant)] // Boxing would allocate, and the value is short-lived.
-pub enum Verdict<'a> {
+pub enum NextStep<'a> {
     /// The transaction is over. [`Engine::next_waiter`] has those who waited for it.
     Finished(Finished, Result<Reply<'a>, Error>),
     /// The request will go out again, if that is still worth it.
-    Retry(Setback),
+    Retry(RetryReason),
     /// The post is from before a restart.
     Obsolete,
 }
 
 /// Why a request goes out again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Setback {
+pub enum RetryReason {
     /// No reply came.
     TimedOut,
     /// The SA said BUSY.
@@ -77,17 +77,19 @@ pub struct Finished {
 
 impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
     /// Takes the end of the post of `tid`.
-    pub fn complete<'a>(&mut self, tid: u32, how: Completion<'a>, now: Instant) -> Verdict<'a> {
-        self.judge(tid, how, now).unwrap_or(Verdict::Obsolete)
+    pub fn complete<'a>(&mut self, tid: u32, how: SendResult<'a>, now: Instant) -> NextStep<'a> {
+        self.judge(tid, how, now).unwrap_or(NextStep::Obsolete)
     }
 
-    fn judge<'a>(&mut self, tid: u32, how: Completion<'a>, now: Instant) -> Option<Verdict<'a>> {
+    fn judge<'a>(&mut self, tid: u32, how: SendResult<'a>, now: Instant) -> Option<NextStep<'a>> {
         let to = self.posted.get_mut(&tid)?.posted_to.take()?;
         let mad = match how {
-            Completion::Reply { sender, mad } if sender == to.lid => mad,
-            Completion::Reply { .. } => return self.retry(tid, Setback::Foreign, None, now),
-            Completion::Failed(error) => return self.retry(tid, Setback::Failed, Some(error), now),
-            Completion::TimedOut => return self.time_out(tid, now),
+            SendResult::Reply { sender, mad } if sender == to.lid => mad,
+            SendResult::Reply { .. } => return self.retry(tid, RetryReason::Foreign, None, now),
+            SendResult::Failed(error) => {
+                return self.retry(tid, RetryReason::Failed, Some(error), now)
+            }
+            SendResult::TimedOut => return self.time_out(tid, now),
         };
         // A redirection carries a ClassPortInfo, whatever was asked, so the status comes first.
         let (status, data) = Header::split(mad).map_or((Status::OK, mad), |(header, data)| {
@@ -95,7 +97,7 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
         });
         if status == Status::UNSUPPORTED_ATTRIBUTE && self.is_vacant(tid, now)? {
             self.window.narrow(now);
-            return self.retry(tid, Setback::Vacant, Some(Error::TimedOut), now);
+            return self.retry(tid, RetryReason::Vacant, Some(Error::TimedOut), now);
         }
         let attempts = self.posted.get_mut(&tid)?;
         self.evidence.hear(attempts.first.at);
@@ -103,7 +105,12 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
             Err(Error::Oversized)
         } else if status.is_busy() {
             self.window.narrow_for_busy(now);
-            return self.retry(tid, Setback::Busy, Some(Error::Refused(Status::BUSY)), now);
+            return self.retry(
+                tid,
+                RetryReason::Busy,
+                Some(Error::Refused(Status::BUSY)),
+                now,
+            );
         } else if status.is_redirect() {
             attempts.redirects = attempts.redirects.saturating_add(1);
             let target = match attempts.redirects {
@@ -113,13 +120,13 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
             };
             self.redirect = target.ok();
             match target {
-                Ok(_) => return self.retry(tid, Setback::Redirected, None, now),
+                Ok(_) => return self.retry(tid, RetryReason::Redirected, None, now),
                 Err(error) => Err(error),
             }
         } else {
             Reply::parse(&self.transactions.get(attempts.transaction)?.request, mad)
         };
-        Some(Verdict::Finished(self.finish(tid, now)?, result))
+        Some(NextStep::Finished(self.finish(tid, now)?, result))
     }
 
     /// Returns whether "unsupported attribute" is the word of the SM's host and not of the SA.
@@ -142,12 +149,12 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
         let earlier = attempts.unsupported_at.replace(now);
         let vacant = !earlier.is_some_and(|time| self.evidence.was_alive_at(time));
         if vacant {
-            self.evidence.doubt();
+            self.evidence.suspect_silence();
         }
         Some(vacant)
     }
 
-    fn time_out<'a>(&mut self, tid: u32, now: Instant) -> Option<Verdict<'a>> {
+    fn time_out<'a>(&mut self, tid: u32, now: Instant) -> Option<NextStep<'a>> {
         let attempts = self.posted.get_mut(&tid)?;
         attempts.timeouts = attempts.timeouts.saturating_add(1);
         let (id, replies) = (attempts.transaction, self.evidence.replies());
@@ -164,7 +171,7 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
                     self.window.note_silence(now.since(attempts.first.at));
                 }
             }
-            Some(_) if replies == attempts.first.replies => self.evidence.doubt(),
+            Some(_) if replies == attempts.first.replies => self.evidence.suspect_silence(),
             Some(kind) if attempts.timeouts >= Kinds::TIMEOUTS => self.kinds.ignored(kind, now),
             Some(_) => {}
         }
@@ -176,25 +183,25 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
             && self.limits.window > 1;
         let is_spent = transaction.is_local() && attempts.timeouts >= LOCAL_TIMEOUTS;
         let is_unheard = attempts.timeouts >= 2 && replies == attempts.first.replies;
-        if is_unheard || self.contact() == Contact::Silent {
+        if is_unheard || self.sa_state() == SaState::Silent {
             self.redirect = None;
         }
         if is_spent || (transaction.optional && self.ignores(&transaction.request)) {
             self.leave_window(tid);
             self.transactions.abandon(id, Error::TimedOut);
-            return Some(Verdict::Retry(Setback::TimedOut));
+            return Some(NextStep::Retry(RetryReason::TimedOut));
         }
-        self.retry(tid, Setback::TimedOut, Some(Error::TimedOut), now)
+        self.retry(tid, RetryReason::TimedOut, Some(Error::TimedOut), now)
     }
 
     /// Schedules the next attempt. `error` is what a waiter hears whose time ends before a reply.
     fn retry<'a>(
         &mut self,
         tid: u32,
-        setback: Setback,
+        reason: RetryReason,
         error: Option<Error>,
         now: Instant,
-    ) -> Option<Verdict<'a>> {
+    ) -> Option<NextStep<'a>> {
         let attempts = self.posted.get_mut(&tid)?;
         let transaction = self.transactions.get_mut(attempts.transaction)?;
         transaction.last_error = error.unwrap_or(transaction.last_error);
@@ -204,13 +211,13 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
         if let Some(error) = error.filter(|_| transaction.once) {
             let id = self.leave_window(tid)?;
             self.transactions.abandon(id, error);
-            return Some(Verdict::Retry(setback));
+            return Some(NextStep::Retry(reason));
         }
-        let pause = attempts.back_off(setback, transaction, &self.window);
+        let pause = attempts.back_off(reason, transaction, &self.window);
         let due = now.after(self.jitter.shorten(pause, self.limits.jitter));
         attempts.paused_until = Some(due);
         self.resume = Instant::earliest(self.resume, Some(due));
-        Some(Verdict::Retry(setback))
+        Some(NextStep::Retry(reason))
     }
 
     fn finish(&mut self, tid: u32, now: Instant) -> Option<Finished> {

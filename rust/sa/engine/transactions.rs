@@ -2,7 +2,7 @@
 
 //! The transactions of a port, and the queues in which they wait for the window.
 
-use super::{kinds::Kind, window::Share, Terms, TimeLimit};
+use super::{kinds::Kind, window::Share, RequestOptions, TimeLimit};
 use crate::{
     mad::Request,
     memory::{Map, Memory},
@@ -160,18 +160,18 @@ impl<M: Memory> Transactions<M> {
     pub(super) fn find_or_add(
         &mut self,
         request: Request,
-        terms: &Terms,
+        options: &RequestOptions,
         now: Instant,
     ) -> Result<(u64, bool), Error> {
-        let digest = match terms.any_service {
+        let digest = match options.any_service {
             true => request.without_service().digest(!self.seed),
-            false => request.digest(self.seed ^ u64::from(terms.is_once())),
+            false => request.digest(self.seed ^ u64::from(options.is_once())),
         };
-        if let Some(id) = self.shareable(&request, digest, terms) {
+        if let Some(id) = self.shareable(&request, digest, options) {
             return Ok((id, true));
         }
         let (id, kind) = (self.next_id, Kind::of(&request));
-        let queue = Self::queue_for(kind, terms);
+        let queue = Self::queue_for(kind, options);
         let transaction = Transaction {
             request,
             kind,
@@ -179,9 +179,9 @@ impl<M: Memory> Transactions<M> {
             queue,
             home: queue,
             waiters: 0,
-            patience: terms.limit.patience(now),
+            patience: options.limit.patience(now),
             optional: true,
-            once: terms.is_once(),
+            once: options.is_once(),
             as_kernel: false,
             timed: false,
             last_attempt: Instant(0),
@@ -201,43 +201,44 @@ impl<M: Memory> Transactions<M> {
         Ok((id, false))
     }
 
-    fn shareable(&self, request: &Request, digest: u64, terms: &Terms) -> Option<u64> {
+    fn shareable(&self, request: &Request, digest: u64, options: &RequestOptions) -> Option<u64> {
         let id = *self.by_digest.get(&digest)?;
         let found = self.get(id)?;
         let current = match found.queue {
-            Queue::Posted => found.serial >= terms.since,
+            Queue::Posted => found.serial >= options.since,
             queue => queue != Queue::Abandoned,
         };
         let equal = found.request == *request
-            || (terms.any_service && found.request.without_service() == request.without_service());
+            || (options.any_service
+                && found.request.without_service() == request.without_service());
         (current && request.method().only_reads() && equal).then_some(id)
     }
 
-    fn queue_for(kind: Option<Kind>, terms: &Terms) -> Queue {
+    fn queue_for(kind: Option<Kind>, options: &RequestOptions) -> Queue {
         match kind {
-            Some(_) if !terms.is_as_kernel() => Queue::Restricted,
-            _ if terms.background => Queue::Background,
-            _ if terms.limit == TimeLimit::Local => Queue::Local,
+            Some(_) if !options.is_as_kernel() => Queue::Restricted,
+            _ if options.background => Queue::Background,
+            _ if options.limit == TimeLimit::Local => Queue::Local,
             _ => Queue::Callers,
         }
     }
 
     /// Counts a waiter in, and returns whether the transaction's clocks run.
-    pub(super) fn join(&mut self, id: u64, terms: &Terms, now: Instant) -> bool {
+    pub(super) fn join(&mut self, id: u64, options: &RequestOptions, now: Instant) -> bool {
         let Some(found) = self.by_id.get_mut(&id) else {
             return false;
         };
-        let patience = terms.limit.patience(now);
+        let patience = options.limit.patience(now);
         // A table needs the longest post, and a hurried caller needs retries in time.
         found.patience = match found.request.method().returns_table() {
             true => found.patience.max(patience),
             false => found.patience.min(patience),
         };
         found.waiters = found.waiters.saturating_add(1);
-        found.optional &= terms.optional;
-        found.bound_to = found.bound_to.and(terms.bound.then_some(self.epoch));
-        found.home = found.home.min(Self::queue_for(found.kind, terms));
-        if terms.is_as_kernel() {
+        found.optional &= options.optional;
+        found.bound_to = found.bound_to.and(options.bound.then_some(self.epoch));
+        found.home = found.home.min(Self::queue_for(found.kind, options));
+        if options.is_as_kernel() {
             found.as_kernel = true;
             found.last_attempt = now.after(patience);
         }

@@ -2,7 +2,7 @@
 
 //! What a member asks of a group.
 
-use super::Setback;
+use super::JoinError;
 use crate::{
     port::Snapshot,
     record::{Mask, McMemberRecord as Member},
@@ -228,7 +228,7 @@ impl Join {
     }
 
     /// Checks the fields of `group` that take more than a test for equality.
-    pub fn accepts(&self, group: &Member) -> Result<(), Setback> {
+    pub fn accepts(&self, group: &Member) -> Result<(), JoinError> {
         let asked = &self.record;
         // A rate that is newer than this crate cannot be judged, so it passes.
         let passes = |field, selector: Selector, ordering: Option<Ordering>| {
@@ -238,7 +238,7 @@ impl Join {
         };
         let lifetime = group.packet_lifetime.cmp(&asked.packet_lifetime);
         if self.mask.has(Member::PKEY) && !group.pkey.same_partition(asked.pkey) {
-            Err(Setback::WrongPartition)
+            Err(JoinError::WrongPartition)
         } else if passes(
             Member::MTU,
             asked.mtu_selector,
@@ -254,7 +254,7 @@ impl Join {
         ) {
             Ok(())
         } else {
-            Err(Setback::OutOfRange)
+            Err(JoinError::OutOfRange)
         }
     }
 
@@ -265,7 +265,7 @@ impl Join {
     /// codes as numbers and P_Keys with their membership bit. So those are judged here, and
     /// replaced by the group's own values. Dropping them from the mask would not do: if the other
     /// member left meanwhile, the request would reach the SA and create the wrong group.
-    pub fn request(&self, base: Gid, known: Option<&Member>) -> Result<(Member, Mask), Setback> {
+    pub fn request(&self, base: Gid, known: Option<&Member>) -> Result<(Member, Mask), JoinError> {
         let mut record = Member {
             port_gid: self.source_or(base),
             ..self.record
@@ -273,7 +273,7 @@ impl Join {
         // A record with no join state is left over from before a reset, or not filled in yet.
         match known.filter(|group| group.join_state != 0) {
             // The layer keeps one source for the group, and would forget to leave under the first.
-            Some(group) if group.port_gid != record.port_gid => return Err(Setback::SourceInUse),
+            Some(group) if group.port_gid != record.port_gid => return Err(JoinError::SourceInUse),
             Some(group) => {
                 self.accepts(group)?;
                 (record.rate_selector, record.rate) = (Selector::Exactly, group.rate);

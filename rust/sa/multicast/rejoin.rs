@@ -2,7 +2,7 @@
 
 //! When a membership joins, and which setbacks its owner hears of.
 
-use super::Setback;
+use super::JoinError;
 use crate::time::{Instant, Jitter, Millis};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub struct Rejoin {
     failures: u32,
     /// A port event came during the attempt, and may be why it fails.
     disturbed: bool,
-    reported: Option<Setback>,
+    reported: Option<JoinError>,
     jitter: Jitter,
 }
 
@@ -63,11 +63,11 @@ impl Rejoin {
 
     /// Notes that an attempt failed or the membership was lost, and returns whether to tell the
     /// owner, who hears of a setback once however often it recurs.
-    pub fn failed(&mut self, setback: Setback, now: Instant) -> bool {
+    pub fn failed(&mut self, join_error: JoinError, now: Instant) -> bool {
         let failures = self.failures;
-        if setback == Setback::Reset || self.disturbed {
+        if join_error == JoinError::Reset || self.disturbed {
             self.start_over(now);
-        } else if setback == Setback::PortDown {
+        } else if join_error == JoinError::PortDown {
             self.state = State::Parked;
         } else {
             let pause = Self::FIRST_PAUSE.doubled(failures, Self::LONGEST_PAUSE);
@@ -75,17 +75,17 @@ impl Rejoin {
             self.failures = failures.saturating_add(1);
         }
 
-        let patience = match setback {
+        let patience = match join_error {
             // Normal for a moment after any port event.
-            Setback::NotReady => 5,
+            JoinError::NotReady => 5,
             // These can stem from another user's join or leave that is still under way.
-            Setback::Refused
-            | Setback::OutOfRange
-            | Setback::WrongPartition
-            | Setback::SourceInUse => 1,
+            JoinError::Refused
+            | JoinError::OutOfRange
+            | JoinError::WrongPartition
+            | JoinError::SourceInUse => 1,
             _ => 0,
         };
-        failures >= patience && self.reported.replace(setback) != Some(setback)
+        failures >= patience && self.reported.replace(join_error) != Some(join_error)
     }
 
     /// Notes a port event, which may have removed the cause of the failures so far.

@@ -53,7 +53,7 @@ impl Report {
 
 /// What to do with a Report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum Admission {
     /// Acknowledge it and act on it.
     Fresh,
     /// Only acknowledge it: the SA missed the first acknowledgment.
@@ -99,15 +99,15 @@ impl Gate {
     }
 
     /// Judges a Report from `sender`, on a port whose SA sends from one of `sa`.
-    pub fn admit(&mut self, report: &Report, sender: Lid, sa: &[Lid], now: Instant) -> Verdict {
+    pub fn admit(&mut self, report: &Report, sender: Lid, sa: &[Lid], now: Instant) -> Admission {
         if !sender.is_unicast() || !sa.contains(&sender) {
-            return Verdict::Foreign;
+            return Admission::Foreign;
         }
         if now.since(self.period_end) >= Self::FORGET_AFTER {
             self.forget();
         }
         if !self.remember(report.fingerprint()) {
-            return Verdict::Duplicate;
+            return Admission::Duplicate;
         }
         if now >= self.period_end {
             self.period_end = now.after(Self::PERIOD);
@@ -115,10 +115,10 @@ impl Gate {
         }
         if self.admitted >= Self::LIMIT {
             self.overflow();
-            return Verdict::OverLimit;
+            return Admission::OverLimit;
         }
         self.admitted = self.admitted.saturating_add(1);
-        Verdict::Fresh
+        Admission::Fresh
     }
 
     /// Returns whether `fingerprint` is new.

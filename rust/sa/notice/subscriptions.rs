@@ -11,14 +11,14 @@ use crate::{
 
 /// A request to send, whose outcome goes to [`Subscriptions::complete`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Order {
+pub struct InformRequest {
     /// The trap.
     pub trap: Trap,
     /// Whether to subscribe to it, or to unsubscribe.
     pub subscribe: bool,
 }
 
-impl Order {
+impl InformRequest {
     /// Returns the request.
     pub fn request(self) -> Request {
         let record = InformInfo::any_issuer(self.trap, self.subscribe);
@@ -53,13 +53,13 @@ impl Slot {
         self.users == 0 && !self.may_be_held && !self.in_flight
     }
 
-    fn order(&self) -> Option<Order> {
+    fn order(&self) -> Option<InformRequest> {
         let subscribe = self.users > 0;
         let needed = match subscribe {
             true => self.status != Some(Ok(())) && self.refusals < Subscriptions::REFUSALS,
             false => self.may_be_held,
         };
-        (needed && !self.in_flight).then_some(Order {
+        (needed && !self.in_flight).then_some(InformRequest {
             trap: self.trap,
             subscribe,
         })
@@ -165,7 +165,7 @@ impl Subscriptions {
     }
 
     /// Returns a request that is due. Call it until it returns none.
-    pub fn poll(&mut self, now: Instant) -> Option<Order> {
+    pub fn poll(&mut self, now: Instant) -> Option<InformRequest> {
         let mut due = self
             .slots
             .iter_mut()
@@ -179,7 +179,7 @@ impl Subscriptions {
     }
 
     /// Takes the outcome of an order.
-    pub fn complete(&mut self, order: Order, outcome: Result<(), Error>, now: Instant) {
+    pub fn complete(&mut self, order: InformRequest, outcome: Result<(), Error>, now: Instant) {
         let Some(slot) = self
             .position(order.trap)
             .and_then(|index| self.slots.get_mut(index))

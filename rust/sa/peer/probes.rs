@@ -12,7 +12,7 @@ use crate::{
 
 /// What came of a probe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Verdict {
+pub(crate) enum ProbeResult {
     /// The peer replied.
     Confirmed,
     /// Nobody replied, or somebody else did.
@@ -25,10 +25,10 @@ pub(crate) enum Verdict {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Stage {
     /// Its waiters have yet to hear.
-    Ended(Verdict),
+    Ended(ProbeResult),
     Queued,
     /// Queued behind the others, since its peer was silent before.
-    Doubtful,
+    QueuedLast,
     Posted,
 }
 
@@ -119,7 +119,7 @@ impl<T: Ord + Copy + Default, M: Memory> Probes<T, M> {
     fn add(&mut self, path: &Path, now: Instant) -> Result<u64, Error> {
         let serial = self.next_serial;
         let stage = match self.was_silent(path) {
-            true => Stage::Doubtful,
+            true => Stage::QueuedLast,
             false => Stage::Queued,
         };
         let pending = Pending {
@@ -216,18 +216,18 @@ impl<T: Ord + Copy + Default, M: Memory> Probes<T, M> {
         tid: u32,
         reply: Result<Responder, Error>,
         now: Instant,
-    ) -> Option<(Path, Verdict)> {
+    ) -> Option<(Path, ProbeResult)> {
         let behind = (self.next_serial as u32).wrapping_sub(tid);
         let serial = self.next_serial.checked_sub(behind.into())?;
         let pending = self.by_serial.get(&serial)?;
         (pending.stage == Stage::Posted && serial >= self.first_current).then_some(())?;
         let (path, took) = (pending.path, now.since(pending.since));
         let verdict = match reply {
-            Ok(responder) if responder.is_end_of(&path) => Verdict::Confirmed,
-            Ok(_) | Err(Error::TimedOut) => Verdict::Silent,
-            Err(_) => Verdict::Void,
+            Ok(responder) if responder.is_end_of(&path) => ProbeResult::Confirmed,
+            Ok(_) | Err(Error::TimedOut) => ProbeResult::Silent,
+            Err(_) => ProbeResult::Void,
         };
-        if verdict == Verdict::Confirmed {
+        if verdict == ProbeResult::Confirmed {
             self.round_trip = self.round_trip.following(took);
             self.last_reply = now;
             self.forget_silence(&path);
@@ -238,13 +238,13 @@ impl<T: Ord + Copy + Default, M: Memory> Probes<T, M> {
         Some((path, verdict))
     }
 
-    fn next_ended(&self) -> Option<(u64, Verdict)> {
+    fn next_ended(&self) -> Option<(u64, ProbeResult)> {
         if let Some(serial) = self.next_outdated() {
-            return Some((serial, Verdict::Void));
+            return Some((serial, ProbeResult::Void));
         }
         match self
             .stages
-            .key_from(&(Stage::Ended(Verdict::Confirmed), 0))?
+            .key_from(&(Stage::Ended(ProbeResult::Confirmed), 0))?
         {
             (Stage::Ended(verdict), serial) => Some((serial, verdict)),
             _ => None,
@@ -252,7 +252,7 @@ impl<T: Ord + Copy + Default, M: Memory> Probes<T, M> {
     }
 
     /// Takes a step for a probe that has ended, if there is one. That may take out a waiter.
-    pub(crate) fn poll(&mut self) -> Option<Option<(T, Verdict)>> {
+    pub(crate) fn poll(&mut self) -> Option<Option<(T, ProbeResult)>> {
         let (serial, verdict) = self.next_ended()?;
         self.move_to(serial, Stage::Ended(verdict));
         let waiter = self.first_waiter(serial);

@@ -5,7 +5,7 @@
 use crate::fabric::{gid, path_to, port, OWN, SM};
 use sa::{
     ah::*,
-    cache::{Address, Destination, Owner},
+    cache::{Address, BaseGuid, Destination},
     port::Snapshot,
     record::*,
     *,
@@ -137,15 +137,15 @@ fn a_member_sends_to_the_mlid_and_the_mgid() {
 #[test]
 fn an_alias_at_either_end_implies_a_grh() {
     let plain = Destination::new(Address::Gid(gid(3)));
-    let global = |to: Destination, path, owner| {
-        let (near, far) = (Owner(OWN.guid), Owner(owner));
-        to.attributes(&path, sa::cache::Owners { near, far }, &port(SM))
+    let global = |to: Destination, path, base_guid| {
+        let (near, far) = (BaseGuid(OWN.guid), BaseGuid(base_guid));
+        to.attributes(&path, sa::cache::EndGuids { near, far }, &port(SM))
             .map(|ah| ah.grh.is_some())
     };
     assert_eq!(global(plain, path_to(3), gid(3).guid), Some(false));
     assert_eq!(global(plain, path_to(3), gid(4).guid), Some(true));
     assert_eq!(global(plain, path_to(3), Guid(0)), None);
-    assert_eq!(global(plain, path_to(3), Owner::UNTOLD.0), Some(true));
+    assert_eq!(global(plain, path_to(3), BaseGuid::UNTOLD.0), Some(true));
     let by_lid = Destination::new(Address::Lid(path_to(3).dlid));
     assert_eq!(global(by_lid, path_to(3), Guid(0)), Some(false));
     assert_eq!(

@@ -5,7 +5,7 @@
 use crate::fabric::{gid, path_to, reply, OWN};
 use sa::{
     cache::*,
-    engine::Contact,
+    engine::SaState,
     mad::Reply,
     record::{Mask, PathRecord as Path},
     time::*,
@@ -57,7 +57,7 @@ impl AsRef<Entry> for Filed {
 /// A table that finds an entry under its exact hash only, which is the least that a shelf does.
 struct Table<'a>(&'a [Filed]);
 
-impl<'a> Shelf<'a> for Table<'a> {
+impl<'a> TableReader<'a> for Table<'a> {
     type Item = Filed;
 
     fn candidates(&self, hash: u32) -> impl Iterator<Item = &'a Filed> {
@@ -65,41 +65,41 @@ impl<'a> Shelf<'a> for Table<'a> {
     }
 }
 
-fn ask(mask: Mask, change: impl FnOnce(&mut Path)) -> Question {
+fn ask(mask: Mask, change: impl FnOnce(&mut Path)) -> PathKey {
     let mut record = Path {
         service_id: 1,
         numb_path: 1,
         ..path_to(3)
     };
     change(&mut record);
-    Question::new(&record, mask).unwrap()
+    PathKey::new(&record, mask).unwrap()
 }
 
-fn plain(mask: Mask) -> Question {
+fn plain(mask: Mask) -> PathKey {
     ask(mask, |_| {})
 }
 
-fn store(question: Question, answer: Result<Path, Error>, view: &View) -> Filed {
+fn store(question: PathKey, answer: Result<Path, Error>, view: &View) -> Filed {
     let entry = Entry::new(question, answer, view, 0).unwrap();
     Filed(entry.hash(view.seed), entry)
 }
 
 fn look(
     filed: &Filed,
-    asked: Question,
+    asked: PathKey,
     view: &View,
-    tolerance: Tolerance,
+    max_age: MaxAge,
 ) -> Option<(Result<Path, Error>, Freshness)> {
-    let (found, freshness) = find(&Table(std::slice::from_ref(filed)), &asked, view, tolerance)?;
+    let (found, freshness) = find(&Table(std::slice::from_ref(filed)), &asked, view, max_age)?;
     Some((found.1.answer_to(&asked), freshness))
 }
 
-fn serves(stored: Question, asked: Question, view: &View) -> bool {
+fn serves(stored: PathKey, asked: PathKey, view: &View) -> bool {
     look(
         &store(stored, Ok(path_to(3)), view),
         asked,
         view,
-        Tolerance::Fresh,
+        MaxAge::Fresh,
     )
     .is_some()
 }
@@ -144,7 +144,7 @@ fn a_prefetched_path_serves_every_ulp_only_where_qos_is_off() {
             pkey,
             ..Scope::default()
         }
-        .question_behind(OWN, &path_to(3))
+        .key_of_record(OWN, &path_to(3))
         .unwrap();
         for mask in ULPS {
             assert!(serves(stored, plain(mask), &QOS_OFF));
@@ -163,8 +163,8 @@ fn a_table_row_from_another_source_or_partition_is_not_stored() {
         pkey: Some(PKey(0x8002)),
         ..Scope::default()
     };
-    assert_eq!(scope.question_behind(OWN, &path_to(3)), None);
-    assert_eq!(Scope::default().question_behind(gid(9), &path_to(3)), None);
+    assert_eq!(scope.key_of_record(OWN, &path_to(3)), None);
+    assert_eq!(Scope::default().key_of_record(gid(9), &path_to(3)), None);
 }
 
 #[test]
@@ -203,7 +203,7 @@ fn an_sa_that_echoes_the_service_id_gets_an_entry_for_each() {
             &filed,
             ask(SRP, |path| path.service_id = id),
             &QOS_OFF,
-            Tolerance::Fresh,
+            MaxAge::Fresh,
         )
         .is_some()
     };
@@ -233,7 +233,7 @@ fn a_narrow_answer_serves_no_broader_question_and_a_broad_one_only_what_it_meets
         &QOS_OFF,
     );
     assert_eq!(
-        look(&one_way, plain(RDMA_CM_V4), &QOS_OFF, Tolerance::Fresh),
+        look(&one_way, plain(RDMA_CM_V4), &QOS_OFF, MaxAge::Fresh),
         None
     );
 }
@@ -250,7 +250,7 @@ fn limited_and_full_pkeys_name_one_partition_and_each_caller_gets_its_own_back()
         &QOS_ON,
     );
     let pkey =
-        |pkey| look(&filed, with(pkey), &QOS_ON, Tolerance::Fresh).map(|hit| hit.0.unwrap().pkey.0);
+        |pkey| look(&filed, with(pkey), &QOS_ON, MaxAge::Fresh).map(|hit| hit.0.unwrap().pkey.0);
     assert_eq!(
         [0x02b4, 0x82b4, 0x82b5].map(pkey),
         [Some(0x02b4), Some(0x82b4), None]
@@ -261,7 +261,7 @@ fn limited_and_full_pkeys_name_one_partition_and_each_caller_gets_its_own_back()
 fn answer(path: Path) -> Result<Path, Error> {
     let request = Scope::default().request(OWN, Some(Address::Gid(gid(3))));
     let mad = reply(&request, Status::OK, &[path]);
-    Question::of(&request)
+    PathKey::of(&request)
         .unwrap()
         .answer_in(&Reply::parse(&request, &mad)?)
 }
@@ -274,7 +274,7 @@ fn an_answer_under_another_prefix_is_filed_under_the_question() {
     };
     let filed = store(plain(PLAIN), answer(global), &QOS_ON);
     assert_eq!(
-        look(&filed, plain(PLAIN), &QOS_ON, Tolerance::Fresh),
+        look(&filed, plain(PLAIN), &QOS_ON, MaxAge::Fresh),
         Some((Ok(global), Freshness::Fresh))
     );
 }
@@ -316,10 +316,10 @@ fn wildcards_groups_and_unknown_masks_have_no_key() {
         PLAIN | Mask(1),
         PLAIN | Mask::bit(23),
     ] {
-        assert_eq!(Question::new(&path_to(3), mask), None);
+        assert_eq!(PathKey::new(&path_to(3), mask), None);
     }
     assert_eq!(
-        Question::new(
+        PathKey::new(
             &Path {
                 dgid: Gid::new(0xff12 << 48, Guid(1)),
                 ..path_to(3)
@@ -330,7 +330,7 @@ fn wildcards_groups_and_unknown_masks_have_no_key() {
     );
 }
 
-fn worth(filed: &Filed, now: u64, epoch: u32, tolerance: Tolerance) -> Option<Freshness> {
+fn worth(filed: &Filed, now: u64, epoch: u32, max_age: MaxAge) -> Option<Freshness> {
     look(
         filed,
         plain(PLAIN),
@@ -339,7 +339,7 @@ fn worth(filed: &Filed, now: u64, epoch: u32, tolerance: Tolerance) -> Option<Fr
             epoch,
             ..QOS_ON
         },
-        tolerance,
+        max_age,
     )
     .map(|hit| hit.1)
 }
@@ -349,18 +349,18 @@ fn a_path_ages_then_serves_as_stale_for_a_bounded_time() {
     use Freshness::*;
     let filed = store(plain(PLAIN), Ok(path_to(3)), &QOS_ON);
     let worths =
-        [6_999, 7_000, 8_000, 9_999, 10_000].map(|now| worth(&filed, now, 1, Tolerance::Stale));
+        [6_999, 7_000, 8_000, 9_999, 10_000].map(|now| worth(&filed, now, 1, MaxAge::Stale));
     assert_eq!(
         worths,
         [Some(Fresh), Some(Aging), Some(Stale), Some(Stale), None]
     );
-    assert_eq!(worth(&filed, 8_000, 1, Tolerance::Fresh), None);
+    assert_eq!(worth(&filed, 8_000, 1, MaxAge::Fresh), None);
 }
 
 #[test]
 fn jitter_takes_up_to_a_quarter_off_a_lifetime() {
     let at = |now| {
-        Stamp::new(&QOS_ON, true, u8::MAX).freshness(
+        EntryAge::new(&QOS_ON, true, u8::MAX).freshness(
             &View {
                 now: Instant(now),
                 ..QOS_ON
@@ -374,15 +374,15 @@ fn jitter_takes_up_to_a_quarter_off_a_lifetime() {
 #[test]
 fn after_a_port_event_a_twin_asks_afresh_and_a_resolver_gets_a_stale_path_until_the_sa_answers() {
     let filed = store(plain(PLAIN), Ok(path_to(3)), &QOS_ON);
-    assert_eq!(worth(&filed, 1, 2, Tolerance::Younger(Millis(5_000))), None);
-    for (contact, waits, served) in [
-        (Contact::Silent, true, true),
-        (Contact::Unconfirmed, false, true),
-        (Contact::Unconfirmed, true, false),
-        (Contact::Answering, false, false),
+    assert_eq!(worth(&filed, 1, 2, MaxAge::Younger(Millis(5_000))), None);
+    for (sa_state, waits, served) in [
+        (SaState::Silent, true, true),
+        (SaState::Unconfirmed, false, true),
+        (SaState::Unconfirmed, true, false),
+        (SaState::Answering, false, false),
     ] {
         assert_eq!(
-            worth(&filed, 1, 2, Tolerance::of_resolver(contact, waits)),
+            worth(&filed, 1, 2, MaxAge::of_resolver(sa_state, waits)),
             served.then_some(Freshness::Stale)
         );
     }
@@ -391,7 +391,7 @@ fn after_a_port_event_a_twin_asks_afresh_and_a_resolver_gets_a_stale_path_until_
 #[test]
 fn a_twin_has_a_maximum_age_and_zero_takes_nothing() {
     let filed = store(plain(PLAIN), Ok(path_to(3)), &QOS_ON);
-    let hit = |(now, limit)| worth(&filed, now, 1, Tolerance::Younger(Millis(limit))).is_some();
+    let hit = |(now, limit)| worth(&filed, now, 1, MaxAge::Younger(Millis(limit))).is_some();
     assert_eq!(
         [(99, 100), (100, 100), (0, 0)].map(hit),
         [true, false, false]
@@ -419,7 +419,7 @@ fn a_moved_ports_new_lid_wins_over_the_stale_one_after_an_event_or_expiry() {
     ] {
         let table = [at(245, &QOS_ON), at(246, later)];
         assert_eq!(
-            find(&Table(&table), &plain(PLAIN), later, Tolerance::Stale)
+            find(&Table(&table), &plain(PLAIN), later, MaxAge::Stale)
                 .unwrap()
                 .0
                  .1
@@ -433,14 +433,14 @@ fn a_moved_ports_new_lid_wins_over_the_stale_one_after_an_event_or_expiry() {
 fn no_path_is_remembered_briefly_never_as_stale_and_only_for_its_own_question() {
     let filed = store(plain(PLAIN), NO_PATH, &QOS_OFF);
     assert_eq!(
-        look(&filed, plain(PLAIN), &QOS_OFF, Tolerance::Fresh),
+        look(&filed, plain(PLAIN), &QOS_OFF, MaxAge::Fresh),
         Some((NO_PATH, Freshness::Fresh))
     );
     assert_eq!(
-        [(500, 1), (0, 2)].map(|(now, epoch)| worth(&filed, now, epoch, Tolerance::Stale)),
+        [(500, 1), (0, 2)].map(|(now, epoch)| worth(&filed, now, epoch, MaxAge::Stale)),
         [None; 2]
     );
-    assert_eq!(look(&filed, plain(IPOIB), &QOS_OFF, Tolerance::Fresh), None);
+    assert_eq!(look(&filed, plain(IPOIB), &QOS_OFF, MaxAge::Fresh), None);
 }
 
 #[test]
@@ -477,7 +477,7 @@ fn a_destination_has_the_key_of_the_request_that_it_causes() {
             scope,
             ..Destination::new(address)
         };
-        let asked = Question::of(&scope.request(OWN, Some(address)));
+        let asked = PathKey::of(&scope.request(OWN, Some(address)));
         assert_eq!(destination.question(OWN), Some(asked.unwrap()));
     }
 }

@@ -38,7 +38,7 @@ impl Bench {
     }
 
     /// Starts with waiter 0, whose request is posted.
-    fn asking() -> (Self, Post) {
+    fn asking() -> (Self, MadSend) {
         let mut bench = Self::new(Limits::DEFAULT, 0);
         bench.submit(query(3), 0, 1_000);
         let post = bench.post();
@@ -47,13 +47,13 @@ impl Bench {
 
     /// Returns whether the request is shared.
     fn submit(&mut self, request: Request, waiter: u32, timeout: u32) -> bool {
-        let terms = Terms::new(TimeLimit::Until(self.now.after(Millis(timeout))));
+        let options = RequestOptions::new(TimeLimit::Until(self.now.after(Millis(timeout))));
         self.engine
-            .submit(request, waiter, terms, self.now)
+            .submit(request, waiter, options, self.now)
             .unwrap()
     }
 
-    fn posts(&mut self) -> Vec<Post> {
+    fn posts(&mut self) -> Vec<MadSend> {
         while let Some((waiter, error)) = self.engine.poll(self.now) {
             self.ended.push((waiter, Err(error)));
         }
@@ -61,7 +61,7 @@ impl Bench {
     }
 
     /// Waits for a post, unless the engine goes idle first.
-    fn next_post(&mut self) -> Option<Post> {
+    fn next_post(&mut self) -> Option<MadSend> {
         loop {
             let mut posts = self.posts();
             assert!(posts.len() <= 1);
@@ -72,13 +72,13 @@ impl Bench {
         }
     }
 
-    fn post(&mut self) -> Post {
+    fn post(&mut self) -> MadSend {
         self.next_post().unwrap()
     }
 
-    fn complete<'a>(&mut self, post: &Post, how: Completion<'a>) -> Verdict<'a> {
+    fn complete<'a>(&mut self, post: &MadSend, how: SendResult<'a>) -> NextStep<'a> {
         let verdict = self.engine.complete(post.tid, how, self.now);
-        if let Verdict::Finished(finished, result) = &verdict {
+        if let NextStep::Finished(finished, result) = &verdict {
             while let Some(waiter) = self.engine.next_waiter(finished) {
                 self.ended.push((waiter, result.map(drop)));
             }
@@ -86,21 +86,21 @@ impl Bench {
         verdict
     }
 
-    fn time_out(&mut self, post: &Post) {
+    fn time_out(&mut self, post: &MadSend) {
         self.now = self.now.after(post.timeout);
-        self.complete(post, Completion::TimedOut);
+        self.complete(post, SendResult::TimedOut);
     }
 
-    fn answer_from(&mut self, sender: Lid, post: &Post, status: Status) {
+    fn answer_from(&mut self, sender: Lid, post: &MadSend, status: Status) {
         let mad = &reply(&post.request, status, &[path_to(3)]);
-        self.complete(post, Completion::Reply { sender, mad });
+        self.complete(post, SendResult::Reply { sender, mad });
     }
 
-    fn answer(&mut self, post: &Post, status: Status) {
+    fn answer(&mut self, post: &MadSend, status: Status) {
         self.answer_from(post.to.lid, post, status);
     }
 
-    fn redirect(&mut self, post: &Post, lid: u16) {
+    fn redirect(&mut self, post: &MadSend, lid: u16) {
         let info = ClassPortInfo {
             redirect_lid: Lid(lid),
             redirect_qpn: 7,
@@ -109,7 +109,7 @@ impl Bench {
         let mad = &reply(&post.request, Status::REDIRECT, &[info]);
         self.complete(
             post,
-            Completion::Reply {
+            SendResult::Reply {
                 sender: post.to.lid,
                 mad,
             },
@@ -248,7 +248,7 @@ fn ten_thousand_queries_to_a_silent_sa_each_time_out_once() {
         .eq((0..10_000).map(|n| (n, Err(Error::TimedOut)))));
     posts.iter().for_each(|post| bench.time_out(post));
     assert!(bench.next_post().is_none());
-    assert_eq!((bench.engine.contact(), HELD.get()), (Contact::Silent, 0));
+    assert_eq!((bench.engine.sa_state(), HELD.get()), (SaState::Silent, 0));
 }
 
 #[test]
@@ -269,8 +269,8 @@ fn nothing_is_sent_without_an_sa() {
     bench.submit(query(3), 0, 1_000);
     assert!(bench.next_post().is_none());
     assert_eq!(
-        (bench.engine.contact(), bench.ended.len()),
-        (Contact::Silent, 1)
+        (bench.engine.sa_state(), bench.ended.len()),
+        (SaState::Silent, 1)
     );
 }
 
@@ -285,13 +285,13 @@ fn after_a_failover_waiters_go_to_the_new_sm_and_the_old_reply_counts_for_nothin
     let new = bench.post();
     bench.answer(&old, Status::OK);
     assert_eq!(
-        (new.to.lid, bench.ended.len(), bench.engine.contact()),
-        (Lid(5), 0, Contact::Unconfirmed)
+        (new.to.lid, bench.ended.len(), bench.engine.sa_state()),
+        (Lid(5), 0, SaState::Unconfirmed)
     );
     bench.answer(&new, Status::OK);
     assert_eq!(
-        (bench.ended.len(), bench.engine.contact()),
-        (2, Contact::Answering)
+        (bench.ended.len(), bench.engine.sa_state()),
+        (2, SaState::Answering)
     );
 }
 
@@ -299,19 +299,19 @@ fn after_a_failover_waiters_go_to_the_new_sm_and_the_old_reply_counts_for_nothin
 fn a_request_from_before_an_invalidation_is_neither_shared_nor_fit_to_cache() {
     let (mut bench, post) = Bench::asking();
     bench.engine.set_serial(1);
-    let terms = Terms {
+    let options = RequestOptions {
         since: 1,
-        ..Terms::new(TimeLimit::Until(Instant(1_000)))
+        ..RequestOptions::new(TimeLimit::Until(Instant(1_000)))
     };
     assert_eq!(
-        bench.engine.submit(query(3), 1, terms, bench.now),
+        bench.engine.submit(query(3), 1, options, bench.now),
         Ok(false)
     );
     let mad = &reply(&post.request, Status::OK, &[path_to(3)]);
-    let verdict = bench.complete(&post, Completion::Reply { sender: SM, mad });
+    let verdict = bench.complete(&post, SendResult::Reply { sender: SM, mad });
     assert!(matches!(
         verdict,
-        Verdict::Finished(Finished { serial: 0, .. }, _)
+        NextStep::Finished(Finished { serial: 0, .. }, _)
     ));
     assert_eq!(bench.ended, [(0, Ok(()))]);
 }
@@ -413,8 +413,8 @@ fn each_failed_allocation_refuses_cleanly_or_is_made_up_for() {
     for failure in 0..7 {
         let mut bench = Bench::new(Limits::DEFAULT, 0);
         FAILURES.set(1 << failure);
-        let terms = Terms::new(TimeLimit::Until(Instant(1_000)));
-        match bench.engine.submit(query(3), 0, terms, Instant(0)) {
+        let options = RequestOptions::new(TimeLimit::Until(Instant(1_000)));
+        match bench.engine.submit(query(3), 0, options, Instant(0)) {
             Err(error) => assert_eq!(error, Error::NoMemory),
             Ok(_) => {
                 let post = bench.post();

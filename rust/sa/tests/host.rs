@@ -4,7 +4,7 @@
 
 use crate::heap::{allocate, step, Array, Tree, HELD};
 use sa::{
-    cache::{self, Cached, Entry, Freshness, Question, Shelf, Table, Tolerance, View},
+    cache::{self, Cached, Entry, Freshness, MaxAge, PathKey, Table, TableReader, View},
     client::{Client, Config, Counter, Host, Observation, PathEvent},
     lookup,
     memory::Memory,
@@ -33,7 +33,7 @@ impl<T> Drop for Buckets<T> {
     }
 }
 
-impl<'a> Shelf<'a> for &'a Buckets<Entry> {
+impl<'a> TableReader<'a> for &'a Buckets<Entry> {
     type Item = Item<Entry>;
 
     fn candidates(&self, hash: u32) -> impl Iterator<Item = &'a Item<Entry>> {
@@ -125,13 +125,13 @@ impl Host for Machine {
 
     fn find_path(
         &self,
-        question: &Question,
+        question: &PathKey,
         view: &View,
-        tolerance: Tolerance,
+        max_age: MaxAge,
     ) -> Option<(Entry, Freshness)> {
         step();
         let buckets = self.paths.0.borrow();
-        cache::find(&&*buckets, question, view, tolerance).map(|(item, worth)| (item.0, worth))
+        cache::find(&&*buckets, question, view, max_age).map(|(item, worth)| (item.0, worth))
     }
 
     fn is_dispatching_event(&self) -> bool {

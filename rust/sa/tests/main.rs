@@ -5,7 +5,6 @@
 mod ah;
 mod alias;
 mod cache;
-mod contact;
 mod damage;
 mod engine;
 mod fabric;
@@ -21,4 +20,5 @@ mod parsers;
 mod port_records;
 mod properties;
 mod records;
+mod sa_state;
 mod upkeep;

@@ -54,7 +54,7 @@ fn selectors_compare_rates_by_speed_and_not_by_code() {
         Join::new(MGID)
             .mtu(Selector::Greater, Mtu(4))
             .accepts(&group()),
-        Err(Setback::OutOfRange)
+        Err(JoinError::OutOfRange)
     );
 }
 
@@ -79,14 +79,17 @@ fn a_joined_group_is_asked_for_in_its_own_terms_and_a_limited_pkey_names_its_par
     assert_eq!(join.request(OWN, None).unwrap().0.pkey, PKey(0x82b4));
     assert_eq!(
         join.pkey(PKey(0x82b5)).request(OWN, Some(&group())),
-        Err(Setback::WrongPartition)
+        Err(JoinError::WrongPartition)
     );
 }
 
 #[test]
 fn a_second_source_is_refused_while_the_first_is_a_member() {
     let join = Join::new(MGID).source(gid(9));
-    assert_eq!(join.request(OWN, Some(&group())), Err(Setback::SourceInUse));
+    assert_eq!(
+        join.request(OWN, Some(&group())),
+        Err(JoinError::SourceInUse)
+    );
     assert!(join
         .request(
             OWN,
@@ -132,7 +135,7 @@ fn joining() -> Rejoin {
 fn a_join_that_fails_at_once_is_reported_once_and_retried_ever_more_slowly() {
     let (mut rejoin, mut now) = (joining(), Instant(0));
     for failures in 0..20 {
-        assert_eq!(rejoin.failed(Setback::TimedOut, now), failures == 0);
+        assert_eq!(rejoin.failed(JoinError::TimedOut, now), failures == 0);
         let (due, full) = (
             rejoin.deadline().unwrap(),
             Rejoin::FIRST_PAUSE.doubled(failures, Rejoin::LONGEST_PAUSE),
@@ -147,10 +150,10 @@ fn a_join_that_fails_at_once_is_reported_once_and_retried_ever_more_slowly() {
 fn a_reregister_while_the_port_is_down_rejoins_once_it_is_active() {
     let mut rejoin = joining();
     rejoin.joined();
-    assert!(rejoin.failed(Setback::Reset, Instant(0)));
+    assert!(rejoin.failed(JoinError::Reset, Instant(0)));
     for now in [1_000, 2_000] {
         assert!(rejoin.begin(Instant(now)));
-        rejoin.failed(Setback::PortDown, Instant(now));
+        rejoin.failed(JoinError::PortDown, Instant(now));
         assert_eq!(rejoin.deadline(), None);
         rejoin.port_changed(Instant(now));
     }
@@ -161,6 +164,6 @@ fn a_reregister_while_the_port_is_down_rejoins_once_it_is_active() {
 fn a_port_that_comes_up_during_an_attempt_is_not_missed() {
     let mut rejoin = joining();
     rejoin.port_changed(Instant(1));
-    rejoin.failed(Setback::PortDown, Instant(2));
+    rejoin.failed(JoinError::PortDown, Instant(2));
     assert!(rejoin.deadline().is_some());
 }

@@ -32,7 +32,7 @@ fn report_mad(tid: u64, trap: u16) -> Vec<u8> {
     [request.header(tid).as_bytes(), request.data()].concat()
 }
 
-fn admit(gate: &mut Gate, tid: u64, trap: u16, now: u64) -> Verdict {
+fn admit(gate: &mut Gate, tid: u64, trap: u16, now: u64) -> Admission {
     gate.admit(
         &Report::parse(&report_mad(tid, trap)).unwrap(),
         SM,
@@ -78,10 +78,10 @@ fn a_repeated_report_is_a_duplicate_but_a_reused_tid_is_not() {
     assert_eq!(
         verdicts,
         [
-            Verdict::Fresh,
-            Verdict::Duplicate,
-            Verdict::Fresh,
-            Verdict::Fresh
+            Admission::Fresh,
+            Admission::Duplicate,
+            Admission::Fresh,
+            Admission::Fresh
         ]
     );
 }
@@ -91,7 +91,7 @@ fn a_flood_of_notices_becomes_one_invalidation_a_period() {
     let mut gate = Gate::new();
     assert_eq!(
         (0..2_000)
-            .filter(|&tid| admit(&mut gate, tid, 64, 5) == Verdict::Fresh)
+            .filter(|&tid| admit(&mut gate, tid, 64, 5) == Admission::Fresh)
             .count(),
         Gate::LIMIT
     );
@@ -100,14 +100,14 @@ fn a_flood_of_notices_becomes_one_invalidation_a_period() {
         [1_004, 1_005, 1_005].map(|now| gate.take_overflow(Instant(now))),
         [false, true, false]
     );
-    assert_eq!(admit(&mut gate, 2_000, 64, 1_005), Verdict::Fresh);
+    assert_eq!(admit(&mut gate, 2_000, 64, 1_005), Admission::Fresh);
 }
 
-const SUBSCRIBE: Order = Order {
+const SUBSCRIBE: InformRequest = InformRequest {
     trap: Trap::PORT_WENT,
     subscribe: true,
 };
-const UNSUBSCRIBE: Order = Order {
+const UNSUBSCRIBE: InformRequest = InformRequest {
     subscribe: false,
     ..SUBSCRIBE
 };
@@ -120,7 +120,7 @@ fn wanting() -> Subscriptions {
 }
 
 /// Answers up to 20 orders with `outcome`, and returns them.
-fn settle(subscriptions: &mut Subscriptions, outcome: Result<(), Error>) -> Vec<Order> {
+fn settle(subscriptions: &mut Subscriptions, outcome: Result<(), Error>) -> Vec<InformRequest> {
     let next = || {
         let now = subscriptions.deadline()?;
         let order = subscriptions.poll(now).unwrap();

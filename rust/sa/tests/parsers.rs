@@ -8,13 +8,13 @@ use crate::{
 };
 use sa::{
     alias::Alias,
-    cache::{Address, Question, Scope},
-    engine::{Completion, Engine, Limits, Terms, TimeLimit, Verdict},
+    cache::{Address, PathKey, Scope},
+    engine::{Engine, Limits, NextStep, RequestOptions, SendResult, TimeLimit},
     local_service::{Message, PortName, ResolveRequest},
     lookup::{self, Inquiry},
     mad::{Attribute, Method, Reply, Request, HEADER_LEN},
     multipath::{failover_pair, Choice, Search},
-    notice::{Gate, Outdated, Report, Verdict as Admission},
+    notice::{Admission, Gate, Outdated, Report},
     record::*,
     time::{Instant, Jitter},
     Error, Guid, Lid, Status,
@@ -89,19 +89,19 @@ pub fn reply(bytes: &[u8]) {
     let mad = &changed(fabric::reply(request, Status::OK, &[path_to(3)]), changes);
     let mut engine = Engine::<(), Heap>::new(Limits::DEFAULT, Jitter::new(0));
     engine.restart(port(SM).sa().ok());
-    let terms = Terms::new(TimeLimit::Until(Instant(1_000)));
+    let options = RequestOptions::new(TimeLimit::Until(Instant(1_000)));
     engine
-        .submit(request.clone(), (), terms, Instant(0))
+        .submit(request.clone(), (), options, Instant(0))
         .unwrap();
     let post = engine.poll_transmit(Instant(0)).unwrap();
-    let verdict = engine.complete(post.tid, Completion::Reply { sender: SM, mad }, Instant(1));
+    let verdict = engine.complete(post.tid, SendResult::Reply { sender: SM, mad }, Instant(1));
     assert!(engine.redirected_to().is_none_or(Lid::is_unicast));
-    let Verdict::Finished(_, Ok(reply)) = verdict else {
+    let NextStep::Finished(_, Ok(reply)) = verdict else {
         return;
     };
     assert_eq!(mad[..6], [1, 3, 2, request.method().reply().0, 0, 0]);
     assert!(reply.wire_records().map(<[u8]>::len).sum::<usize>() <= mad.len() - HEADER_LEN);
-    if let Some(Ok(path)) = Question::of(request).map(|question| question.answer_in(&reply)) {
+    if let Some(Ok(path)) = PathKey::of(request).map(|question| question.answer_in(&reply)) {
         assert!(path.dgid.guid == gid(3).guid && path.slid.is_unicast());
     }
     assert!(ALIAS
@@ -168,7 +168,7 @@ pub fn kernel_message(changes: &[u8]) {
     };
     assert_eq!(sequence.as_bytes(), &message[8..12]);
     if let Some((record, mask)) = query {
-        assert!(port.is_some() && Question::new(&record, mask).is_some());
+        assert!(port.is_some() && PathKey::new(&record, mask).is_some());
         assert_eq!(record, record.masked(mask));
     }
 }

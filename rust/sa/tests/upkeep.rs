@@ -70,7 +70,7 @@ fn a_lid_names_the_paths_to_all_lids_of_its_port_and_to_its_aliases() {
 #[test]
 fn a_base_guid_names_the_paths_to_its_aliases_once_their_owner_is_known() {
     let mut owned = by_gid(98, 20);
-    owned.owner = Owner(gid(3).guid);
+    owned.base_guid = BaseGuid(gid(3).guid);
     assert_eq!(taken(gid(3).guid.into(), &[by_gid(99, 11), owned]), [20]);
 }
 
@@ -100,8 +100,8 @@ fn only_a_path_with_a_lid_to_itself_leads_to_a_base_guid() {
     ];
     let per_lid = PathsPerLid::<Heap>::new(paths.into_iter()).unwrap();
     assert_eq!(
-        paths.map(|path| per_lid.owner(&path)),
-        [Owner(gid(3).guid), Owner::UNASKED, Owner::UNASKED]
+        paths.map(|path| per_lid.base_guid(&path)),
+        [BaseGuid(gid(3).guid), BaseGuid::UNASKED, BaseGuid::UNASKED]
     );
 }
 
@@ -113,14 +113,14 @@ fn the_node_record_at_a_lid_names_its_owner() {
             port_guid,
             ..Default::default()
         };
-        let request = Owner::request(lid);
+        let request = BaseGuid::request(lid);
         let mad = reply(&request, status, &[node]);
-        Owner::told(lid, Reply::parse(&request, &mad))
+        BaseGuid::told(lid, Reply::parse(&request, &mad))
     };
-    assert_eq!(told(Lid(9), Status(0), Guid(7)), Owner(Guid(7)));
-    assert_eq!(told(Lid(9), Status(0), Guid(0)), Owner::UNTOLD);
-    assert_eq!(told(Lid(4), Status(0), Guid(7)), Owner::UNTOLD);
-    assert_eq!(told(Lid(9), Status::NO_RECORDS, Guid(7)), Owner::UNTOLD);
+    assert_eq!(told(Lid(9), Status(0), Guid(7)), BaseGuid(Guid(7)));
+    assert_eq!(told(Lid(9), Status(0), Guid(0)), BaseGuid::UNTOLD);
+    assert_eq!(told(Lid(4), Status(0), Guid(7)), BaseGuid::UNTOLD);
+    assert_eq!(told(Lid(9), Status::NO_RECORDS, Guid(7)), BaseGuid::UNTOLD);
 }
 
 #[test]

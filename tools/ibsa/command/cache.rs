@@ -6,6 +6,7 @@ use super::path;
 use crate::{
     address::Target,
     arguments::Cache,
+    cache_entry::CacheEntry,
     client::Client,
     destination::{Destination, Peer, Resolver, Unresolved},
     failure,
@@ -15,10 +16,10 @@ use crate::{
     uapi::{self, Operation},
 };
 use anyhow::{Context, Result};
-use sa::record::{Mask, PathRecord, PortInfo, Record};
+use sa::record::{Mask, PathRecord, PortInfo};
 use serde_json::{json, Value};
 
-const COLUMNS: [&str; 19] = [
+const COLUMNS: [&str; 20] = [
     "device",
     "port",
     "dgid",
@@ -35,18 +36,17 @@ const COLUMNS: [&str; 19] = [
     "rate_gbps",
     "confirmed_by",
     "age_ms",
+    "hold_s",
     "hits",
     "stale",
     "error",
 ];
 
 /// Returns the fields of the question that have no column. These tell IPoIB's entry from rdma_cm's.
-fn also_asked(entry: &Attributes) -> Option<String> {
+fn also_asked(entry: &CacheEntry) -> Option<String> {
     use PathRecord as P;
-    let (mask, q) = (
-        Mask(entry.get(uapi::MASK)?),
-        P::read(&entry.get(uapi::RECORD)?)?,
-    );
+    let mask = entry.mask;
+    let q = &entry.query;
     let bound = |selector| [">", "<", "=", "=best:"][selector as usize & 3];
     let fields: [(Mask, &str, &str, u32); 11] = [
         (P::SLID, "slid", "=", q.slid.0.into()),
@@ -86,40 +86,41 @@ fn also_asked(entry: &Attributes) -> Option<String> {
     Some(Vec::from_iter(words).join(",")).filter(|words| !words.is_empty())
 }
 
-fn describe(client: &Client, entry: &Attributes) -> Result<Value> {
-    let answer = match entry.get(uapi::PATH) {
-        Some(path) => path::describe(&path),
-        None => json!({
-            "dgid": entry.get(uapi::DGID).map(|gid| gid.to_string()),
-            "dlid": entry.get(uapi::DLID).map(|lid| lid.0),
-            "pkey": entry.get(uapi::PKEY).map(|pkey| pkey.0),
+fn describe(client: &Client, entry: &CacheEntry) -> Value {
+    let answer = match &entry.answer {
+        Ok(path) => path::describe(path),
+        Err(_) => json!({
+            "dgid": entry.dgid().map(|gid| gid.to_string()),
+            "dlid": entry.dlid().map(|lid| lid.0),
+            "pkey": entry.pkey().map(|pkey| pkey.0),
         }),
     };
-    // Different questions can have one answer, so it is the question that tells entries apart.
-    let source = entry.get(uapi::SGID).filter(|&gid| gid != client.port.gid);
-    let errno = entry.get(uapi::ERROR);
-    let asked_by = match (entry.has(uapi::DGID), entry.has(uapi::DLID)) {
-        (true, true) => "gid+lid",
-        (true, false) => "gid",
-        (false, _) => "lid",
+    // Different queries can have one answer, so it is the query that tells entries apart.
+    let source = entry.sgid().filter(|&gid| gid != client.port.gid);
+    let errno = entry.answer.err();
+    let asked_by = match (entry.dgid(), entry.dlid()) {
+        (Some(_), Some(_)) => "gid+lid",
+        (Some(_), None) => "gid",
+        (None, _) => "lid",
     };
     let state = json!({
         "device": client.port.device,
         "port": client.port.number,
         "asked_by": asked_by,
-        "for_pkey": entry.get(uapi::PKEY).map(|pkey| pkey.0),
+        "for_pkey": entry.pkey().map(|pkey| pkey.0),
         "source": source.map(|gid| gid.to_string()),
-        "for_service": entry.get(uapi::SERVICE_ID).map(path::describe_service),
-        "for_class": entry.get(uapi::QOS_CLASS),
+        "for_service": entry.service_id().map(path::describe_service),
+        "for_class": entry.qos_class(),
         "also_asked": also_asked(entry),
-        "confirmed_by": entry.get(uapi::CONFIRMED_BY).map(|by| uapi::name(&uapi::CONFIRMERS, by)),
-        "age_ms": entry.need(uapi::AGE_MS)?,
-        "hits": entry.need(uapi::HITS)?,
-        "stale": entry.has(uapi::STALE),
+        "confirmed_by": entry.confirmed_by.map(|by| uapi::name(&uapi::CONFIRMERS, by)),
+        "age_ms": entry.age_ms,
+        "hold_s": entry.hold_s,
+        "hits": entry.hits,
+        "stale": entry.stale,
         "error": errno.map(|errno| failure::cause(errno, Operation::CacheGet)),
         "errno": errno,
     });
-    Ok(merge(answer, state))
+    merge(answer, state)
 }
 
 /// With QoS on, the SA may give each partition, service and class another path.
@@ -160,7 +161,7 @@ fn show(rails: &[Client], out: &mut Output) -> Result<()> {
     for client in rails {
         let first = rows.len();
         for entry in client.request(Operation::CacheGet, Attributes::default())? {
-            rows.push(describe(client, &entry)?);
+            rows.push(describe(client, &CacheEntry::new(&entry)?));
         }
         rows[first..].sort_by_cached_key(|row| row["dlid"].as_u64());
     }

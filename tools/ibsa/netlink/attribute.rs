@@ -4,7 +4,7 @@
 
 use anyhow::{ensure, Context, Result};
 use netlink_packet_core::{DefaultNla, Emitable, NlasIterator};
-use sa::{record::*, Gid, Guid, Lid, Mtu, PKey, Rate};
+use sa::{record::*, Gid, Guid, Lid, PKey, Rate};
 use std::marker::PhantomData;
 use zerocopy::IntoBytes;
 
@@ -71,7 +71,7 @@ macro_rules! records {
 }
 
 integers!(u8, u16, u32, u64);
-wrappers!(Lid(u16), PKey(u16), Guid(u64), Rate(u8), Mtu(u8));
+wrappers!(Lid(u16), PKey(u16), Guid(u64), Rate(u8));
 arrays!(u64, Gid);
 records!(PathRecord, McMemberRecord, ClassPortInfo, Notice);
 

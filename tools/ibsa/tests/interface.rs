@@ -25,7 +25,9 @@ fn attributes_and_enumerations_have_the_headers_numbers() {
         .iter()
         .map(|(name, number)| (*number, name.to_lowercase()))
         .collect();
-    assert_eq!(own, (1..).zip(names("IBSA_A_")).collect::<Vec<_>>());
+    // The header skips 33.
+    let numbers = (1..33).chain(34..);
+    assert_eq!(own, numbers.zip(names("IBSA_A_")).collect::<Vec<_>>());
     assert_eq!(
         names("IBSA_COUNTER_"),
         uapi::COUNTER_NAMES.map(|(name, _)| name)

@@ -15,7 +15,7 @@ readonly LAB=/src/tools/testing/lab
 . $LAB/programs.sh
 
 # Debian has thousands of modules, and depmod runs for every guest. These and their dependencies stay.
-readonly GUEST_MODULES='^kernel/(drivers/infiniband/(core|ulp|sw)/|lib/|crypto/)|rdma|/(veth|dummy|8021q|configfs|9p|9pnet_virtio|overlay|nfsd|nfsv4|sd_mod|target_core_file)[.]ko'
+readonly GUEST_MODULES='^kernel/(drivers/infiniband/(core|ulp|sw)/|lib/|crypto/)|rdma|/(veth|dummy|8021q|configfs|9p|9pnet_virtio|virtio_pci|overlay|nfsd|nfsv4|sd_mod|target_core_file)[.]ko'
 
 # Unpacked on the host, where xz is not emulated.
 unpack_modules() {

@@ -20,6 +20,9 @@ prime() {
 # The old SM says 245. The reply about who has that LID is held until there is a new SM.
 path_of_the_old_sm() {
 	prime
+	# The event can take a second. The SA then counts as silent, and 245 would serve, marked stale.
+	tune stale_lifetime_ms 0
+	trap 'tune stale_lifetime_ms 120000' EXIT
 	wire mangle -n 1 --patch 96=00f5 --to sim1 --attr path
 	wire hold --to sim1
 	ibsa -C sim1 -t 60000 --json ah "$peer" >handle &

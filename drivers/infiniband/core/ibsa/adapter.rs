@@ -4,12 +4,12 @@
 
 use crate::{
     api::QueryId,
-    host::Link,
+    host::PortRef,
     ls_socket,
     memory::now,
     params,
     port::{Port, Task},
-    registry::{self, Listing, Registry},
+    registry::{self, PortEntry, Registry},
     requests::Requests,
     stats::Counter,
     worker::PortWorker,
@@ -37,27 +37,27 @@ impl client::Client for Client {
 
     fn add(device: Attached) -> Result<Self::Data> {
         let mut adapter = Adapter {
-            listings: KVec::new(),
+            entries: KVec::new(),
             registry: registry::get().ok_or(ENODEV)?,
         };
         for link in device.ports().filter(|link| link.has_sa()) {
-            adapter.start_port(Link {
+            adapter.start_port(PortRef {
                 device: device.clone(),
                 number: link.number(),
             })?;
         }
-        if adapter.listings.is_empty() {
+        if adapter.entries.is_empty() {
             return Err(rdma::errno::EOPNOTSUPP);
         }
         let events = event::Registration::new(device, adapter)?;
-        let Adapter { listings, registry } = events.handler();
-        for listing in listings {
+        let Adapter { entries, registry } = events.handler();
+        for entry in entries {
             // Only now can no event slip between the snapshot and the handler,
-            listing.port.read(listing.link.port().ok_or(ENODEV)?, true);
-            registry.insert(listing)?;
+            entry.port.read(entry.link.port().ok_or(ENODEV)?, true);
+            registry.insert(entry)?;
             // and only now no change of a parameter.
             let configure = || Event::Configured(params::config());
-            (listing.port).with_client(|client| client.handle(configure(), now()))?;
+            (entry.port).with_client(|client| client.handle(configure(), now()))?;
         }
         Ok(events)
     }
@@ -65,7 +65,7 @@ impl client::Client for Client {
 
 /// The ports of one adapter that have an SA.
 pub(crate) struct Adapter {
-    listings: KVec<Listing>,
+    entries: KVec<PortEntry>,
     registry: Registry,
 }
 
@@ -73,7 +73,7 @@ impl Adapter {
     /// How long an adapter that goes waits for the SA to forget its subscriptions and aliases.
     const FAREWELL: Millis = Millis(500);
 
-    fn start_port(&mut self, link: Link) -> Result {
+    fn start_port(&mut self, link: PortRef) -> Result {
         let Registry {
             events,
             leases,
@@ -81,20 +81,20 @@ impl Adapter {
             ..
         } = self.registry.clone();
         // Nothing may fail between the making of a port and the start of its worker.
-        self.listings.reserve(1, GFP_KERNEL)?;
+        self.entries.reserve(1, GFP_KERNEL)?;
         let requests = Requests::new(ls_socket::get().ok_or(ENODEV)?)?;
         let room = KBox::new_uninit(GFP_KERNEL)?;
         let port = Port::new(&link, events, leases, queue)?;
         let worker = KBox::write(room, PortWorker::new(port.clone(), link.clone(), requests));
         port.worker.start(Task(worker));
-        Ok(self.listings.push(Listing::new(link, port), GFP_KERNEL)?)
+        Ok(self.entries.push(PortEntry::new(link, port), GFP_KERNEL)?)
     }
 }
 
 impl event::Handler for Adapter {
     fn event(&self, link: rdma::Port<'_>, event: event::Event) {
-        let is_it = |listing: &&Listing| listing.link.number == link.number();
-        if let Some(Listing { port, .. }) = self.listings.iter().find(is_it) {
+        let is_it = |entry: &&PortEntry| entry.link.number == link.number();
+        if let Some(PortEntry { port, .. }) = self.entries.iter().find(is_it) {
             port.read(link, true);
             port.cache.stats.count(Counter::PortEvents);
             self.registry.events.port_event(link, event);
@@ -105,21 +105,21 @@ impl event::Handler for Adapter {
 impl Drop for Adapter {
     fn drop(&mut self) {
         let deadline = now().after(Self::FAREWELL);
-        for Listing { port, .. } in &self.listings {
+        for PortEntry { port, .. } in &self.entries {
             // Only this function closes a port.
             let _ = port.with_client(|client| client.handle(Event::Leaving, now()));
         }
-        for listing in &self.listings {
+        for entry in &self.entries {
             // What the SA is not told costs it a few Reports, or an alias that nobody restores.
             // But every request of the local service must be back with the kernel's client.
             let is_busy = |client: &mut sa::client::Client<_>| {
                 client.local_requests() > 0 || (!client.has_left() && now() < deadline)
             };
-            while listing.port.with_client(is_busy) == Ok(true) {
+            while entry.port.with_client(is_busy) == Ok(true) {
                 fsleep(POLL_PERIOD);
             }
-            listing.port.close();
-            self.registry.remove(listing);
+            entry.port.close();
+            self.registry.remove(entry);
         }
     }
 }
@@ -137,9 +137,8 @@ impl Going for Departures {
                 let next = |&at: &_| leases.of(module, Some(at));
                 for (_, id) in core::iter::successors(Some(first), next) {
                     QueryId(id).cancel();
-                    let owns = |listing: &Listing| listing.port.queue.has_owner(id);
-                    registry::search(0, owns)
-                        .inspect(|(_, listing)| listing.port.release(id, true));
+                    let owns = |entry: &PortEntry| entry.port.queue.has_owner(id);
+                    registry::search(0, owns).inspect(|(_, entry)| entry.port.release(id, true));
                 }
                 fsleep(POLL_PERIOD);
             }

@@ -11,7 +11,7 @@ mod submit;
 
 use crate::{
     port::Port,
-    registry::{self, Listing},
+    registry::{self, PortEntry},
 };
 use kernel::{prelude::*, sync::Arc};
 use rdma::rcu;
@@ -61,10 +61,10 @@ impl<'l> Sa<'l> {
         })
     }
 
-    pub(crate) fn of_listing(listing: &'l Listing) -> Result<Self> {
+    pub(crate) fn of_entry(entry: &'l PortEntry) -> Result<Self> {
         Ok(Self {
-            link: listing.link.port().ok_or(ENODEV)?,
-            port: listing.port.clone(),
+            link: entry.link.port().ok_or(ENODEV)?,
+            port: entry.port.clone(),
         })
     }
 

@@ -24,11 +24,11 @@ use rdma::{
 };
 use sa::{
     cache::{
-        self, Address, Cached, Entry, Freshness, Generations, Owner, Question, Tolerance, Trust,
+        self, Address, BaseGuid, Cached, Entry, Freshness, Generations, MaxAge, PathKey, Trust,
         View,
     },
-    client::Knowledge,
-    engine::Contact,
+    client::PublishedState,
+    engine::SaState,
     lookup::{self, Identity},
     port::Snapshot,
     time::mix,
@@ -149,9 +149,9 @@ impl<T: Cached + Send + Sync + 'static> Table<T> {
     }
 }
 
-struct Shelf<'a>(&'a Table<Entry>, &'a rcu::Guard);
+struct TableReader<'a>(&'a Table<Entry>, &'a rcu::Guard);
 
-impl<'a> cache::Shelf<'a> for Shelf<'a> {
+impl<'a> cache::TableReader<'a> for TableReader<'a> {
     type Item = Slot<Entry>;
 
     #[inline(always)]
@@ -170,13 +170,13 @@ pub(crate) struct State {
 #[pin_data]
 pub(crate) struct Cache {
     pub(crate) state: rcu::Cell<State>,
-    /// The parts of a [`Knowledge`]. They are words, because publishing them must not fail: the
+    /// The parts of a [`PublishedState`]. They are words, because publishing them must not fail: the
     /// generations below the epoch in which QoS was off, the trust, the port's base GUID, and the
     /// contact.
     validity: Word,
     trust: Word,
     own: Word,
-    contact: Word,
+    sa_state: Word,
     pub(crate) seed: u64,
     pub(crate) stats: Stats,
     #[pin]
@@ -185,7 +185,7 @@ pub(crate) struct Cache {
     pub(crate) identities: Table<lookup::Entry>,
 }
 
-const CONTACTS: [Contact; 3] = [Contact::Unconfirmed, Contact::Answering, Contact::Silent];
+const SA_STATES: [SaState; 3] = [SaState::Unconfirmed, SaState::Answering, SaState::Silent];
 
 impl Cache {
     pub(crate) fn new() -> Result<Arc<Self>> {
@@ -194,7 +194,7 @@ impl Cache {
             validity: Word::new(0),
             trust: Word::new(0),
             own: Word::new(0),
-            contact: Word::new(0),
+            sa_state: Word::new(0),
             seed: clock::random(),
             stats: Stats::new()?,
             paths <- Table::new(),
@@ -211,24 +211,26 @@ impl Cache {
     }
 
     /// Lets readers see what the state machine knows.
-    pub(crate) fn publish(&self, knowledge: Knowledge) {
-        let Generations { positive, negative } = knowledge.generations;
-        let validity = (u64::from(knowledge.qos_off_in) << 32)
+    pub(crate) fn publish(&self, published_state: PublishedState) {
+        let Generations { positive, negative } = published_state.generations;
+        let validity = (u64::from(published_state.qos_off_in) << 32)
             | (u64::from(negative) << 16)
             | u64::from(positive);
         let Trust {
             generation,
             sa_is_missed,
-        } = knowledge.trust;
-        let contact = CONTACTS.iter().position(|&one| one == knowledge.contact);
+        } = published_state.trust;
+        let sa_state = SA_STATES
+            .iter()
+            .position(|&one| one == published_state.sa_state);
         for (word, value) in [
             (&self.validity, validity),
             (
                 &self.trust,
                 (u64::from(sa_is_missed) << 8) | u64::from(generation),
             ),
-            (&self.own, knowledge.own.0 .0),
-            (&self.contact, contact.unwrap_or(0) as u64),
+            (&self.own, published_state.own.0 .0),
+            (&self.sa_state, sa_state.unwrap_or(0) as u64),
         ] {
             // Every hit reads this cache line.
             if word.get() != value {
@@ -238,13 +240,13 @@ impl Cache {
     }
 
     #[inline]
-    pub(crate) fn own(&self) -> Owner {
-        Owner(Guid(self.own.get()))
+    pub(crate) fn own(&self) -> BaseGuid {
+        BaseGuid(Guid(self.own.get()))
     }
 
-    pub(crate) fn contact(&self) -> Contact {
-        let known = CONTACTS.get(self.contact.get() as usize);
-        known.copied().unwrap_or(Contact::Unconfirmed)
+    pub(crate) fn sa_state(&self) -> SaState {
+        let known = SA_STATES.get(self.sa_state.get() as usize);
+        known.copied().unwrap_or(SaState::Unconfirmed)
     }
 
     #[inline(always)]
@@ -272,17 +274,17 @@ impl Cache {
     pub(crate) fn find_path<'a>(
         &'a self,
         guard: &'a rcu::Guard,
-        question: &Question,
+        question: &PathKey,
         view: &View,
-        tolerance: Tolerance,
+        max_age: MaxAge,
     ) -> Option<(&'a Slot<Entry>, Freshness)> {
-        cache::find(&Shelf(&self.paths, guard), question, view, tolerance)
+        cache::find(&TableReader(&self.paths, guard), question, view, max_age)
     }
 
     /// Returns whether an entry would serve `question`.
-    pub(crate) fn has_path(&self, question: Option<Question>, tolerance: Tolerance) -> bool {
+    pub(crate) fn has_path(&self, question: Option<PathKey>, max_age: MaxAge) -> bool {
         let (view, guard) = (self.view(&self.state().snapshot), rcu::read_lock());
-        question.is_some_and(|asked| self.find_path(&guard, &asked, &view, tolerance).is_some())
+        question.is_some_and(|asked| self.find_path(&guard, &asked, &view, max_age).is_some())
     }
 
     pub(crate) fn find_identity(&self, address: Address) -> Option<Result<Identity, sa::Error>> {
@@ -310,7 +312,7 @@ impl Cache {
         trace::hit(link, &slot.entry, stale);
     }
 
-    pub(crate) fn count_miss(&self, link: rdma::Port<'_>, question: &Question) {
+    pub(crate) fn count_miss(&self, link: rdma::Port<'_>, question: &PathKey) {
         self.stats.count(Counter::Misses);
         trace::miss(link, question);
     }

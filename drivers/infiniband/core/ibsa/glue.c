@@ -10,19 +10,6 @@
 
 MODULE_VERSION("0.2.0");
 
-struct ibsa_params ibsa_params = {
-	.window = 128,
-	.queue_limit = 65536,
-	.cache_size = 65536,
-	.path_lifetime_ms = 300 * MSEC_PER_SEC,
-	.negative_lifetime_ms = 2 * MSEC_PER_SEC,
-	.stale_lifetime_ms = 120 * MSEC_PER_SEC,
-	.twin_max_age_ms = MSEC_PER_SEC,
-	.reply_limit_kb = 32768,
-	.notices = IBSA_NOTICES_MODE_AUTO,
-	.local_service = true,
-};
-
 static int changed(int error, bool key)
 {
 	if (!error)
@@ -47,35 +34,35 @@ DEFINE_RANGE_OPS(cache_size, 0, 1 << 22);
 DEFINE_RANGE_OPS(ms, 0, UINT_MAX);
 DEFINE_RANGE_OPS(reply_limit, 1, 1 << 20);
 
-module_param_cb(window, &window_ops, &ibsa_params.window, 0644);
+module_param_cb(window, &window_ops, &__ibsa_params.window, 0644);
 __MODULE_PARM_TYPE(window, "uint");
 MODULE_PARM_DESC(window, "Most requests that a port has outstanding, 1 to 128");
 
-module_param_cb(queue_limit, &positive_ops, &ibsa_params.queue_limit, 0644);
+module_param_cb(queue_limit, &positive_ops, &__ibsa_params.queue_limit, 0644);
 __MODULE_PARM_TYPE(queue_limit, "uint");
 MODULE_PARM_DESC(queue_limit, "Queries that can wait on a port");
 
-module_param_cb(cache_size, &cache_size_ops, &ibsa_params.cache_size, 0644);
+module_param_cb(cache_size, &cache_size_ops, &__ibsa_params.cache_size, 0644);
 __MODULE_PARM_TYPE(cache_size, "uint");
 MODULE_PARM_DESC(cache_size, "Paths that a port caches");
 
-module_param_cb(path_lifetime_ms, &ms_ops, &ibsa_params.path_lifetime_ms, 0644);
+module_param_cb(path_lifetime_ms, &ms_ops, &__ibsa_params.path_lifetime_ms, 0644);
 __MODULE_PARM_TYPE(path_lifetime_ms, "uint");
 MODULE_PARM_DESC(path_lifetime_ms, "How long a confirmed path serves ibsa_resolve_ah()");
 
-module_param_cb(negative_lifetime_ms, &ms_ops, &ibsa_params.negative_lifetime_ms, 0644);
+module_param_cb(negative_lifetime_ms, &ms_ops, &__ibsa_params.negative_lifetime_ms, 0644);
 __MODULE_PARM_TYPE(negative_lifetime_ms, "uint");
 MODULE_PARM_DESC(negative_lifetime_ms, "Longest life of a cached 'no path'");
 
-module_param_cb(stale_lifetime_ms, &ms_ops, &ibsa_params.stale_lifetime_ms, 0644);
+module_param_cb(stale_lifetime_ms, &ms_ops, &__ibsa_params.stale_lifetime_ms, 0644);
 __MODULE_PARM_TYPE(stale_lifetime_ms, "uint");
 MODULE_PARM_DESC(stale_lifetime_ms, "How much longer it serves while the SA and the peer are silent");
 
-module_param_cb(twin_max_age_ms, &ms_ops, &ibsa_params.twin_max_age_ms, 0644);
+module_param_cb(twin_max_age_ms, &ms_ops, &__ibsa_params.twin_max_age_ms, 0644);
 __MODULE_PARM_TYPE(twin_max_age_ms, "uint");
 MODULE_PARM_DESC(twin_max_age_ms, "Oldest confirmation of a path that a connection takes");
 
-module_param_cb(reply_limit_kb, &reply_limit_ops, &ibsa_params.reply_limit_kb, 0644);
+module_param_cb(reply_limit_kb, &reply_limit_ops, &__ibsa_params.reply_limit_kb, 0644);
 __MODULE_PARM_TYPE(reply_limit_kb, "uint");
 MODULE_PARM_DESC(reply_limit_kb, "Largest reply, in KiB");
 
@@ -88,7 +75,7 @@ static const struct kernel_param_ops sa_key_ops = {
 	.set = set_sa_key,
 	.get = param_get_ullong,
 };
-module_param_cb(sa_key, &sa_key_ops, &ibsa_params.sa_key, 0600);
+module_param_cb(sa_key, &sa_key_ops, &__ibsa_params.sa_key, 0600);
 __MODULE_PARM_TYPE(sa_key, "ullong");
 MODULE_PARM_DESC(sa_key, "The SA_Key, for requests that the SA takes only from trusted ports");
 
@@ -106,7 +93,7 @@ static const struct kernel_param_ops local_service_ops = {
 	.set = set_local_service,
 	.get = param_get_bool,
 };
-module_param_cb(local_service, &local_service_ops, &ibsa_params.local_service, 0644);
+module_param_cb(local_service, &local_service_ops, &__ibsa_params.local_service, 0644);
 __MODULE_PARM_TYPE(local_service, "bool");
 MODULE_PARM_DESC(local_service, "Answer the path queries of the kernel's own SA client");
 
@@ -122,18 +109,18 @@ static int set_notices(const char *value, const struct kernel_param *param)
 	bool on = true;
 
 	if (value && sysfs_streq(value, notices_names[IBSA_NOTICES_MODE_AUTO])) {
-		ibsa_params.notices = IBSA_NOTICES_MODE_AUTO;
+		__ibsa_params.notices = IBSA_NOTICES_MODE_AUTO;
 		return 0;
 	}
 	if (value && kstrtobool(value, &on))
 		return -EINVAL;
-	ibsa_params.notices = on ? IBSA_NOTICES_MODE_CACHE : IBSA_NOTICES_MODE_NONE;
+	__ibsa_params.notices = on ? IBSA_NOTICES_MODE_CACHE : IBSA_NOTICES_MODE_NONE;
 	return 0;
 }
 
 static int get_notices(char *buffer, const struct kernel_param *param)
 {
-	return sysfs_emit(buffer, "%s\n", notices_names[ibsa_params.notices]);
+	return sysfs_emit(buffer, "%s\n", notices_names[__ibsa_params.notices]);
 }
 
 static const struct kernel_param_ops notices_ops = {

@@ -34,10 +34,10 @@ struct ibsa_params {
 	u64 sa_key;
 };
 
-extern struct ibsa_params ibsa_params;
 extern struct tracepoint __tracepoint_ibsa_hit;
 
 /* What the Rust side defines for glue.c. The underscores keep it from being exported. */
+extern struct ibsa_params __ibsa_params;
 void __ibsa_params_changed(bool key);
 void __ibsa_local_service_switched(void);
 

@@ -14,7 +14,7 @@ use crate::{
 use kernel::sync::Arc;
 use rdma::{client::Attached, gid, multicast, rcu};
 use sa::{
-    cache::{Cached, Entry, Freshness, Question, Table, Tolerance, View},
+    cache::{Cached, Entry, Freshness, MaxAge, PathKey, Table, View},
     client::{self, Observation, PathEvent},
     lookup,
     record::McMemberRecord,
@@ -23,12 +23,12 @@ use sa::{
 
 /// A port of an adapter whose removal waits for this value.
 #[derive(Clone)]
-pub(crate) struct Link {
+pub(crate) struct PortRef {
     pub(crate) device: Attached,
     pub(crate) number: u32,
 }
 
-impl Link {
+impl PortRef {
     /// Returns the port, which exists if `number` came from the device.
     pub(crate) fn port(&self) -> Option<rdma::Port<'_>> {
         self.device.port(self.number).ok()
@@ -45,7 +45,7 @@ pub(crate) fn gid_at(link: rdma::Port<'_>, index: u16) -> Gid {
 }
 
 pub(crate) struct Host {
-    pub(crate) link: Link,
+    pub(crate) link: PortRef,
     pub(crate) cache: Arc<Cache>,
     pub(crate) events: Events,
     pub(crate) receives_reports: bool,
@@ -62,12 +62,12 @@ impl client::Host for Host {
 
     fn find_path(
         &self,
-        question: &Question,
+        question: &PathKey,
         view: &View,
-        tolerance: Tolerance,
+        max_age: MaxAge,
     ) -> Option<(Entry, Freshness)> {
         let guard = rcu::read_lock();
-        let (slot, freshness) = self.cache.find_path(&guard, question, view, tolerance)?;
+        let (slot, freshness) = self.cache.find_path(&guard, question, view, max_age)?;
         Some((slot.entry, freshness))
     }
 
@@ -148,7 +148,7 @@ impl client::Host for Host {
 }
 
 /// The right to write the table of paths.
-pub(crate) struct Paths(pub(crate) Arc<Cache>, pub(crate) Link);
+pub(crate) struct Paths(pub(crate) Arc<Cache>, pub(crate) PortRef);
 
 impl Table<Entry> for Paths {
     fn find(&self, hash: u32, wanted: impl FnMut(&Entry) -> bool) -> Option<Entry> {

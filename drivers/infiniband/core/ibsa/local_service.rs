@@ -10,14 +10,14 @@ use crate::{
     ls_socket::{self, LsSocket, Replier},
     memory::now,
     port::Port,
-    registry::{self, Listing},
+    registry::{self, PortEntry},
 };
 use kernel::{prelude::*, sync::Arc};
 use rdma::{
     irq_lock::IrqLock,
     local_service::{Message, Messages, Receiver},
     new_irq_lock, rcu,
-    worker::{yield_now, Job, Latch, Queue, Wake, Worker},
+    worker::{yield_now, Completion, Job, Queue, Wake, Worker},
 };
 use sa::local_service::{self, Disposition, PortName};
 
@@ -37,7 +37,7 @@ struct Dispatcher {
     inbox: IrqLock<Inbox>,
     /// Opens when the inbox is closed and empty.
     #[pin]
-    drained: Latch,
+    drained: Completion,
 }
 
 impl Wake for Dispatcher {
@@ -51,7 +51,7 @@ impl Wake for Dispatcher {
 fn port_of<'a>(message: &Message, guard: &'a rcu::Guard) -> Option<&'a Port> {
     let PortName { device, number } = PortName::of(message.bytes())?;
     let name = CStr::from_bytes_until_nul(&device).ok()?;
-    let is_named = |Listing { link, .. }: &Listing| {
+    let is_named = |PortEntry { link, .. }: &PortEntry| {
         link.number == u32::from(number)
             && CStr::from_bytes_until_nul(&link.device.name()) == Ok(name)
             && link.device.is_in_initial_namespace()
@@ -85,7 +85,7 @@ impl Service {
         let dispatcher = pin_init!(Dispatcher {
             worker <- Worker::with_class(queue, rdma::lock_class!()),
             inbox <- new_irq_lock!(Inbox::default()),
-            drained <- Latch::new(),
+            drained <- Completion::new(),
         });
         let dispatcher: Arc<Dispatcher> = Arc::pin_init(dispatcher, GFP_KERNEL)?;
         let socket = LsSocket::publish(dispatcher.clone(), dispatcher.clone())?;

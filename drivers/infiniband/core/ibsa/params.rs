@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The module's parameters, which `glue.c` defines and sysfs can change at any moment.
+//! The module's parameters, which `glue.c` puts into sysfs, where they can change at any moment.
 
 use ibsa_bindings::{self as bindings, ibsa_params};
 use sa::{
@@ -10,12 +10,34 @@ use sa::{
     time::Millis,
 };
 
+#[export_name = "__ibsa_params"]
+static mut PARAMS: ibsa_params = {
+    let config = Config::DEFAULT;
+    ibsa_params {
+        window: config.limits.window,
+        queue_limit: config.queue_limit,
+        cache_size: config.cache_size as u32,
+        path_lifetime_ms: config.lifetimes.path.0,
+        negative_lifetime_ms: config.lifetimes.negative.0,
+        stale_lifetime_ms: config.lifetimes.stale.0,
+        twin_max_age_ms: config.twin_max_age.0,
+        reply_limit_kb: (config.limits.reply / 1024) as u32,
+        notices: match config.notices {
+            NoticeMode::Off => bindings::IBSA_NOTICES_MODE_NONE,
+            NoticeMode::OnDemand => bindings::IBSA_NOTICES_MODE_AUTO,
+            NoticeMode::Cache => bindings::IBSA_NOTICES_MODE_CACHE,
+        },
+        local_service: true,
+        sa_key: 0,
+    }
+};
+
 macro_rules! read {
     ($name:ident) => {
         // SAFETY: The struct is a static of this module, and the field an aligned integer no wider
         // than a word. A volatile load of that is `READ_ONCE`, so a write through sysfs cannot tear
         // it.
-        unsafe { (&raw const ibsa_params.$name).read_volatile() }
+        unsafe { (&raw const PARAMS.$name).read_volatile() }
     };
 }
 

@@ -17,11 +17,11 @@ use crate::{
     cache::{Cache, State},
     events::Events,
     health::Health,
-    host::{gid_at, Host, Identities, Link, Paths},
+    host::{gid_at, Host, Identities, Paths, PortRef},
     leases::Leases,
     memory::{jitter, now},
     params,
-    queue::{Caller, Order, Queue},
+    queue::{Caller, PendingCommand, Queue},
     stats::Counter,
     transport::Transport,
 };
@@ -35,7 +35,7 @@ use rdma::{
     alloc::{may_sleep, NOIO_NOFAIL},
     local_service::Message,
     rcu::Prepared,
-    worker::{self, Job, Latch, Wake, Worker},
+    worker::{self, Completion, Job, Wake, Worker},
 };
 use sa::{
     client::{Client, Event, Id},
@@ -95,7 +95,7 @@ pub(crate) struct Port {
     pub(crate) worker: Worker<Task>,
     /// Opens when the last callback has run.
     #[pin]
-    pub(crate) drained: Latch,
+    pub(crate) drained: Completion,
 }
 
 impl Wake for Port {
@@ -107,7 +107,7 @@ impl Wake for Port {
 impl Port {
     /// Makes a port that is down until [`Self::read`], and must be closed.
     pub(crate) fn new(
-        link: &Link,
+        link: &PortRef,
         events: Events,
         leases: Arc<Leases>,
         workqueue: Arc<worker::Queue>,
@@ -120,7 +120,7 @@ impl Port {
             machine <- new_mutex!(None),
             reading <- new_mutex!(()),
             worker <- Worker::with_class(workqueue, rdma::lock_class!()),
-            drained <- Latch::new(),
+            drained <- Completion::new(),
         });
         let port: Arc<Self> = Arc::pin_init(port, GFP_KERNEL)?;
         let transport = Transport::new(link.clone(), port.clone())?;
@@ -154,7 +154,7 @@ impl Port {
         let mut guard = self.machine.lock();
         let machine = Option::as_mut(&mut guard)?;
         let result = f(machine);
-        self.cache.publish(machine.client.knowledge());
+        self.cache.publish(machine.client.published_state());
         machine.health.review(&machine.client);
         Some(result)
     }
@@ -201,21 +201,21 @@ impl Port {
     pub(crate) fn submit(
         &self,
         id: Id,
-        order: Order,
+        pending: PendingCommand,
         caller: Caller,
         flags: Flags,
         admits: impl FnOnce(u32) -> Result,
     ) -> Result {
-        let first = self.queue.accept((id, order, caller), flags, admits)?;
+        let first = self.queue.accept((id, pending, caller), flags, admits)?;
         self.cache.stats.count(Counter::Queries);
         let mut guard = (first && may_sleep(flags))
             .then(|| self.machine.try_lock())
             .flatten();
         match guard.as_deref_mut().and_then(Option::as_mut) {
             Some(machine) => {
-                let more = self.start_next(machine) && self.queue.has_orders();
+                let more = self.start_next(machine) && self.queue.has_pending();
                 self.follow_up(machine);
-                self.cache.publish(machine.client.knowledge());
+                self.cache.publish(machine.client.published_state());
                 if more {
                     self.wake();
                 }
@@ -230,18 +230,18 @@ impl Port {
     /// gives it back.
     pub(crate) fn take_request(&self, message: Message) -> Result<(), Message> {
         if self.queue.add_request(message)? {
-            self.wake();
+            self.worker.schedule();
         }
         Ok(())
     }
 
     /// Hands the oldest order to the client, and returns whether there was one.
     pub(crate) fn start_next(&self, machine: &mut Machine) -> bool {
-        let Some((id, order)) = self.queue.next_order() else {
+        let Some((id, pending)) = self.queue.next_pending() else {
             return false;
         };
         let submitted =
-            (machine.client).submit(id, order.command, order.timeout, order.made, now());
+            (machine.client).submit(id, pending.command, pending.timeout, pending.made, now());
         if submitted.is_err() {
             self.queue.abort(id, ENOMEM);
             self.wake();

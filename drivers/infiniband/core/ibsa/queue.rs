@@ -16,7 +16,7 @@ use rdma::{
     irq_lock::IrqLock,
     local_service::{Message, Messages},
     new_irq_lock,
-    worker::Latch,
+    worker::Completion,
 };
 use sa::{
     client::{Answer, Command, Id},
@@ -28,7 +28,7 @@ use sa::{
 pub(crate) type Callback = KBox<dyn FnMut(rdma::Port<'_>, Result<Answer<Host>>) + Send>;
 
 /// A command that the state machine has yet to see.
-pub(crate) struct Order {
+pub(crate) struct PendingCommand {
     pub(crate) command: Command<Host>,
     pub(crate) timeout: Millis,
     pub(crate) made: Instant,
@@ -44,7 +44,7 @@ pub(crate) struct Caller {
 }
 
 /// Opens a latch when it is dropped.
-pub(crate) struct Over(pub(crate) Arc<Latch>);
+pub(crate) struct Over(pub(crate) Arc<Completion>);
 
 impl Drop for Over {
     fn drop(&mut self) {
@@ -61,7 +61,7 @@ impl Caller {
 }
 
 pub(crate) struct Query {
-    order: Option<Order>,
+    pending: Option<PendingCommand>,
     caller: Caller,
     /// What it ends with, if that is not left to the state machine.
     error: Error,
@@ -89,7 +89,7 @@ impl Listener {
 }
 
 /// The owner of a handle. The fields are dropped in this order.
-pub(crate) struct Owner {
+pub(crate) struct HandleOwner {
     pub(crate) listener: Listener,
     pub(crate) _lease: Lease,
 }
@@ -103,7 +103,7 @@ struct Lists {
     /// How many queries are in any of them.
     waiting: u32,
     /// An owner is taken out while the worker calls it.
-    owners: RBTree<Id, Option<Owner>>,
+    owners: RBTree<Id, Option<HandleOwner>>,
     /// The memberships of which ib_core has news, and whether others may have too.
     joined: RBTree<Id, ()>,
     joined_any: bool,
@@ -152,12 +152,12 @@ impl Queue {
     /// one.
     pub(crate) fn accept(
         &self,
-        (id, order, caller): (Id, Order, Caller),
+        (id, pending, caller): (Id, PendingCommand, Caller),
         flags: Flags,
         admits: impl FnOnce(u32) -> Result,
     ) -> Result<bool> {
         let query = Query {
-            order: Some(order),
+            pending: Some(pending),
             caller,
             error: ENODEV,
         };
@@ -178,18 +178,18 @@ impl Queue {
         })
     }
 
-    pub(crate) fn has_orders(&self) -> bool {
+    pub(crate) fn has_pending(&self) -> bool {
         self.lists.with(|lists| !lists.submitted.is_empty())
     }
 
     /// Takes the oldest order.
-    pub(crate) fn next_order(&self) -> Option<(Id, Order)> {
+    pub(crate) fn next_pending(&self) -> Option<(Id, PendingCommand)> {
         self.lists.with(|lists| {
             let mut cursor = lists.submitted.cursor_front_mut()?;
             let (&id, query) = cursor.current_mut();
-            let order = query.order.take();
+            let pending = query.pending.take();
             lists.started.insert(cursor.remove_current().1);
-            Some((id, order?))
+            Some((id, pending?))
         })
     }
 
@@ -251,12 +251,12 @@ impl Queue {
         self.lists.with(|lists| lists.owners.get(&id).is_some())
     }
 
-    pub(crate) fn add_owner(&self, node: RBTreeNode<Id, Option<Owner>>) {
+    pub(crate) fn add_owner(&self, node: RBTreeNode<Id, Option<HandleOwner>>) {
         self.lists.with(|lists| lists.owners.insert(node));
     }
 
     /// Removes an owner. The inner value is none while the worker calls it.
-    pub(crate) fn remove_owner(&self, id: Id) -> Option<Option<Owner>> {
+    pub(crate) fn remove_owner(&self, id: Id) -> Option<Option<HandleOwner>> {
         self.lists.with(|lists| lists.owners.remove(&id))
     }
 

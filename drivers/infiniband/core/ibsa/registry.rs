@@ -2,7 +2,7 @@
 
 //! The ports that ibsa serves, and what they share.
 
-use crate::{events::Events, host::Link, leases::Leases, port::Port};
+use crate::{events::Events, host::PortRef, leases::Leases, port::Port};
 use kernel::{prelude::*, sync::Arc};
 use rdma::{
     rcu::{self, Keyed, Prepared, Table},
@@ -13,7 +13,7 @@ use sa::time::mix;
 /// What all ports share.
 #[derive(Clone)]
 pub(crate) struct Registry {
-    ports: Arc<Table<Listing>>,
+    ports: Arc<Table<PortEntry>>,
     pub(crate) events: Events,
     pub(crate) leases: Arc<Leases>,
     pub(crate) queue: Arc<Queue>,
@@ -27,13 +27,13 @@ pub(crate) fn get() -> Option<Registry> {
 }
 
 impl Registry {
-    pub(crate) fn insert(&self, listing: &Listing) -> Result {
-        let listing = Prepared::new(listing.clone(), GFP_KERNEL)?;
-        self.ports.lock().insert(listing, |_| false)
+    pub(crate) fn insert(&self, entry: &PortEntry) -> Result {
+        let entry = Prepared::new(entry.clone(), GFP_KERNEL)?;
+        self.ports.lock().insert(entry, |_| false)
     }
 
-    pub(crate) fn remove(&self, listing: &Listing) {
-        (self.ports.lock()).remove(listing.key.hash(), |other| other.key == listing.key);
+    pub(crate) fn remove(&self, entry: &PortEntry) {
+        (self.ports.lock()).remove(entry.key.hash(), |other| other.key == entry.key);
     }
 }
 
@@ -61,14 +61,14 @@ impl Drop for Publication {
 
 /// A port in the registry. Its adapter's removal waits for every copy.
 #[derive(Clone)]
-pub(crate) struct Listing {
+pub(crate) struct PortEntry {
     key: Key,
-    pub(crate) link: Link,
+    pub(crate) link: PortRef,
     pub(crate) port: Arc<Port>,
 }
 
-impl Listing {
-    pub(crate) fn new(link: Link, port: Arc<Port>) -> Self {
+impl PortEntry {
+    pub(crate) fn new(link: PortRef, port: Arc<Port>) -> Self {
         let key = Key(link.device.as_raw().addr(), link.number);
         Self { key, link, port }
     }
@@ -84,7 +84,7 @@ impl Key {
     }
 }
 
-impl Keyed for Listing {
+impl Keyed for PortEntry {
     fn hash(&self, _seed: u64) -> u64 {
         self.key.hash()
     }
@@ -95,30 +95,30 @@ impl Keyed for Listing {
 pub(crate) fn find<'a>(link: rdma::Port<'_>, guard: &'a rcu::Guard) -> Result<&'a Arc<Port>> {
     let key = Key(link.device().as_raw().addr(), link.number());
     let ports = REGISTRY.get(guard).ok_or(ENODEV)?.ports.read(guard);
-    let mut listings = ports.candidates(key.hash());
-    Ok(&listings.find(|one| one.key == key).ok_or(ENODEV)?.port)
+    let mut entries = ports.candidates(key.hash());
+    Ok(&entries.find(|one| one.key == key).ok_or(ENODEV)?.port)
 }
 
 /// Returns the first port from `position` on that is `wanted`, and its own position.
 pub(crate) fn search(
     position: usize,
-    wanted: impl Fn(&Listing) -> bool,
-) -> Option<(usize, Listing)> {
+    wanted: impl Fn(&PortEntry) -> bool,
+) -> Option<(usize, PortEntry)> {
     let guard = rcu::read_lock();
     let mut ports = REGISTRY.get(&guard)?.ports.read(&guard).iter_from(position);
     ports
-        .find(|(_, listing)| wanted(listing))
-        .map(|(position, listing)| (position, listing.clone()))
+        .find(|(_, entry)| wanted(entry))
+        .map(|(position, entry)| (position, entry.clone()))
 }
 
 /// Returns a port that is `wanted`, for as long as `guard` lasts.
 pub(crate) fn find_by<'a>(
     guard: &'a rcu::Guard,
-    wanted: &dyn Fn(&Listing) -> bool,
+    wanted: &dyn Fn(&PortEntry) -> bool,
 ) -> Option<&'a Port> {
-    for (_, listing) in REGISTRY.get(guard)?.ports.read(guard).iter_from(0) {
-        if wanted(listing) {
-            return Some(&listing.port);
+    for (_, entry) in REGISTRY.get(guard)?.ports.read(guard).iter_from(0) {
+        if wanted(entry) {
+            return Some(&entry.port);
         }
     }
     None
@@ -126,13 +126,13 @@ pub(crate) fn find_by<'a>(
 
 /// Returns whether `test`, which must not sleep, holds for any port.
 pub(crate) fn any(test: impl Fn(&Port) -> bool) -> bool {
-    find_by(&rcu::read_lock(), &|listing| test(&listing.port)).is_some()
+    find_by(&rcu::read_lock(), &|entry| test(&entry.port)).is_some()
 }
 
 /// Runs `f`, which may sleep, on every port. None comes or goes meanwhile.
 pub(crate) fn for_each(f: impl Fn(&Port)) {
     if let Some(registry) = get() {
         let ports = registry.ports.lock();
-        (ports.read().iter_from(0)).for_each(|(_, listing)| f(&listing.port));
+        (ports.read().iter_from(0)).for_each(|(_, entry)| f(&entry.port));
     }
 }

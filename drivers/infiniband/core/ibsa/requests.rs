@@ -28,32 +28,37 @@ impl Requests {
         })
     }
 
-    /// Deals with the next request, and returns whether there was one.
-    pub(crate) fn serve_next(&mut self, port: &Port) -> bool {
+    /// Deals with the next request, if there is one. Returns whether the cache had its path.
+    pub(crate) fn serve_next(&mut self, port: &Port) -> Option<bool> {
         if self.batch.0.is_empty() {
             self.batch = port.queue.take_requests();
         }
         let (messages, made) = &mut self.batch;
-        let Some(message) = messages.pop() else {
-            return false;
+        let message = messages.pop()?;
+        let request = match Message::parse(message.bytes()) {
+            Some(Message::Resolve(request)) if !self.replier.socket.yields(&message) => request,
+            _ => return Some(false),
         };
-        let Some(Message::Resolve(request)) = Message::parse(message.bytes()) else {
-            return true;
-        };
-        if !self.replier.socket.yields(&message) {
-            let disposition = port.drive(|machine| {
-                let disposition = machine.client.serve(&request, *made, now());
-                if disposition.is_none() {
-                    machine.transmit();
-                }
-                disposition
-            });
-            // A port that is closed has no machine.
-            if let Some(disposition) = disposition.unwrap_or(Some(Disposition::Decline)) {
-                self.replier.reply(request.sequence, &disposition);
+        let disposition = port.drive(|machine| {
+            let disposition = machine.client.serve(&request, *made, now());
+            if disposition.is_none() {
+                machine.transmit();
             }
+            disposition
+        });
+        // A port that is closed has no machine.
+        let disposition = disposition.unwrap_or(Some(Disposition::Decline));
+        if let Some(disposition) = &disposition {
+            self.replier.reply(request.sequence, disposition);
         }
-        true
+        Some(matches!(disposition, Some(Disposition::Answer(_))))
+    }
+
+    /// Serves up to `limit` requests while the cache has their paths. Returns whether that was all,
+    /// in which case the state machine has nothing new to do.
+    pub(crate) fn serve_from_cache(&mut self, port: &Port, limit: usize) -> bool {
+        let mut served = (0..limit).map(|_| self.serve_next(port));
+        served.find(|&outcome| outcome != Some(true)) == Some(None)
     }
 
     /// Has the kernel wait for what the port holds, given the `oldest` that its machine has.

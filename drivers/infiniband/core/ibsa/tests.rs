@@ -129,9 +129,9 @@ mod parts {
 /// Runs `test` on an active port, with the query for the path to itself.
 fn on_a_port(test: impl FnOnce(&Sa<'_>, &PathRecord, Mask) -> Result) -> Result {
     rdma::need_adapter!();
-    let (_, listing) =
-        registry::search(0, |listing| listing.port.cache.state().snapshot.active).ok_or(ENODEV)?;
-    let sa = Sa::of_listing(&listing)?;
+    let (_, entry) =
+        registry::search(0, |entry| entry.port.cache.state().snapshot.active).ok_or(ENODEV)?;
+    let sa = Sa::of_entry(&entry)?;
     let own = sa.snapshot().base_gid;
     let (record, mask) = Scope::default().query(own, Some(Address::Gid(own)));
     test(&sa, &record, mask)
@@ -182,13 +182,13 @@ mod api {
     #[test]
     fn a_callback_cannot_wait_for_the_sa() -> Result {
         on_a_port(|sa, record, _| {
-            let (_, listing) = registry::search(0, |_| true).ok_or(ENODEV)?;
+            let (_, entry) = registry::search(0, |_| true).ok_or(ENODEV)?;
             let (mailbox, address) = (Mailbox::new(GFP_KERNEL)?, Address::Gid(record.dgid));
             let sender = mailbox.clone();
             let _query =
                 sa.resolve_ah_async(&Destination::new(address), TIMEOUT, GFP_KERNEL, move |_| {
                     sender.put(
-                        Sa::of_listing(&listing)
+                        Sa::of_entry(&entry)
                             .and_then(|sa| sa.lookup(address, TIMEOUT))
                             .err(),
                     );

@@ -5,15 +5,15 @@
 use crate::errno;
 use ibsa_bindings as bindings;
 use sa::{
-    cache::{Address, Entry, Question},
+    cache::{Address, Entry, PathKey},
     client::PathEvent,
-    engine::Post,
+    engine::MadSend,
     record::PathRecord,
     Gid, Lid,
 };
 
-pub(crate) fn request(link: rdma::Port<'_>, post: &Post) {
-    let Post {
+pub(crate) fn request(link: rdma::Port<'_>, post: &MadSend) {
+    let MadSend {
         tid,
         to,
         request,
@@ -94,7 +94,7 @@ pub(crate) fn hit(link: rdma::Port<'_>, entry: &Entry, stale: bool) {
     }
 }
 
-pub(crate) fn miss(link: rdma::Port<'_>, question: &Question) {
+pub(crate) fn miss(link: rdma::Port<'_>, question: &PathKey) {
     let asked = question.summary();
     let dgid = asked.dgid.to_bytes();
     // SAFETY: `link` borrows a registered device, and the function reads 16 bytes from `dgid`,

@@ -4,7 +4,7 @@
 
 use crate::{
     ah::{self, Source},
-    host::{Host, Link},
+    host::{Host, PortRef},
     memory::now,
     params,
 };
@@ -16,7 +16,7 @@ use rdma::{
 };
 use sa::{
     client::{Client, Event, NoticeMode},
-    engine::{Completion, Post},
+    engine::{MadSend, SendResult},
     mad::Method,
     notice::Report,
     peer::{Probe, Responder},
@@ -35,12 +35,12 @@ pub(crate) struct Transport {
     reports: Option<Agent>,
     /// Silent peers must not take places from requests to the SA.
     probes: Agent,
-    link: Link,
+    link: PortRef,
 }
 
 impl Transport {
     /// Registers the agents, which wake `owner` when there is something to receive.
-    pub(crate) fn new(link: Link, owner: Arc<dyn Wake>) -> Result<Self> {
+    pub(crate) fn new(link: PortRef, owner: Arc<dyn Wake>) -> Result<Self> {
         Ok(Self {
             peer: None,
             requests: Agent::new(link.device.clone(), link.number, None, owner.clone())?,
@@ -50,7 +50,7 @@ impl Transport {
         })
     }
 
-    fn report_agent(link: &Link, owner: Arc<dyn Wake>) -> Result<Option<Agent>> {
+    fn report_agent(link: &PortRef, owner: Arc<dyn Wake>) -> Result<Option<Agent>> {
         if params::config().notices == NoticeMode::Off || link.port().ok_or(ENODEV)?.is_opa() {
             return Ok(None);
         }
@@ -86,14 +86,14 @@ impl Transport {
     }
 
     /// Sends a request. Its end comes from ib_mad, or at once if it cannot be posted.
-    pub(crate) fn send(&mut self, client: &mut Client<Host>, post: &Post) {
+    pub(crate) fn send(&mut self, client: &mut Client<Host>, post: &MadSend) {
         if let Err(error) = self.post(client.port().base_gid, post) {
             let (tid, how, micros) = (post.tid, failure(error), 0);
             client.handle(Event::Ended { tid, how, micros }, now());
         }
     }
 
-    fn post(&mut self, own: Gid, post: &Post) -> Result {
+    fn post(&mut self, own: Gid, post: &MadSend) -> Result {
         let peer = match self.peer.take().filter(|(address, _)| *address == post.to) {
             Some((_, peer)) => peer,
             None => {
@@ -134,7 +134,7 @@ impl Transport {
             let (mut spare, limit) = (KVVec::new(), params::config().limits.reply);
             let how = reply.as_ref().map_err(|error| *error).and_then(|received| {
                 let (sender, mad) = (sender(received), received.joined(&mut spare, limit)?);
-                Ok(Completion::Reply { sender, mad })
+                Ok(SendResult::Reply { sender, mad })
             });
             let micros = elapsed.as_micros_ceil().try_into().unwrap_or(u32::MAX);
             let how = how.unwrap_or_else(failure);
@@ -220,11 +220,11 @@ fn acknowledge(agent: &mut Agent, received: &Received, report: &Report) -> Resul
     agent.post(&peer, &mad)
 }
 
-fn failure<'a>(error: Error) -> Completion<'a> {
+fn failure<'a>(error: Error) -> SendResult<'a> {
     match error {
-        rdma::errno::ETIMEDOUT => Completion::TimedOut,
-        ENOMEM => Completion::Failed(sa::Error::NoMemory),
-        _ => Completion::Failed(sa::Error::Transport),
+        rdma::errno::ETIMEDOUT => SendResult::TimedOut,
+        ENOMEM => SendResult::Failed(sa::Error::NoMemory),
+        _ => SendResult::Failed(sa::Error::Transport),
     }
 }
 

@@ -6,7 +6,7 @@
 use crate::{
     ah::Ah,
     errno,
-    host::{gid_at, Host, Link},
+    host::{gid_at, Host, PortRef},
     memory::now,
     port::{Machine, Port},
     queue::Listener,
@@ -56,15 +56,16 @@ pub(crate) struct PortWorker {
     next_gid_check: Instant,
     requests: Requests,
     port: Arc<Port>,
-    link: Link,
+    link: PortRef,
 }
 
 impl Job for PortWorker {
     fn run(&mut self) -> Option<u32> {
         let (port, link) = (self.port.clone(), self.link.clone());
         let link = link.port()?;
+        let has_other_work = port.worker.take_wakeup();
         if port.queue.is_closed() {
-            while self.requests.serve_next(&port) {
+            while self.requests.serve_next(&port).is_some() {
                 yield_now();
             }
             self.requests.extend_wait(None);
@@ -72,9 +73,15 @@ impl Job for PortWorker {
             return None;
         }
         self.check_base_gid(link);
-        let (end, mut flowing) = (now().after(SLICE), false);
+        // A caller who is served from the cache asks again at once. If this run is still going on
+        // by then, the next one has to be queued across CPUs, which takes longer than the query.
+        if !has_other_work && self.requests.serve_from_cache(&port, BATCH) {
+            return None;
+        }
+        let end = now().after(SLICE);
+        let mut flowing = false;
         loop {
-            let mut busy = (0..BATCH).all(|_| self.requests.serve_next(&port));
+            let mut busy = (0..BATCH).all(|_| self.requests.serve_next(&port).is_some());
             busy |= (0..BATCH).all(|_| self.abort_next(link));
             busy |= (0..BATCH).all(|_| self.take_join_news());
             busy |= port.drive(|machine| take_input(&port, machine, &mut flowing))?;
@@ -138,7 +145,7 @@ fn drain(port: &Port, link: rdma::Port<'_>) {
 }
 
 impl PortWorker {
-    pub(crate) fn new(port: Arc<Port>, link: Link, requests: Requests) -> Self {
+    pub(crate) fn new(port: Arc<Port>, link: PortRef, requests: Requests) -> Self {
         Self {
             joins: RBTree::new(),
             next_gid_check: now(),
@@ -176,7 +183,7 @@ impl PortWorker {
             let news = join.take_news().map(|news| match news {
                 News::Joined(group) => JoinNews::Joined(member_from_c(&group)),
                 News::Mismatch(group) => JoinNews::Mismatch(member_from_c(&group)),
-                News::Failed(error) => JoinNews::Failed(errno::to_setback(error)),
+                News::Failed(error) => JoinNews::Failed(errno::to_join_error(error)),
             });
             news.inspect(|&news| self.handle(Event::Joined(id, news)));
         };
@@ -240,7 +247,7 @@ impl PortWorker {
                 }
             }),
             Action::Membership(id, news) => queue.tell(id, |listener| {
-                let joined = (news.map_err(errno::of_setback))
+                let joined = (news.map_err(errno::of_join_error))
                     .and_then(|(group, index)| Ok((group, Ah::of_group(link, &group, index)?)));
                 match (listener, joined) {
                     (Listener::Membership(callback), Ok((group, ah))) => {
@@ -253,7 +260,7 @@ impl PortWorker {
                 if let Err(error) = self.join(id, &record, mask) {
                     self.handle(Event::Joined(
                         id,
-                        JoinNews::Failed(errno::to_setback(error)),
+                        JoinNews::Failed(errno::to_join_error(error)),
                     ));
                 }
             }
@@ -264,7 +271,7 @@ impl PortWorker {
     fn join(&mut self, id: Id, record: &McMemberRecord, mask: Mask) -> Result {
         let room = RBTreeNodeReservation::new(NOIO_NORETRY)?;
         let waker = Arc::new(JoinWaker(self.port.clone(), id), NOIO_NORETRY)?;
-        let Link { device, number } = &self.link;
+        let PortRef { device, number } = &self.link;
         let join = multicast::Join::new(device, *number, member_to_c(record), mask.0, waker)?;
         self.joins.insert(room.into_node(id, join));
         Ok(())

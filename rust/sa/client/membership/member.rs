@@ -8,9 +8,9 @@ use crate::{
         refusal::{Finding, Inquiry},
         Action, Host, Id, JoinNews,
     },
-    engine::Terms,
+    engine::RequestOptions,
     mad::{Method, Reply, Request},
-    multicast::{Join, Rejoin, Setback},
+    multicast::{Join, JoinError, Rejoin},
     record::{Mask, McMemberRecord as Group},
     time::{Instant, Jitter, Millis},
     Error, Gid,
@@ -42,9 +42,9 @@ pub(super) struct Member {
     /// Whether that is to be undone before anything else.
     leaves: bool,
     news: Option<JoinNews>,
-    group: Option<Result<Group, Setback>>,
+    group: Option<Result<Group, JoinError>>,
     /// What the owner has yet to hear.
-    untold: Option<Result<(Group, u16), Setback>>,
+    untold: Option<Result<(Group, u16), JoinError>>,
     /// The SA did not have the membership, and the layer may still answer from its record of that.
     mistaken: bool,
     /// What the layer has granted since, which the owner hears of once the SA confirms it.
@@ -82,7 +82,7 @@ impl Member {
         self.join.mgid()
     }
 
-    pub(super) fn group(&self) -> Option<Result<Group, Setback>> {
+    pub(super) fn group(&self) -> Option<Result<Group, JoinError>> {
         self.group
     }
 
@@ -137,7 +137,7 @@ impl Member {
             Phase::Idle if self.rejoin.begin(cx.now) => self.phase = Phase::Ready(None),
             Phase::Ready(granted) => match self.start(cx, granted) {
                 Ok((record, mask)) => return Some(Action::Join(id, record, mask)),
-                Err(setback) => self.fail(cx, id, setback),
+                Err(join_error) => self.fail(cx, id, join_error),
             },
             Phase::Member(due) if due <= cx.now => self.verify(cx, id),
             _ => return None,
@@ -158,7 +158,7 @@ impl Member {
         let source = self.join(cx).source_or(cx.port.base_gid);
         let moved = |group: Group| group.port_gid.prefix != source.prefix && cx.port.active;
         if self.believed().is_some_and(moved) {
-            self.fail(cx, id, Setback::Reset);
+            self.fail(cx, id, JoinError::Reset);
         }
     }
 
@@ -166,12 +166,12 @@ impl Member {
         &mut self,
         cx: &Context<H>,
         granted: Option<Group>,
-    ) -> Result<(Group, Mask), Setback> {
-        cx.port.sa().map_err(|_| Setback::PortDown)?;
+    ) -> Result<(Group, Mask), JoinError> {
+        cx.port.sa().map_err(|_| JoinError::PortDown)?;
         let known = granted.or_else(|| cx.host.known_group(self.mgid()));
         let (record, mask) = self.join(cx).request(cx.port.base_gid, known.as_ref())?;
         if !cx.host.has_gid(record.port_gid) {
-            return Err(Setback::UnknownSource);
+            return Err(JoinError::UnknownSource);
         }
         (self.phase, self.attempt) = (Phase::Joining(granted.is_some()), true);
         Ok((record, mask))
@@ -181,33 +181,33 @@ impl Member {
         self.unlisted = false;
         match (news, self.phase) {
             (JoinNews::Joined(group), _) => {
-                if let Err(setback) = self.enter(cx, group) {
-                    self.fail(cx, id, setback);
+                if let Err(join_error) = self.enter(cx, group) {
+                    self.fail(cx, id, join_error);
                 }
             }
             // The layer compares rate codes as numbers, even those that the SA has just chosen.
             (JoinNews::Mismatch(group), Phase::Joining(false)) => {
                 (self.phase, self.leaves) = (Phase::Ready(Some(group)), true);
             }
-            (JoinNews::Mismatch(_), _) => self.fail(cx, id, Setback::Refused),
-            (JoinNews::Failed(Setback::Refused), _) if !self.released => {
+            (JoinNews::Mismatch(_), _) => self.fail(cx, id, JoinError::Refused),
+            (JoinNews::Failed(JoinError::Refused), _) if !self.released => {
                 self.leaves = true;
                 self.inquire(cx, id, Inquiry::start(cx, &self.join(cx)));
             }
-            (JoinNews::Failed(setback), _) => self.fail(cx, id, setback),
+            (JoinNews::Failed(join_error), _) => self.fail(cx, id, join_error),
         }
     }
 
     /// Tells the owner of the group, if it will do.
-    fn enter<H: Host>(&mut self, cx: &mut Context<H>, group: Group) -> Result<(), Setback> {
+    fn enter<H: Host>(&mut self, cx: &mut Context<H>, group: Group) -> Result<(), JoinError> {
         let join = self.join(cx);
         join.accepts(&group)?;
         if group.port_gid.guid != join.source_or(cx.port.base_gid).guid {
-            return Err(Setback::SourceInUse);
+            return Err(JoinError::SourceInUse);
         }
-        let pkey_index = (cx.host.pkey_index(group.pkey)).ok_or(Setback::WrongPartition)?;
+        let pkey_index = (cx.host.pkey_index(group.pkey)).ok_or(JoinError::WrongPartition)?;
         if !cx.host.has_gid(group.port_gid) {
-            return Err(Setback::UnknownSource);
+            return Err(JoinError::UnknownSource);
         }
         match self.mistaken {
             true => {
@@ -240,24 +240,24 @@ impl Member {
         self.phase = Phase::Member(due.unwrap_or(Instant::NEVER));
     }
 
-    fn fail<H: Host>(&mut self, cx: &mut Context<H>, id: Id, setback: Setback) {
+    fn fail<H: Host>(&mut self, cx: &mut Context<H>, id: Id, join_error: JoinError) {
         cx.engine.withdraw(Waiter::Membership(id));
         (self.phase, self.leaves, self.unlisted) = (Phase::Idle, true, false);
-        (self.group, self.news, self.unconfirmed) = (Some(Err(setback)), None, None);
+        (self.group, self.news, self.unconfirmed) = (Some(Err(join_error)), None, None);
         // A group that the owner has yet to hear of is no news any more.
         self.untold = self.untold.filter(Result::is_err);
-        if self.rejoin.failed(setback, cx.now) {
-            self.untold = Some(Err(setback));
+        if self.rejoin.failed(join_error, cx.now) {
+            self.untold = Some(Err(join_error));
         }
     }
 
     fn ask<H: Host>(cx: &mut Context<H>, id: Id, request: Request) -> Result<(), Error> {
-        let terms = Terms {
+        let options = RequestOptions {
             bound: true,
-            since: cx.cache.doubts.serial(),
-            ..cx.own_terms(Self::TIMEOUT)
+            since: cx.cache.invalidations.serial(),
+            ..cx.own_options(Self::TIMEOUT)
         };
-        cx.ask(Waiter::Membership(id), request, terms)
+        cx.ask(Waiter::Membership(id), request, options)
     }
 
     fn inquire<H: Host>(&mut self, cx: &mut Context<H>, id: Id, finding: Finding) {
@@ -269,18 +269,18 @@ impl Member {
                         self.phase = Phase::Refused(inquiry);
                         self.unlisted = matches!(inquiry, Inquiry::Creation);
                     }
-                    Some(Err(Error::NoMemory)) => self.fail(cx, id, Setback::NoMemory),
-                    _ => self.fail(cx, id, Setback::Refused),
+                    Some(Err(Error::NoMemory)) => self.fail(cx, id, JoinError::NoMemory),
+                    _ => self.fail(cx, id, JoinError::Refused),
                 }
             }
-            Finding::Reason(setback) => self.fail(cx, id, setback),
+            Finding::Reason(join_error) => self.fail(cx, id, join_error),
             Finding::Joined => self.phase = Phase::Ready(None),
         }
     }
 
     fn verify<H: Host>(&mut self, cx: &mut Context<H>, id: Id) {
         // The SA lists a virtual function's memberships under the port that it is part of.
-        let mask = Group::MGID | Group::PORT_GID.when(!cx.owners.is_function(&cx.port));
+        let mask = Group::MGID | Group::PORT_GID.when(!cx.base_guids.is_function(&cx.port));
         let group = self.believed().unwrap_or_default();
         match Self::ask(cx, id, Request::new(Method::GET, &group, mask)) {
             Ok(()) => self.phase = Phase::Verifying,
@@ -324,10 +324,10 @@ impl Member {
             }
             (Some(true) | None, _) => self.rest(cx),
             // It backs off outside the group, so that the layer's record can go.
-            (Some(false), Some(_)) => self.fail(cx, id, Setback::Refused),
+            (Some(false), Some(_)) => self.fail(cx, id, JoinError::Refused),
             (Some(false), None) => {
                 self.mistaken = true;
-                self.fail(cx, id, Setback::Reset);
+                self.fail(cx, id, JoinError::Reset);
                 return true;
             }
         }

@@ -4,9 +4,7 @@
 
 use super::survey::Paths;
 use crate::{
-    netlink::Attributes,
-    options::Scope,
-    uapi::{self, Operation},
+    cache_entry::CacheEntry, netlink::Attributes, options::Scope, uapi::Operation,
     why::facts::Cached,
 };
 use anyhow::Result;
@@ -34,37 +32,28 @@ pub fn entries(
             _ => address == Address::Lid(lid),
         })
     };
-    let question = |entry: &Attributes| {
-        let by_gid = entry.get(uapi::DGID).map(Address::Gid);
-        let address = by_gid.or(entry.get(uapi::DLID).map(Address::Lid))?;
+    let question = |entry: CacheEntry| {
+        let address = (entry.dgid().map(Address::Gid)).or(entry.dlid().map(Address::Lid))?;
         let asked = Scope {
-            sgid: entry
-                .get(uapi::SGID)
-                .map(|gid| gid.guid)
-                .filter(|&guid| guid != own),
-            pkey: entry.get(uapi::PKEY),
-            service_id: entry.get(uapi::SERVICE_ID),
-            qos_class: entry.get(uapi::QOS_CLASS),
+            sgid: entry.sgid().map(|gid| gid.guid).filter(|&guid| guid != own),
+            pkey: entry.pkey(),
+            service_id: entry.service_id(),
+            qos_class: entry.qos_class(),
         };
-        let pkey = asked.pkey.or(entry.get(uapi::PATH).map(|path| path.pkey));
+        let pkey = asked.pkey.or(entry.answer.ok().map(|path| path.pkey));
         // A stale entry serves only while the SA is silent, and it is not.
         let counts = is_it(address)
-            && !entry.has(uapi::STALE)
+            && !entry.stale
             && asked.sgid.unwrap_or(own) == scope.sgid.unwrap_or(own)
             && overlap(scope.pkey.map(PKey::partition), pkey.map(PKey::partition))
             && overlap(scope.service_id, asked.service_id)
             && overlap(scope.qos_class, asked.qos_class);
-        counts.then_some((
-            entry.get(uapi::AGE_MS)?,
-            address,
-            asked,
-            entry.get(uapi::PATH),
-        ))
+        counts.then_some((entry.age_ms, address, asked, entry.answer.ok()))
     };
-    let all = paths
-        .client
-        .request(Operation::CacheGet, Attributes::default())?;
-    let mut entries = Vec::from_iter(all.iter().filter_map(question));
+    let mut entries = Vec::new();
+    for message in (paths.client).request(Operation::CacheGet, Attributes::default())? {
+        entries.extend(question(CacheEntry::new(&message)?));
+    }
     entries.sort_by_key(|&(age_ms, ..)| age_ms);
     let compare = |(age_ms, address, asked, kept)| {
         Ok(Cached {

@@ -316,7 +316,7 @@ impl Schedule {
         let own = self.rig.client.port().base_gid;
         let command = match self.dice.below(24) {
             0..=6 => self.twin(own),
-            7 => Command::Twin(Scope::default().request(own, Some(self.address()))),
+            7 => Command::Compatible(Scope::default().request(own, Some(self.address()))),
             8 | 9 => Command::Lookup(self.address()),
             10 => {
                 let pkey = self
@@ -326,7 +326,7 @@ impl Schedule {
                     pkey,
                     ..Scope::default()
                 };
-                Command::Prefetch(scope, Millis(self.dice.pick([0, 0, 60_000])))
+                Command::Prefetch(scope, None, Millis(self.dice.pick([0, 0, 60_000])))
             }
             11 => Command::LookupPrefetch,
             12 | 13 => {

@@ -6,7 +6,7 @@ mod clients;
 
 use clients::{Callers, Client, Ibsa, KernelClient};
 use sa::{
-    cache::{Freshness, Lifetimes, Stamp, View},
+    cache::{EntryAge, Freshness, Lifetimes, View},
     client::{Config, NoticeMode},
     engine::Limits,
     time::{Instant, Jitter, Millis},
@@ -348,7 +348,7 @@ fn refreshes(learnt: &[u64], path: Millis) -> Vec<u32> {
         lifetimes,
     };
     let fresh_for = |chance| {
-        let stamp = Stamp::new(&view(0), true, chance);
+        let stamp = EntryAge::new(&view(0), true, chance);
         (0..)
             .step_by(10)
             .find(|&age| stamp.freshness(&view(age), true) != Freshness::Fresh)

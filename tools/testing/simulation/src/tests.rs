@@ -94,7 +94,7 @@ impl Rig {
 
     fn prefetch(&mut self, scope: Scope, hold: u32) {
         assert!(self
-            .ask(Command::Prefetch(scope, Millis(hold)), 5_000)
+            .ask(Command::Prefetch(scope, None, Millis(hold)), 5_000)
             .is_ok());
     }
 

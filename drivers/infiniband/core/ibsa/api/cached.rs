@@ -12,7 +12,7 @@ use crate::{
 use kernel::prelude::*;
 use rdma::{errno::EINPROGRESS, gid::Kind, rcu};
 use sa::{
-    cache::{Address, Destination, Freshness, Owners, Resolution, Tolerance},
+    cache::{Address, Destination, EndGuids, Freshness, MaxAge},
     client::{Command, Id, Purpose},
     lookup::Identity,
     port::Snapshot,
@@ -30,12 +30,11 @@ pub(crate) fn resolve_fresh<'l>(link: rdma::Port<'l>, destination: &Destination)
         cache.view(snapshot),
     );
     // A port that went down has begun an epoch in which nothing is learnt, so nothing is fresh.
-    let (slot, Freshness::Fresh) = cache.find_path(&guard, &question, &view, Tolerance::Fresh)?
-    else {
+    let (slot, Freshness::Fresh) = cache.find_path(&guard, &question, &view, MaxAge::Fresh)? else {
         return None;
     };
-    let (path, near, far) = (slot.entry.answer().ok()?, cache.own(), slot.entry.owner);
-    let attributes = destination.attributes(path, Owners { near, far }, snapshot)?;
+    let (path, near, far) = (slot.entry.answer().ok()?, cache.own(), slot.entry.base_guid);
+    let attributes = destination.attributes(path, EndGuids { near, far }, snapshot)?;
     let ah = Ah {
         pkey_index: slot.pkey_index?,
         attr: ah::make(link, &attributes, Source::Find(Kind::IB)).ok()?,
@@ -63,22 +62,22 @@ pub(crate) fn resolve_not_fresh<'l>(
     let port = registry::find(link, &guard)?;
     let (cache, snapshot) = (&port.cache, &port.cache.state().snapshot);
     let question = destination.question(snapshot.base_gid).ok_or(EINVAL)?;
-    let tolerance = Tolerance::of_resolver(cache.contact(), false);
-    let found = cache.find_path(&guard, &question, &cache.view(snapshot), tolerance);
+    let max_age = MaxAge::of_resolver(cache.sa_state(), false);
+    let found = cache.find_path(&guard, &question, &cache.view(snapshot), max_age);
     let Some((slot, freshness)) = found.filter(|_| snapshot.active) else {
         cache.count_miss(link, &question);
         return Err(renew(link, port, snapshot, destination));
     };
     let stale = freshness == Freshness::Stale;
-    let resolved = destination.resolved_by(&slot.entry, stale, cache.own(), snapshot);
-    let resolution = match resolved.map_err(errno::of)? {
-        Some(resolution) => resolution,
-        None if renew(link, port, snapshot, destination) == EINPROGRESS => {
-            cache.count_miss(link, &question);
-            return Err(EINPROGRESS);
-        }
-        // It cannot be found out just now whether the path needs a GRH.
-        None => Resolution::with_grh(*slot.entry.answer().map_err(errno::of)?, snapshot, stale),
+    let path = slot.entry.answer_to(&question).map_err(errno::of)?;
+    let base_guids = EndGuids {
+        near: cache.own(),
+        far: slot.entry.base_guid,
+    };
+    let asks_sa = || renew(link, port, snapshot, destination) == EINPROGRESS;
+    let Some(resolution) = destination.resolve(path, base_guids, snapshot, stale, asks_sa) else {
+        cache.count_miss(link, &question);
+        return Err(EINPROGRESS);
     };
     cache.count_hit(link, slot, freshness);
     if freshness != Freshness::Fresh && slot.claim_renewal() {

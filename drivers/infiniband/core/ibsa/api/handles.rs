@@ -13,14 +13,14 @@ use crate::{
     host::Host,
     leases::{Lease, Origin},
     port::Port,
-    queue::{Listener, Owner},
+    queue::{HandleOwner, Listener},
 };
 use kernel::{prelude::*, rbtree::RBTreeNode, sync::Arc};
 use rdma::{alloc::NOIO, ud::AddressHandle};
 use sa::{
     cache::Destination,
     client::{Client, Failure, Id},
-    multicast::{Join, Setback},
+    multicast::{Join, JoinError},
     record::{McMemberRecord, Notice, Trap},
     time::Millis,
     Gid,
@@ -58,7 +58,11 @@ impl Sa<'_> {
     fn enrol(&self, listener: Listener, origin: Origin, start: Start<'_>) -> Result<Handle> {
         let (id, port) = (new_id(), self.port.clone());
         let _lease = Lease::new(&port.leases, origin, id, NOIO)?;
-        let mut owner = Some(RBTreeNode::new(id, Some(Owner { listener, _lease }), NOIO)?);
+        let mut owner = Some(RBTreeNode::new(
+            id,
+            Some(HandleOwner { listener, _lease }),
+            NOIO,
+        )?);
         // Under the machine's lock, so that a call which fails has run no callback.
         let started = port.with_client(|client| {
             start(client, id).map(|()| owner.take().map(|owner| port.queue.add_owner(owner)))
@@ -159,7 +163,8 @@ impl Sa<'_> {
     pub(crate) fn join_and_hold(&self, join: &Join, timeout: Millis) -> Result<McMemberRecord> {
         let mailbox = Mailbox::new(GFP_KERNEL)?;
         let sender = mailbox.clone();
-        let passing = [Setback::TimedOut, Setback::NotReady, Setback::Reset].map(errno::of_setback);
+        let passing =
+            [JoinError::TimedOut, JoinError::NotReady, JoinError::Reset].map(errno::of_join_error);
         let mut handle = self.join(join, move |news| {
             if !news.is_err_and(|error| passing.contains(&error)) {
                 sender.put(news.map(|(group, _)| *group));

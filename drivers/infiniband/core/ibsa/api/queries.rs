@@ -17,9 +17,9 @@ use sa::{
 pub struct Records(mad::Records<Host>);
 
 impl Records {
-    /// Reads them.
-    pub fn reply(&self) -> Result<Reply<'_>, sa::Error> {
-        Ok(self.0.reply())
+    /// Returns the reply, from which the records can be read.
+    pub fn reply(&self) -> Reply<'_> {
+        self.0.reply()
     }
 }
 
@@ -73,7 +73,7 @@ impl<'l> Sa<'l> {
         flags: Flags,
         callback: impl FnOnce(Result<Records>) + Send + 'static,
     ) -> Result<Query> {
-        let call = Call::new(Command::Twin(request), timeout, flags);
+        let call = Call::new(Command::Compatible(request), timeout, flags);
         self.start(call, |_, answer| callback(records_in(answer)))
     }
 

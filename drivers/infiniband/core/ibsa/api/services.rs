@@ -66,7 +66,7 @@ impl Sa<'_> {
         }
     }
 
-    fn count(&self, command: Command<Host>, timeout: Millis) -> Result<usize> {
+    pub(crate) fn count(&self, command: Command<Host>, timeout: Millis) -> Result<usize> {
         match self.wait(command, timeout)? {
             Answer::Count(count) => Ok(count),
             _ => Err(OTHER_ANSWER),
@@ -78,10 +78,10 @@ impl Sa<'_> {
         self.prefetch_and_hold(scope, Millis(0), timeout)
     }
 
-    /// The same, and the paths then serve every connection for `hold`, or for 18 hours if that is
-    /// less, unless a port event or an invalidation comes first.
+    /// Like [`Self::prefetch`]. Their peers then confirm the paths, in place of the SA, for `hold`
+    /// (at most 18 hours) or until an invalidation.
     pub fn prefetch_and_hold(&self, scope: &Scope, hold: Millis, timeout: Millis) -> Result<usize> {
-        self.count(Command::Prefetch(*scope, hold), timeout)
+        self.count(Command::Prefetch(*scope, None, hold), timeout)
     }
 
     /// Says who is behind a LID, a GID or an alias, and sleeps for the SA if need be.

@@ -10,7 +10,7 @@ use crate::{
     memory::now,
     params,
     port::Port,
-    queue::{Callback, Caller, Order, Over},
+    queue::{Callback, Caller, Over, PendingCommand},
     registry,
     stats::Counter,
 };
@@ -24,10 +24,10 @@ use kernel::{
 };
 use rdma::{
     alloc::{NOIO, NOWAIT},
-    worker::{Latch, Wake},
+    worker::{Completion, Wake},
 };
 use sa::{
-    cache::{self, Address, Question, Tolerance},
+    cache::{self, Address, MaxAge, PathKey},
     client::{Answer, Command, Id},
     time::Millis,
 };
@@ -66,7 +66,7 @@ impl QueryId {
 #[must_use]
 pub struct Query {
     id: QueryId,
-    over: Arc<Latch>,
+    over: Arc<Completion>,
 }
 
 impl Query {
@@ -88,7 +88,7 @@ impl Drop for Query {
 /// The part of a command that tells whether the cache has its answer.
 #[derive(Clone, Copy)]
 enum Key {
-    Path(Option<Question>, Tolerance),
+    Path(Option<PathKey>, MaxAge),
     Identity(Address),
     None,
 }
@@ -97,12 +97,12 @@ impl Key {
     fn of(port: &Port, command: &Command<Host>) -> Self {
         match command {
             Command::Path(record, mask) => {
-                let young = cache::Caller::of(record, *mask).tolerance(params::twin_max_age());
-                Self::Path(Question::new(record, *mask), young)
+                let young = cache::Caller::of(record, *mask).max_age(params::twin_max_age());
+                Self::Path(PathKey::new(record, *mask), young)
             }
             Command::Resolve(destination, _) => Self::Path(
                 destination.question(port.cache.state().snapshot.base_gid),
-                Tolerance::of_resolver(port.cache.contact(), true),
+                MaxAge::of_resolver(port.cache.sa_state(), true),
             ),
             Command::Lookup(address) => Self::Identity(*address),
             _ => Self::None,
@@ -112,7 +112,7 @@ impl Key {
     /// Says whether the port takes one more query, with so many `waiting`.
     fn admits(self, port: &Port, waiting: u32) -> Result {
         let is_cached = || match self {
-            Self::Path(question, tolerance) => port.cache.has_path(question, tolerance),
+            Self::Path(question, max_age) => port.cache.has_path(question, max_age),
             Self::Identity(address) => port.cache.find_identity(address).is_some(),
             Self::None => false,
         };
@@ -173,13 +173,13 @@ pub(super) fn fill_cache(
         _ if port.queue.has(id) => Ok(()),
         // On a port that is down, the query has the port read again.
         _ => {
-            let order = Order {
+            let pending = PendingCommand {
                 command,
                 timeout: Command::<Host>::UNWAITED,
                 made: now(),
             };
             let admits = |waiting| Key::None.admits(port, waiting);
-            port.submit(id, order, Caller::default(), NOWAIT, admits)
+            port.submit(id, pending, Caller::default(), NOWAIT, admits)
         }
     };
     let started = start().and(reach.map_err(errno::of));
@@ -200,12 +200,12 @@ impl Sa<'_> {
         }
         command.check(&self.snapshot()).map_err(errno::of_failure)?;
         let key = Key::of(&self.port, &command);
-        let order = Order {
+        let pending = PendingCommand {
             command,
             timeout,
             made: now(),
         };
-        self.port.submit(id, order, caller, flags, |waiting| {
+        self.port.submit(id, pending, caller, flags, |waiting| {
             key.admits(&self.port, waiting).map(|()| announce())
         })
     }
@@ -237,7 +237,7 @@ impl Sa<'_> {
 
     #[inline(never)]
     fn start_boxed(&self, call: Call, callback: Callback, origin: Origin) -> Result<Query> {
-        let (id, over) = (new_id(), Arc::pin_init(Latch::new(), call.flags)?);
+        let (id, over) = (new_id(), Arc::pin_init(Completion::new(), call.flags)?);
         let caller = Caller {
             callback: Some(callback),
             _lease: Some(Lease::new(&self.port.leases, origin, id, call.flags)?),

@@ -9,7 +9,6 @@ use super::{
 };
 use crate::{
     api::{path_in, records_in, Call, QueryId, Records, Sa},
-    errno,
     host::Host,
 };
 use core::{
@@ -149,7 +148,7 @@ kernel::static_assert!(size_of::<ServiceWire>() == 176);
 
 fn services(records: Records) -> Result<KVVec<bindings::sa_service_rec>> {
     let mut services = KVVec::new();
-    for wire in records.reply().map_err(errno::of)?.wire_records() {
+    for wire in records.reply().wire_records() {
         let wire = *wire.first_chunk().ok_or(rdma::errno::EBADMSG)?;
         // SAFETY: The struct is integers, for which any bytes are valid.
         let mut service = unsafe { transmute::<ServiceWire, bindings::sa_service_rec>(wire) };
@@ -220,7 +219,7 @@ pub(super) unsafe extern "C" fn ibsa_service_rec_get(
                 gfp_mask,
                 query,
             }
-            .submit(&sa, Command::Twin(request.ok_or(EINVAL)?), deliver)
+            .submit(&sa, Command::Compatible(request.ok_or(EINVAL)?), deliver)
         }
     })
 }
@@ -230,7 +229,7 @@ type GuidInfoWire = [u8; size_of::<bindings::ib_sa_guidinfo_rec>()];
 kernel::static_assert!(size_of::<GuidInfoWire>() == 72);
 
 fn guid_info(records: Records) -> Result<bindings::ib_sa_guidinfo_rec> {
-    let reply = records.reply().map_err(errno::of)?;
+    let reply = records.reply();
     let wire = reply.wire_records().next().and_then(<[u8]>::first_chunk);
     // SAFETY: The struct is integers, for which any bytes are valid.
     Ok(unsafe {
@@ -297,7 +296,7 @@ pub(super) unsafe extern "C" fn ibsa_guid_info_rec_query(
                 gfp_mask,
                 query,
             }
-            .submit(&sa, Command::Twin(request), deliver)
+            .submit(&sa, Command::Compatible(request), deliver)
         }
     })
 }

@@ -4,55 +4,55 @@
 
 use crate::{
     api::Sa,
-    registry::{self, Listing},
+    registry::{self, PortEntry},
 };
 use ibsa_bindings as uapi;
 use kernel::prelude::*;
-use rdma::genl::{Refusal, Request};
+use rdma::genl::{ExtAck, Request};
 use sa::{
     cache::{Address, Destination, Scope},
     time::Millis,
     Gid, Lid, PKey,
 };
 
-pub(super) fn invalid(words: &'static CStr) -> Refusal {
-    Refusal(EINVAL, Some(words))
+pub(super) fn invalid(words: &'static CStr) -> ExtAck {
+    ExtAck(EINVAL, Some(words))
 }
 
 /// A port whose adapter stays for as long as this value does.
-pub(super) struct Named(Listing);
+pub(super) struct Named(PortEntry);
 
 impl Named {
     pub(super) fn sa(&self) -> Result<Sa<'_>> {
-        Sa::of_listing(&self.0)
+        Sa::of_entry(&self.0)
     }
 }
 
 /// Returns the port that the request names, if its network namespace may use it.
-pub(super) fn port(request: &Request<'_>) -> Result<Named, Refusal> {
+pub(super) fn port(request: &Request<'_>) -> Result<Named, ExtAck> {
     let named = request
         .bytes(uapi::IBSA_A_DEVICE)
         .zip(request.get::<u32>(uapi::IBSA_A_PORT)?);
     let (name, number) = named.ok_or(invalid(c"the request needs a device and a port"))?;
-    let found = registry::search(0, |listing| {
-        CStr::from_bytes_until_nul(&listing.link.device.name()).ok()
+    let found = registry::search(0, |entry| {
+        CStr::from_bytes_until_nul(&entry.link.device.name()).ok()
             == CStr::from_bytes_until_nul(name).ok()
-            && listing.link.number == number
-            && request.may_use(&listing.link.device)
+            && entry.link.number == number
+            && request.may_use(&entry.link.device)
     });
     found
-        .map(|(_, listing)| Named(listing))
-        .ok_or(Refusal(ENODEV, Some(c"there is no such port with an SA")))
+        .map(|(_, entry)| Named(entry))
+        .ok_or(ExtAck(ENODEV, Some(c"there is no such port with an SA")))
 }
 
-pub(super) fn timeout(request: &Request<'_>) -> Result<Millis, Refusal> {
+pub(super) fn timeout(request: &Request<'_>) -> Result<Millis, ExtAck> {
     match request.get(uapi::IBSA_A_TIMEOUT_MS)?.unwrap_or(5_000) {
         ms @ 1..=60_000 => Ok(Millis(ms)),
         _ => Err(invalid(c"the timeout is 1 to 60000 ms")),
     }
 }
 
-pub(super) fn hold(request: &Request<'_>) -> Result<Millis, Refusal> {
+pub(super) fn hold(request: &Request<'_>) -> Result<Millis, ExtAck> {
     match request.get::<u32>(uapi::IBSA_A_HOLD_S)?.unwrap_or(0) {
         seconds @ ..=43_200 => Ok(Millis(seconds.saturating_mul(1000))),
         _ => Err(invalid(c"paths can be held for at most 43200 s")),
@@ -63,11 +63,11 @@ pub(super) fn flag(request: &Request<'_>, id: u32) -> bool {
     request.bytes(id).is_some()
 }
 
-pub(super) fn gid(request: &Request<'_>, id: u32) -> Result<Option<Gid>, Refusal> {
+pub(super) fn gid(request: &Request<'_>, id: u32) -> Result<Option<Gid>, ExtAck> {
     Ok(request.get(id)?.map(Gid::from_bytes))
 }
 
-pub(super) fn address(request: &Request<'_>) -> Result<Option<Address>, Refusal> {
+pub(super) fn address(request: &Request<'_>) -> Result<Option<Address>, ExtAck> {
     let address = match (
         gid(request, uapi::IBSA_A_DGID)?,
         request.get(uapi::IBSA_A_DLID)?,
@@ -83,7 +83,7 @@ pub(super) fn address(request: &Request<'_>) -> Result<Option<Address>, Refusal>
     }
 }
 
-pub(super) fn scope(request: &Request<'_>) -> Result<Scope, Refusal> {
+pub(super) fn scope(request: &Request<'_>) -> Result<Scope, ExtAck> {
     let scope = Scope {
         source: gid(request, uapi::IBSA_A_SGID)?,
         pkey: request.get(uapi::IBSA_A_PKEY)?.map(PKey),
@@ -96,7 +96,7 @@ pub(super) fn scope(request: &Request<'_>) -> Result<Scope, Refusal> {
         .ok_or(invalid(c"the source, P_Key or QoS class is out of range"))
 }
 
-pub(super) fn destination(request: &Request<'_>) -> Result<Destination, Refusal> {
+pub(super) fn destination(request: &Request<'_>) -> Result<Destination, ExtAck> {
     Ok(Destination {
         address: address(request)?.ok_or(invalid(c"the request needs a destination"))?,
         scope: scope(request)?,

@@ -16,19 +16,28 @@ use crate::{
 use ibsa_bindings as uapi;
 use kernel::{prelude::*, sync::atomic::Relaxed};
 use rdma::{
-    genl::{Dump, Message, Refusal, Request},
+    genl::{Dump, ExtAck, Message, Request},
     rcu,
 };
 use sa::{
     cache::{Confirmer, Entry, Freshness, View},
     client::{Id, NoticeState},
-    engine::Contact,
+    engine::SaState,
     local_service::Server,
-    record::{PathRecord, Record},
+    record::Record,
+    time::Instant,
     Gid,
 };
 
-type Started = Result<KBox<dyn Dump>, Refusal>;
+type Started = Result<KBox<dyn Dump>, ExtAck>;
+
+/// Adds the seconds that are left of a hold, if it has not ended.
+fn put_hold(message: &mut Message<'_>, end: Instant) -> Result {
+    match end.since(now()).0.div_ceil(1000) {
+        0 => Ok(()),
+        seconds => message.put(uapi::IBSA_A_HOLD_S, &seconds),
+    }
+}
 
 struct Ports;
 
@@ -43,12 +52,12 @@ impl Dump for Ports {
         position: usize,
         message: &mut Message<'_>,
     ) -> Result<Option<usize>> {
-        let Some((position, listing)) =
-            registry::search(position, |listing| request.may_use(&listing.link.device))
+        let Some((position, entry)) =
+            registry::search(position, |entry| request.may_use(&entry.link.device))
         else {
             return Ok(None);
         };
-        describe_port(&Sa::of_listing(&listing)?, message)?;
+        describe_port(&Sa::of_entry(&entry)?, message)?;
         Ok(position.checked_add(1))
     }
 }
@@ -61,17 +70,17 @@ fn describe_port(sa: &Sa<'_>, message: &mut Message<'_>) -> Result {
     }
     let known = port.with_client(|client| {
         let (capabilities, cached) = (client.capabilities(), client.cached() as u32);
-        (client.contact(), capabilities, client.notices(), cached)
+        (client.sa_state(), capabilities, client.notices(), cached)
     });
-    let (contact, capabilities, notices, cached) =
-        known.unwrap_or((Contact::Silent, None, NoticeState::Unavailable, 0));
+    let (sa_state, capabilities, notices, cached) =
+        known.unwrap_or((SaState::Silent, None, NoticeState::Unavailable, 0));
     let last_answer = port.with_client(|client| client.last_answer());
     let local = port.with_client(|client| client.local_requests());
     let waiting = port.queue.waiting().saturating_add(local.unwrap_or(0));
-    let contact = match contact {
-        Contact::Unconfirmed => uapi::IBSA_CONTACT_UNCONFIRMED,
-        Contact::Answering => uapi::IBSA_CONTACT_ANSWERING,
-        Contact::Silent => uapi::IBSA_CONTACT_SILENT,
+    let sa_state = match sa_state {
+        SaState::Unconfirmed => uapi::IBSA_CONTACT_UNCONFIRMED,
+        SaState::Answering => uapi::IBSA_CONTACT_ANSWERING,
+        SaState::Silent => uapi::IBSA_CONTACT_SILENT,
     };
     let notices = match notices {
         NoticeState::Off => uapi::IBSA_NOTICES_OFF,
@@ -97,7 +106,7 @@ fn describe_port(sa: &Sa<'_>, message: &mut Message<'_>) -> Result {
     message.put(uapi::IBSA_A_SM_SL, &state.attributes.sm_sl)?;
     message.put_flag(uapi::IBSA_A_GRH, sa.link.requires_grh())?;
     message.put_flag(uapi::IBSA_A_OPA, sa.link.is_opa())?;
-    message.put(uapi::IBSA_A_CONTACT, &(contact as u8))?;
+    message.put(uapi::IBSA_A_CONTACT, &(sa_state as u8))?;
     if let Some(capabilities) = capabilities {
         message.put(uapi::IBSA_A_CLASS_PORT_INFO, &capabilities.emit())?;
     }
@@ -107,6 +116,9 @@ fn describe_port(sa: &Sa<'_>, message: &mut Message<'_>) -> Result {
     message.put(uapi::IBSA_A_COUNTERS, &port.cache.stats.counters(missed))?;
     message.put(uapi::IBSA_A_LOCAL_SERVICE, &(server as u8))?;
     message.put(uapi::IBSA_A_LATENCY, &port.cache.stats.latency())?;
+    if let Ok(end) = port.with_client(|client| client.held_until()) {
+        put_hold(message, end)?;
+    }
     if let Ok(Some(then)) = last_answer {
         message.put(uapi::IBSA_A_LAST_REPLY_MS, &now().0.saturating_sub(then.0))?;
     }
@@ -133,8 +145,8 @@ impl Dump for OfPort {
         position: usize,
         message: &mut Message<'_>,
     ) -> Result<Option<usize>> {
-        let listing = arguments::port(request).map_err(|refusal| refusal.0)?;
-        Ok(self.0(&listing.sa()?, position, message)?.and_then(|position| position.checked_add(1)))
+        let entry = arguments::port(request).map_err(|refusal| refusal.0)?;
+        Ok(self.0(&entry.sa()?, position, message)?.and_then(|position| position.checked_add(1)))
     }
 }
 
@@ -155,35 +167,7 @@ pub(super) fn cache(request: &Request<'_>) -> Started {
 
 fn describe_entry(slot: &Slot<Entry>, view: &View, message: &mut Message<'_>) -> Result {
     let entry = &slot.entry;
-    let (asked, mask) = (entry.question().summary(), entry.question().mask());
-    let fields: [(_, _, &[u8]); 6] = [
-        (PathRecord::DGID, uapi::IBSA_A_DGID, &asked.dgid.to_bytes()),
-        (
-            PathRecord::DLID,
-            uapi::IBSA_A_DLID,
-            &asked.dlid.0.to_ne_bytes(),
-        ),
-        (PathRecord::SGID, uapi::IBSA_A_SGID, &asked.sgid.to_bytes()),
-        (
-            PathRecord::PKEY,
-            uapi::IBSA_A_PKEY,
-            &asked.pkey.0.to_ne_bytes(),
-        ),
-        (
-            PathRecord::SERVICE_ID,
-            uapi::IBSA_A_SERVICE_ID,
-            &asked.service_id.to_ne_bytes(),
-        ),
-        (
-            PathRecord::QOS_CLASS,
-            uapi::IBSA_A_QOS_CLASS,
-            &asked.qos_class.to_ne_bytes(),
-        ),
-    ];
-    for (_, id, value) in fields.into_iter().filter(|(field, ..)| mask.has(*field)) {
-        message.put(id, value)?;
-    }
-    message.put(uapi::IBSA_A_MASK, &mask.0)?;
+    message.put(uapi::IBSA_A_MASK, &entry.question().mask().0)?;
     message.put(uapi::IBSA_A_RECORD, &entry.question().record().emit())?;
     match entry.answer() {
         Ok(path) => message.put(uapi::IBSA_A_PATH, &path.emit())?,
@@ -200,6 +184,7 @@ fn describe_entry(slot: &Slot<Entry>, view: &View, message: &mut Message<'_>) ->
     };
     message.put(uapi::IBSA_A_CONFIRMED_BY, &(confirmer as u8))?;
     message.put(uapi::IBSA_A_AGE_MS, &entry.stamp.age(view.now).0)?;
+    put_hold(message, entry.stamp.held_until())?;
     message.put(uapi::IBSA_A_HITS, &slot.hits.load(Relaxed))
 }
 
@@ -213,7 +198,7 @@ pub(super) fn memberships(request: &Request<'_>) -> Started {
         message.put_flag(uapi::IBSA_A_HELD, state.held)?;
         match state.group {
             Some(Ok(member)) => message.put(uapi::IBSA_A_MEMBER, &member.emit())?,
-            Some(Err(setback)) => put_error(message, errno::of_setback(setback))?,
+            Some(Err(join_error)) => put_error(message, errno::of_join_error(join_error))?,
             None => put_error(message, rdma::errno::EINPROGRESS)?,
         }
         Ok(Some(id.0 as usize))

@@ -11,9 +11,9 @@ use crate::{
 };
 use ibsa_bindings as uapi;
 use kernel::prelude::*;
-use rdma::genl::{Dump, Message, Refusal, Request};
+use rdma::genl::{Dump, ExtAck, Message, Request};
 use sa::{
-    client::Purpose,
+    client::{Command, Purpose},
     mad::{self, Attribute, Method},
     multicast::{InvalidJoin, Join},
     multipath::Choice,
@@ -21,7 +21,7 @@ use sa::{
     Gid, Guid,
 };
 
-type Served = Result<(), Refusal>;
+type Served = Result<(), ExtAck>;
 
 pub(super) fn path(request: &Request<'_>, reply: &mut Message<'_>) -> Served {
     let destination = destination(request)?;
@@ -81,8 +81,8 @@ impl AhSummary {
 }
 
 pub(super) fn ah(request: &Request<'_>, reply: &mut Message<'_>) -> Served {
-    let listing = arguments::port(request)?;
-    let sa = listing.sa()?;
+    let entry = arguments::port(request)?;
+    let sa = entry.sa()?;
     let resolution = sa.resolve(&destination(request)?, Purpose::Send, timeout(request)?)?;
     let summary = AhSummary::new(Ah::of_path(sa.link, &resolution, None)?);
     reply.put(uapi::IBSA_A_PATH, &resolution.path.emit())?;
@@ -97,15 +97,13 @@ pub(super) fn flush(request: &Request<'_>, reply: &mut Message<'_>) -> Served {
 }
 
 pub(super) fn prefetch(request: &Request<'_>, reply: &mut Message<'_>) -> Served {
-    let count = arguments::port(request)?.sa()?.prefetch_and_hold(
-        &scope(request)?,
-        arguments::hold(request)?,
-        timeout(request)?,
-    )?;
+    let destination = arguments::address(request)?;
+    let command = Command::Prefetch(scope(request)?, destination, arguments::hold(request)?);
+    let count = (arguments::port(request)?.sa()?).count(command, timeout(request)?)?;
     Ok(put_count(reply, count)?)
 }
 
-fn gids(request: &Request<'_>, id: u32) -> Result<KVVec<Gid>, Refusal> {
+fn gids(request: &Request<'_>, id: u32) -> Result<KVVec<Gid>, ExtAck> {
     let (mut gids, mut rest) = (KVVec::new(), request.bytes(id).unwrap_or_default());
     while let Some((gid, more)) = rest.split_first_chunk() {
         gids.push(Gid::from_bytes(*gid), GFP_KERNEL)?;
@@ -122,9 +120,9 @@ struct Paths {
     found: KVVec<(FoundPath, Option<AhSummary>)>,
 }
 
-pub(super) fn multipath(request: &Request<'_>) -> Result<KBox<dyn Dump>, Refusal> {
-    let (listing, scope) = (arguments::port(request)?, scope(request)?);
-    let sa = listing.sa()?;
+pub(super) fn multipath(request: &Request<'_>) -> Result<KBox<dyn Dump>, ExtAck> {
+    let (entry, scope) = (arguments::port(request)?, scope(request)?);
+    let sa = entry.sa()?;
     let (mut sources, destinations) = (
         gids(request, uapi::IBSA_A_SOURCES)?,
         gids(request, uapi::IBSA_A_DESTINATIONS)?,
@@ -272,12 +270,11 @@ pub(super) fn class_port_info(request: &Request<'_>, reply: &mut Message<'_>) ->
     let records = arguments::port(request)?
         .sa()?
         .request_wait(ClassPortInfo::request(), timeout(request)?)?;
-    let info = (records.reply()).and_then(|reply| reply.record::<ClassPortInfo>());
-    let info = info.map_err(errno::of)?;
+    let info: ClassPortInfo = records.reply().record().map_err(errno::of)?;
     Ok(reply.put(uapi::IBSA_A_CLASS_PORT_INFO, &info.emit())?)
 }
 
-pub(super) fn table(request: &Request<'_>) -> Result<KBox<dyn Dump>, Refusal> {
+pub(super) fn table(request: &Request<'_>) -> Result<KBox<dyn Dump>, ExtAck> {
     let attribute = request
         .get(uapi::IBSA_A_ATTRIBUTE)?
         .ok_or(invalid(c"the request needs an attribute ID"))?;
@@ -304,7 +301,7 @@ impl Dump for Records {
         position: usize,
         message: &mut Message<'_>,
     ) -> Result<Option<usize>> {
-        let reply = self.reply().map_err(errno::of)?;
+        let reply = self.reply();
         let Some(wire) = reply.wire_records().nth(position) else {
             return Ok(None);
         };

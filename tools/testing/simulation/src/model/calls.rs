@@ -7,7 +7,7 @@ use crate::host::Machine;
 use sa::{
     cache::{Address, Destination, Resolution},
     client::{Answer, Command, Failure, Id, Purpose},
-    multicast::{Join, Setback},
+    multicast::{Join, JoinError},
     record::{Mask, McMemberRecord, PathRecord as Path, Trap},
     time::{Instant, Millis},
     Error, Status,
@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 #[derive(Clone, Copy, Debug)]
 enum Asked {
     Path(Path, Mask),
-    Twin,
+    Compatible,
     Resolve(Destination),
     Lookup(Address),
     /// Anything else, which may take its timeout so many times.
@@ -48,7 +48,7 @@ pub struct Owners {
     pub answers: BTreeMap<Id, (Result<Answer<Machine>, Failure>, Millis)>,
     pub watches: BTreeMap<Id, Watch>,
     pub subscribers: BTreeMap<Id, Trap>,
-    pub members: BTreeMap<Id, (Join, Option<Result<McMemberRecord, Setback>>)>,
+    pub members: BTreeMap<Id, (Join, Option<Result<McMemberRecord, JoinError>>)>,
     /// The SA has answered all in good time, so that a watch has no reason to time out.
     pub expect_answers: bool,
     /// The test has the SM die twice within one call, so its host's refusal passes for the SA's.
@@ -72,10 +72,10 @@ impl Rig {
     pub fn submit(&mut self, command: Command<Machine>, timeout: u32) -> Id {
         let asked = match command {
             Command::Path(record, mask) => Asked::Path(record.masked(mask), mask),
-            Command::Twin(_) => Asked::Twin,
+            Command::Compatible(_) => Asked::Compatible,
             Command::Resolve(to, _) => Asked::Resolve(to),
             Command::Lookup(address) => Asked::Lookup(address),
-            Command::Prefetch(_, hold) if hold.0 > 0 => {
+            Command::Prefetch(_, _, hold) if hold.0 > 0 => {
                 let end = self
                     .now
                     .after(hold)
@@ -152,7 +152,7 @@ impl Rig {
             .expect("a query completed twice");
         let (took, port) = (self.now.since(query.made), *self.client.port());
         let (least, most) = match query.asked {
-            Asked::Path(..) | Asked::Twin => (query.timeout.percent(110), u32::MAX),
+            Asked::Path(..) | Asked::Compatible => (query.timeout.percent(110), u32::MAX),
             Asked::Other(times) => (query.timeout, (query.timeout.0 + 14) * times),
             _ => (query.timeout, query.timeout.0 + Instant::COARSEST_TICK.0),
         };
@@ -163,8 +163,8 @@ impl Rig {
         );
         match (&answer, query.asked) {
             // It may have asked for what the SA lacks.
-            (Err(Failure::Sa(Error::Refused(_))), Asked::Twin) if self.subnet.sm == Sm::Running => {
-            }
+            (Err(Failure::Sa(Error::Refused(_))), Asked::Compatible)
+                if self.subnet.sm == Sm::Running => {}
             (&Err(failure), asked) => {
                 assert!(
                     failure != Error::TimedOut.into() || took >= least,
@@ -325,7 +325,7 @@ impl Rig {
         self.note("news of subscriptions");
     }
 
-    pub(super) fn tell_member(&mut self, id: Id, news: Result<(McMemberRecord, u16), Setback>) {
+    pub(super) fn tell_member(&mut self, id: Id, news: Result<(McMemberRecord, u16), JoinError>) {
         self.log(format_args!(
             "{id:?} hears {:x?}",
             news.map(|(group, _)| group.mlid)

@@ -6,7 +6,7 @@
 use super::{rig::Happening, Rig, Sm};
 use sa::{
     client::{Event, Id, JoinNews},
-    multicast::Setback,
+    multicast::JoinError,
     record::{Mask, McMemberRecord as Member},
     time::Millis,
 };
@@ -62,9 +62,9 @@ impl Rig {
             (Some(group), _) => Ok(group),
             (_, Sm::Running) if self.up => (self.subnet.groups)
                 .join(&attempt.record, attempt.mask)
-                .map_err(|_| Setback::Refused),
-            (_, Sm::Dead) => Err(Setback::Refused),
-            _ => Err(Setback::TimedOut),
+                .map_err(|_| JoinError::Refused),
+            (_, Sm::Dead) => Err(JoinError::Refused),
+            _ => Err(JoinError::TimedOut),
         };
         attempt.joined = Some(result.is_ok());
         attempt.record = Member {
@@ -109,7 +109,7 @@ impl Rig {
             })
             .collect();
         for id in lost {
-            self.handle(Event::Joined(id, JoinNews::Failed(Setback::Reset)));
+            self.handle(Event::Joined(id, JoinNews::Failed(JoinError::Reset)));
         }
     }
 }

@@ -6,7 +6,7 @@ use super::{host_of, Dice, Sm, Subnet};
 use crate::fabric::{path_to, reply};
 use sa::{
     cache::Address,
-    engine::Post,
+    engine::MadSend,
     mad::Attribute,
     peer::Responder,
     record::{ClassPortInfo, PathRecord},
@@ -67,7 +67,7 @@ impl Link {
     /// Returns each MAD that comes back with its delay and sender, or none if the adapter fails.
     pub fn carry(
         &mut self,
-        post: &Post,
+        post: &MadSend,
         subnet: &mut Subnet,
     ) -> Option<Vec<(Millis, Lid, Vec<u8>)>> {
         let (request, to, mut delay) = (&post.request, post.to.lid, self.latency);

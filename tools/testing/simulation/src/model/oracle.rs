@@ -5,9 +5,7 @@
 use super::{host_of, Rig, Subnet};
 use crate::{heap::STEPS, host::SEED};
 use sa::{
-    cache::{
-        Address, Caller, Destination, Entry, Freshness, Question, Resolution, Tolerance, View,
-    },
+    cache::{Address, Caller, Destination, Entry, Freshness, MaxAge, PathKey, Resolution, View},
     client::{Config, Event, Host, Invalidation},
     mad::{Reply, Request},
     record::{Mask, PathRecord as Path},
@@ -36,7 +34,7 @@ struct Doubt {
 
 #[derive(Default)]
 pub struct History {
-    doubts: Vec<Doubt>,
+    invalidations: Vec<Doubt>,
     has_notices: bool,
     /// The revision in which each peer last replied, by its GUID, the DLID and the partition.
     replies: BTreeMap<(Guid, Lid, u16), u32>,
@@ -53,13 +51,13 @@ fn peer_of(path: &Path) -> (Guid, Lid, u16) {
 
 impl History {
     fn add(&mut self, cause: Cause, address: Option<Address>, began: u32, over: u32) -> usize {
-        self.doubts.push(Doubt {
+        self.invalidations.push(Doubt {
             cause,
             address,
             began,
             over,
         });
-        self.doubts.len() - 1
+        self.invalidations.len() - 1
     }
 
     pub fn port_event(&mut self, revision: u32) {
@@ -103,7 +101,7 @@ impl History {
         if std::mem::take(&mut self.has_notices) {
             let revision = subnet.revise();
             let notices = self
-                .doubts
+                .invalidations
                 .iter_mut()
                 .filter(|doubt| doubt.cause == Cause::Notice);
             notices.for_each(|doubt| doubt.over = doubt.over.min(revision));
@@ -113,7 +111,7 @@ impl History {
     /// Returns the causes that had outdated `path` by the revision `by`.
     fn outdating(&self, path: Path, by: u32) -> impl Iterator<Item = Cause> + '_ {
         let later = self
-            .doubts
+            .invalidations
             .iter()
             .rev()
             .take_while(move |doubt| doubt.began > path.flow_label);
@@ -153,7 +151,7 @@ impl Rig {
             .call(|client, now| client.invalidate(invalidation, now))
             .is_some();
         if over {
-            self.history.doubts[*index].over = self.subnet.revise();
+            self.history.invalidations[*index].over = self.subnet.revise();
         }
         over
     }
@@ -195,26 +193,28 @@ impl Rig {
         );
     }
 
-    fn find(&self, question: &Question, tolerance: Tolerance) -> Option<(Entry, Freshness)> {
-        let knowledge = self.client.knowledge();
+    fn find(&self, question: &PathKey, max_age: MaxAge) -> Option<(Entry, Freshness)> {
+        let published_state = self.client.published_state();
         let view = View {
             now: self.now,
             epoch: self.client.port().epoch,
-            qos_off_in: knowledge.qos_off_in,
-            generations: knowledge.generations,
-            trust: knowledge.trust,
+            qos_off_in: published_state.qos_off_in,
+            generations: published_state.generations,
+            trust: published_state.trust,
             seed: SEED,
             lifetimes: self.config.lifetimes,
         };
-        self.machine.find_path(question, &view, tolerance)
+        self.machine.find_path(question, &view, max_age)
     }
 
     /// Resolves from the table alone, as a caller does who cannot wait.
     pub fn read(&mut self, to: &Destination) -> Option<Resolution> {
-        let (port, knowledge) = (*self.client.port(), self.client.knowledge());
+        let (port, published_state) = (*self.client.port(), self.client.published_state());
         let question = to.question(port.base_gid).filter(|_| port.active)?;
-        let (entry, worth) =
-            self.find(&question, Tolerance::of_resolver(knowledge.contact, false))?;
+        let (entry, worth) = self.find(
+            &question,
+            MaxAge::of_resolver(published_state.sa_state, false),
+        )?;
         assert!(self.config.cache_size > 0, "a cache of size 0 had a hit");
         let (stale, lifetimes) = (worth == Freshness::Stale, self.config.lifetimes);
         let limit = lifetimes.path.0 + if stale { lifetimes.stale.0 } else { 0 };
@@ -223,7 +223,12 @@ impl Rig {
             entry.stamp.age(self.now).0 < limit || is_held,
             "a hit is too old"
         );
-        let found = to.resolved_by(&entry, stale, knowledge.own, &port).ok()??;
+        let path = entry.answer_to(&to.question(port.base_gid)?).ok()?;
+        let owners = sa::cache::EndGuids {
+            near: published_state.own,
+            far: entry.base_guid,
+        };
+        let found = to.resolve(path, owners, &port, stale, || true)?;
         let invalidated = self
             .history
             .outdating(found.path, self.subnet.revision)
@@ -282,8 +287,7 @@ impl Rig {
         path: &Path,
         made: Instant,
     ) {
-        let Tolerance::Younger(max_age) =
-            Caller::of(&asked, mask).tolerance(self.config.twin_max_age)
+        let MaxAge::Younger(max_age) = Caller::of(&asked, mask).max_age(self.config.twin_max_age)
         else {
             unreachable!("a caller has a maximum age");
         };
@@ -334,7 +338,7 @@ impl Rig {
     /// after the revision `sent`.
     pub(super) fn check_cached(&self, request: &Request, mad: &[u8], sent: u32) {
         let Some(question) =
-            Question::of(request).filter(|_| !self.starved && self.config.cache_size > 0)
+            PathKey::of(request).filter(|_| !self.starved && self.config.cache_size > 0)
         else {
             return;
         };
@@ -350,9 +354,9 @@ impl Rig {
             doubt.over > sent && doubt.address.is_none_or(|address| host_of(address) == host)
         };
         // Adding an alias invalidates the port itself.
-        let excused = host == 2 || self.history.doubts.iter().any(bears);
+        let excused = host == 2 || self.history.invalidations.iter().any(bears);
         assert!(
-            excused || self.find(&question, Tolerance::Fresh).is_some(),
+            excused || self.find(&question, MaxAge::Fresh).is_some(),
             "an answer was not cached though nothing bore on its port"
         );
     }

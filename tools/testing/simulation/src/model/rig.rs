@@ -14,7 +14,7 @@ use crate::{
 use sa::{
     cache::Address,
     client::{Action, Client, Config, Event, Id},
-    engine::{Completion, Post},
+    engine::{MadSend, SendResult},
     mad::{Attribute, Method, Request},
     peer::{Probe, Responder},
     port::Snapshot,
@@ -68,7 +68,7 @@ pub struct Rig {
     pub(super) history: History,
     pub(super) attempts: BTreeMap<Id, Attempt>,
     /// The outstanding posts, and when they time out.
-    posted: BTreeMap<u32, (Slot, Post)>,
+    posted: BTreeMap<u32, (Slot, MadSend)>,
     /// The revision in which each transaction was first sent.
     first_sent: BTreeMap<u32, u32>,
     agenda: BTreeMap<Slot, Happening>,
@@ -206,8 +206,8 @@ impl Rig {
         self.note("notices");
     }
 
-    fn transmit(&mut self, post: Post) {
-        let Post {
+    fn transmit(&mut self, post: MadSend) {
+        let MadSend {
             tid,
             timeout,
             attempt,
@@ -241,7 +241,7 @@ impl Rig {
             self.plan(Millis(20), Happening::Program);
         }
         let Some(back) = back else {
-            self.end(tid, Completion::Failed(Error::Transport));
+            self.end(tid, SendResult::Failed(Error::Transport));
             return;
         };
         for (delay, sender, mad) in back {
@@ -265,7 +265,7 @@ impl Rig {
     }
 
     /// Ends a post, and returns it. ib_mad drops a reply unless its post is outstanding.
-    fn end(&mut self, tid: u32, how: Completion<'_>) -> Option<Post> {
+    fn end(&mut self, tid: u32, how: SendResult<'_>) -> Option<MadSend> {
         let (slot, post) = self.posted.remove(&tid)?;
         self.agenda.remove(&slot);
         self.handle(Event::Ended {
@@ -283,14 +283,14 @@ impl Rig {
                     "reply {tid:x} from {sender}, status {:x?}",
                     mad.get(4..6)
                 ));
-                let post = self.end(tid, Completion::Reply { sender, mad: &mad });
+                let post = self.end(tid, SendResult::Reply { sender, mad: &mad });
                 if let Some(post) = post.filter(|post| post.to.lid == sender) {
                     self.check_cached(&post.request, &mad, self.first_sent[&tid]);
                 }
             }
             Happening::Timeout(tid) => {
                 self.note("lost posts");
-                self.end(tid, Completion::TimedOut);
+                self.end(tid, SendResult::TimedOut);
             }
             Happening::Probed(Probe { tid, path }, reply) => {
                 self.log(format_args!("probe {tid:x} ends, {reply:x?}"));

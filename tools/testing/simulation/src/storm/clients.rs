@@ -10,7 +10,7 @@ use crate::{
 };
 use sa::{
     client::{self, Action, Command, Config, Event, Id, NoticeState},
-    engine::Completion,
+    engine::SendResult,
     local_service::{Disposition, ResolveRequest},
     mad::{Attribute, Request},
     peer::Responder,
@@ -296,14 +296,14 @@ impl Client for Ibsa {
             }
             None => reply(&request, Status::OK, &[ClassPortInfo::default()]),
         };
-        let (how, micros) = (Completion::Reply { sender: SM, mad }, 0);
+        let (how, micros) = (SendResult::Reply { sender: SM, mad }, 0);
         self.client.handle(Event::Ended { tid, how, micros }, now);
     }
 
     fn run(&mut self, now: Instant, sent: &mut Vec<u64>) -> u64 {
         self.posted.retain(|&(tid, due, _)| {
             if due <= now {
-                let (how, micros) = (Completion::TimedOut, 0);
+                let (how, micros) = (SendResult::TimedOut, 0);
                 self.client.handle(Event::Ended { tid, how, micros }, now);
             }
             due > now

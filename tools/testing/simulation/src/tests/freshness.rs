@@ -79,7 +79,7 @@ fn invalidating_an_unused_lid_all_the_time_stops_no_caching_and_no_prefetch() {
     let ids = [
         rig.resolve(to(3), 5_000),
         rig.submit(
-            Command::Prefetch(Scope::default(), sa::time::Millis(0)),
+            Command::Prefetch(Scope::default(), None, sa::time::Millis(0)),
             5_000,
         ),
     ];

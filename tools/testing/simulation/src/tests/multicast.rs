@@ -5,13 +5,13 @@
 use super::*;
 use crate::model::{mgid, Groups};
 use sa::{
-    multicast::{Join, JoinState, Setback},
+    multicast::{Join, JoinError, JoinState},
     record::{McMemberRecord, Trap},
     Mtu, PKey,
 };
 
 impl Rig {
-    pub(super) fn group(&self, member: Id) -> Result<McMemberRecord, Setback> {
+    pub(super) fn group(&self, member: Id) -> Result<McMemberRecord, JoinError> {
         self.owners.members[&member].1.unwrap()
     }
 }
@@ -54,7 +54,7 @@ fn send_only_members_of_one_group_do_not_keep_its_dead_mlid_alive_for_each_other
     assert!(members.iter().all(|&member| rig.group(member).is_ok()));
 }
 
-fn refusal(join: Join, change: impl FnOnce(&mut McMemberRecord)) -> Setback {
+fn refusal(join: Join, change: impl FnOnce(&mut McMemberRecord)) -> JoinError {
     let mut rig = Rig::small();
     let groups = &mut rig.subnet.groups;
     groups.toggle_other(mgid(0));
@@ -70,15 +70,15 @@ fn a_refused_join_says_why() {
     let [existing, new] = [0, 1].map(|number| Join::new(mgid(number)));
     assert_eq!(
         refusal(new.or_create(1, PKey::DEFAULT), |_| {}),
-        Setback::NoMlid
+        JoinError::NoMlid
     );
     assert_eq!(
         refusal(existing, |group| group.mtu = Mtu(5)),
-        Setback::PortTooSlow
+        JoinError::PortTooSlow
     );
     assert_eq!(
         refusal(existing, |group| group.pkey = Groups::FOREIGN),
-        Setback::WrongPartition
+        JoinError::WrongPartition
     );
-    assert_eq!(refusal(new, |_| {}), Setback::Refused);
+    assert_eq!(refusal(new, |_| {}), JoinError::Refused);
 }

@@ -3,7 +3,7 @@
 //! An SA that is dead, slow or locked down, and what a timeout means.
 
 use super::*;
-use sa::{client::Event, engine::Contact, Error};
+use sa::{client::Event, engine::SaState, Error};
 
 #[test]
 fn a_query_waits_for_the_standby_while_a_dead_sms_host_answers() {
@@ -16,8 +16,8 @@ fn a_query_waits_for_the_standby_while_a_dead_sms_host_answers() {
     ];
     rig.run(3_000);
     assert_eq!(
-        (rig.client.contact(), rig.owners.waiting.len()),
-        (Contact::Silent, 3)
+        (rig.client.sa_state(), rig.owners.waiting.len()),
+        (SaState::Silent, 3)
     );
     rig.subnet.fail_over();
     rig.subnet.sm = Sm::Running;
@@ -42,7 +42,7 @@ fn an_attribute_that_a_live_sa_lacks_is_reported_as_that() {
     let request = sa::mad::Request::from_wire(method, Attribute(0x77), &[], mask).unwrap();
     let refusal = Error::Refused(sa::Status::UNSUPPORTED_ATTRIBUTE);
     assert_eq!(
-        Rig::small().ask(Command::Twin(request), 1_000).err(),
+        Rig::small().ask(Command::Compatible(request), 1_000).err(),
         Some(refusal.into())
     );
 }
@@ -163,8 +163,8 @@ fn a_kind_of_request_that_the_sa_ignores_is_learnt_once_and_holds_up_no_resolve(
         assert!(rig.resolution(id).attributes.grh.is_some() && rig.took(id) == 1);
     }
     assert_eq!(
-        (rig.sent(Attribute::NODE_RECORD), rig.client.contact()),
-        (asked, Contact::Answering)
+        (rig.sent(Attribute::NODE_RECORD), rig.client.sa_state()),
+        (asked, SaState::Answering)
     );
 }
 
@@ -174,7 +174,7 @@ fn lookups_that_a_locked_sa_ignores_neither_fill_the_window_nor_make_it_silent()
     (3..100).for_each(|host| _ = rig.submit(Command::Lookup(to(host).address), 10_000));
     for host in 3..100 {
         rig.run(100);
-        assert_ne!(rig.client.contact(), Contact::Silent);
+        assert_ne!(rig.client.sa_state(), SaState::Silent);
         let id = rig.submit(twin(host), 1_000);
         assert!(rig.answer(id).is_ok() && rig.took(id) == 1);
     }
@@ -203,7 +203,7 @@ fn twins_that_the_sa_ignores_leave_the_window_to_paths() {
         let (method, mask) = (sa::mad::Method::GET, sa::record::Mask::NONE);
         let request =
             sa::mad::Request::from_wire(method, Attribute::SERVICE_RECORD, &[number], mask);
-        rig.submit(Command::Twin(request.unwrap()), 5_000);
+        rig.submit(Command::Compatible(request.unwrap()), 5_000);
     }
     let id = rig.submit(twin(3), 1_000);
     assert!(rig.answer(id).is_ok() && rig.took(id) == 1);
@@ -320,4 +320,12 @@ fn an_sm_that_dies_answers_and_dies_again_within_one_call_looks_like_one_without
     let refusal = Error::Refused(sa::Status::UNSUPPORTED_ATTRIBUTE);
     rig.owners.expect_refusal = true;
     assert_eq!(rig.answer(id).err(), Some(refusal.into()));
+}
+
+/// With these seeds, jitter once ended a first attempt in the millisecond in which its reply came.
+#[test]
+fn a_reply_in_time_for_the_kernels_first_attempt_is_not_dropped_between_two_of_ours() {
+    for seed in [17_799, 19_391] {
+        assert!(crate::parity::play(seed, false)["paths that the kernel's client gets"] > 0);
+    }
 }

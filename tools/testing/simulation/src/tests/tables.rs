@@ -122,7 +122,9 @@ fn with_qos_on_only_a_full_member_can_prefetch_a_partition_and_only_the_default_
             pkey: Some(PKey(pkey)),
             ..Scope::default()
         };
-        let refusal = rig.ask(Command::Prefetch(scope, Millis(0)), 1_000).err();
+        let refusal = rig
+            .ask(Command::Prefetch(scope, None, Millis(0)), 1_000)
+            .err();
         assert_eq!(refusal, (!works).then_some(Failure::Unsupported));
     }
 }
@@ -131,7 +133,7 @@ fn with_qos_on_only_a_full_member_can_prefetch_a_partition_and_only_the_default_
 fn a_table_is_not_asked_for_again_while_the_sa_may_still_have_it_in_its_queue() {
     let mut rig = Rig::small();
     rig.subnet.sm = Sm::Silent;
-    let id = rig.submit(Command::Prefetch(Scope::default(), Millis(0)), 60_000);
+    let id = rig.submit(Command::Prefetch(Scope::default(), None, Millis(0)), 60_000);
     rig.run(45_000);
     assert_eq!(rig.tables, 1);
     rig.subnet.sm = Sm::Running;

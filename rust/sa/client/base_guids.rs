@@ -8,8 +8,8 @@ use super::{
     Host,
 };
 use crate::{
-    cache::{Destination, Owner, Owners, Resolution},
-    engine::{Terms, TimeLimit},
+    cache::{BaseGuid, Destination, EndGuids, Resolution},
+    engine::{RequestOptions, TimeLimit},
     lookup,
     mad::{Reply, Request},
     record::PathRecord,
@@ -23,26 +23,28 @@ const ALL: Lid = Lid(0);
 fn request(lid: Lid) -> Request {
     match lid {
         ALL => lookup::all_nodes(),
-        lid => Owner::request(lid),
+        lid => BaseGuid::request(lid),
     }
 }
 
-/// Has `waiter` wait for the NodeRecord at `lid`, on `terms`, and returns whether it does.
-fn ask<H: Host>(cx: &mut Context<H>, lid: Lid, waiter: Waiter, terms: Terms) -> bool {
+/// Has `waiter` wait for the NodeRecord at `lid`, on `options`, and returns whether it does.
+fn ask<H: Host>(cx: &mut Context<H>, lid: Lid, waiter: Waiter, options: RequestOptions) -> bool {
     // Long enough for the attempts that show an SA to ignore the request.
     let least = Millis(if lid == ALL { 10_000 } else { 3_000 });
-    let own = Terms {
+    let own = RequestOptions {
         optional: true,
         bound: true,
-        ..cx.own_terms(cx.engine.latency().percent(1600).max(least))
+        ..cx.own_options(cx.engine.latency().percent(1600).max(least))
     };
-    let limit = match (terms.limit, own.limit) {
+    let limit = match (options.limit, own.limit) {
         (TimeLimit::Until(one), TimeLimit::Until(other)) => TimeLimit::Until(one.min(other)),
         _ => own.limit,
     };
-    let kept = cx.engine.is_waiting(Waiter::Owner(lid))
-        || cx.ask(Waiter::Owner(lid), request(lid), own).is_ok();
-    kept && cx.ask(waiter, request(lid), Terms { limit, ..own }).is_ok()
+    let kept = cx.engine.is_waiting(Waiter::BaseGuid(lid))
+        || cx.ask(Waiter::BaseGuid(lid), request(lid), own).is_ok();
+    kept && cx
+        .ask(waiter, request(lid), RequestOptions { limit, ..own })
+        .is_ok()
 }
 
 /// Returns whether the SA ignores NodeRecord requests. Now and then that is put to a test, which
@@ -51,27 +53,31 @@ fn is_futile<H: Host>(cx: &mut Context<H>, lid: Lid) -> bool {
     let request = request(lid);
     let futile = cx.engine.ignores(&request);
     if futile && cx.engine.claim_trial(&request, cx.now) {
-        let terms = Terms {
+        let options = RequestOptions {
             bound: true,
-            ..cx.own_terms(Millis(3_000))
+            ..cx.own_options(Millis(3_000))
         };
         // A trial that cannot be made is made later.
-        let _ = cx.ask(Waiter::Owner(lid), request, terms);
+        let _ = cx.ask(Waiter::BaseGuid(lid), request, options);
     }
     futile
 }
 
 /// Has `waiter` wait until the port knows whether it is a virtual function, unless it does already
 /// or cannot find out. Returns whether it waits. [`own_port_asked`] follows the wait.
-pub(super) fn ask_own_port<H: Host>(cx: &mut Context<H>, waiter: Waiter, terms: Terms) -> bool {
-    let (own, lid) = (cx.owners.own(), cx.port.lid);
+pub(super) fn ask_own_port<H: Host>(
+    cx: &mut Context<H>,
+    waiter: Waiter,
+    options: RequestOptions,
+) -> bool {
+    let (own, lid) = (cx.base_guids.own(), cx.port.lid);
     let asks = !own.is_known()
         && lid.is_unicast()
         && !is_futile(cx, lid)
-        && (own == Owner::UNASKED
-            || cx.engine.is_waiting(Waiter::Owner(lid))
-            || cx.owners.claim_record(lid, cx.now))
-        && ask(cx, lid, waiter, terms);
+        && (own == BaseGuid::UNASKED
+            || cx.engine.is_waiting(Waiter::BaseGuid(lid))
+            || cx.base_guids.claim_record(lid, cx.now))
+        && ask(cx, lid, waiter, options);
     if !asks {
         own_port_asked(cx);
     }
@@ -80,17 +86,23 @@ pub(super) fn ask_own_port<H: Host>(cx: &mut Context<H>, waiter: Waiter, terms: 
 
 /// Settles the port's own base GUID with whatever has been learnt.
 pub(super) fn own_port_asked<H: Host>(cx: &mut Context<H>) {
-    cx.owners.own_untold();
+    cx.base_guids.own_untold();
 }
 
-fn ask_peer<H: Host>(cx: &mut Context<H>, lid: Lid, waiter: Waiter, terms: Terms) -> bool {
-    let is_out = |cx: &Context<H>, lid| cx.engine.is_waiting(Waiter::Owner(lid));
+fn ask_peer<H: Host>(
+    cx: &mut Context<H>,
+    lid: Lid,
+    waiter: Waiter,
+    options: RequestOptions,
+) -> bool {
+    let is_out = |cx: &Context<H>, lid| cx.engine.is_waiting(Waiter::BaseGuid(lid));
     if is_futile(cx, lid) {
         false
-    } else if is_out(cx, lid) || (!is_out(cx, ALL) && cx.owners.claim_record(lid, cx.now)) {
-        ask(cx, lid, waiter, terms)
+    } else if is_out(cx, lid) || (!is_out(cx, ALL) && cx.base_guids.claim_record(lid, cx.now)) {
+        ask(cx, lid, waiter, options)
     } else {
-        (is_out(cx, ALL) || cx.owners.claim_table(&cx.port, cx.now)) && ask(cx, ALL, waiter, terms)
+        (is_out(cx, ALL) || cx.base_guids.claim_table(&cx.port, cx.now))
+            && ask(cx, ALL, waiter, options)
     }
 }
 
@@ -103,14 +115,14 @@ enum Asked {
 
 /// The requests that settle whether one path needs a GRH.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct OwnerSearch {
+pub(super) struct BaseGuidSearch {
     asked: Asked,
-    pub(super) far: Owner,
+    pub(super) far: BaseGuid,
 }
 
-impl OwnerSearch {
+impl BaseGuidSearch {
     /// Starts with what is known of the far end.
-    pub(super) fn new(far: Owner) -> Self {
+    pub(super) fn new(far: BaseGuid) -> Self {
         Self {
             asked: Asked::Nothing,
             far,
@@ -125,31 +137,26 @@ impl OwnerSearch {
         destination: &Destination,
         path: &PathRecord,
     ) -> Option<Resolution> {
-        let (waiter, terms) = (task.waiter(tag), task.terms());
-        self.far = cx.owners.or_known(self.far, path);
+        let (waiter, options) = (task.waiter(tag), task.options());
+        self.far = cx.base_guids.or_known(self.far, path);
         let settle = |cx: &Context<H>, near, far| {
-            let attributes = destination.attributes(path, Owners { near, far }, &cx.port)?;
-            Some(Resolution {
-                path: *path,
-                attributes,
-                stale: false,
-            })
+            destination.resolve(*path, EndGuids { near, far }, &cx.port, false, || true)
         };
-        if self.asked == Asked::Nothing && settle(cx, Owner::UNASKED, self.far).is_none() {
+        if self.asked == Asked::Nothing && settle(cx, BaseGuid::UNASKED, self.far).is_none() {
             self.asked = Asked::OwnPort;
-            if ask_own_port(cx, waiter, terms) {
+            if ask_own_port(cx, waiter, options) {
                 return None;
             }
         }
-        if let Some(resolution) = settle(cx, cx.owners.own(), self.far) {
+        if let Some(resolution) = settle(cx, cx.base_guids.own(), self.far) {
             return Some(resolution);
         }
         if core::mem::replace(&mut self.asked, Asked::Peer) != Asked::Peer
-            && ask_peer(cx, path.dlid, waiter, terms)
+            && ask_peer(cx, path.dlid, waiter, options)
         {
             return None;
         }
-        self.far = Owner::UNTOLD;
+        self.far = BaseGuid::UNTOLD;
         Some(Resolution::with_grh(*path, &cx.port, false))
     }
 
@@ -161,8 +168,8 @@ impl OwnerSearch {
         reply: Result<Reply<'_>, Error>,
     ) {
         match self.asked {
-            Asked::Peer if !cx.owners.or_known(self.far, path).is_known() => {
-                self.far = Owner::told(path.dlid, reply);
+            Asked::Peer if !cx.base_guids.or_known(self.far, path).is_known() => {
+                self.far = BaseGuid::told(path.dlid, reply);
             }
             Asked::OwnPort => own_port_asked(cx),
             _ => {}

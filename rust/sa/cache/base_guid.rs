@@ -15,9 +15,9 @@ use crate::{
 
 /// The base GUID of the port that a path leads to, as far as it is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Owner(pub Guid);
+pub struct BaseGuid(pub Guid);
 
-impl Owner {
+impl BaseGuid {
     /// Nobody has asked yet.
     pub const UNASKED: Self = Self(Guid(0));
     /// The SA would not say. The path is then used like one to an alias, which is always safe.
@@ -46,11 +46,11 @@ impl Owner {
 
 /// The base GUIDs at both ends of a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Owners {
+pub struct EndGuids {
     /// Of the sending port. On a virtual function it is not in the GID table.
-    pub near: Owner,
+    pub near: BaseGuid,
     /// Of the destination.
-    pub far: Owner,
+    pub far: BaseGuid,
 }
 
 /// How many paths of a table lead to each LID. The table names a port under each of its GUIDs, so
@@ -70,10 +70,10 @@ impl<M: Memory> PathsPerLid<M> {
     }
 
     /// Returns the owner of the far end of `path`, if the table tells it.
-    pub fn owner(&self, path: &PathRecord) -> Owner {
+    pub fn base_guid(&self, path: &PathRecord) -> BaseGuid {
         match self.0.get(usize::from(path.dlid.0)) {
-            Some(1) => Owner(path.dgid.guid),
-            _ => Owner::UNASKED,
+            Some(1) => BaseGuid(path.dgid.guid),
+            _ => BaseGuid::UNASKED,
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::{
 ///
 /// An answer is outdated if one of its names has a higher number than its request. So an
 /// invalidation spoils only the answers about its own port.
-pub struct Doubts<M: Memory> {
+pub struct InvalidationLog<M: Memory> {
     by_name: M::Map<Name, u64>,
     by_serial: M::Map<u64, Name>,
     len: usize,
@@ -23,7 +23,7 @@ pub struct Doubts<M: Memory> {
     flush: u64,
 }
 
-impl<M: Memory> Default for Doubts<M> {
+impl<M: Memory> Default for InvalidationLog<M> {
     fn default() -> Self {
         Self {
             by_name: Default::default(),
@@ -36,7 +36,7 @@ impl<M: Memory> Default for Doubts<M> {
     }
 }
 
-impl<M: Memory> Doubts<M> {
+impl<M: Memory> InvalidationLog<M> {
     /// How many names are remembered: half a minute of notices at their highest rate.
     const LIMIT: usize = 8192;
 

@@ -53,7 +53,7 @@ impl TimeLimit {
 
 /// How to go about a request.
 #[derive(Clone, Copy, Debug)]
-pub struct Terms {
+pub struct RequestOptions {
     /// When to give up.
     pub limit: TimeLimit,
     /// No caller waits for it, so callers go first.
@@ -71,7 +71,7 @@ pub struct Terms {
     pub accepted: bool,
 }
 
-impl Terms {
+impl RequestOptions {
     /// Returns the terms of a caller who needs the answer, and shares any equal request.
     pub const fn new(limit: TimeLimit) -> Self {
         Self {

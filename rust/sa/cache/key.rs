@@ -12,7 +12,7 @@ use crate::{
 
 /// The fields of a path query that bear on the answer. Those outside the mask are zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Question {
+pub struct PathKey {
     pub(super) dgid: Gid,
     pub(super) sgid: Gid,
     pub(super) service_id: u64,
@@ -24,7 +24,7 @@ pub struct Question {
     mask: u32,
 }
 
-impl Question {
+impl PathKey {
     pub(super) const QOS: Mask = Mask(Path::SERVICE_ID.0 | Path::QOS_CLASS.0);
 
     /// Returns the key of a query, unless the query lacks a source or a unicast destination, or has

@@ -4,7 +4,7 @@
 
 use crate::fabric::{port, SM};
 use sa::{
-    engine::{Contact, Contact::*, ContactChange as Change, ContactLog},
+    engine::{SaState, SaState::*, SaStateChange as Change, SaStateLog},
     port::Snapshot,
     time::Instant,
     Lid,
@@ -17,15 +17,15 @@ fn down() -> Snapshot {
     }
 }
 
-fn lines(steps: &[(Contact, Snapshot)]) -> Vec<Change> {
-    let mut log = ContactLog::default();
-    let review = |(contact, port): &(_, _)| log.review(*contact, port, || Instant(0));
+fn lines(steps: &[(SaState, Snapshot)]) -> Vec<Change> {
+    let mut log = SaStateLog::default();
+    let review = |(sa_state, port): &(_, _)| log.review(*sa_state, port, || Instant(0));
     steps.iter().filter_map(review).collect()
 }
 
 #[test]
 fn a_port_that_comes_up_and_gets_answers_logs_nothing() {
-    let up = [Unconfirmed, Answering, Unconfirmed, Answering].map(|contact| (contact, port(SM)));
+    let up = [Unconfirmed, Answering, Unconfirmed, Answering].map(|sa_state| (sa_state, port(SM)));
     assert_eq!(lines(&[&[(Silent, down())], &up[..]].concat()), []);
 }
 
@@ -33,7 +33,7 @@ fn a_port_that_comes_up_and_gets_answers_logs_nothing() {
 fn a_silence_and_its_end_are_logged_once_whatever_events_come_between() {
     let contacts = [Silent, Silent, Unconfirmed, Silent, Answering, Answering];
     assert_eq!(
-        lines(&contacts.map(|contact| (contact, port(SM)))),
+        lines(&contacts.map(|sa_state| (sa_state, port(SM)))),
         [Change::Silent(SM), Change::Answering(SM)]
     );
 }
@@ -58,8 +58,8 @@ fn each_new_cause_is_logged() {
 
 #[test]
 fn an_sa_that_comes_and_goes_costs_ten_lines_a_minute_and_its_last_state_is_told() {
-    let mut log = ContactLog::default();
-    let mut review = |contact, ms| log.review(contact, &port(SM), || Instant(ms));
+    let mut log = SaStateLog::default();
+    let mut review = |sa_state, ms| log.review(sa_state, &port(SM), || Instant(ms));
     let flaps = (0..60_000).filter_map(|ms| review([Silent, Answering][ms as usize % 2], ms));
     assert_eq!(flaps.count(), 10);
     assert_eq!(review(Silent, 59_999), None);

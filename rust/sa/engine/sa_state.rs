@@ -10,7 +10,7 @@ use crate::{
 
 /// What a port knows of the SA.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Contact {
+pub enum SaState {
     /// It has not been heard from since the last port event, or since it ignored a request.
     Unconfirmed,
     /// It answers.
@@ -21,7 +21,7 @@ pub enum Contact {
 
 /// A change of contact that is worth a line in the log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ContactChange {
+pub enum SaStateChange {
     /// The SA at this LID answers, after one of the others.
     Answering(Lid),
     /// It does not.
@@ -34,16 +34,16 @@ pub enum ContactChange {
 
 /// Picks the changes of contact to log: each loss once, and then its end.
 #[derive(Default)]
-pub struct ContactLog {
+pub struct SaStateLog {
     /// The last line, until the SA answers again.
-    loss: Option<ContactChange>,
+    loss: Option<SaStateChange>,
     /// A port that never had an SA, such as one without a cable, has lost none.
     had_sa: bool,
     period_ends: Instant,
     losses_in_period: u32,
 }
 
-impl ContactLog {
+impl SaStateLog {
     /// An overloaded SA can come and go many times a second. A loss beyond so many in a period is
     /// logged only if it outlasts that.
     const LOSSES: u32 = 5;
@@ -53,23 +53,23 @@ impl ContactLog {
     #[inline]
     pub fn review(
         &mut self,
-        contact: Contact,
+        sa_state: SaState,
         port: &Snapshot,
         now: impl FnOnce() -> Instant,
-    ) -> Option<ContactChange> {
+    ) -> Option<SaStateChange> {
         self.had_sa = self.had_sa || port.sa().is_ok();
-        match contact {
-            Contact::Answering => (self.loss.take()).map(|_| ContactChange::Answering(port.sm_lid)),
-            Contact::Silent if self.had_sa => self.lose(port, now()),
+        match sa_state {
+            SaState::Answering => (self.loss.take()).map(|_| SaStateChange::Answering(port.sm_lid)),
+            SaState::Silent if self.had_sa => self.lose(port, now()),
             _ => None,
         }
     }
 
-    fn lose(&mut self, port: &Snapshot, now: Instant) -> Option<ContactChange> {
+    fn lose(&mut self, port: &Snapshot, now: Instant) -> Option<SaStateChange> {
         let loss = Some(match port.sa() {
-            Ok(sa) => ContactChange::Silent(sa.lid),
-            Err(Error::PortDown) => ContactChange::PortDown,
-            Err(_) => ContactChange::NoSubnetManager,
+            Ok(sa) => SaStateChange::Silent(sa.lid),
+            Err(Error::PortDown) => SaStateChange::PortDown,
+            Err(_) => SaStateChange::NoSubnetManager,
         });
         if loss == self.loss {
             return None;
@@ -99,7 +99,7 @@ pub(super) struct Evidence {
     confirmed: bool,
     /// Timeouts in a row of requests that every SA answers.
     timeouts: u32,
-    doubt: bool,
+    wants_check: bool,
 }
 
 impl Evidence {
@@ -107,14 +107,14 @@ impl Evidence {
     const SILENCE: u32 = 2;
 
     pub(super) fn restart(&mut self) {
-        (self.confirmed, self.timeouts, self.doubt) = (false, 0, false);
+        (self.confirmed, self.timeouts, self.wants_check) = (false, 0, false);
     }
 
-    pub(super) fn contact(&self) -> Contact {
+    pub(super) fn sa_state(&self) -> SaState {
         match self.confirmed {
-            _ if self.timeouts >= Self::SILENCE => Contact::Silent,
-            true => Contact::Answering,
-            false => Contact::Unconfirmed,
+            _ if self.timeouts >= Self::SILENCE => SaState::Silent,
+            true => SaState::Answering,
+            false => SaState::Unconfirmed,
         }
     }
 
@@ -146,7 +146,7 @@ impl Evidence {
     pub(super) fn hear(&mut self, asked: Instant) {
         self.alive_at = self.alive_at.max(Some(asked));
         self.replies = self.replies.wrapping_add(1);
-        (self.confirmed, self.timeouts, self.doubt) = (true, 0, false);
+        (self.confirmed, self.timeouts, self.wants_check) = (true, 0, false);
     }
 
     pub(super) fn answer(&mut self, now: Instant) {
@@ -164,20 +164,20 @@ impl Evidence {
     }
 
     /// Notes a failure that a live SA may cause too.
-    pub(super) fn doubt(&mut self) {
-        self.doubt |= core::mem::take(&mut self.confirmed);
+    pub(super) fn suspect_silence(&mut self) {
+        self.wants_check |= core::mem::take(&mut self.confirmed);
     }
 
     /// Has the port ask for the ClassPortInfo, whatever it knows of the SA.
-    pub(super) fn ask_for_sign_of_life(&mut self) {
-        self.doubt = true;
+    pub(super) fn request_check(&mut self) {
+        self.wants_check = true;
     }
 
-    pub(super) fn has_doubt(&self) -> bool {
-        self.doubt
+    pub(super) fn wants_check(&self) -> bool {
+        self.wants_check
     }
 
-    pub(super) fn take_doubt(&mut self) -> bool {
-        core::mem::take(&mut self.doubt)
+    pub(super) fn take_check_request(&mut self) -> bool {
+        core::mem::take(&mut self.wants_check)
     }
 }
