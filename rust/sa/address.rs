@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! How ports and partitions are named.
+//! LIDs, GUIDs, GIDs and P_Keys.
 
 use core::{fmt, net::Ipv6Addr};
 
@@ -33,7 +33,7 @@ impl fmt::Display for Lid {
     }
 }
 
-/// A LID mask count: a port answers to 2^LMC consecutive LIDs.
+/// A LID mask control: a port answers to 2^LMC consecutive LIDs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Lmc(u8);
 
@@ -82,7 +82,7 @@ pub struct Gid {
 }
 
 impl Gid {
-    /// The GID of nothing, which also marks an empty slot of a GID table.
+    /// The all-zero GID, which also marks an empty slot of a GID table.
     pub const ZERO: Self = Self::new(0, Guid(0));
     /// The default subnet prefix, which names the local subnet whatever its own prefix is.
     pub const LINK_LOCAL: u64 = 0xfe80 << 48;
@@ -106,8 +106,8 @@ impl Gid {
         (((self.prefix as u128) << 64) | self.guid.0 as u128).to_be_bytes()
     }
 
-    /// Returns whether an SA that was `asked` about a GID means that port by this one. It answers a
-    /// link-local GID with the port's global one.
+    /// Returns whether this GID, from an SA's reply, matches the GID that was `asked` for. An SA
+    /// answers a link-local GID with the port's global GID.
     #[inline]
     pub fn answers(self, asked: Self) -> bool {
         self.guid == asked.guid && [self.prefix, Self::LINK_LOCAL].contains(&asked.prefix)
@@ -132,7 +132,7 @@ impl fmt::Display for Gid {
     }
 }
 
-/// A partition key: a partition's number, under a bit that tells full from limited membership.
+/// A partition key: the membership bit, set for a full member, and a 15-bit partition number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PKey(pub u16);
 

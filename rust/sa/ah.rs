@@ -10,13 +10,13 @@ use crate::{
 /// What a port contributes to an address handle.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Sender {
-    /// How many bits of the source LID choose among the port's LIDs.
+    /// The port's LMC, which selects the source path bits from the SLID.
     pub lmc: Lmc,
     /// Whether to add a GRH that the path does not call for.
     pub grh_required: bool,
 }
 
-/// How a path names its ends on the link.
+/// A path's link-layer addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs)] // The names are the specification's.
 pub enum Link {
@@ -25,7 +25,7 @@ pub enum Link {
     Ethernet { dmac: [u8; 6] },
 }
 
-/// The fields of a global route header, and the source that the sender looks up for it.
+/// The fields of a GRH, with the SGID in place of its index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs)] // The names are the specification's.
 pub struct Grh {
@@ -83,7 +83,7 @@ pub enum NextHop {
     Mac([u8; 6]),
 }
 
-/// The attributes of an address handle, but for the index of the source GID.
+/// The attributes of an address handle, as in `struct rdma_ah_attr`, except for `sgid_index`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs)] // The names are the specification's.
 pub struct Attributes {
@@ -94,7 +94,7 @@ pub struct Attributes {
 }
 
 impl Attributes {
-    /// Returns the attributes with which `sender` follows `path`.
+    /// Returns the attributes with which `sender` sends along `path`.
     #[inline(always)]
     pub fn from_path(path: &Path, sender: Sender) -> Self {
         let by_lid = |dlid, slid: u32, make_grd| NextHop::Lid {

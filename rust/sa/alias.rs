@@ -13,14 +13,14 @@ use crate::{
 /// An entry of a port's GUID table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Alias {
-    /// Its position, from 1: the port's own GUID comes first.
+    /// The index in the table, from 1: entry 0 is the base GUID.
     pub index: u8,
-    /// Its GUID. Zero asks the SM to assign one.
+    /// The alias GUID. Zero asks the SM to assign one.
     pub guid: Guid,
 }
 
 impl Alias {
-    /// The slots that can hold an alias are those from 1 to below this.
+    /// An alias's index is at least 1, and less than this.
     pub const LIMIT: u8 = 128;
     const SLOTS: u8 = GuidInfoRecord::SLOTS as u8;
 
@@ -38,18 +38,18 @@ impl Alias {
         Request::new(method, &record, mask)
     }
 
-    /// Returns the request that gives the alias to the port at `lid`.
+    /// Returns the GUIDInfoRecord Set that adds the alias to the port at `lid`.
     pub fn register(self, lid: Lid) -> Request {
         self.request(Method::SET, lid)
     }
 
-    /// Returns the request that takes it away.
+    /// Returns the GUIDInfoRecord Delete that removes the alias from the port at `lid`.
     pub fn delete(self, lid: Lid) -> Request {
         self.request(Method::DELETE, lid)
     }
 
-    /// Returns the GUID that the port got. The SA answers a duplicate with success too, and
-    /// leaves the slot as it was.
+    /// Returns the GUID that the port got. The SA reports success for a duplicate GUID too, but
+    /// leaves the slot unchanged.
     pub fn granted(self, reply: &Reply<'_>) -> Result<Guid, Error> {
         let record: GuidInfoRecord = reply.record()?;
         let slot = record.guids.get(usize::from(self.index % Self::SLOTS));
@@ -64,16 +64,17 @@ impl Alias {
     }
 }
 
-/// Where an alias stands with the SA.
+/// The state of an alias at the SA.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
-    /// A caller is registering or deleting it.
+    /// A query is registering or deleting the alias.
     Reserved,
-    /// The SA has it.
+    /// The SA has the alias.
     Registered,
-    /// The SA may have forgotten it, or has given it to another port.
+    /// The alias must be registered again: the SA may have forgotten it, or given it to another
+    /// port.
     Restoring,
-    /// Nobody wants it, but the SA may have it.
+    /// The alias must be deleted: nobody wants it, but the SA may have it.
     Abandoned,
 }
 
@@ -91,9 +92,10 @@ impl Standing {
 /// The aliases of one port. They are restored or deleted one at a time.
 pub struct Aliases<M: Memory> {
     slots: M::Map<u8, (Guid, Standing)>,
-    /// The slot that was tried last, so that one which keeps failing holds up no other.
+    /// The slot that was tried last. Slots take turns, so that a failing slot blocks no other.
     last: u8,
-    /// While the request for `last` is out: what it is for, or none if a port event came since.
+    /// `Some` while the request for `last` is outstanding. Holds the slot's state when the request
+    /// was sent, or `None` after a port event.
     in_flight: Option<Option<Standing>>,
     /// Whether a slot may need a request.
     unsettled: bool,
@@ -115,7 +117,7 @@ impl<M: Memory> Default for Aliases<M> {
 }
 
 impl<M: Memory> Aliases<M> {
-    /// An SM change hits every host at once, so each waits a random part of this.
+    /// An SM change hits every host at once, so each host waits a random part of this time.
     const SPREAD: Millis = Millis(500);
     const LONGEST_PAUSE: Millis = Millis(60_000);
 
@@ -149,12 +151,12 @@ impl<M: Memory> Aliases<M> {
         self.slots_from(0).all(|slot| slot.1 == Standing::Reserved)
     }
 
-    /// Takes a slot for a caller.
+    /// Reserves a slot for a query.
     pub fn reserve(&mut self, alias: Alias) -> Result<(), Error> {
         (self.slots).insert(alias.index, (alias.guid, Standing::Reserved))
     }
 
-    /// Notes where an alias stands whose slot is taken.
+    /// Sets the GUID and the state of a slot that is in use.
     pub fn set(&mut self, alias: Alias, standing: Standing) {
         if let Some(slot) = self.slots.get_mut(&alias.index) {
             *slot = (alias.guid, standing);
@@ -162,12 +164,12 @@ impl<M: Memory> Aliases<M> {
         }
     }
 
-    /// Gives a slot up.
+    /// Frees a slot.
     pub fn free(&mut self, index: u8) {
         self.slots.remove(&index);
     }
 
-    /// Forgets the request that is out, if it is for slot `index`, and returns whether it was.
+    /// Forgets the outstanding request if it is for slot `index`, and returns whether it was.
     pub fn withdraw(&mut self, index: u8) -> bool {
         self.in_flight.take_if(|_| self.last == index).is_some()
     }
@@ -184,10 +186,11 @@ impl<M: Memory> Aliases<M> {
     pub fn port_changed(&mut self, now: Instant, jitter: &mut Jitter) {
         self.change_kept(Standing::Restoring);
         self.in_flight = self.in_flight.and(Some(None));
-        (self.due, self.failures) = (now.after(jitter.shorten(Self::SPREAD, 100)), 0);
+        self.due = now.after(jitter.shorten(Self::SPREAD, 100));
+        self.failures = 0;
     }
 
-    /// Has every alias deleted.
+    /// Marks every alias for deletion.
     pub fn abandon_all(&mut self) {
         self.change_kept(Standing::Abandoned);
         self.due = Instant(0);
@@ -199,16 +202,18 @@ impl<M: Memory> Aliases<M> {
         let next = unsettled.min_by_key(|(alias, _)| (alias.index <= self.last, alias.index));
         self.unsettled = next.is_some();
         let (alias, standing) = next?;
-        (self.last, self.in_flight) = (alias.index, Some(Some(standing)));
+        self.last = alias.index;
+        self.in_flight = Some(Some(standing));
         Some(match standing {
             Standing::Abandoned => alias.delete(lid),
             _ => alias.register(lid),
         })
     }
 
-    /// Takes the outcome of that request.
+    /// Handles the outcome of the request from [`Self::begin`].
     pub fn finish(&mut self, reply: Result<Reply<'_>, Error>, now: Instant, jitter: &mut Jitter) {
-        let (sent_for, index) = (self.in_flight.take().flatten(), self.last);
+        let sent_for = self.in_flight.take().flatten();
+        let index = self.last;
         let slot = self
             .slots
             .get(&index)
@@ -218,7 +223,7 @@ impl<M: Memory> Aliases<M> {
         };
         let alias = Alias { index, guid };
         match (standing, reply) {
-            // A refusal is the SA's last word, but silence may hide an alias that stays for good.
+            // A refused Delete is final. After a timeout retry, or the alias might stay for good.
             (Standing::Abandoned, Ok(_)) => self.free(index),
             (Standing::Abandoned, Err(error @ Error::Refused(_))) if !error.is_silence() => {
                 self.free(index);

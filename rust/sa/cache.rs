@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The caches of paths and of identities: which stored answer serves which question, for how long,
-//! and what an invalidation takes.
+//! The caches of PathRecords and of port identities: matching, ageing and invalidation.
 //!
-//! The test of every rule is that a cached answer equals what the SA would have said. The hash
-//! tables belong to the environment, so that callers can read them without a lock: it offers each
-//! as a [`TableReader`] to readers and as a [`Table`] to the one writer, a [`Store`].
+//! Every rule must keep a cached answer equal to what the SA would reply. The module owns the hash
+//! tables, so that callers can read them without a lock. Readers see a table as a [`TableReader`].
+//! The only writer, a [`Store`], sees it as a [`Table`].
 
 mod age;
 mod base_guid;
@@ -36,27 +35,28 @@ use crate::{engine::SaState, time::Millis};
 
 /// A hash table of entries, as a reader sees it.
 pub trait TableReader<'a> {
-    /// An entry, with whatever the environment keeps beside it.
+    /// An entry, with whatever the module stores beside it.
     type Item: AsRef<Entry> + 'a;
 
-    /// Returns at least the items that were filed under `hash`.
+    /// Returns all items that were inserted with `hash`, and possibly others.
     fn candidates(&self, hash: u32) -> impl Iterator<Item = &'a Self::Item>;
 }
 
-/// How old an answer a caller takes.
+/// The oldest cached answer that a caller accepts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MaxAge {
-    /// Only what was confirmed after the last port event, and less than so long ago.
+    /// Only an answer confirmed after the last port event, and less than this long ago.
     Younger(Millis),
-    /// Nothing that is stale.
+    /// Any answer that is not stale.
     Fresh,
     /// Also a stale path, where there is no fresh answer.
     Stale,
 }
 
 impl MaxAge {
-    /// Returns what a caller takes who can be told that a path is stale. One who will not wait for
-    /// the SA takes it sooner: as long as the SA has not answered since the last port event.
+    /// Returns the limit for a caller that can be told that a path is stale. Such a caller accepts
+    /// a stale path while the SA is silent. If it never `waits` for the SA, it also accepts one
+    /// until the SA's first reply after a port event.
     #[inline]
     pub fn of_resolver(sa_state: SaState, waits: bool) -> Self {
         match sa_state {
@@ -67,21 +67,21 @@ impl MaxAge {
     }
 }
 
-/// Finds an entry that serves `question`, and prefers one that is not stale.
+/// Finds an entry that answers `key`, and prefers an entry that is not stale.
 #[inline(always)]
 pub fn find<'a, S: TableReader<'a>>(
-    shelf: &S,
-    question: &PathKey,
+    table: &S,
+    key: &PathKey,
     view: &View,
     max_age: MaxAge,
 ) -> Option<(&'a S::Item, Freshness)> {
     let mut stale = None;
-    // Where QoS is off, most entries are filed without ServiceID and QoS class.
-    let mut general = question.has_qos() && view.qos_off_in != 0;
+    // With QoS off, most entries are stored without ServiceID and QoS class, so look there first.
+    let mut without_qos = key.has_qos() && view.qos_off_in != 0;
     loop {
-        for item in shelf.candidates(question.hash(view.seed, general)) {
+        for item in table.candidates(key.hash(view.seed, without_qos)) {
             let entry = item.as_ref();
-            if !entry.serves(question, general, view) {
+            if !entry.serves(key, without_qos, view) {
                 continue;
             }
             match (entry.freshness(view), max_age) {
@@ -91,7 +91,7 @@ pub fn find<'a, S: TableReader<'a>>(
                 (freshness, _) => return Some((item, freshness)),
             }
         }
-        if !core::mem::take(&mut general) {
+        if !core::mem::take(&mut without_qos) {
             return stale;
         }
     }

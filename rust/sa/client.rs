@@ -1,11 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The state machine of one port: all that it holds, and every decision that it takes.
+//! The SA client of one port, as a state machine.
 //!
-//! A [`Client`] does no I/O and reads no clock. Its driver passes in what callers ask for and what
-//! happens ([`Client::handle`]), carries out what [`Client::poll_transmit`] and [`Client::poll`]
-//! return, and comes back at [`Client::deadline`]. No call does more than a small amount of work,
-//! however much the port holds: what is left shows as [`Action::Continue`].
+//! A [`Client`] does no I/O and reads no clock. The kernel module, or a simulation, drives it:
+//!
+//! 1. Pass in calls ([`Client::submit`]) and events ([`Client::handle`]).
+//! 2. Send the MADs from [`Client::poll_transmit`], and carry out the actions from
+//!    [`Client::poll`].
+//! 3. Poll again at [`Client::deadline`].
+//!
+//! Each call does a small amount of work, however much the port holds. [`Action::Continue`] means
+//! that more work is left.
+//!
+//! # Vocabulary
+//!
+//! - A *query* is one call, such as a path lookup. It completes exactly once.
+//! - A *request* is a MAD to the SA. A query may need none or several. See [`crate::engine`].
+//! - An *ib_sa-compatible* call keeps the contract of ib_sa, such as that of
+//!   `ib_sa_path_rec_get()`.
+//! - The *local service* answers ib_sa's own path queries over netlink. See
+//!   [`crate::local_service`].
+//! - A *probe* is a MAD to the *peer*, the destination of a cached path, to confirm that path
+//!   without the SA. See [`crate::peer`].
+//! - A *watch* keeps a destination resolved, and reports each change of its path.
+//! - The *epoch* counts port events. An answer from an earlier epoch must be confirmed again.
+//! - The *invalidation serial* counts invalidations. See [`crate::cache::InvalidationLog`].
 //!
 //! # Examples
 //!
@@ -20,8 +39,8 @@
 //!     mut carry_out: impl FnMut(Action<H>),
 //! ) -> Option<Instant> {
 //!     loop {
-//!         while let Some(post) = client.poll_transmit(now) {
-//!             send(post); // Each ends in an `Event::Ended`.
+//!         while let Some(mad) = client.poll_transmit(now) {
+//!             send(mad); // Each send ends in an `Event::Ended`.
 //!         }
 //!         match client.poll(now) {
 //!             Some(action) => carry_out(action),
@@ -75,7 +94,7 @@ use crate::{
 };
 use cache::Cache;
 use capabilities::Capabilities;
-use context::{Context, FollowUp, Waiter};
+use context::{Context, FollowUp, WaiterKey};
 use membership::Memberships;
 use notices::Notices;
 use operation::Outcome;
@@ -99,16 +118,16 @@ pub struct Client<H: Host> {
     memberships: Memberships<H>,
     notices: Notices<H>,
     capabilities: Capabilities,
-    /// When the port was last read for want of an event.
+    /// When the port's attributes were last polled, in case an event was lost.
     last_read: Option<Instant>,
     /// Counts the calls of [`Self::poll`].
     polls: u8,
 }
 
 impl<H: Host> Client<H> {
-    /// Makes the client of a port that is down until an [`Event::Port`] says otherwise.
+    /// Creates the client of a port. The port counts as down until the first [`Event::Port`].
     ///
-    /// It takes charge of the two empty tables, which are hashed with `seed`.
+    /// The client takes ownership of the two empty tables, and hashes their keys with `seed`.
     pub fn new(
         host: H,
         (paths, identities): (H::Paths, H::Identities),
@@ -136,8 +155,8 @@ impl<H: Host> Client<H> {
         }
     }
 
-    /// Starts a query that a caller made at `made`. Unless this fails, it ends in exactly one
-    /// [`Action::Complete`]. Nothing happens if a query with this `id` is under way.
+    /// Starts a query. `made` is the time of the original call. Unless this fails, the query ends
+    /// in exactly one [`Action::Complete`]. Does nothing if a query with this `id` is in progress.
     pub fn submit(
         &mut self,
         id: Id,
@@ -153,8 +172,8 @@ impl<H: Host> Client<H> {
         Ok(())
     }
 
-    /// Takes a request of the local service, which the kernel made at `made`. Returns the reply, or
-    /// else none, and then the request ends in exactly one [`Action::Reply`].
+    /// Handles a local service request that ib_sa made at time `made`. Returns the reply if it is
+    /// known at once. Otherwise exactly one [`Action::Reply`] follows.
     pub fn serve(
         &mut self,
         request: &ResolveRequest,
@@ -165,29 +184,30 @@ impl<H: Host> Client<H> {
         local_service::serve(&mut self.cx, &mut self.queries, request, made)
     }
 
-    /// Has a query complete with [`Error::Cancelled`], unless it has its answer.
+    /// Makes a query complete with [`Error::Cancelled`], unless it already has its answer.
     pub fn cancel(&mut self, id: Id, now: Instant) {
         self.cx.now = now;
         self.queries.cancel(&mut self.cx, id);
     }
 
-    /// Keeps a destination resolved, with [`Action::Watch`], until [`Self::release`].
+    /// Keeps a destination resolved until [`Self::release`]. [`Action::Watch`] reports each change.
     pub fn watch(&mut self, id: Id, destination: &Destination) -> Result<(), Failure> {
         self.watches.add(&mut self.cx, id, destination)
     }
 
-    /// Passes on the notices with a trap number, as [`Action::Notice`], until [`Self::release`].
+    /// Delivers the notices with this trap number as [`Action::Notice`], until [`Self::release`].
     pub fn subscribe(&mut self, id: Id, trap: Trap) -> Result<(), Failure> {
         self.notices.subscribe(&self.cx, id, trap)
     }
 
-    /// Keeps the port in a group, with [`Action::Membership`], until [`Self::release`].
+    /// Keeps the port in a multicast group until [`Self::release`]. [`Action::Membership`] reports
+    /// each change.
     pub fn join(&mut self, id: Id, join: &Join) -> Result<(), Failure> {
         self.memberships
             .add(&mut self.cx, &mut self.notices, id, join)
     }
 
-    /// Marks a membership as an operator's, of which a group has one.
+    /// Marks a membership as the operator's. A group can have only one such membership.
     pub fn hold(&mut self, id: Id) -> Result<(), Failure> {
         self.memberships.hold(id)
     }
@@ -197,26 +217,28 @@ impl<H: Host> Client<H> {
         self.memberships.held(mgid)
     }
 
-    /// Ends a watch, a subscription or a membership. No later action is for its owner.
+    /// Ends a watch, a subscription or a membership. Its owner gets no further callback.
     pub fn release(&mut self, id: Id) {
         self.watches.remove(&mut self.cx, &mut self.queries, id);
         self.notices.unsubscribe(id);
         self.memberships.release(&mut self.notices, id);
     }
 
-    /// Takes a step of an invalidation. Returns how many paths it dropped, once it is over.
+    /// Runs one step of an invalidation. After the last step, returns how many paths were dropped.
     pub fn invalidate(&mut self, invalidation: &mut Invalidation, now: Instant) -> Option<usize> {
         self.cx.now = now;
         invalidation.step(&mut self.cx, &mut self.watches)
     }
 
-    /// Takes what has happened.
+    /// Handles an event.
     pub fn handle(&mut self, event: Event<'_>, now: Instant) {
         self.cx.now = now;
         match event {
-            Event::Port(snapshot) => self.port_read(snapshot),
+            Event::Port(snapshot) => self.on_port_read(snapshot),
             Event::Ended { tid, how, micros } => {
-                let Some((finished, reply)) = replies::judge(&mut self.cx, tid, how, micros) else {
+                let Some((finished, reply)) =
+                    replies::complete_send(&mut self.cx, tid, how, micros)
+                else {
                     return;
                 };
                 let outcome = Outcome {
@@ -224,6 +246,8 @@ impl<H: Host> Client<H> {
                     serial: finished.serial,
                     epoch: self.cx.port.epoch,
                 };
+                // Serve a few waiters now, and save the reply for the rest. Without memory to save
+                // it, serve them all now.
                 for served in 0.. {
                     if served == Replies::<H>::AT_ONCE && self.replies.keep(&finished, outcome) {
                         return;
@@ -235,7 +259,7 @@ impl<H: Host> Client<H> {
                 }
             }
             Event::Probed { tid, reply } => self.cx.probe_ended(tid, reply),
-            Event::Joined(id, news) => self.memberships.hear(id, news),
+            Event::Joined(id, news) => self.memberships.on_join_result(id, news),
             Event::Configured(config) => self.configure(config),
             Event::KeyChanged => self.cx.engine.forget_ignored(),
             Event::Leaving => {
@@ -246,14 +270,15 @@ impl<H: Host> Client<H> {
         }
     }
 
-    /// Takes a MAD that came unasked. Returns the Report in it, if that is to be acknowledged.
+    /// Handles an unsolicited MAD. Returns the Report in it, if the module must acknowledge it.
     pub fn receive(&mut self, mad: &[u8], sender: Lid, now: Instant) -> Option<Report> {
         self.cx.now = now;
         self.notices.receive(&self.cx, mad, sender)
     }
 
-    fn port_read(&mut self, snapshot: Snapshot) {
-        let (cx, sa) = (&mut self.cx, snapshot.sa());
+    fn on_port_read(&mut self, snapshot: Snapshot) {
+        let cx = &mut self.cx;
+        let sa = snapshot.sa();
         if snapshot.epoch != cx.port.epoch {
             cx.port = snapshot;
             cx.engine.restart(sa.ok());
@@ -267,7 +292,7 @@ impl<H: Host> Client<H> {
             self.memberships.review_all();
         }
         cx.port_needs_recheck = false;
-        // Without an SM they wait on, since the next event often brings one.
+        // If only the SM is missing, requests keep waiting: the next event often brings an SM.
         if sa == Err(Error::PortDown) {
             cx.engine.fail_all(Error::PortDown);
         }
@@ -281,32 +306,33 @@ impl<H: Host> Client<H> {
         }
     }
 
-    /// Hands the outcome of a request to the part that waited for it.
-    fn deliver(&mut self, waiter: Waiter, outcome: Outcome<'_>) {
+    /// Passes the outcome of a request to its waiter.
+    fn deliver(&mut self, waiter: WaiterKey, outcome: Outcome<'_>) {
         let cx = &mut self.cx;
         match waiter {
-            Waiter::Query(id, tag) => self.queries.resume(cx, id, tag, outcome),
-            Waiter::Membership(id) => self.memberships.resume(cx, id, outcome.reply),
-            Waiter::Capabilities => {
+            WaiterKey::Query(id, tag) => self.queries.resume(cx, id, tag, outcome),
+            WaiterKey::Membership(id) => self.memberships.resume(cx, id, outcome.reply),
+            WaiterKey::Capabilities => {
                 let info = (outcome.reply).and_then(|reply| reply.record::<ClassPortInfo>());
                 self.capabilities.finish(cx, info.is_ok());
             }
-            Waiter::Subscription(order) => self.notices.finish(cx, order, outcome.reply),
-            Waiter::OwnPort => self.notices.own_port_asked(cx, outcome.reply),
-            Waiter::Burst => table::resume(cx, outcome),
-            Waiter::Alias => cx.aliases.finish(outcome.reply, cx.now, &mut cx.jitter),
-            // Every NodeRecord is learnt from as it arrives.
-            Waiter::BaseGuid(_) => {}
+            WaiterKey::Subscription(inform) => self.notices.finish(cx, inform, outcome.reply),
+            WaiterKey::OwnPort => self.notices.finish_own_lookup(cx, outcome.reply),
+            WaiterKey::Burst => table::resume(cx, outcome),
+            WaiterKey::Alias => cx.aliases.finish(outcome.reply, cx.now, &mut cx.jitter),
+            // `replies::complete_send` has already cached the NodeRecords.
+            WaiterKey::BaseGuid(_) => {}
         }
         self.follow_up();
     }
 
-    /// Does what a query has asked for and cannot do itself.
+    /// Runs the [`FollowUp`] that a query has left, if any.
     fn follow_up(&mut self) {
         match self.cx.follow_up.take() {
             Some(FollowUp::Renew(destination)) => {
                 let id = Id::of_renewal(&destination, &self.cx.port, self.cx.cache.seed());
-                let (command, now) = (Command::Resolve(destination, Purpose::Renewal), self.cx.now);
+                let command = Command::Resolve(destination, Purpose::Renewal);
+                let now = self.cx.now;
                 // Without memory, the next hit asks again.
                 let _ =
                     (self.queries).submit(&mut self.cx, id, command, Command::<H>::UNWAITED, now);

@@ -1,29 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Why a question got no answer.
+//! MAD status codes, and the errors of an SA request.
 
-/// The status field of a MAD: five bits common to all classes, and the SA's own code above them.
+/// The status field of a MAD (IBA 13.4.7). The low five bits are common to all classes, and the
+/// SA's own code is in the high byte.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Status(pub u16);
 
 impl Status {
     /// The request was served.
     pub const OK: Self = Self(0);
-    /// The SA dropped the request for now.
+    /// The SA is busy and discarded the request.
     pub const BUSY: Self = Self(0x0001);
-    /// The reply is a ClassPortInfo that says where to ask.
+    /// The reply is a ClassPortInfo with the address to send the request to.
     pub const REDIRECT: Self = Self(0x0002);
-    /// The SA does not speak this base or class version.
+    /// The SA does not support this base or class version.
     pub const BAD_VERSION: Self = Self(0x0004);
-    /// The SA does not know the method.
+    /// The SA does not support the method.
     pub const UNSUPPORTED_METHOD: Self = Self(0x0008);
-    /// The SA does not know the attribute with this method.
+    /// The SA does not support this combination of method and attribute.
     pub const UNSUPPORTED_ATTRIBUTE: Self = Self(0x000c);
     /// A field of the attribute or its modifier is invalid.
     pub const INVALID_FIELD: Self = Self(0x001c);
     /// The SA is out of resources.
     pub const NO_RESOURCES: Self = Self(0x0100);
-    /// The request makes no sense to the SA.
+    /// The SA considers the request invalid.
     pub const REQUEST_INVALID: Self = Self(0x0200);
     /// Nothing matches a Get.
     pub const NO_RECORDS: Self = Self(0x0300);
@@ -48,7 +49,7 @@ impl Status {
         self.0 & Self::REDIRECT.0 != 0
     }
 
-    /// Returns whether the SA says that what was asked for does not exist.
+    /// Returns whether the requested record does not exist.
     pub const fn is_not_found(self) -> bool {
         matches!(self, Self::NO_RECORDS | Self::INVALID_GID)
     }
@@ -63,14 +64,14 @@ impl Status {
     }
 }
 
-/// Why a question got no answer. It becomes an errno only at the module's boundary.
+/// Why an SA request failed. It becomes an errno only at the module's boundary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Error {
     /// The SA answered with this status.
     Refused(Status),
-    /// The caller's deadline passed in silence.
+    /// No reply came before the caller's deadline.
     TimedOut,
-    /// The reply is truncated, or does not answer the question.
+    /// The reply is truncated, or does not match the request.
     Malformed,
     /// The reply is larger than the limit.
     Oversized,
@@ -82,7 +83,7 @@ pub enum Error {
     NoMemory,
     /// Another port or slot has that GUID already.
     Duplicate,
-    /// The caller withdrew the question.
+    /// The caller cancelled the request.
     Cancelled,
     /// The port is not active.
     PortDown,
@@ -93,7 +94,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// Returns whether the SA could not be reached, so that an old answer is better than none.
+    /// Returns whether the SA was unreachable or busy. A stale answer is then better than none.
     pub const fn is_silence(self) -> bool {
         matches!(
             self,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Who is behind a LID or a GUID.
+//! Finding the port and node that have a given LID or GUID.
 
 use crate::{
     cache::{Address, Cached, EntryAge, Freshness, Name, Scope, View},
@@ -19,16 +19,16 @@ pub struct Identity {
     pub gid: Gid,
     /// The first of the port's LIDs.
     pub base_lid: Lid,
-    /// How many LIDs it has.
+    /// The port's LMC.
     pub lmc: Lmc,
-    /// What kind of node it belongs to.
+    /// The type of the port's node.
     pub node_type: NodeType,
-    /// What that node calls itself.
+    /// The node's NodeDescription.
     pub description: Description,
 }
 
 impl Identity {
-    /// Joins what the SA says of a node and of its port, unless no port can have those LIDs.
+    /// Combines a NodeRecord and a PortInfo. Fails if the base LID or the port GUID is invalid.
     pub fn new(node: &NodeRecord, info: &PortInfo) -> Result<Self, Error> {
         let aligned = node.lid.0 & u16::from(info.lmc().path_mask()) == 0;
         if !node.lid.is_unicast() || !aligned || node.port_guid.0 == 0 {
@@ -48,19 +48,19 @@ impl Identity {
         (self.base_lid.0..=self.base_lid.0 | u16::from(self.lmc.path_mask())).map(Lid)
     }
 
-    /// Returns whether `lid` is one of them.
+    /// Returns whether `lid` is one of the port's LIDs.
     #[inline]
     pub fn has(&self, lid: Lid) -> bool {
         lid.0 & !u16::from(self.lmc.path_mask()) == self.base_lid.0
     }
 }
 
-/// What an identity is filed under. A port takes one key for all its LIDs.
+/// The key of the identity cache. One key covers all LIDs of a port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Key {
-    /// Its base LID.
+    /// The port's base LID.
     Lid(Lid),
-    /// Its GUID, or an alias.
+    /// The port's base GUID, or an alias GUID.
     Guid(Guid),
 }
 
@@ -74,7 +74,7 @@ impl From<Address> for Key {
 }
 
 impl Key {
-    /// Returns where to file it.
+    /// Returns the key's hash.
     #[inline]
     pub fn hash(self, seed: u64) -> u32 {
         match self {
@@ -84,14 +84,14 @@ impl Key {
     }
 }
 
-/// What the SA said about a key.
+/// An entry of the identity cache.
 #[derive(Clone, Copy, Debug)]
 pub struct Entry {
-    /// What it is filed under.
+    /// The entry's key.
     pub key: Key,
-    /// The port, or the status that said that there is none.
+    /// The port, or the status with which the SA said that there is none.
     pub answer: Result<Identity, Status>,
-    /// When the SA said so.
+    /// When the SA answered.
     pub stamp: EntryAge,
 }
 
@@ -124,7 +124,7 @@ impl Cached for Entry {
     }
 }
 
-/// Returns what is known of `address` without asking, given a way to the entry under a key.
+/// Returns the cached answer for `address`, if any. `entry` looks up one key in the cache.
 pub fn cached(
     address: Address,
     port: &Snapshot,
@@ -137,8 +137,8 @@ pub fn cached(
     }
     let answer = |key| {
         let Entry { answer, stamp, .. } = entry(key)?;
-        let worth = stamp.freshness(view, answer.is_ok());
-        matches!(worth, Freshness::Fresh | Freshness::Aging).then_some(answer)
+        let freshness = stamp.freshness(view, answer.is_ok());
+        matches!(freshness, Freshness::Fresh | Freshness::Aging).then_some(answer)
     };
     let found = find(address, |key| answer(key)?.ok()).map(Ok);
     found.or_else(|| Some(answer(address.into())?.map_err(Error::Refused)))
@@ -156,14 +156,14 @@ pub fn find(address: Address, filed_under: impl Fn(Key) -> Option<Identity>) -> 
     }
 }
 
-/// The requests that find out who is at one address.
+/// The next of the requests that identify the port at one address.
 #[derive(Clone, Copy, Debug)]
 pub enum Inquiry {
-    /// Ask for the node.
+    /// Get the NodeRecord.
     Node(Address),
-    /// No port has this as its own GID. If it is an alias, a path to it gives the LID.
+    /// No port has this base GID. It may be an alias, so get a PathRecord to learn its LID.
     Alias(Gid),
-    /// Ask for the LMC.
+    /// Get the PortInfoRecord, for the LMC and the subnet prefix.
     Port(NodeRecord),
 }
 
@@ -198,7 +198,7 @@ impl Inquiry {
         }
     }
 
-    /// Takes the outcome of the request, and returns the identity once it is whole.
+    /// Handles the outcome of [`Self::request`]. Returns the identity after the last step.
     pub fn advance(
         &mut self,
         outcome: Result<Reply<'_>, Error>,
@@ -232,17 +232,17 @@ impl Inquiry {
     }
 }
 
-/// Returns the request for every node.
+/// Returns the GetTable for all NodeRecords.
 pub fn all_nodes() -> Request {
     Request::new(Method::GET_TABLE, &NodeRecord::default(), Mask::NONE)
 }
 
-/// Returns the request for every port.
+/// Returns the GetTable for all PortInfoRecords.
 pub fn all_ports() -> Request {
     Request::new(Method::GET_TABLE, &PortInfoRecord::default(), Mask::NONE)
 }
 
-/// Matches [`all_nodes`] with [`all_ports`], a part at a time and in that order.
+/// Joins the replies to [`all_nodes`] and [`all_ports`] into identities. Add all nodes first.
 pub struct Matcher<M: Memory>(M::Map<(Lid, u8), NodeRecord>);
 
 impl<M: Memory> Default for Matcher<M> {
@@ -252,13 +252,13 @@ impl<M: Memory> Default for Matcher<M> {
 }
 
 impl<M: Memory> Matcher<M> {
-    /// Takes NodeRecords.
+    /// Adds a batch of NodeRecords.
     pub fn add_nodes(&mut self, nodes: &Reply<'_>) -> Result<(), Error> {
         let mut nodes = nodes.records::<NodeRecord>()?;
         nodes.try_for_each(|node| self.0.insert((node.lid, node.end_port()), node))
     }
 
-    /// Returns the identity that a PortInfoRecord completes, unless there can be no such port.
+    /// Returns the identity for `port`, unless its NodeRecord is missing or invalid.
     pub fn identify(&mut self, port: &PortInfoRecord) -> Option<Identity> {
         Identity::new(&self.0.remove(&(port.lid, port.port))?, &port.info).ok()
     }

@@ -32,7 +32,7 @@ const RMPP_VERSION: u8 = 1;
 const RMPP_TYPE_DATA: u8 = 1;
 const RMPP_FLAG_ACTIVE: u8 = 1;
 
-/// What a MAD asks for.
+/// A MAD's method (IBA 13.4.5, and 15.2.2 for the SA's own methods).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Method(pub u8);
 
@@ -69,7 +69,7 @@ impl Method {
     }
 }
 
-/// The kind of record that a MAD carries.
+/// A MAD's attribute ID: the kind of record that it carries (IBA 13.4.8 and 15.2.5).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Attribute(pub u16);
 
@@ -89,7 +89,7 @@ impl Attribute {
     pub const MC_MEMBER_RECORD: Self = Self(0x38);
     pub const MULTI_PATH_RECORD: Self = Self(0x3a);
 
-    /// Returns the attribute of the records that answer a question about this one.
+    /// Returns the attribute of the reply to a request for this attribute.
     pub const fn answered_with(self) -> Self {
         match self {
             Self::MULTI_PATH_RECORD => Self::PATH_RECORD,
@@ -98,7 +98,7 @@ impl Attribute {
     }
 }
 
-/// The common, RMPP and SA headers as they are on the wire.
+/// The headers of an SA MAD on the wire: common (IBA 13.4.3), RMPP (13.6.2.1) and SA (15.2.1.1).
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 #[expect(missing_docs)] // The names are the specification's.
@@ -148,7 +148,7 @@ impl Header {
     }
 }
 
-/// A question to the SA, or an order. Every request fits one MAD.
+/// A request to the SA. Every request fits one MAD.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Request {
     method: Method,
@@ -187,7 +187,7 @@ impl Request {
         }
     }
 
-    /// Returns what is asked for.
+    /// Returns the method.
     #[inline]
     pub fn method(&self) -> Method {
         self.method
@@ -199,7 +199,7 @@ impl Request {
         self.attribute
     }
 
-    /// Returns which fields of the record count.
+    /// Returns the component mask.
     #[inline]
     pub fn mask(&self) -> Mask {
         self.mask
@@ -215,17 +215,17 @@ impl Request {
         R::read(self.data()).filter(|_| self.attribute == R::ATTRIBUTE)
     }
 
-    /// Returns a request for a path with zero as its ServiceID and QoS class, and any other as it
-    /// is.
+    /// Returns a copy in which a PathRecord's ServiceID and QoS class are zero.
     pub(crate) fn without_service(&self) -> Self {
         let Some(mut path) = self.record::<PathRecord>() else {
             return self.clone();
         };
-        (path.service_id, path.qos_class) = (0, 0);
+        path.service_id = 0;
+        path.qos_class = 0;
         Self::new(self.method, &path, self.mask)
     }
 
-    /// Returns a number that equal requests share.
+    /// Returns a hash of the request.
     pub fn digest(&self, seed: u64) -> u64 {
         let kind = (u64::from(self.method.0) << 16) | u64::from(self.attribute.0);
         let words = self
@@ -268,7 +268,7 @@ impl Request {
 #[derive(Clone, Copy, Debug)]
 pub struct Reply<'a> {
     attribute: Attribute,
-    /// Not zero, and a divisor of the length of `data`.
+    /// The distance between records, in bytes. Not zero, and a divisor of the length of `data`.
     stride: usize,
     data: &'a [u8],
 }
@@ -279,7 +279,7 @@ impl<'a> Reply<'a> {
         let (header, data) = Header::split(mad)?;
         let attribute = request.attribute.answered_with();
         let status = Status(header.status.get());
-        // A refusal may echo the request's attribute where an answer would have another.
+        // An error reply may echo the request's attribute, even where a success has another.
         let echoes = status != Status::OK && header.attribute == request.attribute.0;
         if !header.is_sa()
             || header.method != request.method.reply().0
@@ -334,7 +334,7 @@ impl<'a> Reply<'a> {
         self.data.chunks_exact(self.stride)
     }
 
-    /// Returns where each record has a key that the SA shows only to a port with its SA_Key.
+    /// Returns the bytes of each record that hold a key which the SA reveals only with the SA_Key.
     pub fn secret(&self) -> core::ops::Range<usize> {
         match self.attribute {
             // The M_Key, behind the LID, the port number and the options.
@@ -368,7 +368,7 @@ pub struct Records<M: Memory> {
 }
 
 impl<M: Memory> Records<M> {
-    /// Copies them.
+    /// Copies the records of `reply`.
     pub fn new(reply: &Reply<'_>) -> Result<Self, Error> {
         Ok(Self {
             attribute: reply.attribute,
@@ -377,12 +377,12 @@ impl<M: Memory> Records<M> {
         })
     }
 
-    /// Reads them.
+    /// Returns all records.
     pub fn reply(&self) -> Reply<'_> {
         self.slice(0, usize::MAX)
     }
 
-    /// Reads up to `count` of them, from the position `first` on.
+    /// Returns up to `count` records, from index `first` on.
     pub fn slice(&self, first: usize, count: usize) -> Reply<'_> {
         let rest = self.data.get(first.saturating_mul(self.stride)..);
         let rest = rest.unwrap_or_default();

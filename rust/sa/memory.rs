@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The one seam through which this crate allocates: containers whose growth can fail.
+//! Containers with fallible allocation. The crate allocates only through these traits.
 
 mod set;
 
@@ -9,7 +9,7 @@ pub use set::Set;
 use crate::Error;
 use core::ops::DerefMut;
 
-/// Names the containers of an environment.
+/// The container types that the kernel, or a test, provides.
 pub trait Memory {
     /// An ordered map.
     type Map<K: Ord + Copy, V>: Map<K, V>;
@@ -22,10 +22,10 @@ pub trait Map<K: Ord + Copy, V>: Default {
     /// Adds or replaces a value. Fails with [`Error::NoMemory`], and then changes nothing.
     fn insert(&mut self, key: K, value: V) -> Result<(), Error>;
 
-    /// Takes a value out.
+    /// Removes a value and returns it.
     fn remove(&mut self, key: &K) -> Option<V>;
 
-    /// Drops a value. For a large one, that can be cheaper than taking it out.
+    /// Removes a value and drops it. For a large value this can be cheaper than [`Self::remove`].
     fn discard(&mut self, key: &K) {
         self.remove(key);
     }
@@ -42,10 +42,10 @@ pub trait Map<K: Ord + Copy, V>: Default {
     /// Returns the least key that is above `key`.
     fn key_after(&self, key: &K) -> Option<K>;
 
-    /// Moves a value, if there is one, to a key that no other has.
+    /// Moves the value at `from`, if any, to the unused key `to`.
     ///
-    /// This needs no memory. So whatever has got its place in a queue or among timers can be
-    /// rescheduled for ever, and is never lost to a failed allocation.
+    /// This never allocates. So an item in a queue or a timer map can always be rescheduled, and is
+    /// never lost to a failed allocation.
     fn rekey(&mut self, from: &K, to: K)
     where
         V: Copy;

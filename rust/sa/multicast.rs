@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Multicast memberships: what to ask for, whether the group will do, and when to try again.
+//! Multicast joins: the request, the checks on the group, and the retry schedule.
 //!
-//! The SA counts members by port, so joins go through the kernel's multicast layer, which counts
-//! them for everyone on the host. The rules here make up for what that layer gets wrong.
+//! The SA counts members per port, so joins go through ib_core's multicast layer, which counts all
+//! users of the port. The rules here work around that layer's mistakes.
 
 mod join;
 mod rejoin;
@@ -18,7 +18,7 @@ pub enum JoinError {
     Reset,
     /// The port is not active, or knows of no subnet manager.
     PortDown,
-    /// The kernel has yet to learn where the SA is.
+    /// ib_sa has no address handle for the SM yet.
     NotReady,
     /// The SA did not answer.
     TimedOut,

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Several paths at once: what to ask for, and which to choose.
+//! Finding several paths at once, and choosing a failover pair.
 //!
-//! Every path comes from a table of PathRecords for its two ends. OpenSM answers a MultiPathRecord
-//! without the SL that the routing engine calls for, and sending on such a path can deadlock a
-//! torus or a LASH fabric. It also refuses one that names another subnet. So a MultiPathRecord only
-//! advises on the choice of a failover pair, where the SA knows the hop counts.
+//! Every path comes from a PathRecord GetTable for its two ends. OpenSM answers a MultiPathRecord
+//! without the SL that the routing engine needs, and sending on such a path can deadlock a torus or
+//! LASH fabric. OpenSM also refuses a MultiPathRecord for another subnet. So a MultiPathRecord only
+//! *advises* on the choice of a failover pair, because the SA knows the hop counts.
 
 use crate::{
     cache::{Address, Destination, Resolution, Scope},
@@ -35,17 +35,17 @@ pub struct Found {
     pub destination: usize,
     /// The path.
     pub path: Result<PathRecord, Error>,
-    /// How to send along it, if it starts at the port that asked.
+    /// The AH attributes, if the path starts at the local port.
     pub resolution: Option<Resolution>,
 }
 
-/// The most sources times destinations of a search.
+/// The limit on sources times destinations in one search.
 pub const MAX_PAIRS: usize = 4096;
 
-/// The LIDs of the primary and the alternate path that the SA suggests: source, destination.
+/// The SLID and DLID of the primary and of the alternate path that the SA suggests.
 pub type Advice = [(Lid, Lid); 2];
 
-/// What a caller wants. Its *pairs* of a source and a destination are numbered source by source.
+/// A search for paths. Its *pairs* of a source and a destination are numbered source by source.
 pub struct Search<M: Memory> {
     sources: M::List<Gid>,
     destinations: M::List<Gid>,
@@ -55,7 +55,7 @@ pub struct Search<M: Memory> {
 }
 
 impl<M: Memory> Search<M> {
-    /// Describes a search. There is none if an argument is out of range.
+    /// Creates a search. Returns `None` if an argument is out of range.
     pub fn new(
         sources: M::List<Gid>,
         destinations: M::List<Gid>,
@@ -82,7 +82,7 @@ impl<M: Memory> Search<M> {
         self.sources.len().saturating_mul(self.destinations.len())
     }
 
-    /// Returns whether it is for a failover pair.
+    /// Returns whether the search is for a failover pair.
     pub fn is_failover(&self) -> bool {
         self.choice == Choice::Failover
     }
@@ -90,7 +90,8 @@ impl<M: Memory> Search<M> {
     /// Returns the position and the GID of the source, and of the destination.
     fn ends(&self, pair: usize) -> Option<[(usize, Gid); 2]> {
         let count = self.destinations.len();
-        let (source, destination) = (pair.checked_div(count)?, pair.checked_rem(count)?);
+        let source = pair.checked_div(count)?;
+        let destination = pair.checked_rem(count)?;
         Some([
             (source, *self.sources.get(source)?),
             (destination, *self.destinations.get(destination)?),
@@ -120,8 +121,8 @@ impl<M: Memory> Search<M> {
         Some(Request::new(Method::GET_TABLE, &record, mask))
     }
 
-    /// Adds to `found` what the outcome of that request says, which is at least one item. An error
-    /// that is not about the pair ends the search.
+    /// Adds at least one item to `found`, from the outcome of [`Self::request`]. Fails on an error
+    /// that is not specific to the pair.
     pub fn take(
         &self,
         pair: usize,
@@ -151,7 +152,7 @@ impl<M: Memory> Search<M> {
         paths.try_for_each(|path| found.push(item(Ok(path))))
     }
 
-    /// Returns what decides on the attributes of `path`.
+    /// Returns the [`Destination`] from which to compute the AH attributes of `path`.
     pub fn destination_of(&self, path: &PathRecord) -> Destination {
         Destination {
             address: Address::Gid(path.dgid),
@@ -160,9 +161,10 @@ impl<M: Memory> Search<M> {
         }
     }
 
-    /// Returns the request for advice, if there are two ways to match sources with destinations.
+    /// Returns the MultiPathRecord request, for a failover search with two sources and two
+    /// destinations.
     pub fn advice_request(&self) -> Option<Request> {
-        // This very shape is how OpenSM is asked for a primary and an alternate.
+        // OpenSM takes exactly this shape as a request for a primary and an alternate path.
         let record = MultiPathRecord {
             sources: &self.sources,
             destinations: &self.destinations,
@@ -172,7 +174,7 @@ impl<M: Memory> Search<M> {
         (self.is_failover() && self.pairs() == 4).then(|| record.request())?
     }
 
-    /// Reads the reply to that.
+    /// Parses the reply to [`Self::advice_request`].
     pub fn advice(reply: &Reply<'_>) -> Option<Advice> {
         let mut lids = (reply.records::<PathRecord>().ok()?).map(|path| (path.slid, path.dlid));
         Some([lids.next()?, lids.next()?])
@@ -181,8 +183,8 @@ impl<M: Memory> Search<M> {
 
 /// Chooses a primary and an alternate among the paths of all pairs, which are in order.
 ///
-/// The two differ in as many ends as any do, and then in their LIDs. Where there is no second path,
-/// the reason for that stands in its place.
+/// Prefers two paths that differ in both ports, then in one, then in their LIDs. If there is no
+/// second path, a pair's error takes its place.
 pub fn failover_pair(all: &[Found], advice: Option<Advice>) -> [Option<Found>; 2] {
     let paths = all.iter().filter_map(|item| Some((item, item.path.ok()?)));
     let mut best: Option<(_, [Option<Found>; 2])> = None;
@@ -193,7 +195,8 @@ pub fn failover_pair(all: &[Found], advice: Option<Advice>) -> [Option<Found>; 2
                 one.destination != other.destination,
             ];
             let lids = [(first.slid, first.dlid), (second.slid, second.dlid)];
-            // The SA pairs LIDs in its own way, so only the ports of its advice count.
+            // The SA picks its own LIDs within each port's range, so compare by distance, not
+            // equality.
             let near = |(one, other): (Lid, Lid)| one.0.abs_diff(other.0);
             let distance = advice.map(|advice| {
                 let distances = lids.map(|own| {

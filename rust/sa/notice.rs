@@ -13,28 +13,30 @@ mod subscriptions;
 pub use report::{Admission, Gate, Report};
 pub use subscriptions::{InformRequest, Subscriptions, TooManyTraps};
 
-/// The traps that [`Outdated::by`] acts on, to which every port subscribes.
+/// The traps that [`Outdated::by`] acts on. A port subscribes to them in
+/// [`NoticeMode::Cache`](crate::client::NoticeMode::Cache).
 pub const CACHE_TRAPS: [Trap; 4] = [Trap::PORT_CAME, Trap::PORT_WENT, Trap::UNPATH, Trap::REPATH];
 
-/// Which cached answers a notice puts in doubt.
+/// Which cached answers a notice invalidates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outdated {
-    /// Those about the port with this base GID, which came: it may have another LID or route now,
-    /// and "no path" no longer holds.
+    /// The port with this base GID became reachable. Its LID or route may have changed, and "no
+    /// path" no longer holds.
     Came(Gid),
-    /// Those about the port with this base GID, which went.
+    /// The port with this base GID became unreachable.
     Went(Gid),
-    /// All.
+    /// All cached answers.
     Everything,
 }
 
 impl Outdated {
-    /// Returns what `notice` puts in doubt, if anything.
+    /// Returns what `notice` invalidates, if anything.
     pub fn by(notice: &Notice) -> Option<Self> {
         match notice.trap {
             Trap::PORT_CAME => notice.subject().map(Self::Came),
             Trap::PORT_WENT => notice.subject().map(Self::Went),
-            // Their details could narrow this, but no SM at hand sends them to check a parser by.
+            // The DataDetails could narrow this, but no available SM sends these traps to test
+            // against.
             Trap::UNPATH | Trap::REPATH => notice.is_generic.then_some(Self::Everything),
             _ => None,
         }

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Asking a peer whether a cached path still leads to it.
+//! Probing a peer, to confirm without the SA that a cached path still leads to it.
 //!
 //! A *probe* is one Get of the CM's ClassPortInfo, sent to QP1 along the path, with a GRH. Linux
-//! replies only if the port has the DGID, and puts that GID into the reply as its source. So a
-//! reply shows that the DLID has the DGID, that both ports are in the partition, and that the
-//! routes work both ways. It needs no SM, and no software on the peer but ib_core.
+//! replies only if the port has the DGID, and uses that GID as the reply's SGID. So a reply shows
+//! that the port at the DLID has the DGID, that both ports are in the partition, and that the
+//! routes work both ways. A probe needs no SM, and no software on the peer except ib_core.
 //!
 //! Silence shows nothing: some virtual functions and appliances drop the request.
 
@@ -23,8 +23,8 @@ use crate::{
 };
 use zerocopy::FromZeros as _;
 
-/// The class of Communication Management. Firmware may answer the performance class without a look
-/// at the DGID, and a standby OpenSM swallows the SA class.
+/// The CM's management class. Other classes do not work: firmware may answer the performance class
+/// without checking the DGID, and a standby OpenSM swallows the SA class.
 const CM_CLASS: u8 = 7;
 const CM_CLASS_VERSION: u8 = 2;
 
@@ -33,7 +33,7 @@ const CM_CLASS_VERSION: u8 = 2;
 pub struct Probe {
     /// The lower half of the transaction ID.
     pub tid: u32,
-    /// What to confirm.
+    /// The path to confirm.
     pub path: PathRecord,
 }
 
@@ -54,7 +54,7 @@ impl Probe {
         }
     }
 
-    /// Returns the attributes with which `port` sends it.
+    /// Returns the AH attributes with which `port` sends the probe.
     pub fn attributes(&self, port: &Snapshot) -> Attributes {
         let sender = Sender {
             lmc: port.lmc,
@@ -74,7 +74,7 @@ pub struct Responder {
 }
 
 impl Responder {
-    /// Returns whether this is the far end of `path`. ib_mad checks neither address.
+    /// Returns whether the responder is the destination of `path`. ib_mad checks neither address.
     pub fn is_end_of(self, path: &PathRecord) -> bool {
         self.lid == path.dlid && self.gid == path.dgid
     }

@@ -1,28 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The pace of a question that is asked again and again.
+//! The schedule of a request that is repeated periodically.
 
 use crate::time::{Instant, Jitter, Millis};
 
-/// Asks one at a time: regularly while there are answers, and ever more rarely while there are
-/// none.
+/// Schedules one request at a time: at regular intervals while it is answered, and with exponential
+/// backoff while it fails.
 #[derive(Debug)]
 pub struct Poll {
-    /// None while the question is out.
+    /// `None` while the request is outstanding.
     due: Option<Instant>,
-    /// The answer to come may be from before the last [`Self::hasten`].
+    /// [`Self::hasten`] was called while the request was outstanding, so its reply may be old.
     overtaken: bool,
     failures: u32,
     jitter: Jitter,
 }
 
 impl Poll {
-    /// No pause is shorter than half of this.
+    /// The shortest pause, before jitter takes off up to half.
     pub const SHORTEST: Millis = Millis(1_000);
-    /// No pause after a failure is longer.
+    /// The longest pause after a failure.
     pub const LONGEST: Millis = Millis(60_000);
 
-    /// Starts with the question due.
+    /// Creates a schedule whose first request is due at once.
     pub fn new(jitter: Jitter) -> Self {
         Self {
             due: Some(Instant(0)),
@@ -32,12 +32,12 @@ impl Poll {
         }
     }
 
-    /// Returns whether to ask now, which must end in [`Self::finish`].
+    /// Returns whether to send the request now. If so, the caller must call [`Self::finish`] later.
     pub fn begin(&mut self, now: Instant) -> bool {
         self.due.take_if(|due| *due <= now).is_some()
     }
 
-    /// Takes the outcome: for how long the answer is good, or none for a failure.
+    /// Schedules the next request. `good_for` is the answer's lifetime, or `None` after a failure.
     pub fn finish(&mut self, good_for: Option<Millis>, now: Instant) {
         let backoff = Self::SHORTEST.doubled(self.failures, Self::LONGEST);
         let pause = good_for.map_or(backoff, |span| span.max(Self::SHORTEST));
@@ -48,24 +48,26 @@ impl Poll {
         }
     }
 
-    /// Notes that the answer may have changed.
+    /// Notes that the answer may have changed. The next request is due at once, or as soon as the
+    /// outstanding request ends.
     pub fn hasten(&mut self) {
         self.overtaken = self.due.is_none();
-        (self.due, self.failures) = (self.due.and(Some(Instant(0))), 0);
+        self.due = self.due.and(Some(Instant(0)));
+        self.failures = 0;
     }
 
-    /// Has the question asked now, unless it is out already.
+    /// Makes the request due now, unless it is outstanding.
     pub fn ask_now(&mut self) {
         self.due = self.due.and(Some(Instant(0)));
     }
 
-    /// The same, and forgets the failures so far.
+    /// Like [`Self::ask_now`], and also resets the backoff.
     pub fn start_over(&mut self) {
         self.failures = 0;
         self.ask_now();
     }
 
-    /// Returns when the question is next due.
+    /// Returns when the request is next due.
     pub fn deadline(&self) -> Option<Instant> {
         self.due
     }

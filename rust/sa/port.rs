@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a port knows of itself, and where that places the SA.
+//! A snapshot of the port's attributes, and the SA's address that follows from them.
 
 use crate::{
     ah::{Attributes, Grh, NextHop},
@@ -11,17 +11,17 @@ use crate::{
 /// A port's attributes, as they were after one port event.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Snapshot {
-    /// Counts the port's events, from 1. What was learnt in an earlier epoch is in doubt.
+    /// Counts the port's events, from 1. Anything learnt in an earlier epoch may be out of date.
     pub epoch: u32,
     /// Whether the port carries data.
     pub active: bool,
     /// The port's base LID.
     pub lid: Lid,
-    /// How many LIDs follow the base LID.
+    /// The port's LMC.
     pub lmc: Lmc,
-    /// Where the subnet manager is. It need not be a valid LID.
+    /// The SM's LID, which may be invalid.
     pub sm_lid: Lid,
-    /// The service level on the way to the subnet manager.
+    /// The SL for MADs to the SM.
     pub sm_sl: u8,
     /// Slot 0 of the GID table.
     pub base_gid: Gid,
@@ -29,12 +29,12 @@ pub struct Snapshot {
     pub grh_required: bool,
     /// The nominal rate of the port's own link, which no path can exceed. Zero if it is not known.
     pub rate: Rate,
-    /// The MTU of that link.
+    /// The MTU of the port's own link.
     pub mtu: Mtu,
 }
 
 impl Snapshot {
-    /// Returns where to send requests, or why there is no such place.
+    /// Returns the SA's address, or why the port cannot reach an SA.
     pub fn sa(&self) -> Result<SaAddress, Error> {
         if !self.active {
             return Err(Error::PortDown);
@@ -54,8 +54,8 @@ impl Snapshot {
         })
     }
 
-    /// Returns what follows this snapshot, given what the adapter now says. An `event` begins an
-    /// epoch even if nothing that shows here has changed.
+    /// Returns the next snapshot, given the attributes just `read` from the adapter. A new epoch
+    /// begins if an attribute has changed, or if there was a port `event`.
     pub fn followed_by(&self, read: Self, event: bool) -> Self {
         let same = Self {
             epoch: self.epoch,
@@ -70,12 +70,12 @@ impl Snapshot {
         }
     }
 
-    /// Returns whether `gid` is in the port's subnet, which the link-local prefix stands for too.
+    /// Returns whether `gid` has the port's subnet prefix or the link-local prefix.
     pub fn is_local(&self, gid: Gid) -> bool {
         [self.base_gid.prefix, Gid::LINK_LOCAL].contains(&gid.prefix)
     }
 
-    /// Returns what has become of a GID that was given while the subnet had the prefix `then`.
+    /// Moves `gid` to the current subnet prefix, if it has the earlier prefix `then`.
     pub fn renumbered(&self, gid: Gid, then: u64) -> Gid {
         match gid.prefix == then && self.base_gid != Gid::ZERO {
             true => Gid::new(self.base_gid.prefix, gid.guid),
@@ -83,7 +83,7 @@ impl Snapshot {
         }
     }
 
-    /// Returns whether `lid` is one of the port's.
+    /// Returns whether `lid` is one of the port's LIDs.
     #[inline]
     pub fn owns(&self, lid: Lid) -> bool {
         lid.0 & !u16::from(self.lmc.path_mask()) == self.lid.0
@@ -98,20 +98,20 @@ pub struct SaAddress {
     pub sl: u8,
     pub qpn: u32,
     pub pkey: PKey,
-    /// The destination of the GRH, if there is to be one.
+    /// The DGID, if requests need a GRH.
     pub gid: Option<Gid>,
     pub traffic_class: u8,
     pub flow_label: u32,
 }
 
 impl SaAddress {
-    /// Returns the P_Key index to send with, given where the port has [`Self::pkey`]. Like the
-    /// kernel's client, a port without the default partition tries the first that it has.
+    /// Returns the P_Key index to send with. `found` is the index of [`Self::pkey`] in the port's
+    /// table. Like ib_sa, a port without the default partition falls back to index 0.
     pub fn pkey_index(&self, found: Option<u16>) -> Option<u16> {
         found.or(self.pkey.same_partition(PKey::DEFAULT).then_some(0))
     }
 
-    /// Returns the attributes with which a port whose base GID is `source` sends there.
+    /// Returns the AH attributes for MADs to the SA, from a port whose base GID is `source`.
     pub fn attributes(&self, source: Gid) -> Attributes {
         Attributes {
             next_hop: NextHop::Lid {
@@ -135,17 +135,17 @@ impl SaAddress {
         }
     }
 
-    /// Returns the address that a redirection from here names, or why it cannot be followed.
+    /// Returns the address that the redirection `info` points to, or why it cannot be followed.
     pub fn redirected(&self, info: &ClassPortInfo) -> Result<Self, Error> {
         /// The Q_Key of the general services interface.
         const GSI_QKEY: u32 = 0x8001_0000;
-        // ib_mad sends with no other Q_Key, and the target would drop the request without a word.
-        // The kernel's client takes every redirection for an error.
+        // ib_mad sends only with the GSI Q_Key, so a target with another Q_Key would silently drop
+        // the request. Fail as ib_sa does for every redirection.
         if info.redirect_qpn != 1 && ![0, GSI_QKEY].contains(&info.redirect_qkey) {
             return Err(Error::Refused(Status::REDIRECT));
         }
         let address = Self {
-            // Zero keeps the port, and changes only the queue pair.
+            // LID 0 without a GID means the same port, and changes only the QP.
             lid: match info.redirect_lid {
                 Lid(0) if info.redirect_gid == Gid::ZERO => self.lid,
                 lid => lid,

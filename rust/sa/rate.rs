@@ -1,17 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Rates, MTUs and the selectors that questions put on them.
+//! Rates, MTUs, and their selectors in queries.
 
 use core::cmp::Ordering;
 
-/// The Mb/s of each rate code. Codes were given out as links appeared, so their order is no guide.
+/// The Mb/s of each rate code. Codes were assigned as link speeds appeared, so they are not sorted.
 const MBPS: [u32; 26] = [
     0, 0, 2_500, 10_000, 30_000, 5_000, 20_000, 40_000, 60_000, 80_000, 120_000, 14_000, 56_000,
     112_000, 168_000, 25_000, 100_000, 200_000, 300_000, 28_000, 50_000, 400_000, 600_000, 800_000,
     1_200_000, 1_600_000,
 ];
 
-/// A rate code. One that is newer than this crate passes through unchanged.
+/// A rate code. A code that is newer than this crate passes through unchanged.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Rate(pub u8);
 
@@ -56,7 +56,7 @@ impl Mtu {
     }
 }
 
-/// How a question bounds an MTU, a rate or a packet lifetime.
+/// How a query bounds an MTU, a rate or a packet lifetime.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Selector {
     /// More than the given value.
@@ -82,7 +82,7 @@ impl Selector {
         }
     }
 
-    /// Returns whether a value passes, given how it compares to the one in the question.
+    /// Returns whether a value passes, given how it compares to the value in the query.
     pub fn accepts(self, ordering: Option<Ordering>) -> bool {
         match self {
             Self::Greater => ordering == Some(Ordering::Greater),

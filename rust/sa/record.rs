@@ -34,7 +34,7 @@ pub trait Record: Sized {
     /// Its layout on the wire.
     type Wire: FromBytes + IntoBytes + Immutable;
 
-    /// Converts from the wire. Any bytes are a record; reserved bits are dropped.
+    /// Converts from the wire. Any bytes are a valid record, and reserved bits are dropped.
     fn parse(wire: &Self::Wire) -> Self;
 
     /// Converts to the wire. A value loses the bits that its field has no room for.

@@ -2,14 +2,16 @@
 
 //! The InfiniBand Subnet Administration protocol, and every decision that ibsa takes.
 //!
-//! Nothing here does I/O, reads a clock or draws random numbers: those are arguments. Kbuild and
-//! cargo compile the same files, so the rules that run in the kernel are tested on the host.
+//! Nothing here does I/O, reads a clock or draws random numbers: the caller passes in the results.
+//! Kbuild and cargo compile the same files, so the rules that run in the kernel are tested on the
+//! host.
 //!
-//! [`client::Client`] is the state machine of a port, and the other modules are its parts and its
-//! vocabulary.
+//! Start at [`client::Client`], the state machine of one port. The other modules are its parts and
+//! the types that it uses.
 //!
 //! Values are in host order. Big-endian exists only in the wire layouts under [`record`] and
-//! [`mad`].
+//! [`mad`]. "IBA" and a number cite a section of the InfiniBand Architecture Specification, volume
+//! 1. "ib_sa" is the kernel's own SA client, in ib_core's `sa_query.c`.
 
 // Kbuild passes `no_std` itself.
 #![cfg_attr(not(KBUILD), no_std)]

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Time and chance as plain values, so that tests can supply their own.
+//! Time and randomness as plain values, so that tests can supply their own.
 
 /// A span of time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -12,7 +12,8 @@ impl Millis {
         Self(self.0.saturating_mul(2u32.saturating_pow(times))).min(limit)
     }
 
-    /// Takes a round trip into an estimate, which rises at once and falls by a quarter of the way.
+    /// Returns this latency estimate updated with `round_trip`. The estimate rises to a longer
+    /// round trip at once, and falls a quarter of the way to a shorter one.
     pub fn following(self, round_trip: Self) -> Self {
         let fall = self.0.saturating_sub(round_trip.0).div_ceil(4);
         Self(self.0.saturating_sub(fall)).max(round_trip)
@@ -30,12 +31,12 @@ impl Millis {
 pub struct Instant(pub u64);
 
 impl Instant {
-    /// Later than every time that a clock tells.
+    /// Later than any reading of the clock.
     pub const NEVER: Self = Self(u64::MAX);
-    /// How far a clock may be behind: a jiffy at 100 Hz.
+    /// How far the clock may lag: one jiffy at 100 Hz.
     pub const COARSEST_TICK: Millis = Millis(10);
 
-    /// Returns the point, as a deadline that may not exist.
+    /// Returns `None` for [`Self::NEVER`].
     pub fn unless_never(self) -> Option<Self> {
         (self != Self::NEVER).then_some(self)
     }
@@ -68,7 +69,7 @@ impl Instant {
     }
 }
 
-/// Scrambles `value`, so that each of its bits bears on every part of the result.
+/// Hashes `value`, so that each input bit affects the whole result.
 #[inline]
 pub const fn mix(value: u64) -> u64 {
     let product = (value as u128).wrapping_mul(0x9e37_79b9_7f4a_7c15);
@@ -80,7 +81,7 @@ pub const fn mix(value: u64) -> u64 {
 pub struct Jitter(u64);
 
 impl Jitter {
-    /// Starts the sequence that `seed` names.
+    /// Creates a generator from `seed`.
     pub const fn new(seed: u64) -> Self {
         Self(seed)
     }

@@ -1,26 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! How what was learnt from the SA grows old.
+//! How cached answers age.
 
 use crate::time::{Instant, Millis};
 
 /// How long answers last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lifetimes {
-    /// Of a path. Each entry loses a random part of up to a quarter of it.
+    /// The lifetime of a path. Each entry's is shortened at random by up to a quarter.
     pub path: Millis,
-    /// Of "no path".
+    /// The lifetime of a "no path" answer.
     pub negative: Millis,
     /// How much longer than `path` a path may serve as stale.
     pub stale: Millis,
 }
 
-/// How often all answers have been dropped at once. Counting drops them without touching one.
+/// Counts the cache's flushes. An entry from an earlier generation is dropped, so a flush touches
+/// no entry.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Generations {
-    /// Of those that found something.
+    /// The generation of positive answers.
     pub positive: u16,
-    /// Of "no such thing".
+    /// The generation of negative answers, such as "no path".
     pub negative: u16,
 }
 
@@ -35,66 +36,69 @@ impl Generations {
     }
 }
 
-/// Whether the SA's earlier answers can still be believed.
+/// Whether a peer's reply to a probe is enough to renew a cached path.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Trust {
-    /// Rises when the SA switches QoS, or contradicts a path that its peer had confirmed. Only the
-    /// SA can renew a path of an earlier generation.
+    /// Rises when the SA switches QoS on or off, or contradicts a path that a peer had confirmed.
+    /// Only the SA can renew a path from an earlier generation.
     pub generation: u8,
-    /// A peer has stood in for the SA, and the SA has not answered since.
+    /// A peer has confirmed a path because the SA did not answer, and the SA has not answered
+    /// since.
     pub sa_is_missed: bool,
 }
 
-/// Who last vouched for an answer.
+/// Who last confirmed an answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Confirmer {
-    /// The SA gave it.
+    /// The SA.
     Sa,
-    /// The peer replied along the path, and the SA would have nothing to add.
+    /// The peer replied to a probe, and the SA would have returned the same path.
     Peer,
-    /// The peer replied while the SA did not answer. The SA may prefer another SL or rate.
+    /// The peer replied to a probe while the SA did not answer. The SA might choose another SL or
+    /// rate.
     PeerAlone,
 }
 
-/// All that decides, at one moment, what the entries of a port are worth.
+/// The port's state that a cache lookup needs, to find an entry and to judge its [`Freshness`].
 #[derive(Clone, Copy, Debug)]
 pub struct View {
-    /// The time.
+    /// The current time.
     pub now: Instant,
     /// The epoch of the port's snapshot.
     pub epoch: u32,
     /// The last epoch in which the SA said that QoS is off, or zero.
     pub qos_off_in: u32,
-    /// Which entries have been dropped in bulk.
+    /// The current flush generations.
     pub generations: Generations,
     /// Which entries only the SA can renew.
     pub trust: Trust,
-    /// Keeps whoever chooses a ServiceID from choosing its hash.
+    /// The hash seed, so that nobody can force collisions by choosing ServiceIDs.
     pub seed: u64,
     /// How long answers last.
     pub lifetimes: Lifetimes,
 }
 
-/// What an entry is worth.
+/// Whether an entry can still be used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Freshness {
-    /// It can be served.
+    /// The entry can be served.
     Fresh,
-    /// It can be served, and is worth asking for again so that its users never miss.
+    /// The entry can be served, and should be renewed now so that its users never miss.
     Aging,
-    /// It is better than nothing while the SA cannot be reached.
+    /// The entry may be served, marked as stale, while the SA is unreachable.
     Stale,
-    /// It serves nobody. A path is kept to ask its peer, and "no path" to spare the SA a request.
+    /// The entry is never served. A path is kept so that its peer can be probed, and "no path" to
+    /// save the SA a request.
     Expired,
-    /// It can be dropped.
+    /// The entry can be freed.
     Dead,
 }
 
 /// When an answer was last confirmed, and by whom.
 #[derive(Clone, Copy, Debug)]
 pub struct EntryAge {
-    /// From the top: 40 bits of time, 8 that shorten the lifetime by so many 1024ths, and 16 with
-    /// the seconds for which the answer is held. An entry has no room for more.
+    /// Packed to keep entries small. From the high bits down: the time of confirmation (40 bits),
+    /// the lifetime's jitter in 1024ths (8 bits), and the hold in seconds (16 bits).
     packed: u64,
     pub(super) epoch: u32,
     generation: u16,
@@ -105,11 +109,12 @@ pub struct EntryAge {
 }
 
 impl EntryAge {
-    /// For how long "no path" is remembered, although it has expired.
+    /// How long "no path" is remembered, in milliseconds. This outlasts its lifetime.
     const NO_PATH_MEMORY: u64 = 60_000;
 
-    /// Stamps an answer of the SA, which is `positive` unless it says that there is no such thing.
-    /// `chance` is random, so that what was learnt together expires apart.
+    /// Returns the age of an answer that the SA has just given. `positive` is false if the SA found
+    /// no record. `chance` is a random byte, so that entries learnt together expire at different
+    /// times.
     pub fn new(view: &View, positive: bool, chance: u8) -> Self {
         Self {
             packed: (view.now.0 << 24) | (u64::from(chance) << 16),
@@ -125,13 +130,14 @@ impl EntryAge {
         Instant(self.packed >> 24)
     }
 
-    /// Returns the whole second from which a hold counts. A stamp that inherits the hold then
-    /// gets the same end, and not one that is rounded up again.
+    /// Returns the time of confirmation, rounded down to a second. A renewed entry then inherits
+    /// the same end of its hold, without rounding it up again.
     fn hold_start(&self) -> Instant {
         Instant((self.at().0 / 1000).saturating_mul(1000))
     }
 
-    /// Returns until when the path is held: its peer alone confirms it, whatever the SA's policy.
+    /// Returns when the path's *hold* ends. A prefetch sets the hold. Until it ends, the path does
+    /// not expire, and a probe is enough to confirm it, whatever the SA's QoS policy.
     pub fn held_until(&self) -> Instant {
         let seconds = u32::from(self.packed as u16);
         self.hold_start()
@@ -146,19 +152,19 @@ impl EntryAge {
         }
     }
 
-    /// Returns how long ago that was.
+    /// Returns the time since the last confirmation.
     #[inline]
     pub fn age(&self, now: Instant) -> Millis {
         now.since(self.at())
     }
 
-    /// Returns whether the answer has been dropped in bulk.
+    /// Returns whether the answer has been flushed.
     #[inline]
     pub fn is_dropped(&self, view: &View, positive: bool) -> bool {
         self.generation != view.generations.of(positive)
     }
 
-    /// Judges the answer.
+    /// Returns whether the answer can still be used.
     #[inline]
     pub fn freshness(&self, view: &View, positive: bool) -> Freshness {
         let Lifetimes {
@@ -170,6 +176,7 @@ impl EntryAge {
         let full = u64::from(if positive { path } else { negative }.0);
         let share = 1024u64.wrapping_sub((self.packed >> 16) & 0xff);
         let lifetime = full.wrapping_mul(share) / 1024;
+        // A peer that stood in for the SA counts only until the SA answers again.
         let current = self.epoch == view.epoch
             && match self.by {
                 Confirmer::PeerAlone => view.trust.sa_is_missed,

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Telling base GUIDs from aliases.
+//! Telling base GUIDs from alias GUIDs.
 //!
-//! A path record cannot: even asked by LID, OpenSM names the port by whichever GUID sorts first.
+//! A PathRecord does not show the difference: even in a query by LID, OpenSM returns whichever of
+//! the port's GUIDs sorts first.
 
 use super::Address;
 use crate::{
@@ -18,20 +19,22 @@ use crate::{
 pub struct BaseGuid(pub Guid);
 
 impl BaseGuid {
-    /// Nobody has asked yet.
+    /// No NodeRecord has been requested yet.
     pub const UNASKED: Self = Self(Guid(0));
-    /// The SA would not say. The path is then used like one to an alias, which is always safe.
+    /// The SA gave no NodeRecord. The path then gets a GRH as for an alias, which is always safe.
     pub const UNTOLD: Self = Self(Guid(u64::MAX));
 
-    /// Returns the request for the owner of `lid`.
+    /// Returns the NodeRecord request for the port with `lid`.
     pub fn request(lid: Lid) -> Request {
         Inquiry::Node(Address::Lid(lid)).request(Gid::ZERO)
     }
 
-    /// Reads the outcome of that request, or of the one for all nodes.
+    /// Returns the base GUID for `lid`, from the reply to [`Self::request`] or from the table of
+    /// all NodeRecords.
     pub fn told(lid: Lid, outcome: Result<Reply<'_>, Error>) -> Self {
         let nodes = outcome.and_then(|reply| reply.records::<NodeRecord>());
         let nodes = nodes.into_iter().flatten();
+        // A NodeRecord has the base LID, and a port has at most 128 LIDs.
         let nearest = nodes
             .filter(|node| lid.0.wrapping_sub(node.lid.0) < 128 && node.port_guid.0 != 0)
             .max_by_key(|node| node.lid);
@@ -47,14 +50,14 @@ impl BaseGuid {
 /// The base GUIDs at both ends of a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct EndGuids {
-    /// Of the sending port. On a virtual function it is not in the GID table.
+    /// The sending port's base GUID. A virtual function does not have it in its GID table.
     pub near: BaseGuid,
-    /// Of the destination.
+    /// The destination port's base GUID.
     pub far: BaseGuid,
 }
 
-/// How many paths of a table lead to each LID. The table names a port under each of its GUIDs, so
-/// a path that has its LID to itself leads to a base GUID.
+/// How many PathRecords of a table lead to each LID. The table has a record for each GUID of a
+/// port, so a DLID that occurs only once comes with the port's base GUID.
 pub struct PathsPerLid<M: Memory>(M::List<u8>);
 
 impl<M: Memory> PathsPerLid<M> {
@@ -69,7 +72,7 @@ impl<M: Memory> PathsPerLid<M> {
         Ok(Self(counts))
     }
 
-    /// Returns the owner of the far end of `path`, if the table tells it.
+    /// Returns the base GUID of the destination of `path`, if the table shows it.
     pub fn base_guid(&self, path: &PathRecord) -> BaseGuid {
         match self.0.get(usize::from(path.dlid.0)) {
             Some(1) => BaseGuid(path.dgid.guid),

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The GUIDs that are known to be no aliases, and how often a port may ask about another.
+//! The known base GUIDs, and the rate limit on NodeRecord requests for more.
 //!
-//! Only a NodeRecord tells, and OpenSM searches every node for each one. It has no cheaper record
-//! that names a base GUID. So a port remembers the answers, which no port event can change, and
-//! asks for only a few single records. Then it gets the table of all, if the subnet is small
-//! enough. Whatever is still unknown gets a GRH, which is always right and costs 40 bytes a packet.
+//! Only a NodeRecord identifies a base GUID, and OpenSM scans every node for each such request. So
+//! a port caches the answers, which no port event can change, and requests only a few single
+//! records. After those it gets the table of all NodeRecords, if the subnet is small enough. A path
+//! to a GUID that is still unknown gets a GRH, which is always correct and costs 40 bytes a packet.
 
 use super::BaseGuid;
 use crate::{
@@ -22,8 +22,8 @@ pub struct BaseGuidCache<M: Memory> {
     known: Set<M>,
     len: usize,
     own: BaseGuid,
-    /// The single records so far are paid off at this time.
-    paid_off: Instant,
+    /// The rate limit's state: when the full burst of single requests is available again.
+    refilled_at: Instant,
     next_table: Instant,
     /// The highest LID that a path has led to, as a hint of the subnet's size.
     highest: Lid,
@@ -35,7 +35,7 @@ impl<M: Memory> Default for BaseGuidCache<M> {
             known: Set::default(),
             len: 0,
             own: BaseGuid::UNASKED,
-            paid_off: Instant(0),
+            refilled_at: Instant(0),
             next_table: Instant(0),
             highest: Lid(0),
         }
@@ -43,15 +43,15 @@ impl<M: Memory> Default for BaseGuidCache<M> {
 }
 
 impl<M: Memory> BaseGuidCache<M> {
-    /// A port asks for this many single records at once,
+    /// How many single NodeRecords a port may request in a burst.
     pub const BURST: u32 = 8;
-    /// and then for one in this time.
+    /// The interval between single requests once the burst is used up.
     pub const PERIOD: Millis = Millis(60_000);
-    /// It asks for the table at most this often,
+    /// The shortest interval between two tables of all NodeRecords.
     pub const TABLE_PERIOD: Millis = Millis(3_600_000);
-    /// and not if the subnet seems to have more ports than this.
+    /// The table is not requested if the subnet seems to have more ports than this.
     pub const SMALL_SUBNET: u16 = 4096;
-    /// How many GUIDs it remembers.
+    /// How many GUIDs are cached.
     const LIMIT: usize = 2 * Self::SMALL_SUBNET as usize;
 
     /// Returns the base GUID of the port itself.
@@ -59,8 +59,9 @@ impl<M: Memory> BaseGuidCache<M> {
         self.own
     }
 
-    /// Returns whether the port is a virtual function: the first GUID in its table is an alias of
-    /// the port that has its LID. If the SA will not tell, a port that needs a GRH counts as one.
+    /// Returns whether the port is a virtual function, whose GID 0 is an alias GUID of the physical
+    /// port. If the SA gives no NodeRecord, a port that requires a GRH counts as a virtual
+    /// function.
     pub fn is_function(&self, port: &Snapshot) -> bool {
         match self.own {
             BaseGuid::UNASKED => false,
@@ -69,7 +70,7 @@ impl<M: Memory> BaseGuidCache<M> {
         }
     }
 
-    /// Notes that asking for the port's own record came to nothing, unless it did not.
+    /// Marks the port's own base GUID as [`BaseGuid::UNTOLD`], unless it has been learnt.
     pub fn own_untold(&mut self) {
         if self.own == BaseGuid::UNASKED {
             self.own = BaseGuid::UNTOLD;
@@ -85,10 +86,13 @@ impl<M: Memory> BaseGuidCache<M> {
 
     /// Forgets the other ports.
     pub fn clear(&mut self) {
-        (self.known, self.len, self.next_table) = (Set::default(), 0, Instant(0));
+        self.known = Set::default();
+        self.len = 0;
+        self.next_table = Instant(0);
     }
 
-    /// Returns `base_guid`, or the far end of `path` if only that is known.
+    /// Returns `base_guid`. If that is unknown and the DGID of `path` has a known base GUID,
+    /// returns that GUID instead.
     pub fn or_known(&self, base_guid: BaseGuid, path: &PathRecord) -> BaseGuid {
         match !base_guid.is_known() && self.known.contains(path.dgid.guid.0) {
             true => BaseGuid(path.dgid.guid),
@@ -96,7 +100,7 @@ impl<M: Memory> BaseGuidCache<M> {
         }
     }
 
-    /// Notes what a table of paths has shown about the far end of one.
+    /// Notes a base GUID from a table of PathRecords, if it is the port's own.
     pub fn learn_own(&mut self, base_guid: BaseGuid, port: &Snapshot) {
         if base_guid.0 == port.base_gid.guid {
             self.own = base_guid;
@@ -119,24 +123,25 @@ impl<M: Memory> BaseGuidCache<M> {
         }
     }
 
-    /// Returns whether to ask for the single record at `lid`, and counts that.
+    /// Returns whether the rate limit allows a NodeRecord request for `lid`, and if so charges it.
     pub fn claim_record(&mut self, lid: Lid, now: Instant) -> bool {
         self.highest = self.highest.max(lid);
-        let paid_off = self.paid_off.max(now).after(Self::PERIOD);
-        let allowed = paid_off.since(now) <= Self::PERIOD.percent(Self::BURST.saturating_mul(100));
+        let refilled_at = self.refilled_at.max(now).after(Self::PERIOD);
+        let allowed =
+            refilled_at.since(now) <= Self::PERIOD.percent(Self::BURST.saturating_mul(100));
         if allowed {
-            self.paid_off = paid_off;
+            self.refilled_at = refilled_at;
         }
         allowed
     }
 
-    /// Returns whether to ask for the table, and counts that.
+    /// Returns whether the table of all NodeRecords may be requested now, and if so charges it.
     pub fn claim_table(&mut self, port: &Snapshot, now: Instant) -> bool {
         let highest = self.highest.max(port.lid).0;
         let ports = highest.wrapping_shr(port.lmc.get().into());
         let allowed = ports <= Self::SMALL_SUBNET && self.next_table <= now;
         if allowed {
-            // If it fails, there is another chance after a single record's period.
+            // If the request fails, allow another soon. Success extends this in `got_table`.
             self.next_table = now.after(Self::PERIOD);
         }
         allowed

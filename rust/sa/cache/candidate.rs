@@ -1,29 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The cached path that a peer can be asked to confirm, however old it is.
+//! Finding a cached path, of any age, that a probe of the peer could confirm.
 
 use super::{BaseGuid, Entry, Freshness, PathKey, Store, Table, View};
 use crate::{memory::Memory, record::PathRecord as Path, Gid, PKey};
 
-/// How near a cached path comes to what the SA would answer, if nothing has changed since.
+/// How well a cached path matches what the SA would return, if the fabric has not changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Fit {
-    /// It leads to the same port, but a QoS policy may treat this question differently.
+    /// The path leads to the same port, but a QoS policy may treat this query differently.
     SamePeer,
     /// QoS is off and only the partition differs. The peer's reply shows whether it is a member.
     OtherPartition,
-    /// It answers the question.
+    /// The path answers the query.
     Exact,
 }
 
 /// A path that may still be right.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Candidate {
-    /// With the P_Key that was asked for.
+    /// The cached path, with the P_Key of the query.
     pub(crate) path: Path,
     pub(crate) base_guid: BaseGuid,
-    /// It fits, and the SA has given no cause for distrust since it gave the path.
+    /// The fit is better than [`Fit::SamePeer`], and the path is from the current trust generation.
     pub(crate) trusted: bool,
+    /// A prefetch holds a path that fits. See [`super::EntryAge::held_until`].
     pub(crate) held: bool,
 }
 
@@ -31,13 +32,13 @@ pub(crate) struct Candidate {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Known {
     Nothing,
-    /// The SA lately had no path.
+    /// The SA recently had no path.
     NoPath,
     Path(Candidate),
 }
 
 impl Entry {
-    /// Returns whether both questions are plain, and are about the same two ports.
+    /// Returns whether the entry's key and `asked` are both plain, and name the same two ports.
     pub(crate) fn has_ends_of(&self, asked: &PathKey) -> bool {
         let stored = self.question();
         // An SA answers a link-local GID with the port's global one.
@@ -50,30 +51,28 @@ impl Entry {
             && [stored.dgid, given[1]].contains(&asked.dgid)
     }
 
-    /// Returns how well the entry's path fits a question, if it has one that can serve at all.
+    /// Returns how well the entry's path fits `asked`, or `None` if it cannot be used at all.
     pub(crate) fn fit(&self, asked: &PathKey, qos_off: bool) -> Option<Fit> {
-        let (stored, path) = (self.question(), self.answer().ok()?);
+        let stored = self.question();
+        let path = self.answer().ok()?;
         if stored.same(asked) {
             return Some(Fit::Exact);
         }
         if !self.has_ends_of(asked) || (asked.mask().has(Path::REVERSIBLE) && !path.reversible) {
             return None;
         }
-        // Without a P_Key the caller wants the SA's first choice, and no other ULP's partition.
+        // A query without a P_Key wants the SA's first choice, not the partition that another ULP
+        // asked for.
         let chosen_by_ulp =
             stored.partition().is_some() && !path.pkey.same_partition(PKey::DEFAULT);
         if asked.partition().is_none() && chosen_by_ulp {
             return None;
         }
-        let policy_fields = |question: &PathKey| {
-            let named = question.mask().0 & PathKey::QOS.0;
-            (
-                named,
-                question.service_id,
-                question.qos_class,
-                question.partition(),
-            )
+        let policy_fields = |key: &PathKey| {
+            let named = key.mask().0 & PathKey::QOS.0;
+            (named, key.service_id, key.qos_class, key.partition())
         };
+        // With QoS off, only the P_Key can change the SA's choice.
         let same_policy = match qos_off && !path.echoes_qos() {
             true => asked.partition().is_some() || stored.partition().is_none(),
             false => policy_fields(stored) == policy_fields(asked),
@@ -86,8 +85,8 @@ impl Entry {
     }
 }
 
-/// The best of the entries that have been looked at.
-struct Search<'a> {
+/// The best candidate among the entries seen so far.
+struct CandidateSearch<'a> {
     asked: &'a PathKey,
     view: &'a View,
     best: Option<(Fit, Entry)>,
@@ -95,10 +94,11 @@ struct Search<'a> {
     no_path: bool,
 }
 
-impl Search<'_> {
-    /// Looks at an entry. It returns false, so that a table's `find` shows it every entry.
+impl CandidateSearch<'_> {
+    /// Considers an entry. Always returns false, so that a table's `find` visits every entry.
     fn consider(&mut self, entry: &Entry) -> bool {
-        let (asked, view) = (self.asked, self.view);
+        let asked = self.asked;
+        let view = self.view;
         if entry.freshness(view) == Freshness::Dead {
             return false;
         }
@@ -122,13 +122,13 @@ impl Search<'_> {
     }
 }
 
-/// Returns what `paths` holds about the destination of a question.
+/// Returns what `paths` holds about the destination of `asked`.
 pub(crate) fn known<S: Table<Entry>, M: Memory>(
     paths: &Store<Entry, S, M>,
     asked: &PathKey,
     view: &View,
 ) -> Known {
-    let mut search = Search {
+    let mut search = CandidateSearch {
         asked,
         view,
         best: None,
@@ -143,14 +143,14 @@ pub(crate) fn known<S: Table<Entry>, M: Memory>(
         let [name, ..] = asked.names(None);
         paths.find_named(name, |entry| search.consider(entry));
     }
-    // "No path" removes the paths that it contradicts, so an exact one is the younger.
+    // Storing "no path" removes the paths that it contradicts, so an exact path must be newer.
     if search.no_path && !search.has_exact() {
         return Known::NoPath;
     }
     let candidate = search.best.and_then(|(fit, entry)| {
         Some(Candidate {
             path: entry.answer_to(asked).ok()?,
-            // That the SA would not tell is worth asking again.
+            // Turn `UNTOLD` into `UNASKED`, so that the NodeRecord is requested again.
             base_guid: Some(entry.base_guid)
                 .filter(|base_guid| base_guid.is_known())
                 .unwrap_or(BaseGuid::UNASKED),

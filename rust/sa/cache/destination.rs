@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Whom a sender wants to reach, and the requests that follow from that.
+//! Destinations, their path queries, and the AH attributes for their paths.
 
 use super::{BaseGuid, EndGuids, PathKey};
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
 /// Names a port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Address {
-    /// By its base GID or an alias.
+    /// By its base GID or an alias GID.
     Gid(Gid),
     /// By one of its LIDs.
     Lid(Lid),
@@ -30,7 +30,7 @@ impl Address {
         }
     }
 
-    /// Returns the same address on `port`, if it was given while the subnet had the prefix `then`.
+    /// Moves the address to the subnet prefix of `port`, if it has the earlier prefix `then`.
     pub fn renumbered(self, port: &Snapshot, then: u64) -> Self {
         match self {
             Self::Gid(gid) => Self::Gid(port.renumbered(gid, then)),
@@ -39,10 +39,10 @@ impl Address {
     }
 }
 
-/// What a sender asks of any path. The SA chooses whatever is left out.
+/// The optional fields of a path query. The SA chooses whatever is left out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Scope {
-    /// An alias to send from, in place of the port's base GID.
+    /// An alias GID to send from, in place of the port's base GID.
     pub source: Option<Gid>,
     /// The partition.
     pub pkey: Option<PKey>,
@@ -61,7 +61,8 @@ impl Scope {
             && self.qos_class.is_none_or(|class| class >> 12 == 0)
     }
 
-    /// Returns the query for a path to `address`, or to every port, from a port with GID `base`.
+    /// Returns the PathRecord and component mask of a query for `address`, or for every port.
+    /// `base` is the local port's base GID.
     pub fn query(&self, base: Gid, address: Option<Address>) -> (Path, Mask) {
         let (dgid, dlid, destination) = match address {
             Some(Address::Gid(gid)) => (gid, Lid(0), Path::DGID),
@@ -75,7 +76,7 @@ impl Scope {
             pkey: self.pkey.unwrap_or_default(),
             service_id: self.service_id.unwrap_or_default(),
             qos_class: self.qos_class.unwrap_or_default(),
-            // Or a table would have a record for each pair of LIDs.
+            // Otherwise a GetTable would return a record for each pair of LIDs.
             numb_path: 1,
             ..Path::default()
         };
@@ -110,7 +111,8 @@ impl Scope {
         PathKey::new(&record, mask)
     }
 
-    /// Returns the question that `path`, from the table for this scope, answers.
+    /// Returns the cache key for `path`, a record from this scope's GetTable. Returns `None` if the
+    /// record is unusable, or has another source or partition.
     pub fn key_of_record(&self, base: Gid, path: &Path) -> Option<PathKey> {
         let fits = path.sgid.guid == self.source.unwrap_or(base).guid
             && self.pkey.is_none_or(|pkey| pkey.same_partition(path.pkey));
@@ -119,19 +121,19 @@ impl Scope {
     }
 }
 
-/// Whom a sender wants to reach, and how.
+/// A port to send to, and the requirements on the path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Destination {
     /// The port.
     pub address: Address,
-    /// What the path must be like.
+    /// The optional fields of the path query.
     pub scope: Scope,
     /// Whether to send a GRH even where none is needed.
     pub force_grh: bool,
 }
 
 impl Destination {
-    /// Names any path to `address`.
+    /// Returns a destination that accepts any path to `address`.
     pub fn new(address: Address) -> Self {
         Self {
             address,
@@ -146,14 +148,15 @@ impl Destination {
         self.address.is_unicast() && self.scope.is_valid()
     }
 
-    /// Returns the key of its path from a port with GID `base`, if it is valid.
+    /// Returns the cache key of the path from the port with GID `base`, if the destination is
+    /// valid.
     #[inline(always)]
     pub fn question(&self, base: Gid) -> Option<PathKey> {
         self.is_valid()
             .then(|| PathKey::of_scope(&self.scope, base, self.address))
     }
 
-    /// Returns the same destination on `port`, if it was given while the subnet had the prefix
+    /// Moves the destination's GIDs to the subnet prefix of `port`, if they have the earlier prefix
     /// `then`.
     pub fn renumbered(mut self, port: &Snapshot, then: u64) -> Self {
         self.address = self.address.renumbered(port, then);
@@ -161,11 +164,12 @@ impl Destination {
         self
     }
 
-    /// Returns the attributes for `path`, or none while they depend on an owner that nobody has
-    /// asked for.
+    /// Returns the AH attributes for `path`, or `None` if they depend on a base GUID that has not
+    /// been requested yet.
     ///
-    /// Without a GRH a packet is from and to the base GUIDs, so an alias at either end needs one.
-    /// The SA gives an alias hop limit 0 like any other GUID, so only the owners tell.
+    /// A packet without a GRH goes from base GUID to base GUID, so an alias GUID at either end
+    /// needs a GRH. The PathRecord does not show this, since the SA gives hop limit 0 for an alias
+    /// too.
     #[inline(always)]
     pub fn attributes(
         &self,
@@ -175,11 +179,13 @@ impl Destination {
     ) -> Option<Attributes> {
         let far = match self.address {
             Address::Gid(_) => base_guids.far,
+            // A caller that names a LID wants the port itself, whichever GUID the SA returned.
             Address::Lid(_) => BaseGuid(path.dgid.guid),
         };
         let global = self.force_grh || port.grh_required || path.hop_limit > 0;
         let grh_required = global || base_guids.near.0 != path.sgid.guid || far.0 != path.dgid.guid;
         if grh_required && !global {
+            // The GUIDs may differ only because a base GUID is still `UNASKED`.
             let is_alias = |base_guid: BaseGuid, gid: Gid| {
                 base_guid != BaseGuid::UNASKED && base_guid.0 != gid.guid
             };
@@ -195,9 +201,11 @@ impl Destination {
         Some(Attributes::from_path(&path.into(), sender))
     }
 
-    /// Returns `path` with its attributes. If those depend on a base GUID that is not known, this
-    /// returns none if the caller `can_wait` for the SA, and otherwise a GRH, which is always right.
-    /// Nobody waits with a `stale` path.
+    /// Returns `path` with its AH attributes.
+    ///
+    /// If the attributes depend on an unknown base GUID, returns `None` to a caller that `can_wait`
+    /// for the SA. Any other caller gets a GRH, which is always correct, and so does a `stale`
+    /// path.
     pub fn resolve(
         &self,
         path: Path,
@@ -223,14 +231,14 @@ impl Destination {
 pub struct Resolution {
     /// The SA's record.
     pub path: Path,
-    /// For the address handle.
+    /// The attributes of the address handle.
     pub attributes: Attributes,
     /// The path may no longer be what the SA would say.
     pub stale: bool,
 }
 
 impl Resolution {
-    /// Gives a path a GRH, which is right whether or not an end is an alias.
+    /// Gives a path a GRH, which is correct whether or not either end is an alias GUID.
     pub fn with_grh(path: Path, port: &Snapshot, stale: bool) -> Self {
         let sender = Sender {
             lmc: port.lmc,

@@ -1,53 +1,45 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! One stored answer.
+//! An entry of the path cache.
 
 use super::{BaseGuid, Cached, EntryAge, Freshness, Name, PathKey, View};
 use crate::{record::PathRecord as Path, Error, Lid, Status};
 
-/// A question and what the SA said to it.
+/// A path query and the SA's answer.
 #[derive(Clone, Copy, Debug)]
 pub struct Entry {
-    question: PathKey,
+    key: PathKey,
     answer: Result<Path, Status>,
-    /// When that was last confirmed, and by whom.
+    /// When the answer was last confirmed, and by whom.
     pub stamp: EntryAge,
-    /// Who is at the far end.
+    /// The base GUID of the destination port.
     pub base_guid: BaseGuid,
 }
 
 impl Entry {
-    /// Makes an entry of a path or of a definite refusal. Other failures are not worth remembering.
-    pub fn new(
-        question: PathKey,
-        answer: Result<Path, Error>,
-        view: &View,
-        chance: u8,
-    ) -> Option<Self> {
+    /// Creates an entry for a path or a definite refusal. Other failures are not cached.
+    pub fn new(key: PathKey, answer: Result<Path, Error>, view: &View, chance: u8) -> Option<Self> {
         let answer = match answer {
             Ok(path) => Ok(path),
             Err(Error::Refused(status)) if status.is_definite() => Err(status),
             Err(_) => return None,
         };
+        // With QoS off, one entry serves every ServiceID and QoS class.
         let general = view.qos_off_in == view.epoch && !answer.is_ok_and(|path| path.echoes_qos());
         Some(Self {
-            question: if general {
-                question.without_qos()
-            } else {
-                question
-            },
+            key: if general { key.without_qos() } else { key },
             answer,
             stamp: EntryAge::new(view, answer.is_ok(), chance),
             base_guid: BaseGuid::UNASKED,
         })
     }
 
-    /// Returns the question that it is filed under.
+    /// Returns the entry's key.
     pub fn question(&self) -> &PathKey {
-        &self.question
+        &self.key
     }
 
-    /// Returns the answer as it came.
+    /// Returns the answer as the SA gave it.
     #[inline]
     pub fn answer(&self) -> Result<&Path, Error> {
         self.answer
@@ -55,7 +47,7 @@ impl Entry {
             .map_err(|&status| Error::Refused(status))
     }
 
-    /// Returns the answer as the SA would give it to `asked`, whose P_Key it echoes.
+    /// Returns the answer to the query `asked`. The SA echoes a query's P_Key, so this does too.
     #[inline]
     pub fn answer_to(&self, asked: &PathKey) -> Result<Path, Error> {
         let path = self.answer()?;
@@ -67,7 +59,7 @@ impl Entry {
         Ok(Path { pkey, ..*path })
     }
 
-    /// Returns what the entry is worth.
+    /// Returns whether the entry can still be used.
     #[inline]
     pub fn freshness(&self, view: &View) -> Freshness {
         self.stamp.freshness(view, self.answer.is_ok())
@@ -75,13 +67,13 @@ impl Entry {
 
     /// Returns whether the SA would give `asked` this answer.
     ///
-    /// The stored question must be the same or broader. What `asked` adds can only rule paths
-    /// out, so if the SA's first choice meets it, that is still the first choice. It may add
-    /// "reversible" and traffic class 0, and where QoS is off a P_Key, a ServiceID and a QoS
-    /// class. With QoS on, a policy can match on those three and give another SL.
+    /// The stored key must be the same or broader. A field that `asked` adds can only rule paths
+    /// out, so if the SA's first choice satisfies the field, it is still the first choice. `asked`
+    /// may add "reversible" and traffic class 0. With QoS off it may also add a P_Key, a ServiceID
+    /// and a QoS class. With QoS on, a policy can match on those three and give another SL.
     #[inline(always)]
     pub(super) fn serves(&self, asked: &PathKey, without_qos: bool, view: &View) -> bool {
-        let stored = &self.question;
+        let stored = &self.key;
         let qos = if without_qos {
             (0, 0)
         } else {
@@ -90,7 +82,7 @@ impl Entry {
         if (stored.dgid, stored.sgid, stored.lids) != (asked.dgid, asked.sgid, asked.lids)
             || (stored.service_id, stored.qos_class) != qos
             || stored.rest != asked.rest
-            // ServiceID 0 is a service like any other, though it is filed with "none".
+            // ServiceID 0 is a real service, though it hashes like a key without a ServiceID.
             || (without_qos && stored.has_qos())
         {
             return false;
@@ -102,6 +94,7 @@ impl Entry {
         let Ok(path) = &self.answer else {
             return qos_off && stored.same(&asked.without_qos());
         };
+        // The fields that `asked` may add to the stored key.
         let met = Path::REVERSIBLE.when(path.reversible)
             | Path::TRAFFIC_CLASS.when(path.traffic_class == 0)
             | Path::PKEY.when(qos_off)
@@ -111,9 +104,9 @@ impl Entry {
             && (!asked.mask().has(Path::PKEY) || path.pkey.same_partition(asked.pkey))
     }
 
-    /// Returns the LID that the entry leads to, or that there is no path to.
+    /// Returns the path's DLID, or for "no path" the DLID of the query.
     pub fn dlid(&self) -> Lid {
-        self.answer.map_or(self.question.lids[0], |path| path.dlid)
+        self.answer.map_or(self.key.lids[0], |path| path.dlid)
     }
 }
 
@@ -121,20 +114,20 @@ impl Cached for Entry {
     const OUTLIVES_EXPIRY: bool = true;
 
     fn hash(&self, seed: u64) -> u32 {
-        self.question.hash(seed, false)
+        self.key.hash(seed, false)
     }
 
     fn replaces(&self, other: &Self) -> bool {
-        self.question.same(&other.question)
+        self.key.same(&other.key)
     }
 
-    /// Keeps a hold, and what is known of the far end. That the SA would not tell is worth asking
-    /// again.
+    /// Keeps the hold and a known base GUID. `UNTOLD` is not kept, so that the NodeRecord is
+    /// requested again.
     fn inherit(&mut self, earlier: &Self) {
         if self.answer.is_ok() {
             self.stamp.hold_until(earlier.stamp.held_until());
         }
-        // A base GUID is one wherever its port goes.
+        // The base GUID still applies at the same LID, or at any LID if the DGID has that GUID.
         let holds =
             |path: &Path| path.dlid == earlier.dlid() || path.dgid.guid == earlier.base_guid.0;
         if !self.base_guid.is_known()
@@ -146,14 +139,14 @@ impl Cached for Entry {
     }
 
     fn names(&self) -> [Name; 3] {
-        let [asked, lid, guid] = self.question.names(self.answer().ok());
+        let [asked, lid, guid] = self.key.names(self.answer().ok());
         match self.base_guid.is_known() {
             true => [asked, lid, self.base_guid.0.into()],
             false => [asked, lid, guid],
         }
     }
 
-    /// A path to another subnet leads to a router, which is not the port in question.
+    /// A path to another subnet has a router's LID, not the destination's.
     fn lid(&self) -> Option<Lid> {
         let local = self.answer.ok().filter(|path| path.hop_limit <= 1);
         local.map(|path| path.dlid)

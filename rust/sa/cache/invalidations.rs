@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The latest invalidations, for judging answers that were under way during them.
+//! A log of recent invalidations, to recognise replies that an invalidation overtook.
 
 use super::Name;
 use crate::{
@@ -8,18 +8,18 @@ use crate::{
     Lmc,
 };
 
-/// Gives each invalidation a serial number, and remembers the latest for each name.
+/// Gives each invalidation a rising *serial*, and remembers the latest serial for each [`Name`].
 ///
-/// An answer is outdated if one of its names has a higher number than its request. So an
-/// invalidation spoils only the answers about its own port.
+/// A request records the serial at which it was sent. Its reply is outdated if a name in the reply
+/// has a higher serial. So invalidating one port outdates only the replies about that port.
 pub struct InvalidationLog<M: Memory> {
     by_name: M::Map<Name, u64>,
     by_serial: M::Map<u64, Name>,
     len: usize,
     serial: u64,
-    /// Up to this number, an invalidation counts against every name.
+    /// Invalidations up to this serial apply to every name.
     floor: u64,
-    /// The number of the last one that was about everything.
+    /// The serial of the last flush, which is an invalidation of everything.
     flush: u64,
 }
 
@@ -40,12 +40,12 @@ impl<M: Memory> InvalidationLog<M> {
     /// How many names are remembered: half a minute of notices at their highest rate.
     const LIMIT: usize = 8192;
 
-    /// Returns the number of the last invalidation.
+    /// Returns the serial of the last invalidation.
     pub fn serial(&self) -> u64 {
         self.serial
     }
 
-    /// Returns the number of the last invalidation of everything.
+    /// Returns the serial of the last invalidation of everything.
     pub fn last_flush(&self) -> u64 {
         self.flush
     }
@@ -58,12 +58,14 @@ impl<M: Memory> InvalidationLog<M> {
     /// Notes an invalidation of everything.
     pub fn add_all(&mut self) {
         self.serial = self.serial.wrapping_add(1);
-        (self.floor, self.flush) = (self.serial, self.serial);
+        self.floor = self.serial;
+        self.flush = self.serial;
     }
 
     /// Notes an invalidation of the port with `name`, in a subnet whose ports have `lmc`.
     pub fn add(&mut self, name: Name, lmc: Lmc) {
-        let (name, serial) = (name.range(lmc).0, self.serial.wrapping_add(1));
+        let name = name.range(lmc).0;
+        let serial = self.serial.wrapping_add(1);
         self.serial = serial;
         if let Some(earlier) = self.by_name.get_mut(&name) {
             self.by_serial.rekey(earlier, serial);
@@ -78,20 +80,22 @@ impl<M: Memory> InvalidationLog<M> {
             self.len = self.len.saturating_add(1);
         } else {
             self.by_serial.remove(&serial);
+            // Without memory for the name, apply the invalidation to every name.
             self.floor = serial;
         }
     }
 
-    /// Frees the oldest name, whose invalidation then counts against all.
+    /// Frees the oldest name. Its invalidation then applies to every name.
     pub fn forget_oldest(&mut self) {
         let oldest = self.by_serial.key_from(&0);
         if let Some((serial, name)) = oldest.zip(oldest.and_then(|at| self.by_serial.remove(&at))) {
             self.by_name.remove(&name);
-            (self.len, self.floor) = (self.len.saturating_sub(1), self.floor.max(serial));
+            self.len = self.len.saturating_sub(1);
+            self.floor = self.floor.max(serial);
         }
     }
 
-    /// Returns the number of the last invalidation that bears on one of `names`.
+    /// Returns the serial of the last invalidation that applies to any of `names`.
     pub fn latest(&self, names: impl IntoIterator<Item = Name>, lmc: Lmc) -> u64 {
         let of = |name: Name| self.by_name.get(&name.range(lmc).0).copied();
         names.into_iter().filter_map(of).fold(self.floor, u64::max)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A question about one path, in the compact form that keys the cache.
+//! The key of the path cache: a query for one path, in compact form.
 
 use super::{Address, Name, Scope};
 use crate::{
@@ -10,12 +10,13 @@ use crate::{
     Error, Gid, Lid, Mtu, PKey, Rate, Selector,
 };
 
-/// The fields of a path query that bear on the answer. Those outside the mask are zero.
+/// The fields of a path query that affect the answer. Fields outside the component mask are zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PathKey {
     pub(super) dgid: Gid,
     pub(super) sgid: Gid,
     pub(super) service_id: u64,
+    /// The DLID and the SLID.
     pub(super) lids: [Lid; 2],
     pub(super) pkey: PKey,
     pub(super) qos_class: u16,
@@ -38,10 +39,10 @@ impl PathKey {
         {
             return None;
         }
-        // A Get yields one path whatever NumbPath says, and "not reversible" means "either".
+        // A Get returns one path whatever NumbPath says, and Reversible = 0 means "either".
         let mask = mask.without(Path::NUMB_PATH | Path::REVERSIBLE.when(!record.reversible));
         let r = record.masked(mask);
-        // Asked about a group, the SA repeats the whole question, and names no source LID.
+        // For a multicast group, the SA echoes the whole query and gives no SLID.
         if r.dgid.is_multicast() || r.dlid.is_multicast() {
             return None;
         }
@@ -67,8 +68,8 @@ impl PathKey {
         })
     }
 
-    /// Returns what [`Scope::question`] does for a unicast `address`. Every cache hit comes this
-    /// way, and so makes no record.
+    /// Returns the same key as [`Scope::question`], for a unicast `address`. Every cache hit runs
+    /// this, so it avoids building a PathRecord.
     #[inline(always)]
     pub(super) fn of_scope(scope: &Scope, base: Gid, address: Address) -> Self {
         let (dgid, dlid, destination) = match address {
@@ -95,13 +96,13 @@ impl PathKey {
         Self::new(&record, request.mask())
     }
 
-    /// Returns the fields that count.
+    /// Returns the component mask.
     #[inline]
     pub fn mask(&self) -> Mask {
         Mask(self.mask.into())
     }
 
-    /// Returns the ends, the partition and the QoS of the question, as a record.
+    /// Returns the key's addresses, P_Key, ServiceID and QoS class as a PathRecord.
     pub fn summary(&self) -> Path {
         let Self {
             dgid,
@@ -124,7 +125,7 @@ impl PathKey {
         }
     }
 
-    /// Returns the whole question, with zero in each field that does not count.
+    /// Returns the whole query, with zero in each field outside the mask.
     pub fn record(&self) -> Path {
         let ([hop_limit, traffic_class, sl, mtu, rate, life, preference, raw], flow_label) =
             self.rest;
@@ -148,7 +149,8 @@ impl PathKey {
         }
     }
 
-    /// Returns whether it names both ends by GID, and adds no more than the kernel's ULPs do.
+    /// Returns whether the key is *plain*: it has an SGID and a DGID, and otherwise only fields
+    /// that the kernel's ULPs use.
     pub(crate) fn is_plain(&self) -> bool {
         let optional = Path::PKEY | Self::QOS | Path::REVERSIBLE | Path::TRAFFIC_CLASS;
         self.mask().without(optional) == Path::DGID | Path::SGID
@@ -174,7 +176,7 @@ impl PathKey {
         }
     }
 
-    /// Covers only fields in which an entry must equal every question that it serves.
+    /// Hashes only the fields that an entry shares with every key that it serves.
     #[inline]
     pub(super) fn hash(&self, seed: u64, without_qos: bool) -> u32 {
         let qos = self.service_id ^ (u64::from(self.qos_class) << 48);
@@ -183,7 +185,7 @@ impl PathKey {
         mix(mix(destination ^ seed) ^ source) as u32
     }
 
-    /// Returns the names of the port that is asked about, and that `path`, if any, leads to.
+    /// Returns the [`Name`]s of the destination: as in the query, and as in the answer `path`.
     pub fn names(&self, path: Option<&Path>) -> [Name; 3] {
         let by_lid = self.mask().has(Path::DLID).then(|| self.lids[0].into());
         let by_gid = self.mask().has(Path::DGID).then(|| self.dgid.guid.into());
@@ -194,7 +196,7 @@ impl PathKey {
         }
     }
 
-    /// Returns whether `other` is the same question, but for the membership bit of its P_Key.
+    /// Returns whether `other` is the same key, ignoring the P_Key's membership bit.
     pub fn same(&self, other: &Self) -> bool {
         self.pkey.same_partition(other.pkey)
             && *self
@@ -204,9 +206,9 @@ impl PathKey {
                 }
     }
 
-    /// Returns the path in `reply`, unless it is not one that was asked for.
+    /// Returns the path in `reply`, or an error if it is unusable or does not match the key.
     ///
-    /// Prefixes are not compared: an SA answers a link-local GID with the port's global one.
+    /// Prefixes are not compared: an SA answers a link-local GID with the port's global GID.
     pub fn answer_in(&self, reply: &Reply<'_>) -> Result<Path, Error> {
         let path: Path = reply.record()?;
         let agrees = |field, equal: bool| equal || !self.mask().has(field);

@@ -1,20 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The keys by which an invalidation finds what is held about a port.
+//! The index keys by which an invalidation finds the entries and watches for a port.
 
 use crate::{time::mix, Guid, Lid, Lmc};
 
-/// A LID or a GUID, in 32 bits. LIDs keep their order, so those of one port are a range.
+/// A port's LID or GUID, in 32 bits. LIDs keep their order, so the LIDs of one port form a range.
 ///
-/// GUIDs are hashed. Where two collide, invalidating one costs the other a request.
+/// GUIDs are hashed. If two collide, invalidating either drops both, which only costs a request.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Name(pub(super) u32);
 
 impl Name {
-    /// Stands for every port that the SA did not know, of which any may have come.
+    /// Stands for all ports that the SA did not know. It is invalidated when any port appears.
     pub const UNKNOWN_PORT: Self = Self(1 << 16);
 
-    /// Returns the first and the last of the names that a port with this one has for certain.
+    /// Returns the first and last name of the port: its LID range under `lmc`, or the GUID alone.
     pub fn range(self, lmc: Lmc) -> (Self, Self) {
         let mask = match self < Self::UNKNOWN_PORT {
             true => u32::from(lmc.path_mask()),

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The writer of a cache: it files, evicts and sweeps, and finds entries by the port they are
-//! about.
+//! The writer of a cache: it inserts, evicts and sweeps entries, and indexes them by remote port.
 
 use super::{EntryAge, Freshness, Name, View};
 use crate::{
@@ -15,47 +14,48 @@ pub trait Cached: Copy {
     /// Whether an entry that is [`Freshness::Expired`] is still of use.
     const OUTLIVES_EXPIRY: bool;
 
-    /// Returns where to file it.
+    /// Returns the entry's hash.
     fn hash(&self, seed: u64) -> u32;
 
-    /// Returns whether both answer one question.
+    /// Returns whether both entries have the same key.
     fn replaces(&self, other: &Self) -> bool;
 
-    /// Takes over what still holds of the entry that it replaces.
+    /// Copies what is still valid from the entry that this entry replaces.
     fn inherit(&mut self, _earlier: &Self) {}
 
-    /// Returns the names of the port that it is about. They need not differ.
+    /// Returns the [`Name`]s of the remote port. They may repeat.
     fn names(&self) -> [Name; 3];
 
-    /// Returns a LID of that port, if it tells one.
+    /// Returns a LID of the remote port, if the entry has one.
     fn lid(&self) -> Option<Lid>;
 
-    /// Returns its stamp, and whether it found something.
+    /// Returns the entry's age, and whether the answer is positive.
     fn stamp(&self) -> (&EntryAge, bool);
 }
 
 /// A hash table, as its one writer sees it.
 pub trait Table<T: Cached> {
-    /// Returns the first of the entries under exactly `hash` that is `wanted`.
+    /// Returns the first entry with exactly this `hash` for which `wanted` is true.
     fn find(&self, hash: u32, wanted: impl FnMut(&T) -> bool) -> Option<T>;
 
-    /// Files an entry, in place of the one that it replaces. A failure changes nothing.
+    /// Inserts an entry, replacing any entry with the same key. A failure changes nothing.
     fn insert(&mut self, hash: u32, entry: T) -> Result<(), Error>;
 
     /// Removes the entry that `entry` would replace.
     fn remove(&mut self, hash: u32, entry: &T);
 }
 
-/// A table with an index. No method does more than a few entries' worth of work.
+/// A hash table with an index by [`Name`]. No method touches more than a few entries.
 pub struct Store<T, S, M: Memory> {
     table: S,
-    /// A name above a hash, for each name of each entry. The order is also that of sweeps.
+    /// One item for each name of each entry: the name in the high half, and the entry's hash in the
+    /// low half. Sweeps and eviction walk the items in order.
     index: Set<M>,
-    /// How many entries have not been dropped in bulk: the negative, and the positive.
+    /// How many negative and positive entries there are, not counting flushed entries.
     counts: [usize; 2],
-    /// Where in the index the next victim is looked for.
+    /// The index position at which eviction looks for the next victim.
     hand: u64,
-    /// Where the sweep has got to, and whether another follows it.
+    /// The index position of the running sweep, and whether another sweep follows.
     sweep: Option<(u64, bool)>,
     entries: PhantomData<T>,
 }
@@ -73,13 +73,13 @@ fn is_dead<T: Cached>(entry: &T, view: &View) -> bool {
 }
 
 impl<T: Cached, S: Table<T>, M: Memory> Store<T, S, M> {
-    /// Among how many neighbours a victim is chosen.
+    /// How many index items eviction samples to choose a victim.
     const SAMPLE: usize = 8;
-    /// Under how many hashes [`Self::find_named`] looks. With QoS on, a port has one for each
-    /// service.
-    const NAMESAKES: usize = 16;
+    /// How many hashes [`Self::find_named`] tries. With QoS on, a remote port has a hash for each
+    /// ServiceID.
+    const HASHES_PER_NAME: usize = 16;
 
-    /// Takes charge of an empty table.
+    /// Takes ownership of an empty table.
     pub fn new(table: S) -> Self {
         Self {
             table,
@@ -96,12 +96,12 @@ impl<T: Cached, S: Table<T>, M: Memory> Store<T, S, M> {
         &self.table
     }
 
-    /// Returns how many entries there are, but for those that were dropped in bulk.
+    /// Returns how many entries there are, not counting flushed entries.
     pub fn count(&self) -> usize {
         self.counts[0].saturating_add(self.counts[1])
     }
 
-    /// Returns whether an entry says that there is no such thing.
+    /// Returns whether any entry is negative.
     pub fn has_negatives(&self) -> bool {
         self.counts[0] != 0
     }
@@ -109,7 +109,7 @@ impl<T: Cached, S: Table<T>, M: Memory> Store<T, S, M> {
     /// Returns an entry that is `wanted`, among the first few that have `name`.
     pub fn find_named(&self, name: Name, mut wanted: impl FnMut(&T) -> bool) -> Option<T> {
         let mut from = item(name, 0);
-        for _ in 0..Self::NAMESAKES {
+        for _ in 0..Self::HASHES_PER_NAME {
             let found = self.index.first_from(from);
             let found = found.filter(|&found| found <= item(name, u32::MAX))?;
             if let Some(entry) = self.table.find(found as u32, &mut wanted) {
@@ -125,8 +125,9 @@ impl<T: Cached, S: Table<T>, M: Memory> Store<T, S, M> {
         self.remove(entry.hash(view.seed), entry, view);
     }
 
-    /// Counts an entry in or out, and returns whether it counts at all.
-    fn tally(&mut self, entry: &T, view: &View, change: isize) -> bool {
+    /// Adds `change` to the count for `entry`. Returns false, and does nothing, for a flushed
+    /// entry.
+    fn adjust_count(&mut self, entry: &T, view: &View, change: isize) -> bool {
         let (stamp, positive) = entry.stamp();
         let count = self.counts.get_mut(usize::from(positive));
         let count = count.filter(|_| !stamp.is_dropped(view, positive));
@@ -135,9 +136,10 @@ impl<T: Cached, S: Table<T>, M: Memory> Store<T, S, M> {
             .is_some()
     }
 
-    /// Files an entry, and returns whether another had to go to keep to `limit`, which is not zero.
+    /// Inserts an entry, and returns whether another was evicted to stay within `limit`. `limit`
+    /// must not be zero.
     pub fn insert(&mut self, mut entry: T, view: &View, limit: usize) -> Result<bool, Error> {
-        // This keeps dropped entries from piling up behind a writer that is never idle.
+        // Sweep here too, or flushed entries would pile up while the writer is never idle.
         (0..4).for_each(|_| self.sweep_one(view));
         let hash = entry.hash(view.seed);
         let earlier = self.table.find(hash, |other| entry.replaces(other));
@@ -149,16 +151,16 @@ impl<T: Cached, S: Table<T>, M: Memory> Store<T, S, M> {
         // A renewal nearly always has the names of the entry that it replaces.
         let names = entry.names();
         let is_indexed = earlier.is_some_and(|earlier| earlier.names() == names);
-        let filed = (names.into_iter().filter(|_| !is_indexed))
+        let inserted = (names.into_iter().filter(|_| !is_indexed))
             .try_for_each(|name| self.index.insert(item(name, hash)))
             .and_then(|()| self.table.insert(hash, entry));
-        if let Err(error) = filed {
+        if let Err(error) = inserted {
             self.unindex(hash, &entry);
             return Err(error);
         }
-        self.tally(&entry, view, 1);
+        self.adjust_count(&entry, view, 1);
         if let Some(earlier) = earlier {
-            self.tally(&earlier, view, -1);
+            self.adjust_count(&earlier, view, -1);
             if !is_indexed {
                 self.unindex(hash, &earlier);
             }
@@ -166,7 +168,7 @@ impl<T: Cached, S: Table<T>, M: Memory> Store<T, S, M> {
         Ok(self.count() > limit && self.evict(view, Some(&entry)))
     }
 
-    /// Removes those items of `entry` that no entry in the table needs.
+    /// Removes the index items of `entry` that no entry in the table needs.
     fn unindex(&mut self, hash: u32, entry: &T) {
         for name in entry.names() {
             let needs = |other: &T| other.names().contains(&name);
@@ -176,23 +178,26 @@ impl<T: Cached, S: Table<T>, M: Memory> Store<T, S, M> {
         }
     }
 
-    /// Returns whether the entry counted.
+    /// Removes an entry. Returns false if it had been flushed already.
     fn remove(&mut self, hash: u32, entry: &T, view: &View) -> bool {
         self.table.remove(hash, entry);
         self.unindex(hash, entry);
-        self.tally(entry, view, -1)
+        self.adjust_count(entry, view, -1)
     }
 
-    /// Removes an entry that has a name in the range, and returns it with whether it counted.
+    /// Removes and returns an entry that has a name in the range. The flag is false if the entry
+    /// had been flushed already.
     pub fn take(&mut self, (first, last): (Name, Name), view: &View) -> Option<(T, bool)> {
         let found = self.index.first_from(item(first, 0))?;
-        let (name, hash) = (Name((found >> 32) as u32), found as u32);
+        let name = Name((found >> 32) as u32);
+        let hash = found as u32;
         let named = |entry: &T| name <= last && entry.names().contains(&name);
         let entry = self.table.find(hash, named)?;
         Some((entry, self.remove(hash, &entry, view)))
     }
 
-    /// Removes the least useful of the next few entries but `spared`. Returns whether it counted.
+    /// Evicts the least useful of the next few entries, never `spared`. Returns whether that
+    /// lowered [`Self::count`].
     pub fn evict(&mut self, view: &View, spared: Option<&T>) -> bool {
         let mut victim: Option<(_, u32, T)> = None;
         for _ in 0..Self::SAMPLE {
@@ -203,12 +208,13 @@ impl<T: Cached, S: Table<T>, M: Memory> Store<T, S, M> {
             self.hand = next.wrapping_add(1);
             self.table.find(next as u32, |entry| {
                 let (stamp, positive) = entry.stamp();
-                let worth = stamp.freshness(view, positive);
-                // One that was dropped in bulk makes no room.
+                let freshness = stamp.freshness(view, positive);
+                // The highest rank goes. Flushed entries rank lowest: they are not counted, so
+                // evicting one makes no room.
                 let rank = (
                     !stamp.is_dropped(view, positive),
                     is_dead(entry, view),
-                    matches!(worth, Freshness::Stale | Freshness::Expired),
+                    matches!(freshness, Freshness::Stale | Freshness::Expired),
                     stamp.age(view.now),
                 );
                 let worse = victim.is_none_or(|(worst, ..)| rank > worst);
@@ -221,14 +227,14 @@ impl<T: Cached, S: Table<T>, M: Memory> Store<T, S, M> {
         victim.is_some_and(|(_, hash, entry)| self.remove(hash, &entry, view))
     }
 
-    /// Notes that the negative entries have been dropped in bulk, or `all`. Returns how many.
+    /// Notes a flush of the negative entries, or of `all` entries. Returns how many it dropped.
     pub fn drop_in_bulk(&mut self, all: bool) -> usize {
         let before = self.count();
         self.counts = [0, if all { 0 } else { self.counts[1] }];
         before.saturating_sub(self.count())
     }
 
-    /// Has [`Self::sweep_one`] go once more over all entries.
+    /// Makes [`Self::sweep_one`] pass over all entries once more.
     pub fn start_sweep(&mut self) {
         self.sweep = match self.sweep {
             Some((position, _)) => Some((position, position != 0)),
@@ -241,12 +247,12 @@ impl<T: Cached, S: Table<T>, M: Memory> Store<T, S, M> {
         self.sweep.is_some()
     }
 
-    /// Returns whether nothing is held, not even what was dropped in bulk.
+    /// Returns whether the table is empty, even of flushed entries.
     pub fn is_empty(&self) -> bool {
         self.index.first_from(0).is_none()
     }
 
-    /// Takes a step of the sweep, which frees what is too old for any use.
+    /// Takes one step of the sweep, which frees the entries that are of no more use.
     pub fn sweep_one(&mut self, view: &View) {
         let Some((position, again)) = self.sweep else {
             return;

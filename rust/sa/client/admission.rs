@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What is refused in the call itself, so that no callback follows.
+//! The checks that fail a call synchronously, so that no callback follows.
 
 use super::{Command, Failure};
 use crate::{cache::Address, memory::Memory, port::Snapshot};
 
 impl<M: Memory> Command<M> {
-    /// Says whether a port that last looked like `port` takes this query.
+    /// Checks whether a port with the snapshot `port` accepts this query.
     ///
-    /// The kernel's client refuses a query only while it has no address for the SM, and so do the
-    /// commands that stand in for it. A port that seems down takes the others, and is read again.
+    /// ib_sa refuses a query only while it has no address for the SM, and so do the
+    /// ib_sa-compatible commands. A port that seems down accepts the other commands, and its state
+    /// is read again.
     pub fn check(&self, port: &Snapshot) -> Result<(), Failure> {
         let valid = match self {
             Self::Path(..) | Self::Compatible(_) if !port.sm_lid.is_unicast() => {

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Giving a port alias GUIDs, taking them away, and keeping the SA in step.
+//! Adding and deleting alias GUIDs, and restoring them at the SA.
 
 use super::{
-    base_guids::{ask_own_port, own_port_asked},
-    context::{Context, FollowUp, Waiter},
+    base_guids::{ask_own_port, finish_own_lookup},
+    context::{Context, FollowUp, WaiterKey},
     operation::{Operation, Outcome, Progress, Step, Task},
     Action, Answer, Command, Failure, Host,
 };
@@ -15,11 +15,11 @@ use crate::{
     Error, Gid, Guid,
 };
 
-/// Waits until the port's GID table has an alias, or no longer has it. The SA answers before the SM
-/// has programmed the port, and ib_core tells nobody when the table changes.
-fn await_table<H: Host>(cx: &Context<H>, task: &Task, alias: Alias, there: bool) -> Progress<H> {
+/// Polls the port's GID table until `alias` is in it, or with `present` false until it is gone. The
+/// SA replies before the SM has programmed the port, and ib_core sends no event for the change.
+fn await_table<H: Host>(cx: &Context<H>, task: &Task, alias: Alias, present: bool) -> Progress<H> {
     let shows = cx.host.gid(alias.index).map(|gid| gid.guid) == Some(alias.guid);
-    if shows == there {
+    if shows == present {
         return Ok(Step::Done(Answer::Alias(alias.index, gid_of(cx, alias))));
     }
     match cx.now < task.deadline {
@@ -34,9 +34,9 @@ fn gid_of<H: Host>(cx: &Context<H>, alias: Alias) -> Gid {
 
 pub(super) struct AddAlias {
     guid: Guid,
-    /// The slot that it has reserved, with the GUID that the SM has assigned, if it has.
+    /// The reserved slot, with the GUID that the SM assigned once the SA has replied.
     alias: Option<Alias>,
-    /// Whether it waits to hear if the port is a virtual function.
+    /// Whether the query waits for the NodeRecord that shows if the port is a virtual function.
     asks_own_port: bool,
 }
 
@@ -50,7 +50,7 @@ impl AddAlias {
     }
 
     fn reserve<H: Host>(&self, cx: &mut Context<H>) -> Result<Alias, Failure> {
-        // The other slots of a virtual function's port are its neighbours'.
+        // A virtual function shares the physical port's GUID table with other functions.
         if cx.base_guids.is_function(&cx.port) {
             return Err(Failure::Unsupported);
         }
@@ -98,13 +98,14 @@ impl<H: Host> Operation<H> for AddAlias {
     ) -> Progress<H> {
         let Some(alias) = self.alias.as_mut().filter(|_| !self.asks_own_port) else {
             self.asks_own_port = false;
-            own_port_asked(cx);
+            finish_own_lookup(cx);
             task.renew_deadline(cx.now);
             return self.register(cx, task);
         };
         match reply.and_then(|reply| alias.granted(&reply)) {
             Ok(guid) => alias.guid = guid,
-            // The slot is unchanged, and may be somebody else's.
+            // The SA left the slot unchanged. It may hold somebody else's GUID, so do not delete
+            // it.
             Err(error @ Error::Duplicate) => {
                 cx.aliases.free(alias.index);
                 self.alias = None;
@@ -130,7 +131,7 @@ impl<H: Host> Operation<H> for AddAlias {
         Ok(step)
     }
 
-    /// The registration may have arrived, though it was not confirmed.
+    /// The SA may have applied the Set without its reply arriving, so the alias must be deleted.
     fn abort(&mut self, cx: &mut Context<H>, _: &Task) {
         if let Some(alias) = self.alias.take() {
             cx.aliases.set(alias, Standing::Abandoned);
@@ -164,9 +165,9 @@ impl<H: Host> Operation<H> for DeleteAlias {
         let alias = self.alias.or_else(|| Some(listed()?.0));
         let alias = *self.alias.insert(alias.ok_or(Failure::NotFound)?);
         cx.aliases.set(alias, Standing::Reserved);
-        // A registration that is still being repeated could overtake the deletion.
+        // A Set that is still being retried could reach the SA after the Delete.
         if cx.aliases.withdraw(alias.index) {
-            cx.engine.withdraw(Waiter::Alias);
+            cx.engine.withdraw(WaiterKey::Alias);
         }
         task.ask(cx, alias.delete(cx.port.lid), 0)
     }
@@ -193,8 +194,8 @@ impl<H: Host> Operation<H> for DeleteAlias {
         await_table(cx, task, self.alias.ok_or(Failure::NotFound)?, false)
     }
 
-    /// The caller hears of a failure, so the alias stays. The deletion may have arrived all the
-    /// same.
+    /// The caller gets an error, so the alias must stay. The SA may have applied the Delete anyway,
+    /// so register the alias again.
     fn abort(&mut self, cx: &mut Context<H>, _: &Task) {
         if let Some(alias) = self.alias.take().filter(|_| !self.deleted) {
             cx.aliases.set(alias, Standing::Restoring);
@@ -202,7 +203,7 @@ impl<H: Host> Operation<H> for DeleteAlias {
     }
 }
 
-/// Registers again an alias that the SA may have forgotten, or deletes one that was abandoned.
+/// Registers again an alias that the SA may have forgotten, or deletes an abandoned alias.
 pub(super) fn poll<H: Host>(cx: &mut Context<H>) -> Option<Action<H>> {
     deadline(cx).filter(|&due| due <= cx.now)?;
     let request = cx.aliases.begin(cx.port.lid)?;
@@ -210,7 +211,7 @@ pub(super) fn poll<H: Host>(cx: &mut Context<H>) -> Option<Action<H>> {
         bound: true,
         ..cx.own_options(Command::<H>::UNWAITED)
     };
-    if let Err(error) = cx.ask(Waiter::Alias, request, options) {
+    if let Err(error) = cx.ask(WaiterKey::Alias, request, options) {
         cx.aliases.finish(Err(error), cx.now, &mut cx.jitter);
     }
     Some(Action::Continue)

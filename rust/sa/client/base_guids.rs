@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Finding out whether a path needs a GRH, that is, whether either end is an alias.
+//! Finding out whether a path needs a GRH because either end is an alias GUID.
 
 use super::{
-    context::{Context, Waiter},
+    context::{Context, WaiterKey},
     operation::Task,
     Host,
 };
@@ -17,7 +17,7 @@ use crate::{
     Error, Lid,
 };
 
-/// Stands for the table of all nodes, among the LIDs that are asked about.
+/// In place of a LID: request the table of all NodeRecords.
 const ALL: Lid = Lid(0);
 
 fn request(lid: Lid) -> Request {
@@ -27,9 +27,9 @@ fn request(lid: Lid) -> Request {
     }
 }
 
-/// Has `waiter` wait for the NodeRecord at `lid`, on `options`, and returns whether it does.
-fn ask<H: Host>(cx: &mut Context<H>, lid: Lid, waiter: Waiter, options: RequestOptions) -> bool {
-    // Long enough for the attempts that show an SA to ignore the request.
+/// Makes `waiter` wait for the NodeRecord of `lid`, and returns whether it waits.
+fn ask<H: Host>(cx: &mut Context<H>, lid: Lid, waiter: WaiterKey, options: RequestOptions) -> bool {
+    // Long enough for the timeouts that show that an SA ignores NodeRecord requests.
     let least = Millis(if lid == ALL { 10_000 } else { 3_000 });
     let own = RequestOptions {
         optional: true,
@@ -40,16 +40,17 @@ fn ask<H: Host>(cx: &mut Context<H>, lid: Lid, waiter: Waiter, options: RequestO
         (TimeLimit::Until(one), TimeLimit::Until(other)) => TimeLimit::Until(one.min(other)),
         _ => own.limit,
     };
-    let kept = cx.engine.is_waiting(Waiter::BaseGuid(lid))
-        || cx.ask(Waiter::BaseGuid(lid), request(lid), own).is_ok();
+    // The port waits too, so that the reply is cached even if the caller gives up first.
+    let kept = cx.engine.is_waiting(WaiterKey::BaseGuid(lid))
+        || cx.ask(WaiterKey::BaseGuid(lid), request(lid), own).is_ok();
     kept && cx
         .ask(waiter, request(lid), RequestOptions { limit, ..own })
         .is_ok()
 }
 
-/// Returns whether the SA ignores NodeRecord requests. Now and then that is put to a test, which
-/// nobody waits for.
-fn is_futile<H: Host>(cx: &mut Context<H>, lid: Lid) -> bool {
+/// Returns whether the SA ignores NodeRecord requests. If so, occasionally tests that again with a
+/// request that no caller waits for.
+fn sa_ignores_node_records<H: Host>(cx: &mut Context<H>, lid: Lid) -> bool {
     let request = request(lid);
     let futile = cx.engine.ignores(&request);
     if futile && cx.engine.claim_trial(&request, cx.now) {
@@ -57,51 +58,57 @@ fn is_futile<H: Host>(cx: &mut Context<H>, lid: Lid) -> bool {
             bound: true,
             ..cx.own_options(Millis(3_000))
         };
-        // A trial that cannot be made is made later.
-        let _ = cx.ask(Waiter::BaseGuid(lid), request, options);
+        // If this fails, a later call tests again.
+        let _ = cx.ask(WaiterKey::BaseGuid(lid), request, options);
     }
     futile
 }
 
-/// Has `waiter` wait until the port knows whether it is a virtual function, unless it does already
-/// or cannot find out. Returns whether it waits. [`own_port_asked`] follows the wait.
+/// Makes `waiter` wait for the port's own NodeRecord, which shows whether the port is a virtual
+/// function. Returns false if the answer is known or cannot be requested. Otherwise the waiter must
+/// call [`finish_own_lookup`] when its wait ends.
 pub(super) fn ask_own_port<H: Host>(
     cx: &mut Context<H>,
-    waiter: Waiter,
+    waiter: WaiterKey,
     options: RequestOptions,
 ) -> bool {
-    let (own, lid) = (cx.base_guids.own(), cx.port.lid);
+    let own = cx.base_guids.own();
+    let lid = cx.port.lid;
     let asks = !own.is_known()
         && lid.is_unicast()
-        && !is_futile(cx, lid)
+        && !sa_ignores_node_records(cx, lid)
         && (own == BaseGuid::UNASKED
-            || cx.engine.is_waiting(Waiter::BaseGuid(lid))
+            || cx.engine.is_waiting(WaiterKey::BaseGuid(lid))
             || cx.base_guids.claim_record(lid, cx.now))
         && ask(cx, lid, waiter, options);
     if !asks {
-        own_port_asked(cx);
+        finish_own_lookup(cx);
     }
     asks
 }
 
-/// Settles the port's own base GUID with whatever has been learnt.
-pub(super) fn own_port_asked<H: Host>(cx: &mut Context<H>) {
+/// Ends the lookup of the port's own base GUID, which becomes `UNTOLD` unless it was learnt.
+pub(super) fn finish_own_lookup<H: Host>(cx: &mut Context<H>) {
     cx.base_guids.own_untold();
 }
 
-fn ask_peer<H: Host>(
+/// Makes `waiter` wait for the NodeRecord of a destination, or for the whole table once single
+/// requests are rate-limited. Returns whether it waits.
+fn ask_destination<H: Host>(
     cx: &mut Context<H>,
     lid: Lid,
-    waiter: Waiter,
+    waiter: WaiterKey,
     options: RequestOptions,
 ) -> bool {
-    let is_out = |cx: &Context<H>, lid| cx.engine.is_waiting(Waiter::BaseGuid(lid));
-    if is_futile(cx, lid) {
+    let is_outstanding = |cx: &Context<H>, lid| cx.engine.is_waiting(WaiterKey::BaseGuid(lid));
+    if sa_ignores_node_records(cx, lid) {
         false
-    } else if is_out(cx, lid) || (!is_out(cx, ALL) && cx.base_guids.claim_record(lid, cx.now)) {
+    } else if is_outstanding(cx, lid)
+        || (!is_outstanding(cx, ALL) && cx.base_guids.claim_record(lid, cx.now))
+    {
         ask(cx, lid, waiter, options)
     } else {
-        (is_out(cx, ALL) || cx.base_guids.claim_table(&cx.port, cx.now))
+        (is_outstanding(cx, ALL) || cx.base_guids.claim_table(&cx.port, cx.now))
             && ask(cx, ALL, waiter, options)
     }
 }
@@ -113,7 +120,7 @@ enum Asked {
     Peer,
 }
 
-/// The requests that settle whether one path needs a GRH.
+/// The NodeRecord requests that decide whether one path needs a GRH.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct BaseGuidSearch {
     asked: Asked,
@@ -121,7 +128,7 @@ pub(super) struct BaseGuidSearch {
 }
 
 impl BaseGuidSearch {
-    /// Starts with what is known of the far end.
+    /// Starts a search. `far` is the destination's base GUID, as far as it is known.
     pub(super) fn new(far: BaseGuid) -> Self {
         Self {
             asked: Asked::Nothing,
@@ -129,7 +136,8 @@ impl BaseGuidSearch {
         }
     }
 
-    /// Returns the path with its attributes, or none while the query waits under `tag`.
+    /// Returns the path with its AH attributes, or `None` while the query waits for a NodeRecord
+    /// under `tag`.
     pub(super) fn advance<H: Host>(
         &mut self,
         cx: &mut Context<H>,
@@ -137,7 +145,8 @@ impl BaseGuidSearch {
         destination: &Destination,
         path: &PathRecord,
     ) -> Option<Resolution> {
-        let (waiter, options) = (task.waiter(tag), task.options());
+        let waiter = task.waiter(tag);
+        let options = task.options();
         self.far = cx.base_guids.or_known(self.far, path);
         let settle = |cx: &Context<H>, near, far| {
             destination.resolve(*path, EndGuids { near, far }, &cx.port, false, || true)
@@ -152,7 +161,7 @@ impl BaseGuidSearch {
             return Some(resolution);
         }
         if core::mem::replace(&mut self.asked, Asked::Peer) != Asked::Peer
-            && ask_peer(cx, path.dlid, waiter, options)
+            && ask_destination(cx, path.dlid, waiter, options)
         {
             return None;
         }
@@ -160,8 +169,8 @@ impl BaseGuidSearch {
         Some(Resolution::with_grh(*path, &cx.port, false))
     }
 
-    /// Takes the outcome of the request that the search waited for.
-    pub(super) fn hear<H: Host>(
+    /// Handles the outcome of the NodeRecord request that the search waited for.
+    pub(super) fn on_reply<H: Host>(
         &mut self,
         cx: &mut Context<H>,
         path: &PathRecord,
@@ -171,7 +180,7 @@ impl BaseGuidSearch {
             Asked::Peer if !cx.base_guids.or_known(self.far, path).is_known() => {
                 self.far = BaseGuid::told(path.dlid, reply);
             }
-            Asked::OwnPort => own_port_asked(cx),
+            Asked::OwnPort => finish_own_lookup(cx),
             _ => {}
         }
     }

@@ -1,48 +1,53 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The path queries that wait at once, and what the port knows of a table that could answer them.
+//! The state of a *burst*: many concurrent path queries, which one GetTable could answer. The rules
+//! are in [`super::table`].
 
 use super::{Host, Id};
 use crate::{mad::Records, memory::Map, port::Snapshot, time::Instant, Guid, Lid};
 
 /// A Get costs the SA at least as much as this many records of a table.
 pub(super) const RECORDS_PER_GET: u32 = 8;
-/// Fewer unsent requests than this leave with the next round trip anyway.
+/// The least cost of a table, in Gets. Fewer queued Gets than this go out within a round trip
+/// anyway.
 const SMALLEST: u32 = 64;
 
-/// A table that is being handed out.
-pub(super) struct Answering<H: Host> {
+/// A GetTable reply whose records are being handed to the queries.
+pub(super) struct ReceivedTable<H: Host> {
     pub(super) records: Records<H>,
     pub(super) position: usize,
-    /// How many invalidations there had been when it was asked for.
+    /// The invalidation serial when the GetTable was sent.
     pub(super) serial: u64,
 }
 
-pub(super) enum Phase<H: Host> {
+pub(super) enum TablePhase<H: Host> {
     Idle,
-    /// A path to this LID would show that the subnet is too large.
+    /// A Get for this LID is outstanding. A path would show that the subnet is too large for a
+    /// table.
     Sizing(Lid),
+    /// The GetTable is outstanding.
     Asking,
-    Answering(Answering<H>),
+    Answering(ReceivedTable<H>),
 }
 
-/// The queries that a table could answer.
+/// The path queries that a table could answer, called *members*.
 pub(super) struct Burst<H: Host> {
     members: H::Map<(Guid, Id), ()>,
+    /// How many different destination GUIDs the members have.
     pub(super) destinations: u32,
-    /// How many members have had an answer of their own,
+    /// How many members have been answered by their own Get.
     pub(super) answered: u32,
-    /// and how many must, in 256ths of the table's cost.
+    /// The random threshold that `answered` must exceed, in 256ths of the table's cost.
     pub(super) chance: u8,
-    pub(super) phase: Phase<H>,
+    pub(super) phase: TablePhase<H>,
     /// The subnet has LIDs at least up to this one.
     highest_lid: Lid,
     /// How many records the last table had.
     pub(super) last_table: Option<u32>,
-    /// Whether the last table has answered a member, or let it ask its peer in place of the SA.
+    /// Whether the last table answered a member, or let a member probe its peer instead of the SA.
     pub(super) table_was_of_use: bool,
-    /// Until when the SM at this LID is asked for no table.
-    pub(super) respite: (Instant, Lid),
+    /// No GetTable goes to the SM at this LID until this time.
+    pub(super) suspended_until: (Instant, Lid),
 }
 
 impl<H: Host> Default for Burst<H> {
@@ -52,11 +57,11 @@ impl<H: Host> Default for Burst<H> {
             destinations: 0,
             answered: 0,
             chance: 0,
-            phase: Phase::Idle,
+            phase: TablePhase::Idle,
             highest_lid: Lid(0),
             last_table: None,
             table_was_of_use: false,
-            respite: Default::default(),
+            suspended_until: Default::default(),
         }
     }
 }
@@ -66,9 +71,9 @@ impl<H: Host> Burst<H> {
         self.highest_lid = port.lid;
         self.last_table = None;
         self.answered = 0;
-        // A request that is out is bound to the last epoch, and is about to be cancelled.
-        if matches!(self.phase, Phase::Answering(_)) {
-            self.phase = Phase::Idle;
+        // An outstanding request belongs to the old epoch, and the engine will cancel it.
+        if matches!(self.phase, TablePhase::Answering(_)) {
+            self.phase = TablePhase::Idle;
         }
     }
 
@@ -82,16 +87,19 @@ impl<H: Host> Burst<H> {
         (found == guid).then_some(id)
     }
 
-    /// Takes in a query that is about to ask, and returns whether it did. `chance` is random.
+    /// Adds a query that is about to send its Get, and returns whether it became a member. `chance`
+    /// is a random byte.
     pub(super) fn join(&mut self, guid: Guid, id: Id, chance: u8) -> bool {
         let is_new = self.member_for(guid).is_none();
-        // A table that has arrived is from before the query.
-        if matches!(self.phase, Phase::Answering(_)) || self.members.insert((guid, id), ()).is_err()
+        // A table that has already arrived is older than the query, so it must not answer it.
+        if matches!(self.phase, TablePhase::Answering(_))
+            || self.members.insert((guid, id), ()).is_err()
         {
             return false;
         }
         if self.destinations == 0 {
-            (self.answered, self.chance) = (0, chance);
+            self.answered = 0;
+            self.chance = chance;
         }
         self.destinations = self.destinations.saturating_add(is_new.into());
         true
@@ -108,7 +116,7 @@ impl<H: Host> Burst<H> {
         self.answered = self.answered.saturating_add(1);
     }
 
-    /// Returns what a table costs the SA, in Gets, by what is known of the subnet.
+    /// Estimates what a table costs the SA, in Gets.
     pub(super) fn cost(&self, port: &Snapshot) -> u32 {
         let ports = u32::from(self.highest_lid.0) >> port.lmc.get();
         (self.last_table.unwrap_or(ports).div_ceil(RECORDS_PER_GET)).max(SMALLEST)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A port's two caches, and their upkeep.
+//! A port's path cache and identity cache, and their upkeep.
 
 use super::Host;
 use crate::{
@@ -16,20 +16,20 @@ pub(super) struct Cache<H: Host> {
     /// The last epoch in which the SA said that QoS is off.
     pub(super) qos_off_in: u32,
     pub(super) trust: Trust,
-    /// The SA has given a path with an SL other than 0, in this generation of trust.
+    /// The SA has given a path with an SL other than 0, in the current trust generation.
     pub(super) has_other_sls: bool,
-    /// When the last hold ends, unless its paths are invalidated one by one before.
+    /// When the last prefetch hold ends. Invalidating single paths does not update this.
     pub(super) held_until: Instant,
     generations: Generations,
     seed: u64,
-    /// None until something is held that expires.
+    /// `None` while the caches hold nothing that a sweep could free.
     next_sweep: Option<Instant>,
-    /// The doubts are being freed, because no answer was under way at the last sweep.
+    /// The invalidation log is being freed. That is safe only while no request is outstanding.
     forgetting: bool,
 }
 
 impl<H: Host> Cache<H> {
-    /// How often what is too old for any use is freed.
+    /// How often dead entries are freed.
     const SWEEP_PERIOD: Millis = Millis(30_000);
     /// How many entries a step of upkeep looks at.
     const STEP: usize = 32;
@@ -58,29 +58,29 @@ impl<H: Host> Cache<H> {
         self.generations
     }
 
-    /// Returns how many identities to cache. Each port is filed under its LID and under its GUID.
+    /// Returns the size limit of the identity cache. A port has two entries: by LID and by GUID.
     pub(super) fn identity_limit(cache_size: usize) -> usize {
         cache_size.saturating_mul(2)
     }
 
-    /// Makes every path stale, and leaves its renewal to the SA. Each is kept, since its peer can
-    /// still confirm it while the SA does not answer.
+    /// Makes every path stale until the SA renews it. The paths stay cached, since a probe can
+    /// still confirm them while the SA does not answer.
     pub(super) fn distrust(&mut self) {
         self.trust.generation = self.trust.generation.wrapping_add(1);
         self.has_other_sls = false;
     }
 
-    /// Drops every "no such port", and returns how many paths that was.
+    /// Drops all negative entries, and returns how many were in the path cache.
     pub(super) fn drop_negatives(&mut self) -> usize {
         self.generations.negative = self.generations.negative.wrapping_add(1);
         self.identities.drop_in_bulk(false);
         self.paths.drop_in_bulk(false)
     }
 
-    /// Drops everything, and returns how many paths that was. Sweeps free it later.
+    /// Flushes both caches, and returns how many paths were dropped. Sweeps free the memory later.
     pub(super) fn drop_all(&mut self, view: &View) -> usize {
-        // An entry must be freed before its generation comes round again, however fast flushes
-        // follow each other: 65,536 times this many steps cover the largest cache.
+        // A flushed entry must be freed before the 16-bit generation wraps around, however fast
+        // flushes come. 65,536 flushes of 512 steps each cover the largest cache.
         (0..512).for_each(|_| self.sweep_one(view));
         self.generations = Generations {
             positive: self.generations.positive.wrapping_add(1),
@@ -108,7 +108,8 @@ impl<H: Host> Cache<H> {
         self.deadline(limit).filter(|&due| due <= view.now)?;
         match self.next_sweep {
             Some(due) if due <= view.now => {
-                (self.next_sweep, self.forgetting) = (None, true);
+                self.next_sweep = None;
+                self.forgetting = true;
                 self.start_sweep();
             }
             None if self.holds_what_expires() => {
@@ -133,7 +134,7 @@ impl<H: Host> Cache<H> {
         Some(evicted)
     }
 
-    /// A path stays until its room is needed, so paths alone call for no sweep.
+    /// Paths alone need no sweep: they stay until they are evicted.
     fn holds_what_expires(&self) -> bool {
         self.paths.has_negatives() || !self.identities.is_empty() || !self.invalidations.is_empty()
     }

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the SA can do, from its ClassPortInfo. Every SA answers that, so it also shows who is
-//! alive.
+//! Polling the SA's ClassPortInfo for its capabilities. Every SA answers that request, so it is
+//! also the liveness check.
 
 use super::{
-    context::{Context, Waiter},
+    context::{Context, WaiterKey},
     Action, Host,
 };
 use crate::{
@@ -14,12 +14,12 @@ use crate::{
     time::{Instant, Jitter, Millis},
 };
 
-/// An SM can restart with QoS and send no event, so a port whose paths are in use asks about this
-/// often. Jitter takes off up to half.
+/// The polling interval while paths are in use: an SM can restart with QoS on and cause no port
+/// event. Jitter takes off up to half.
 const PERIOD: Millis = Millis(80_000);
 
-/// Returns the terms on which to ask for the ClassPortInfo. After a failover every host asks, and
-/// the new SA is silent until its first sweep is over. So the attempts are few and long.
+/// Returns the options for a ClassPortInfo request. After a failover every host sends one, and the
+/// new SA is silent until its first sweep ends. So there is a single attempt with a long timeout.
 pub(super) fn options<H: Host>(cx: &Context<H>) -> RequestOptions {
     let least = match cx.capabilities_missed {
         true => Millis(4_000),
@@ -30,7 +30,7 @@ pub(super) fn options<H: Host>(cx: &Context<H>) -> RequestOptions {
 
 pub(super) struct Capabilities {
     poll: Poll,
-    /// The engine wants a sign of life from the SA.
+    /// The engine has asked for a liveness check.
     check_is_urgent: bool,
 }
 
@@ -43,7 +43,7 @@ impl Capabilities {
         }
     }
 
-    /// A request that is out goes to the new SA by itself.
+    /// The engine itself resends an outstanding request to the new SA.
     pub(super) fn port_changed<H: Host>(&mut self, cx: &mut Context<H>) {
         cx.capabilities_missed = false;
         self.poll.start_over();
@@ -55,39 +55,41 @@ impl Capabilities {
             self.poll.ask_now();
         }
         (self.is_wanted(cx) && self.poll.begin(cx.now)).then_some(())?;
-        if self.is_content(cx) && cx.now < cx.capabilities_heard().after(PERIOD.percent(50)) {
-            // A caller has just asked.
+        if self.is_up_to_date(cx) && cx.now < cx.capabilities_received().after(PERIOD.percent(50)) {
+            // A query has fetched the ClassPortInfo recently, so skip this poll.
             self.poll.finish(Some(PERIOD.percent(50)), cx.now);
             return Some(Action::Continue);
         }
         let options = match self.check_is_urgent {
-            // Somebody wants to know soon whether the SA is silent.
+            // Allow retries, since a query needs to know soon whether the SA is silent.
             true => cx.own_options(Millis(5_000)),
             false => RequestOptions {
                 background: true,
                 ..options(cx)
             },
         };
-        if (cx.ask(Waiter::Capabilities, ClassPortInfo::request(), options)).is_err() {
+        if (cx.ask(WaiterKey::Capabilities, ClassPortInfo::request(), options)).is_err() {
             self.finish(cx, false);
         }
         Some(Action::Continue)
     }
 
-    fn is_content<H: Host>(&self, cx: &Context<H>) -> bool {
+    fn is_up_to_date<H: Host>(&self, cx: &Context<H>) -> bool {
         cx.sa_has_qos().is_some()
             && !(cx.capabilities_missed || self.check_is_urgent || cx.engine.wants_check())
             && cx.engine.sa_state() == SaState::Answering
     }
 
-    /// An answer is renewed only for the sake of paths in use, so an idle port sends nothing.
+    /// A current ClassPortInfo is renewed only while paths are in use, so an idle port sends
+    /// nothing.
     fn is_wanted<H: Host>(&self, cx: &Context<H>) -> bool {
-        cx.is_online() && !cx.leaving && (!self.is_content(cx) || cx.now < cx.in_use_until)
+        cx.is_online() && !cx.leaving && (!self.is_up_to_date(cx) || cx.now < cx.in_use_until)
     }
 
-    /// Takes the end of the port's own request. The answer itself is learnt as it arrives.
+    /// Schedules the next poll. `replies::complete_send` has already stored the ClassPortInfo.
     pub(super) fn finish<H: Host>(&mut self, cx: &mut Context<H>, answered: bool) {
-        (cx.capabilities_missed, self.check_is_urgent) = (!answered, false);
+        cx.capabilities_missed = !answered;
+        self.check_is_urgent = false;
         self.poll.finish(answered.then_some(PERIOD), cx.now);
     }
 

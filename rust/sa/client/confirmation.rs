@@ -1,17 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Getting a path confirmed, by the SA or by the peer at its far end.
+//! Confirming a cached path, with a Get to the SA or a probe of the peer.
 //!
-//! A peer's reply says nothing of policy or rate. So who is asked depends on the cached path:
+//! A probe shows nothing about QoS policy or rate. So who is asked depends on the cached path:
 //!
 //! | The cached path                                                   | Is confirmed by |
 //! |-------------------------------------------------------------------|-----------------|
-//! | is held                                                           | the peer        |
+//! | is held by a prefetch                                             | the peer        |
 //! | has SL 0 as all others do, is as fast as the port, and QoS is off | the peer        |
-//! | is any other                                                      | the SA          |
-//! | is any, while the SA is silent, dead or busy                      | the peer        |
+//! | is any other path                                                 | the SA          |
+//! | is any path, while the SA is silent, dead or busy                 | the peer        |
 //!
-//! Whenever one is late the other is asked too, and the first answer counts.
+//! If the SA or the peer is late, the other is asked too, and the first answer counts.
 
 use super::{
     capabilities,
@@ -29,22 +29,22 @@ use crate::{
 };
 use core::cmp::Ordering;
 
-/// The tag of a query's request for its path,
+/// The tag of a query's PathRecord request.
 pub(super) const PATH: u32 = 0;
-/// and of its request for the ClassPortInfo.
+/// The tag of a query's ClassPortInfo request, which shows whether QoS is on.
 pub(super) const QOS: u32 = 1;
 
-/// How often a query probes its peer while the SA does not answer.
+/// How many times a query probes its peer while the SA does not answer.
 const PROBES: u8 = 3;
-/// One in so many queries probes a peer that was silent, beside asking the SA. So a peer that was
-/// only rebooting is found again, and no caller waits for that.
+/// One query in this many probes a silent peer again, in parallel with its request to the SA. That
+/// finds a peer that was only rebooting, without delaying any caller.
 const SECOND_CHANCE: u64 = 16;
 
-/// Whose word is enough for a cached path.
+/// Who can confirm a cached path.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Authority {
     Peer,
-    /// The peer's, once the SA has said that QoS is still off.
+    /// The peer, once the SA has said that QoS is still off.
     PeerUnlessQos,
     Sa,
 }
@@ -56,7 +56,7 @@ fn authority<H: Host>(cx: &Context<H>, candidate: &Candidate) -> Authority {
         held,
         ..
     } = *candidate;
-    // A slower path may have a cable that has been mended since.
+    // A path slower than the port may cross a degraded link that has been repaired since.
     let is_fastest = path.rate.compare(cx.port.rate).is_some_and(Ordering::is_ge);
     let is_plain = is_fastest && path.sl == 0 && !cx.cache.has_other_sls;
     match trusted {
@@ -66,9 +66,13 @@ fn authority<H: Host>(cx: &Context<H>, candidate: &Candidate) -> Authority {
     }
 }
 
-/// Returns for how long the SA must answer nothing, before a query takes it for silent. That is
-/// `least` unless the SA is slow, or is known to be silent and only gets a chance to be back.
-pub(super) fn sa_patience<H: Host>(cx: &Context<H>, was_silent: bool, least: Millis) -> Millis {
+/// Returns how long the SA must answer nobody before a query treats it as silent. That is `least`,
+/// or more for a slow SA. If the SA `was_silent` and still is, it gets only a brief chance.
+pub(super) fn silence_threshold<H: Host>(
+    cx: &Context<H>,
+    was_silent: bool,
+    least: Millis,
+) -> Millis {
     let least = match was_silent && cx.engine.sa_state() == SaState::Silent {
         true => Millis(50),
         false => least,
@@ -82,36 +86,37 @@ struct Probing {
     candidate: Candidate,
     by: Confirmer,
     at: Instant,
-    /// How many invalidations came before it, and the generation of trust.
+    /// The invalidation serial when the probe was submitted.
     serial: u64,
+    /// The trust generation when the probe was submitted.
     trust: u8,
 }
 
-/// One query's search for a confirmation, within one epoch of the port.
+/// One query's progress in confirming its path. A port event resets it.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Confirmation {
     /// When the SA was first asked, and whether it was silent then.
     asked_sa: Option<(Instant, bool)>,
-    /// The start of the silence that [`Self::test_silence`] last tested.
-    tested_since: Option<Instant>,
-    /// The SA has not given its ClassPortInfo.
+    /// The start of the last silence for which [`Self::check_liveness`] requested a check.
+    checked_since: Option<Instant>,
+    /// The ClassPortInfo request failed.
     qos_failed: bool,
-    /// Why the SA gives no path.
-    refusal: Option<Error>,
-    /// The port has a path to probe.
+    /// Why the PathRecord request failed.
+    sa_error: Option<Error>,
+    /// The cache has a path to probe.
     has_peer: bool,
     probing: Option<Probing>,
     probes: u8,
-    /// The peer has not replied, to this query or to an earlier one.
+    /// The peer has not replied to a probe, from this query or an earlier query.
     peer_is_silent: bool,
 }
 
 impl Confirmation {
-    /// For how long a known peer's caller waits for an SA that answers nothing.
+    /// How long a query that could probe its peer waits for an SA that answers nobody.
     const PATIENCE: Millis = Millis(500);
 
-    /// Asks whoever is due, and returns when to be called again. `ask` requests the path, under the
-    /// tag [`PATH`]. An error says that nobody is left to ask.
+    /// Asks the SA or probes the peer, whichever is due, and returns when to call this again. `ask`
+    /// must request the path under the tag [`PATH`]. An error means that nobody is left to ask.
     pub(super) fn advance<H: Host>(
         &mut self,
         cx: &mut Context<H>,
@@ -120,7 +125,8 @@ impl Confirmation {
         mut ask: impl FnMut(&mut Context<H>) -> Result<(), Error>,
     ) -> Result<Instant, Error> {
         if let Some(overdue) = cx.probes.overdue_at(task.id) {
-            // A hurried caller must have time left for the SA.
+            // Wait at most a quarter of the caller's timeout for the probe, to leave time for the
+            // SA.
             let since = self.probing.map_or(cx.now, |probing| probing.at);
             let due = overdue.min(task.after_share(since, 25));
             if cx.now < due {
@@ -133,12 +139,13 @@ impl Confirmation {
         self.has_peer = matches!(known, Known::Path(_));
         let Known::Path(candidate) = known else {
             self.ask_sa(cx, task, &mut ask);
-            return self.refusal.map_or(Ok(Instant::NEVER), Err);
+            return self.sa_error.map_or(Ok(Instant::NEVER), Err);
         };
         let authority = authority(cx, &candidate);
         self.peer_is_silent |= cx.probes.was_silent(&candidate.path);
         let prefers_peer = self.probes == 0 && !cx.probes.was_silent(&candidate.path);
         let is_first_step = self.asked_sa.is_none();
+        // When to probe the peer.
         let due = match authority {
             Authority::Peer if prefers_peer => cx.now,
             Authority::PeerUnlessQos
@@ -156,7 +163,7 @@ impl Confirmation {
         };
         if cx.now < due {
             return Ok(match authority {
-                Authority::Sa => self.test_silence(cx).min(due),
+                Authority::Sa => self.check_liveness(cx).min(due),
                 _ => due,
             });
         }
@@ -164,9 +171,10 @@ impl Confirmation {
             return self.advance(cx, task, known, ask);
         }
         self.ask_sa(cx, task, &mut ask);
-        self.refusal.map_or(Ok(Instant::NEVER), Err)
+        self.sa_error.map_or(Ok(Instant::NEVER), Err)
     }
 
+    /// Records the first time that the SA is asked, and returns that time.
     fn note_asking<H: Host>(&mut self, cx: &Context<H>) -> Instant {
         let is_silent = cx.engine.sa_state() == SaState::Silent;
         self.asked_sa.get_or_insert((cx.now, is_silent)).0
@@ -179,13 +187,13 @@ impl Confirmation {
         ask: &mut impl FnMut(&mut Context<H>) -> Result<(), Error>,
     ) {
         self.note_asking(cx);
-        if self.refusal.is_none() && !cx.engine.is_waiting(task.waiter(PATH)) {
-            self.refusal = ask(cx).err();
+        if self.sa_error.is_none() && !cx.engine.is_waiting(task.waiter(PATH)) {
+            self.sa_error = ask(cx).err();
         }
     }
 
-    /// Waits to hear whether QoS is still off: one request, for all of the port's known peers.
-    /// Returns when to probe without that.
+    /// Waits for the ClassPortInfo, which shows whether QoS is still off. All queries share that
+    /// one request. Returns when to probe the peer without the reply.
     fn await_qos<H: Host>(
         &mut self,
         cx: &mut Context<H>,
@@ -208,43 +216,47 @@ impl Confirmation {
         if cx.now < due || is_silent {
             return due;
         }
-        // The SA answers others, so that request was lost. Or the caller cannot wait for it.
+        // Either the SA answers others, so the ClassPortInfo request was lost, or the caller's
+        // timeout is too short to wait for it. Request the path itself.
         self.ask_sa(cx, task, ask);
         self.sa_silent_at(cx)
     }
 
     fn patience<H: Host>(&self, cx: &Context<H>) -> Millis {
         let was_silent = self.asked_sa.is_some_and(|(_, was_silent)| was_silent);
-        sa_patience(cx, was_silent, Self::PATIENCE)
+        silence_threshold(cx, was_silent, Self::PATIENCE)
     }
 
-    /// Returns when the SA was asked, or last answered anybody if that is later.
-    fn last_sign<H: Host>(&mut self, cx: &Context<H>) -> Instant {
+    /// Returns when the SA's silence began: at this query's first request, or at the SA's last
+    /// answer to anybody if that is later.
+    fn silence_start<H: Host>(&mut self, cx: &Context<H>) -> Instant {
         (self.note_asking(cx)).max(cx.engine.last_answer().unwrap_or_default())
     }
 
-    /// Halfway through the wait, has the port ask for the ClassPortInfo. Otherwise one lost packet
-    /// would pass for a silent SA, and the peer would confirm an old SL. Returns when that is due.
-    fn test_silence<H: Host>(&mut self, cx: &mut Context<H>) -> Instant {
-        let (last_sign, half) = (self.last_sign(cx), self.patience(cx).percent(50));
-        let in_vain = cx.engine.sa_state() == SaState::Silent || cx.engine.latency() >= half;
-        if in_vain || self.tested_since == Some(last_sign) {
+    /// Requests a liveness check halfway through the wait for the SA. Otherwise one lost MAD would
+    /// look like a silent SA, and the peer would confirm an outdated SL. Returns when the check is
+    /// due.
+    fn check_liveness<H: Host>(&mut self, cx: &mut Context<H>) -> Instant {
+        let silence_start = self.silence_start(cx);
+        let half = self.patience(cx).percent(50);
+        let pointless = cx.engine.sa_state() == SaState::Silent || cx.engine.latency() >= half;
+        if pointless || self.checked_since == Some(silence_start) {
             return Instant::NEVER;
         }
-        if cx.now < last_sign.after(half) {
-            return last_sign.after(half);
+        if cx.now < silence_start.after(half) {
+            return silence_start.after(half);
         }
-        self.tested_since = Some(last_sign);
+        self.checked_since = Some(silence_start);
         cx.engine.request_check();
         Instant::NEVER
     }
 
     /// Returns when the SA will have been silent for too long.
     fn sa_silent_at<H: Host>(&mut self, cx: &Context<H>) -> Instant {
-        let last_sign = self.last_sign(cx);
-        match self.refusal {
+        let silence_start = self.silence_start(cx);
+        match self.sa_error {
             Some(_) => cx.now,
-            None => last_sign.after(self.patience(cx)),
+            None => silence_start.after(self.patience(cx)),
         }
     }
 
@@ -269,12 +281,12 @@ impl Confirmation {
         cx.probes.submit(&candidate.path, task.id, cx.now)
     }
 
-    /// Takes the end of the query's probe. Returns the path and its stamp, if that is confirmed.
-    pub(super) fn hear_peer<H: Host>(
+    /// Handles the result of the query's probe. Returns the path and its new age, if confirmed.
+    pub(super) fn on_probe_result<H: Host>(
         &mut self,
         cx: &mut Context<H>,
-        question: &PathKey,
-        verdict: ProbeResult,
+        key: &PathKey,
+        result: ProbeResult,
     ) -> Option<(PathRecord, EntryAge)> {
         let Probing {
             candidate,
@@ -283,47 +295,46 @@ impl Confirmation {
             trust,
             ..
         } = self.probing.take()?;
-        self.peer_is_silent |= verdict == ProbeResult::Silent;
-        let holds = verdict == ProbeResult::Confirmed
+        self.peer_is_silent |= result == ProbeResult::Silent;
+        let holds = result == ProbeResult::Confirmed
             && trust == cx.cache.trust.generation
-            && cx.last_invalidation(question, Some(&candidate.path)) <= serial;
+            && cx.last_invalidation(key, Some(&candidate.path)) <= serial;
         holds.then(|| {
             (
                 candidate.path,
-                cx.store_confirmed(question, &candidate, by, serial),
+                cx.store_confirmed(key, &candidate, by, serial),
             )
         })
     }
 
-    /// Takes the outcome of the request under [`QOS`].
-    pub(super) fn hear_qos(&mut self, outcome: Outcome<'_>) {
+    /// Handles the outcome of the request under [`QOS`].
+    pub(super) fn on_qos_reply(&mut self, outcome: Outcome<'_>) {
         let info = outcome
             .reply
             .and_then(|reply| reply.record::<ClassPortInfo>());
         self.qos_failed = info.is_err();
     }
 
-    /// Takes a failure of the request under [`PATH`]. Returns whether the peer is still to be
-    /// asked.
-    pub(super) fn hear_failure<H: Host>(&mut self, cx: &Context<H>, error: Error) -> bool {
-        self.refusal = Some(error);
+    /// Handles a failure of the request under [`PATH`]. Returns whether to try the peer.
+    pub(super) fn on_sa_failure<H: Host>(&mut self, cx: &Context<H>, error: Error) -> bool {
+        self.sa_error = Some(error);
         let gives_no_service = match error {
-            // A very short timeout says nothing about the SA, nor does one while it answers others.
+            // A timeout shows a silent SA only if the SA has answered nobody for long enough.
             Error::TimedOut => {
-                let patience = sa_patience(cx, true, Self::PATIENCE);
-                cx.now >= self.last_sign(cx).after(patience)
+                let patience = silence_threshold(cx, true, Self::PATIENCE);
+                cx.now >= self.silence_start(cx).after(patience)
             }
             _ => error.is_silence() || error == Error::Refused(Status::NO_RESOURCES),
         };
         gives_no_service && !self.peer_is_silent()
     }
 
-    /// Returns whether the query has a peer that it may yet hear from.
+    /// Returns whether a probe is outstanding, or another may still be sent.
     pub(super) fn has_probes_left(&self) -> bool {
         self.probing.is_some() || (self.has_peer && self.probes < PROBES)
     }
 
-    /// Returns whether there is no peer to ask, or it does not reply.
+    /// Returns whether there is no peer to probe, or the peer does not reply.
     pub(super) fn peer_is_silent(&self) -> bool {
         self.peer_is_silent || !self.has_peer
     }

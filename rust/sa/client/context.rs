@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What all parts of a client share.
+//! The state that all parts of a client share.
 
 use super::{burst::Burst, cache::Cache, Action, Config, Counter, Host, Id, Observation};
 use crate::{
@@ -16,25 +16,26 @@ use crate::{
     Error, Gid, Lid, Status,
 };
 
-/// Who waits for a request.
+/// The engine's key for a waiter: the part of the client that gets the request's outcome.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Waiter {
+pub(super) enum WaiterKey {
     #[default]
     Capabilities,
     Alias,
     Burst,
     Subscription(InformRequest),
-    /// Subscriptions wait to hear whether the port is a virtual function.
+    /// The subscriptions, which wait for the NodeRecord that shows if the port is a virtual
+    /// function.
     OwnPort,
-    /// Keeps the request for the owner of a LID alive beyond a hurried caller. LID 0 stands for
-    /// all.
+    /// Keeps the NodeRecord request for this LID alive after its caller has timed out. LID 0 stands
+    /// for the table of all NodeRecords.
     BaseGuid(Lid),
     Membership(Id),
-    /// A query, with a number of its own choice for each request that it has out.
+    /// A query, and a *tag* by which the query tells its concurrent requests apart.
     Query(Id, u32),
 }
 
-/// What a query leaves to the client, because it concerns other queries or the watches.
+/// Work that a query leaves to the client, because it involves other queries or the watches.
 #[derive(Clone, Copy)]
 pub(super) enum FollowUp {
     Renew(Destination),
@@ -43,7 +44,7 @@ pub(super) enum FollowUp {
 
 pub(super) struct Context<H: Host> {
     pub(super) host: H,
-    pub(super) engine: Engine<Waiter, H>,
+    pub(super) engine: Engine<WaiterKey, H>,
     pub(super) cache: Cache<H>,
     pub(super) base_guids: BaseGuidCache<H>,
     pub(super) aliases: Aliases<H>,
@@ -51,14 +52,15 @@ pub(super) struct Context<H: Host> {
     pub(super) probes: Probes<Id, H>,
     pub(super) capabilities: Option<ClassPortInfo>,
     /// In which epoch, and when, the SA last gave its ClassPortInfo.
-    capabilities_heard: (u32, Instant),
+    capabilities_received: (u32, Instant),
     /// The port's last request for the ClassPortInfo went unanswered.
     pub(super) capabilities_missed: bool,
     /// Until when the port's paths count as being in use.
     pub(super) in_use_until: Instant,
     pub(super) port: Snapshot,
-    /// A request waits although the port seems down.
+    /// A request was submitted while the port seemed down, so read the port's state again.
     pub(super) port_needs_recheck: bool,
+    /// The port is being removed. See [`super::Event::Leaving`].
     pub(super) leaving: bool,
     pub(super) follow_up: Option<FollowUp>,
     pub(super) config: Config,
@@ -69,7 +71,7 @@ pub(super) struct Context<H: Host> {
 impl<H: Host> Context<H> {
     pub(super) fn new(
         host: H,
-        engine: Engine<Waiter, H>,
+        engine: Engine<WaiterKey, H>,
         cache: Cache<H>,
         config: Config,
         jitter: Jitter,
@@ -83,7 +85,7 @@ impl<H: Host> Context<H> {
             burst: Burst::default(),
             probes: Probes::default(),
             capabilities: None,
-            capabilities_heard: (0, Instant(0)),
+            capabilities_received: (0, Instant(0)),
             capabilities_missed: false,
             in_use_until: Instant(0),
             port: Snapshot::default(),
@@ -112,33 +114,34 @@ impl<H: Host> Context<H> {
         }
     }
 
-    /// Takes the SA's ClassPortInfo, whoever asked for it.
+    /// Stores the SA's ClassPortInfo, whoever requested it.
     pub(super) fn learn_capabilities(&mut self, info: ClassPortInfo) {
         let before = self.capabilities.replace(info);
         if before.is_some_and(|before| before.has_qos() != info.has_qos()) {
             self.cache.distrust();
         }
-        self.capabilities_heard = (self.port.epoch, self.now);
+        self.capabilities_received = (self.port.epoch, self.now);
         self.capabilities_missed = false;
         self.cache.qos_off_in = if info.has_qos() { 0 } else { self.port.epoch };
     }
 
     /// Returns when the SA last gave its ClassPortInfo.
-    pub(super) fn capabilities_heard(&self) -> Instant {
-        self.capabilities_heard.1
+    pub(super) fn capabilities_received(&self) -> Instant {
+        self.capabilities_received.1
     }
 
     /// Returns whether QoS is on, if the SA has said so since the last port event.
     pub(super) fn sa_has_qos(&self) -> Option<bool> {
-        let current = self.capabilities_heard.0 == self.port.epoch;
+        let current = self.capabilities_received.0 == self.port.epoch;
         Some(self.capabilities.filter(|_| current)?.has_qos())
     }
 
-    /// Returns whether the SA has said that QoS is off, as lately as a port in use would have
-    /// asked.
+    /// Returns whether the SA has reported QoS off in this epoch, and within the last two minutes.
+    /// A port whose paths are in use polls more often than that.
     pub(super) fn qos_is_off(&self) -> bool {
         const CURRENT_FOR: Millis = Millis(120_000);
-        self.sa_has_qos() == Some(false) && self.now < self.capabilities_heard.1.after(CURRENT_FOR)
+        self.sa_has_qos() == Some(false)
+            && self.now < self.capabilities_received.1.after(CURRENT_FOR)
     }
 
     /// Returns whether there is an SA for the port's own requests.
@@ -146,7 +149,7 @@ impl<H: Host> Context<H> {
         self.port.sa().is_ok() && self.host.is_infiniband()
     }
 
-    /// Returns the terms of a request of the port's own.
+    /// Returns the options for a background request that the port makes for itself.
     pub(super) fn own_options(&self, timeout: Millis) -> RequestOptions {
         RequestOptions {
             background: true,
@@ -154,20 +157,20 @@ impl<H: Host> Context<H> {
         }
     }
 
-    /// Has `waiter` wait for the outcome of `request`.
+    /// Submits `request` to the engine, on behalf of `waiter`.
     pub(super) fn ask(
         &mut self,
-        waiter: Waiter,
+        waiter: WaiterKey,
         request: Request,
         options: RequestOptions,
     ) -> Result<(), Error> {
         self.share(waiter, request, options).map(drop)
     }
 
-    /// The same, and returns whether the waiter shares another's request.
+    /// Like [`Self::ask`], and returns whether the waiter joined an existing transaction.
     pub(super) fn share(
         &mut self,
-        waiter: Waiter,
+        waiter: WaiterKey,
         request: Request,
         options: RequestOptions,
     ) -> Result<bool, Error> {
@@ -175,12 +178,13 @@ impl<H: Host> Context<H> {
             _ if !self.host.is_infiniband() => {
                 return Err(Error::Refused(Status::UNSUPPORTED_METHOD))
             }
-            // It fails once reading the port has confirmed that.
+            // The snapshot may be old. The request fails once reading the port confirms that it is
+            // down.
             Err(Error::PortDown) => self.port_needs_recheck = true,
             Err(_) if options.accepted => {}
             other => _ = other?,
         }
-        // The kernel's client would not ask for the ClassPortInfo, so sharing that saves nothing.
+        // ib_sa would not request the ClassPortInfo, so sharing that request is not a saving.
         let saves = request.attribute() != Attribute::CLASS_PORT_INFO;
         let shared = self.engine.submit(request, waiter, options, self.now)?;
         if shared && saves {
@@ -198,43 +202,41 @@ impl<H: Host> Context<H> {
         self.engine.set_serial(self.cache.invalidations.serial());
     }
 
-    /// Returns the number of the last invalidation that bears on `question`, and on its answer:
-    /// a path, or else that there is none.
-    pub(super) fn last_invalidation(&self, question: &PathKey, path: Option<&PathRecord>) -> u64 {
-        let names = question.names(path).into_iter();
+    /// Returns the serial of the last invalidation that affects `key` or its answer. A `path` of
+    /// `None` means "no path", which any new port invalidates.
+    pub(super) fn last_invalidation(&self, key: &PathKey, path: Option<&PathRecord>) -> u64 {
+        let names = key.names(path).into_iter();
         let came = path.is_none().then_some(Name::UNKNOWN_PORT);
         self.cache
             .invalidations
             .latest(names.chain(came), self.port.lmc)
     }
 
-    /// Returns the number of the last invalidation that is certain to bear on `question`.
-    pub(super) fn last_invalidation_of_key(&self, question: &PathKey) -> u64 {
-        (self.cache.invalidations).latest(question.names(None), self.port.lmc)
+    /// Returns the serial of the last invalidation that affects `key`, whatever the answer.
+    pub(super) fn last_invalidation_of_key(&self, key: &PathKey) -> u64 {
+        (self.cache.invalidations).latest(key.names(None), self.port.lmc)
     }
 
     /// Finds a cached answer. A port that is down has none.
-    pub(super) fn find_path(
-        &self,
-        question: &PathKey,
-        max_age: MaxAge,
-    ) -> Option<(Entry, Freshness)> {
+    pub(super) fn find_path(&self, key: &PathKey, max_age: MaxAge) -> Option<(Entry, Freshness)> {
         self.port.active.then_some(())?;
-        self.host.find_path(question, &self.view(), max_age)
+        self.host.find_path(key, &self.view(), max_age)
     }
 
-    /// Puts an entry into the cache, which must not have a size of zero.
-    pub(super) fn file_path(&mut self, entry: Entry) -> Result<(), Error> {
-        let (view, limit) = (self.view(), self.config.cache_size);
+    /// Inserts an entry into the path cache. `cache_size` must not be zero.
+    pub(super) fn insert_path(&mut self, entry: Entry) -> Result<(), Error> {
+        let view = self.view();
+        let limit = self.config.cache_size;
         if self.cache.paths.insert(entry, &view, limit)? {
             self.count(Counter::Evicted);
         }
         Ok(())
     }
 
-    /// Takes a step of what keeps the caches within their bounds.
+    /// Runs one step of sweeping and eviction, if one is due.
     pub(super) fn tidy(&mut self, no_queries: bool) -> Option<Action<H>> {
-        let (view, idle) = (self.view(), no_queries && self.engine.is_idle());
+        let view = self.view();
+        let idle = no_queries && self.engine.is_idle();
         let evicted = self.cache.tidy(&view, self.config.cache_size, idle)?;
         (self.host).observe(Observation::Count(Counter::Evicted, evicted));
         Some(Action::Continue)

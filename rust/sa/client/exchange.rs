@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A caller's own request, sent as it is.
+//! A query that sends the caller's request unchanged.
 
 use super::{
     context::Context,
@@ -30,7 +30,7 @@ impl<H: Host> Operation<H> for Exchange {
             true => TimeLimit::AsKernel(task.timeout),
             false => TimeLimit::Until(task.deadline),
         };
-        // Nothing tells which ports the request is about.
+        // The request may be about any port, so share none that predates any invalidation.
         let options = RequestOptions {
             since: cx.cache.invalidations.serial(),
             ..RequestOptions::new(limit)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a client needs of its environment.
+//! What a client needs from the kernel module, or from a simulation.
 
 use crate::{
     cache::{Address, Entry, Freshness, MaxAge, PathKey, Table, View},
@@ -11,8 +11,7 @@ use crate::{
     Error, Gid, PKey,
 };
 
-/// Memory, and what the host keeps in memory about the port. No method waits, or reaches the
-/// fabric.
+/// Allocation, and the state that the host caches about the port. No method sleeps or sends a MAD.
 pub trait Host: Memory + Sized {
     /// The table of paths.
     type Paths: Table<Entry>;
@@ -20,29 +19,24 @@ pub trait Host: Memory + Sized {
     type Identities: Table<lookup::Entry>;
 
     /// Runs [`crate::cache::find`] on the table of paths.
-    fn find_path(
-        &self,
-        question: &PathKey,
-        view: &View,
-        max_age: MaxAge,
-    ) -> Option<(Entry, Freshness)>;
+    fn find_path(&self, key: &PathKey, view: &View, max_age: MaxAge) -> Option<(Entry, Freshness)>;
 
-    /// Returns whether ib_core is handing out a port event, which the client may not have had yet.
+    /// Returns whether ib_core is dispatching a port event, which the client may not have seen yet.
     fn is_dispatching_event(&self) -> bool;
 
-    /// Returns whether the SA has InfiniBand's wire format, and not Omni-Path's.
+    /// Returns whether the SA uses InfiniBand's wire format, and not Omni-Path's.
     fn is_infiniband(&self) -> bool;
 
     /// Returns whether the port's Reports come to this client.
     fn receives_reports(&self) -> bool;
 
-    /// Returns the GID in a slot of the port's table, zero if it is empty, and none past the end.
+    /// Returns an entry of the port's GID table: zero if it is empty, and `None` past the end.
     fn gid(&self, index: u8) -> Option<Gid>;
 
-    /// Returns whether the port's table has a GID.
+    /// Returns whether `gid` is in the port's GID table.
     fn has_gid(&self, gid: Gid) -> bool;
 
-    /// Returns where the port has the partition of `pkey`.
+    /// Returns the index of the partition of `pkey` in the port's P_Key table.
     fn pkey_index(&self, pkey: PKey) -> Option<u16>;
 
     /// Returns whether the port is a full member of the partition of `pkey`.
@@ -51,14 +45,14 @@ pub trait Host: Memory + Sized {
     /// Returns what ib_core's multicast layer knows of a group on this port.
     fn known_group(&self, mgid: Gid) -> Option<McMemberRecord>;
 
-    /// Takes something that an operator may want to see.
+    /// Reports an event to the counters, the tracepoints and `ibsa monitor`.
     fn observe(&self, observation: Observation<'_>);
 }
 
-/// What feeds counters, tracepoints and `ibsa monitor`.
+/// An event for the counters, the tracepoints and `ibsa monitor`.
 #[derive(Clone, Copy, Debug)]
 pub enum Observation<'a> {
-    /// A counter rises by so much.
+    /// A counter rises by this amount.
     Count(Counter, usize),
     /// A request is sent.
     Request(&'a MadSend),
@@ -75,9 +69,9 @@ pub enum Observation<'a> {
     Hit(&'a Entry, Freshness),
     /// No entry served a caller.
     Miss(&'a PathKey),
-    /// A cached path was put to the test.
+    /// A cached path was probed, or contradicted by the SA.
     Path(PathEvent, &'a PathRecord),
-    /// An invalidation of one port, or of all, dropped so many paths.
+    /// An invalidation of one port, or of all ports, dropped this many paths.
     Invalidated(Option<Address>, usize),
     /// The SA sent a notice.
     Notice(&'a Notice),
@@ -86,9 +80,9 @@ pub enum Observation<'a> {
 /// What has been found out about a cached path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PathEvent {
-    /// Its peer replied to a probe.
+    /// The peer replied to a probe.
     PeerReplied,
-    /// Its peer did not.
+    /// The peer did not reply to a probe.
     PeerSilent,
     /// The SA gave another path, or none.
     FoundWrong,
@@ -97,13 +91,13 @@ pub enum PathEvent {
 /// What a client counts, beside the other observations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Counter {
-    /// Waiters that were served by another's request.
+    /// Waiters that shared another waiter's request.
     Shared,
     /// Waiters whose time ran out.
     Expired,
     /// First attempts.
     Requests,
-    /// Further attempts.
+    /// Retries.
     Retries,
     /// Attempts without a reply from the SA.
     Timeouts,
@@ -113,22 +107,22 @@ pub enum Counter {
     Redirects,
     /// Attempts that the adapter did not send.
     SendErrors,
-    /// Replies and Reports that make no sense.
+    /// Malformed replies and Reports.
     Malformed,
     /// Replies and Reports that the SA did not send.
     Foreign,
-    /// Paths that went for the size limit.
+    /// Paths evicted to stay within the cache size.
     Evicted,
     /// Notices over the rate limit.
     NoticesDropped,
-    /// Queries that a table answered, in place of a request of their own.
+    /// Queries that a GetTable answered before their own Get was sent.
     FromTable,
-    /// Queries whose path its peer confirmed.
+    /// Queries whose path a probe confirmed.
     PeerConfirmed,
-    /// Requests of the local service that the port took on as queries.
+    /// Local service requests that missed the cache and became queries.
     Queries,
-    /// Requests of the local service that got a path.
+    /// Local service requests that got a path.
     LocalServed,
-    /// Requests of the local service that went back to the kernel's client.
+    /// Local service requests that were handed back to ib_sa.
     LocalDeclined,
 }

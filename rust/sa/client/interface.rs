@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What goes into a client, and what comes out.
+//! A client's inputs (commands, events, configuration) and outputs (actions, answers).
 
 use crate::{
     cache::{
@@ -20,11 +20,11 @@ use crate::{
     Error, Gid, Guid,
 };
 
-/// Names a query, a watch, a subscription or a membership.
+/// Identifies a query, a watch, a subscription or a membership.
 ///
-/// The driver chooses those below 2^62, and never uses one twice. Above them lie the requests of
-/// the local service. Those from 2^63 on are for queries that only fill a cache: they follow from
-/// the question, so that each is under way once at a time.
+/// The module chooses IDs below 2^62, and never reuses one. IDs from 2^62 belong to the local
+/// service. IDs from 2^63 are for queries that only fill a cache. They are a hash of the request,
+/// so the same query never runs twice at once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Id(pub u64);
 
@@ -33,17 +33,18 @@ impl Id {
     const RELEARNING: u64 = 3 << 61;
     const UNWAITED: u64 = 1 << 63;
 
-    /// Names the request of the local service that has this netlink sequence number.
+    /// Returns the ID of the local service request with this netlink sequence number.
     pub(super) fn of_request(sequence: u32) -> Self {
         Self(Self::LOCAL | u64::from(sequence))
     }
 
-    /// Returns the sequence number, if it names a request of the local service.
+    /// Returns the netlink sequence number, if this is the ID of a local service request.
     pub(super) fn sequence(self) -> Option<u32> {
         (self.0 >> 32 == Self::LOCAL >> 32).then_some(self.0 as u32)
     }
 
-    /// Names the query that gets to know the port with `guid` again. Its driver never sees it.
+    /// Returns the ID of the [`Command::Relearn`] for the port with `guid`. The module never sees
+    /// it.
     pub(super) fn of_relearning(guid: Guid) -> Self {
         Self(Self::RELEARNING | (guid.0 & (u64::MAX >> 3)))
     }
@@ -52,18 +53,18 @@ impl Id {
         self.0 >> 61 == Self::RELEARNING >> 61
     }
 
-    /// Names the query that fills the cache for `destination`.
+    /// Returns the ID of the query that fills the path cache for `destination`.
     pub fn of_renewal(destination: &Destination, port: &Snapshot, seed: u64) -> Self {
         let request = (destination.scope).request(port.base_gid, Some(destination.address));
         Self(request.digest(seed ^ u64::from(destination.force_grh)) | Self::UNWAITED)
     }
 
-    /// Names the query that fills the cache of identities for `address`.
+    /// Returns the ID of the query that fills the identity cache for `address`.
     pub fn of_lookup(address: Address, port: &Snapshot, seed: u64) -> Self {
         Self::of_renewal(&Destination::new(address), port, !seed)
     }
 
-    /// Returns whether it names a query that no caller waits for.
+    /// Returns whether this is the ID of a query that no caller waits for.
     pub fn is_unwaited(self) -> bool {
         self.0 & Self::UNWAITED != 0
     }
@@ -74,27 +75,28 @@ impl Id {
 pub enum NoticeMode {
     /// None.
     Off,
-    /// Those that a ULP asks for. Each costs the SM a Report, and too many at once crash OpenSM.
+    /// Only the traps that a ULP subscribes to. Each subscription costs the SM a Report per event,
+    /// and too many Reports at once crash OpenSM.
     OnDemand,
-    /// Also those that outdate what is cached.
+    /// Also the traps that invalidate cached answers.
     Cache,
 }
 
-/// What the administrator has chosen.
+/// The module parameters that a client uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Config {
-    /// Of the engine.
+    /// The engine's limits.
     pub limits: Limits,
-    /// Of cached answers.
+    /// The lifetimes of cached answers.
     pub lifetimes: Lifetimes,
     /// How many paths to cache.
     pub cache_size: usize,
-    /// How many requests of the local service can wait.
+    /// How many local service requests can wait.
     pub queue_limit: u32,
-    /// How old a confirmation a connection takes, from a [`Command::Path`] or the local service.
-    /// With zero, those get nothing from the cache and always ask the SA.
+    /// The oldest cached path that a connection gets from [`Command::Path`] or the local service,
+    /// counted from its last confirmation. With zero, these queries always ask the SA.
     pub twin_max_age: Millis,
-    /// Only its first value counts.
+    /// Which notices to subscribe to. Read only when the client is created.
     pub notices: NoticeMode,
 }
 
@@ -117,39 +119,41 @@ impl Config {
 /// What a destination is resolved for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
-    /// To send there.
+    /// To send to the destination.
     Send,
-    /// For the record alone. The attributes then have a GRH that may not be needed.
+    /// Only for the PathRecord. The AH attributes may then have a GRH that is not needed.
     Record,
-    /// To renew the cache, so that only a young entry will do.
+    /// To renew the cache entry, so an aging entry is not a hit.
     Renewal,
 }
 
-/// A query. Each names the [`Answer`] that it gets.
+/// A query. Each variant says which [`Answer`] it gets.
 pub enum Command<M: Memory> {
-    /// [`Answer::Path`], for a caller of the kernel's interface, who cannot be told that a path is
-    /// stale. The timeout means what it means to the kernel's client.
+    /// An ib_sa-compatible path query: [`Answer::Path`]. The caller cannot be told that a path is
+    /// stale. The timeout is as in `ib_sa_path_rec_get()`.
     Path(PathRecord, Mask),
-    /// Asks for a path once "no path" has been forgotten, only to cache it: [`Answer::Count`].
+    /// Requests and caches a path after its "no path" entry has gone: [`Answer::Count`].
     Relearn(PathRecord, Mask),
-    /// [`Answer::Records`], never from a cache, with the timeout of the kernel's client.
+    /// Any other ib_sa-compatible request: [`Answer::Records`], never from a cache. The timeout is
+    /// as in ib_sa, and starts at the first send.
     Compatible(Request),
-    /// The same, but the timeout starts with the call, as it does for all below.
+    /// Like [`Self::Compatible`], but the timeout starts with the call, as for all commands below.
     Request(Request),
-    /// [`Answer::Resolved`].
+    /// Finds a path and its AH attributes: [`Answer::Resolved`].
     Resolve(Destination, Purpose),
-    /// [`Answer::Identity`].
+    /// Finds the port that has a LID or GID: [`Answer::Identity`].
     Lookup(Address),
-    /// Caches the SA's path to one port, or to every port, and holds what it caches for so long:
-    /// [`Answer::Count`].
+    /// Caches the path to one port, or to every port, with a hold of this length (see
+    /// [`EntryAge::held_until`]): [`Answer::Count`].
     Prefetch(Scope, Option<Address>, Millis),
     /// Caches the identity of every port: [`Answer::Count`]. The timeout is for each of two tables.
     LookupPrefetch,
-    /// [`Answer::Paths`].
+    /// Finds several paths: [`Answer::Paths`].
     Multipath(Search<M>),
-    /// [`Answer::Alias`]. The timeout is for the SA, and once more for the port.
+    /// Registers an alias GUID: [`Answer::Alias`]. The timeout applies to the SA's reply, and again
+    /// to the update of the port's GID table.
     AddAlias(Guid),
-    /// Likewise.
+    /// Deletes an alias GUID, with the answer and the timeout of [`Self::AddAlias`].
     DeleteAlias(Guid),
 }
 
@@ -166,13 +170,13 @@ pub enum Answer<M: Memory> {
     Records(Records<M>),
     /// A path with its attributes, and when it was confirmed.
     Resolved(Resolution, EntryAge),
-    /// A port.
+    /// A port and its node.
     Identity(Identity),
     /// How many entries were cached.
     Count(usize),
-    /// By source, then by destination, then in the SA's order.
+    /// Paths, sorted by source, then by destination, then in the SA's order.
     Paths(M::List<Found>),
-    /// The slot and the GID.
+    /// The alias's index in the GID table, and its GID.
     Alias(u8, Gid),
 }
 
@@ -189,9 +193,9 @@ pub enum Failure {
     NoPKey,
     /// A table is full.
     NoSpace,
-    /// The port cannot do that, as a virtual function cannot have aliases or hear notices.
+    /// The port does not support the call. A virtual function, for one, has no aliases or notices.
     Unsupported,
-    /// The fabric kept changing meanwhile.
+    /// Port events or flushes restarted the query too often.
     Outdated,
     /// Notices were dropped.
     Overflow,
@@ -203,29 +207,30 @@ impl From<Error> for Failure {
     }
 }
 
-/// What came of an [`Action::Join`].
+/// The result of an [`Action::Join`].
 #[derive(Clone, Copy, Debug)]
 pub enum JoinNews {
     /// The port is a member of this group.
     Joined(McMemberRecord),
-    /// The SA lets the port into this group, but ib_core finds that it is not what was asked for.
+    /// The SA accepted the join, but ib_core finds that the group does not match the request.
     Mismatch(McMemberRecord),
-    /// The port is no member.
+    /// The join failed, or the membership was lost.
     Failed(JoinError),
 }
 
-/// What happens to a port.
+/// An input from the module.
 #[derive(Clone, Copy, Debug)]
 pub enum Event<'a> {
-    /// The port was read. If the epoch is new, the driver has aborted all that was posted.
+    /// The port's attributes were read. If the epoch is new, the module has aborted all outstanding
+    /// MADs.
     Port(Snapshot),
-    /// A post is over.
+    /// A [`MadSend`](crate::engine::MadSend) has completed.
     Ended {
         /// Its transaction ID.
         tid: u32,
-        /// How.
+        /// The reply, or why there is none.
         how: SendResult<'a>,
-        /// After how long.
+        /// The time since the send, in microseconds.
         micros: u32,
     },
     /// An [`Action::Probe`] is over.
@@ -235,45 +240,45 @@ pub enum Event<'a> {
         /// Who replied, or why nobody did.
         reply: Result<Responder, Error>,
     },
-    /// ib_core's multicast layer has news of a membership.
+    /// ib_core's multicast layer has run the callback of a join.
     Joined(Id, JoinNews),
-    /// The parameters were written to.
+    /// A module parameter has changed.
     Configured(Config),
     /// The port has another SA_Key.
     KeyChanged,
-    /// The port is going away, and is to take its subscriptions and aliases from the SA. Each
-    /// request of the local service goes back to the kernel's client.
+    /// The port is being removed. The client deletes its subscriptions and alias GUIDs at the SA,
+    /// and hands all local service requests back to ib_sa.
     Leaving,
 }
 
-/// What a client wants done.
+/// What the module must do for a client.
 pub enum Action<M: Memory> {
-    /// Nothing, but there may be more to poll. The driver can let others run first.
+    /// Nothing, but there may be more to poll. The module can reschedule first.
     Continue,
-    /// Read the port, and pass that on as [`Event::Port`].
+    /// Read the port's attributes, and pass them in as [`Event::Port`].
     ReadPort,
-    /// Send a probe, and pass its end on as [`Event::Probed`].
+    /// Send a probe, and pass its result in as [`Event::Probed`].
     Probe(Probe),
-    /// Reply to the request of the local service that has this sequence number.
+    /// Reply to the local service request with this netlink sequence number.
     Reply(u32, Disposition),
-    /// A query is over.
+    /// Complete a query.
     Complete(Id, Result<Answer<M>, Failure>),
-    /// Tell the owner of a watch of a path and its P_Key index, or why there is none.
+    /// Give the owner of a watch the new path and its P_Key index, or the error.
     Watch(Id, Result<(Resolution, u16), Failure>),
-    /// Tell a subscriber.
+    /// Give a subscriber a notice, or the reason why notices are missing.
     Notice(Id, Result<Notice, Failure>),
-    /// Tell a member of the group and its P_Key index, or why the port is not in it.
+    /// Give the owner of a membership the group's record and P_Key index, or the error.
     Membership(Id, Result<(McMemberRecord, u16), JoinError>),
-    /// Join through ib_core's multicast layer, and pass its news on as [`Event::Joined`].
+    /// Join with `ib_sa_join_multicast()`, and pass its callbacks in as [`Event::Joined`].
     Join(Id, McMemberRecord, Mask),
-    /// Undo an [`Action::Join`]. Each has one of these before the next.
+    /// Undo an [`Action::Join`]. A membership always leaves before it joins again.
     Leave(Id),
 }
 
-/// What a reader of the tables needs beside the port's snapshot.
+/// What a lock-free reader of the caches needs, beside the port's snapshot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PublishedState {
-    /// Which entries have been dropped in bulk.
+    /// The current flush generations.
     pub generations: Generations,
     /// The last epoch in which the SA said that QoS is off, or zero.
     pub qos_off_in: u32,
@@ -285,16 +290,16 @@ pub struct PublishedState {
     pub sa_state: SaState,
 }
 
-/// Whether the cache hears of ports that come and go.
+/// The state of the cache's subscriptions to notices about ports and paths.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NoticeState {
-    /// It is not meant to.
+    /// The mode is not [`NoticeMode::Cache`].
     Off,
     /// Reports cannot reach the port.
     Unavailable,
     /// The SA has yet to confirm.
     Pending,
-    /// It does.
+    /// The SA has confirmed every subscription.
     Subscribed,
     /// The SA refused, or did not answer.
     Failed,
@@ -303,10 +308,10 @@ pub enum NoticeState {
 /// A membership, as an operator sees it.
 #[derive(Clone, Copy, Debug)]
 pub struct MembershipState {
-    /// The group's name.
+    /// The group's MGID.
     pub mgid: Gid,
-    /// Whether it is the operator's own.
+    /// Whether the operator made the membership.
     pub held: bool,
-    /// The group, or why the port is not in it, or none before the first attempt has ended.
+    /// The group's record, or why the port is not a member. `None` until the first join has ended.
     pub group: Option<Result<McMemberRecord, JoinError>>,
 }

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Dropping what is held about one port, or about all.
+//! Invalidating what is cached about one remote port, or about all ports.
 //!
-//! The work follows what is dropped, and not what is held: the caches and the watches are indexed
-//! by the names of the ports that they are about, and everything is dropped by counting.
+//! The cost depends on how much is dropped, not on how much is cached. Entries and watches are
+//! indexed by the remote port's [`Name`]s, and a flush only advances a generation counter.
 
 use super::{context::Context, watch::Watches, Host, Id, Observation};
 use crate::{
@@ -26,31 +26,31 @@ pub(super) fn flush<H: Host>(cx: &mut Context<H>, watches: &mut Watches<H>) -> u
 
 /// How far the work on one name has got.
 #[derive(Clone, Copy, Debug)]
-enum Stage {
+enum InvalidationStage {
     Begin,
     Paths,
     Identities,
-    /// From this name and watch on.
+    /// The next watch to visit, as its key in the index by name.
     Watches(Name, Id),
 }
 
-/// An invalidation that is under way. [`super::Client::invalidate`] takes it a step further.
+/// An invalidation in progress. Each call of [`super::Client::invalidate`] runs one step.
 #[derive(Clone, Copy, Debug)]
 pub struct Invalidation {
     address: Option<Address>,
-    /// A caller or an operator wants it, and not a notice.
+    /// A caller or an operator requested the invalidation. False if a notice caused it.
     requested: bool,
-    /// The names to go through, of which the last that is there comes first: a port that was not
-    /// known, the GUID, and a LID. A GID does not name what was asked for by LID or by alias, but
-    /// the entries under it tell its LIDs.
-    names: [Option<(Name, Stage)>; 3],
+    /// The names left to invalidate, handled from last to first: [`Name::UNKNOWN_PORT`], the GUID,
+    /// and a LID. A GUID does not find the entries for queries by LID or by alias GUID, so each
+    /// entry that is dropped adds its LID here.
+    names: [Option<(Name, InvalidationStage)>; 3],
     count: usize,
 }
 
 impl Invalidation {
-    /// Drops what is held about a port, or about all, at a caller's request.
+    /// Prepares a caller's invalidation of the port with `address`, or of all ports.
     pub fn of(address: Option<Address>) -> Self {
-        let begin = |name: Name| Some((name, Stage::Begin));
+        let begin = |name: Name| Some((name, InvalidationStage::Begin));
         Self {
             address,
             requested: true,
@@ -63,7 +63,7 @@ impl Invalidation {
         }
     }
 
-    /// Drops what a notice has put in doubt.
+    /// Prepares the invalidation that a notice calls for.
     pub(super) fn after(outdated: Outdated) -> Self {
         let mut this = Self::of(match outdated {
             Outdated::Came(gid) | Outdated::Went(gid) => Some(Address::Gid(gid)),
@@ -71,12 +71,12 @@ impl Invalidation {
         });
         this.requested = false;
         if matches!(outdated, Outdated::Came(_)) {
-            this.names[0] = Some((Name::UNKNOWN_PORT, Stage::Begin));
+            this.names[0] = Some((Name::UNKNOWN_PORT, InvalidationStage::Begin));
         }
         this
     }
 
-    /// Returns how many paths were dropped, once it is over.
+    /// Runs one step. After the last step, returns how many paths were dropped.
     pub(super) fn step<H: Host>(
         &mut self,
         cx: &mut Context<H>,
@@ -98,48 +98,52 @@ impl Invalidation {
             let (next, lid) = advance(cx, watches, name, stage, &mut self.count);
             *slot = next.map(|stage| (name, stage));
             if let Some(lid) = lid {
-                self.names[2].get_or_insert((lid.into(), Stage::Begin));
+                self.names[2].get_or_insert((lid.into(), InvalidationStage::Begin));
             }
         }
         None
     }
 }
 
-/// Handles one entry or watch. Returns the next stage, and a LID that the port turns out to have.
+/// Handles one entry or watch. Returns the next stage, and the LID of a dropped entry.
 fn advance<H: Host>(
     cx: &mut Context<H>,
     watches: &mut Watches<H>,
     name: Name,
-    stage: Stage,
+    stage: InvalidationStage,
     count: &mut usize,
-) -> (Option<Stage>, Option<Lid>) {
-    let (view, range) = (cx.view(), name.range(cx.port.lmc));
+) -> (Option<InvalidationStage>, Option<Lid>) {
+    let view = cx.view();
+    let range = name.range(cx.port.lmc);
     match stage {
-        Stage::Begin => {
+        InvalidationStage::Begin => {
             cx.note_invalidation(Some(name));
             if name == Name::UNKNOWN_PORT {
                 *count = count.saturating_add(cx.cache.drop_negatives());
             }
-            (Some(Stage::Paths), None)
+            (Some(InvalidationStage::Paths), None)
         }
-        Stage::Paths => match cx.cache.paths.take(range, &view) {
+        InvalidationStage::Paths => match cx.cache.paths.take(range, &view) {
             Some((entry, counted)) => {
                 *count = count.saturating_add(counted.into());
                 (Some(stage), entry.lid().filter(|_| counted))
             }
-            None => (Some(Stage::Identities), None),
+            None => (Some(InvalidationStage::Identities), None),
         },
-        Stage::Identities => match cx.cache.identities.take(range, &view) {
+        InvalidationStage::Identities => match cx.cache.identities.take(range, &view) {
             Some((entry, counted)) => (Some(stage), entry.lid().filter(|_| counted)),
             None => {
-                // A query may have taken an entry between two steps.
+                // Log it again: between two steps, a query may have read an entry that is now gone.
                 cx.note_invalidation(Some(name));
-                (Some(Stage::Watches(range.0, Id(0))), None)
+                (Some(InvalidationStage::Watches(range.0, Id(0))), None)
             }
         },
-        Stage::Watches(from, id) => {
+        InvalidationStage::Watches(from, id) => {
             let next = watches.outdate_next((from, id), range.1);
-            (next.map(|(name, id)| Stage::Watches(name, id)), None)
+            (
+                next.map(|(name, id)| InvalidationStage::Watches(name, id)),
+                None,
+            )
         }
     }
 }

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Requests of the local service. Each that the cache does not settle is a path query like any
-//! other.
+//! Serving local service requests. A request that misses the cache becomes an ordinary path query.
 
 use super::{
     context::Context, path, queries::Queries, Action, Answer, Command, Counter, Host, Id,
@@ -21,8 +20,8 @@ fn counted<H: Host>(cx: &Context<H>, disposition: Disposition) -> Disposition {
     disposition
 }
 
-/// Returns what becomes of a request, or none if it is now a query. Without memory for a query,
-/// the request is declined.
+/// Returns the reply to a request, or `None` if the request has become a query. Without memory for
+/// a query, the request is declined.
 pub(super) fn serve<H: Host>(
     cx: &mut Context<H>,
     queries: &mut Queries<H>,
@@ -43,21 +42,21 @@ fn decide<H: Host>(
     let Some((record, mask)) = request.query else {
         return decline;
     };
-    // A foreign source shows that the request is from another adapter, which had this one's name.
+    // The request names its device by name. A foreign SGID shows that it is for another adapter,
+    // which had this name before.
     let is_own = record.sgid == cx.port.base_gid || cx.host.has_gid(record.sgid);
     let serves = is_own && cx.port.active && !cx.leaving && cx.host.is_infiniband();
-    let Some(question) = PathKey::new(&record, mask).filter(|_| serves) else {
+    let Some(key) = PathKey::new(&record, mask).filter(|_| serves) else {
         return decline;
     };
-    if let Some((entry, freshness)) = path::cached(cx, &question, Caller::of(&record, mask)) {
-        let path = entry.answer_to(&question);
+    if let Some((entry, freshness)) = path::cached(cx, &key, Caller::of(&record, mask)) {
+        let path = entry.answer_to(&key);
         let path = path.inspect(|_| cx.host.observe(Observation::Hit(&entry, freshness)));
         return Some(path.map_or(Disposition::Decline, Disposition::Answer));
     }
-    // The protocol cannot pass on the SA's refusal, so the kernel's client must ask for itself.
-    // Asking first would double the requests of a host that keeps trying a dead server.
-    let had_no_path =
-        cx.cache.paths.has_negatives() && matches!(cx.known(&question), Known::NoPath);
+    // The netlink reply cannot carry the SA's error status, so ib_sa must ask the SA itself. If
+    // ibsa asked first, a host that keeps trying a dead server would send twice the requests.
+    let had_no_path = cx.cache.paths.has_negatives() && matches!(cx.known(&key), Known::NoPath);
     if had_no_path {
         let id = Id::of_relearning(record.dgid.guid);
         // Without memory, the peer stays unknown until a ULP next asks for it.
@@ -77,7 +76,7 @@ fn decide<H: Host>(
     }
 }
 
-/// Turns the completion of a request into its reply. Any other action passes through.
+/// Turns the completion of a local service query into its reply. Other actions pass through.
 pub(super) fn intercept<H: Host>(cx: &Context<H>, action: Action<H>) -> Action<H> {
     let Action::Complete(id, answer) = &action else {
         return action;

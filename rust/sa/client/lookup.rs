@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Finding out who is behind one LID or GID.
+//! The query for the port and node that have a given LID or GID.
 
 use super::{
     cache::Cache,
@@ -14,7 +14,7 @@ use crate::{
     Error, Status,
 };
 
-/// Returns the number of the last invalidation that bears on what was found out about `key`.
+/// Returns the serial of the last invalidation that affects `key` or its `answer`.
 fn last_invalidation<H: Host>(cx: &Context<H>, key: Key, answer: Result<Identity, Status>) -> u64 {
     let stamp = EntryAge::new(&cx.view(), true, 0);
     let names = Entry { key, answer, stamp }.names().into_iter();
@@ -24,8 +24,9 @@ fn last_invalidation<H: Host>(cx: &Context<H>, key: Key, answer: Result<Identity
         .latest(names.chain(came), cx.port.lmc)
 }
 
-/// Caches an identity under its LID and its GUID, and any answer under what was `asked`, unless an
-/// invalidation after `serial` bears on it. Returns whether none does.
+/// Caches an identity under its base LID, its base GUID and an alias GUID that was `asked` for.
+/// Caches a negative answer under `asked` alone. Returns false, and caches nothing, if an
+/// invalidation after `serial` affects the answer.
 pub(super) fn store<H: Host>(
     cx: &mut Context<H>,
     asked: Key,
@@ -46,7 +47,8 @@ pub(super) fn store<H: Host>(
         ],
         (Err(_), _) => [Some(asked), None, None],
     };
-    let (view, limit) = (cx.view(), Cache::<H>::identity_limit(cx.config.cache_size));
+    let view = cx.view();
+    let limit = Cache::<H>::identity_limit(cx.config.cache_size);
     let stamp = EntryAge::new(&view, answer.is_ok(), cx.jitter.draw() as u8);
     for key in keys.into_iter().flatten().filter(|_| limit > 0) {
         (cx.cache.identities).insert(Entry { key, answer, stamp }, &view, limit)?;
@@ -56,10 +58,10 @@ pub(super) fn store<H: Host>(
 
 pub(super) struct Lookup {
     address: Address,
-    /// The subnet prefix that the address was given under.
+    /// The subnet prefix when the query was made.
     prefix: u64,
     inquiry: Inquiry,
-    /// What has been found out takes account of so many invalidations.
+    /// The invalidation serial when the lookup last started.
     serial: u64,
 }
 
@@ -84,8 +86,10 @@ impl<H: Host> Operation<H> for Lookup {
         if !address.is_unicast() {
             return Err(Failure::Invalid);
         }
-        (self.inquiry, self.serial) = (Inquiry::Node(address), cx.cache.invalidations.serial());
-        let (view, table) = (cx.view(), cx.cache.identities.table());
+        self.inquiry = Inquiry::Node(address);
+        self.serial = cx.cache.invalidations.serial();
+        let view = cx.view();
+        let table = cx.cache.identities.table();
         let entry = |key: Key| table.find(key.hash(view.seed), |entry| entry.key == key);
         match lookup::cached(address, &cx.port, &view, entry) {
             Some(answer) => Ok(Step::Done(Answer::Identity(answer?))),

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A port's multicast memberships, and when each is due.
+//! A port's multicast memberships, and their timers.
 
 mod member;
 
@@ -10,21 +10,21 @@ use super::{
 use crate::{mad::Reply, memory::Map, multicast::Join, record::Trap, time::Instant, Error, Gid};
 use member::Member;
 
-struct Slot {
+struct MembershipEntry {
     member: Member,
     due: Instant,
-    /// Whether it is among the users of the subscription to deleted groups.
+    /// Whether the membership uses the subscription to trap 67 (group deleted).
     subscribes: bool,
 }
 
 pub(super) struct Memberships<H: Host> {
-    by_id: H::Map<Id, Slot>,
-    /// Each membership, once.
+    by_id: H::Map<Id, MembershipEntry>,
+    /// One timer for each membership.
     timers: H::Map<(Instant, Id), ()>,
     by_group: H::Map<(Gid, Id), ()>,
-    /// The operator's.
+    /// The operator's membership of each group.
     held: H::Map<Gid, Id>,
-    /// All from this one on have yet to be made due.
+    /// After a port event: the next membership to make due.
     review: Option<Id>,
 }
 
@@ -53,25 +53,26 @@ impl<H: Host> Memberships<H> {
         join: &Join,
     ) -> Result<(), Failure> {
         join.validate().map_err(|_| Failure::Invalid)?;
-        let slot = Slot {
+        let entry = MembershipEntry {
             member: Member::new(cx, join),
             due: Instant(0),
             subscribes: false,
         };
-        self.by_id.insert(id, slot)?;
+        self.by_id.insert(id, entry)?;
         let indexed = (self.timers.insert((Instant(0), id), ()))
             .and_then(|()| self.by_group.insert((join.mgid(), id), ()));
         indexed.inspect_err(|_| self.remove(id))?;
-        if let Some(slot) = self.by_id.get_mut(&id) {
-            slot.subscribes = !join.join_state().keeps_group() && notices.want(Trap::GROUP_DELETED);
+        if let Some(entry) = self.by_id.get_mut(&id) {
+            entry.subscribes =
+                !join.join_state().keeps_group() && notices.want(Trap::GROUP_DELETED);
         }
         Ok(())
     }
 
     fn remove(&mut self, id: Id) {
-        if let Some(slot) = self.by_id.remove(&id) {
-            self.timers.remove(&(slot.due, id));
-            self.by_group.remove(&(slot.member.mgid(), id));
+        if let Some(entry) = self.by_id.remove(&id) {
+            self.timers.remove(&(entry.due, id));
+            self.by_group.remove(&(entry.member.mgid(), id));
         }
     }
 
@@ -87,15 +88,15 @@ impl<H: Host> Memberships<H> {
         self.held.get(&mgid).copied()
     }
 
-    /// The membership stays until it has left the group.
+    /// Marks a membership as released. It is freed once it has left the group.
     pub(super) fn release(&mut self, notices: &mut Notices<H>, id: Id) {
-        let Some(slot) = self.by_id.get_mut(&id) else {
+        let Some(entry) = self.by_id.get_mut(&id) else {
             return;
         };
-        if core::mem::take(&mut slot.subscribes) {
+        if core::mem::take(&mut entry.subscribes) {
             notices.unwant(Trap::GROUP_DELETED);
         }
-        let mgid = slot.member.mgid();
+        let mgid = entry.member.mgid();
         if self.held(mgid) == Some(id) {
             self.held.remove(&mgid);
         }
@@ -103,22 +104,22 @@ impl<H: Host> Memberships<H> {
     }
 
     fn schedule(&mut self, id: Id, due: Instant) {
-        if let Some(slot) = self.by_id.get_mut(&id).filter(|slot| slot.due != due) {
-            self.timers.rekey(&(slot.due, id), (due, id));
-            slot.due = due;
+        if let Some(entry) = self.by_id.get_mut(&id).filter(|entry| entry.due != due) {
+            self.timers.rekey(&(entry.due, id), (due, id));
+            entry.due = due;
         }
     }
 
     /// Changes a membership, and makes it due.
     fn update(&mut self, id: Id, change: impl FnOnce(&mut Member)) {
-        if let Some(slot) = self.by_id.get_mut(&id) {
-            change(&mut slot.member);
+        if let Some(entry) = self.by_id.get_mut(&id) {
+            change(&mut entry.member);
             self.schedule(id, Instant(0));
         }
     }
 
-    pub(super) fn hear(&mut self, id: Id, news: JoinNews) {
-        self.update(id, |member| member.hear(news));
+    pub(super) fn on_join_result(&mut self, id: Id, news: JoinNews) {
+        self.update(id, |member| member.on_join_result(news));
     }
 
     pub(super) fn resume(&mut self, cx: &mut Context<H>, id: Id, reply: Result<Reply<'_>, Error>) {
@@ -126,22 +127,23 @@ impl<H: Host> Memberships<H> {
         self.update(id, |member| {
             gone = member.resume(cx, id, reply).then(|| member.mgid())
         });
-        // The layer keeps its record of the group for as long as any of them stays.
+        // ib_core keeps its outdated record of the group until all local members have left, so the
+        // other members must check too.
         if let Some(mgid) = gone {
             self.group_deleted(mgid);
         }
     }
 
-    /// Has every membership catch up with a port event.
+    /// Makes every membership due, to handle a port event.
     pub(super) fn review_all(&mut self) {
         self.review = self.by_id.key_from(&Id(0));
     }
 
-    /// Has the members of a group that the SA has deleted make sure of that.
+    /// Makes the members of a group that seems deleted check their membership with the SA.
     pub(super) fn group_deleted(&mut self, mgid: Gid) {
         let mut next = self.by_group.key_from(&(mgid, Id(0)));
         while let Some(key) = next.filter(|key| key.0 == mgid) {
-            self.update(key.1, Member::doubt);
+            self.update(key.1, Member::verify_now);
             next = self.by_group.key_after(&key);
         }
     }

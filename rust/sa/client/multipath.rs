@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A search for several paths, each with its attributes.
+//! The query for several paths, each with its AH attributes.
 
 use super::{
     base_guids::BaseGuidSearch,
@@ -17,33 +17,34 @@ use crate::{
     Error,
 };
 
-/// How many pairs are asked about at once.
+/// How many source-destination pairs are queried at once. Each such slot is a *lane*.
 const LANES: usize = 16;
-/// The tag of the request for advice. The others are those of the lanes.
+/// The tag of the MultiPathRecord request. Lower tags are lane numbers.
 const ADVICE: u32 = LANES as u32;
 
 /// What a lane waits for.
 #[derive(Clone, Copy)]
 enum Lane {
+    /// The PathRecords of the pair with this number.
     Paths(usize),
-    /// Whether the paths of a pair need a GRH.
+    /// The NodeRecords that show whether the pair's paths need a GRH.
     EndGuids(usize, BaseGuidSearch),
 }
 
 pub(super) struct Multipath<H: Host> {
     search: Search<H>,
-    /// What each pair that has been asked about has yielded.
+    /// The results of each pair that has been started.
     pairs: H::List<H::List<Found>>,
     lanes: H::List<Option<Lane>>,
     advice: Option<Advice>,
-    /// How many invalidations came before its requests.
+    /// The invalidation serial when the search last started.
     serial: u64,
-    /// The result, and how many pairs are in it.
+    /// The combined result, and how many pairs it covers so far.
     all: (H::List<Found>, usize),
 }
 
 impl<H: Host> Multipath<H> {
-    /// Advice is worth this long a wait.
+    /// The longest wait for the MultiPathRecord reply, which is only advice.
     const PATIENCE: Millis = Millis(2_000);
 
     pub(super) fn new(search: Search<H>) -> Self {
@@ -67,7 +68,7 @@ impl<H: Host> Multipath<H> {
                 limit: TimeLimit::Until(cx.now.after(patience)),
                 ..task.options()
             };
-            // The search does without.
+            // The search can do without the advice.
             let _ = cx.ask(task.waiter(ADVICE), request, options);
         }
     }
@@ -98,7 +99,8 @@ impl<H: Host> Multipath<H> {
         })
     }
 
-    /// Gives the paths of a pair their attributes, or returns what that has to wait for.
+    /// Computes the AH attributes of a pair's paths. Returns the lane's next state if that needs a
+    /// NodeRecord first.
     fn settle(
         &mut self,
         cx: &mut Context<H>,
@@ -115,7 +117,8 @@ impl<H: Host> Multipath<H> {
         {
             return Some(Lane::EndGuids(pair, base_guids));
         }
-        let (near, far) = (cx.base_guids.own(), base_guids.far);
+        let near = cx.base_guids.own();
+        let far = base_guids.far;
         for item in found.iter_mut() {
             item.resolution = item.path.ok().map(|path| {
                 let resolution = Resolution::with_grh(path, &cx.port, false);
@@ -132,8 +135,10 @@ impl<H: Host> Multipath<H> {
 
 impl<H: Host> Operation<H> for Multipath<H> {
     fn start(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H> {
-        (self.pairs, self.all) = Default::default();
-        (self.lanes, self.advice) = (List::filled(None, LANES)?, None);
+        self.pairs = Default::default();
+        self.all = Default::default();
+        self.lanes = List::filled(None, LANES)?;
+        self.advice = None;
         self.serial = cx.cache.invalidations.serial();
         self.ask_for_advice(cx, task);
         self.proceed(cx, task)
@@ -160,7 +165,7 @@ impl<H: Host> Operation<H> for Multipath<H> {
             Some(Lane::EndGuids(pair, mut base_guids)) => {
                 let first = self.pairs.get(pair).and_then(|found| found.first());
                 let path = first.ok_or(Error::Malformed)?.path?;
-                base_guids.hear(cx, &path, reply);
+                base_guids.on_reply(cx, &path, reply);
                 self.settle(cx, (task, tag), pair, base_guids)
             }
             None => {
@@ -200,7 +205,7 @@ impl<H: Host> Operation<H> for Multipath<H> {
             return true;
         };
         if cx.cache.invalidations.serial() != self.serial {
-            // To search again for one invalidation would cost up to thousands of requests.
+            // Mark the affected paths as stale: searching again could cost thousands of requests.
             for found in all.iter_mut().filter_map(|found| found.resolution.as_mut()) {
                 let names = [found.path.dlid.into(), found.path.dgid.guid.into()];
                 found.stale = cx.cache.invalidations.latest(names, cx.port.lmc) > self.serial;

@@ -3,8 +3,8 @@
 //! Subscribing to the SA's notices, and acting on them.
 
 use super::{
-    base_guids::{ask_own_port, own_port_asked},
-    context::{Context, Waiter},
+    base_guids::{ask_own_port, finish_own_lookup},
+    context::{Context, WaiterKey},
     invalidation::Invalidation,
     watch::Watches,
     Action, Command, Counter, Failure, Host, Id, NoticeMode, NoticeState, Observation,
@@ -19,17 +19,17 @@ use crate::{
     Error, Gid, Lid,
 };
 
-/// A notice that is being acted on, or the news that there will be none.
+/// A notice that is being delivered, or the error that tells subscribers of missing notices.
 #[derive(Clone, Copy)]
-struct Pending {
+struct Delivery {
     news: Result<Notice, Failure>,
-    /// It comes first, so that a subscriber who asks at once gets nothing outdated.
+    /// Runs before the delivery, so that a subscriber that queries at once gets nothing outdated.
     invalidation: Option<Invalidation>,
-    /// The subscribers from this one on have yet to be told.
+    /// The next subscriber to deliver to, as its key in `by_trap`.
     next: (u16, Id),
 }
 
-impl Pending {
+impl Delivery {
     fn new(news: Result<Notice, Failure>, outdated: Option<Outdated>) -> Self {
         Self {
             news,
@@ -47,11 +47,11 @@ pub(super) struct Notices<H: Host> {
     gate: Gate,
     subscribers: H::Map<Id, Trap>,
     by_trap: H::Map<(u16, Id), ()>,
-    current: Option<Pending>,
-    /// The notices that follow it, in the order of arrival.
+    current: Option<Delivery>,
+    /// The notices that wait behind `current`, in the order of arrival.
     queue: H::Map<u64, Notice>,
     last: u64,
-    /// A group that the SA has deleted, for the memberships to hear of.
+    /// A group that the SA has deleted, until the memberships have been told.
     deleted: Option<Gid>,
 }
 
@@ -77,12 +77,12 @@ impl<H: Host> Notices<H> {
         this
     }
 
-    /// Subscribes to a trap for the port's own sake, if the mode allows. Returns whether it does.
+    /// Subscribes to a trap for the port's own use, if the mode allows. Returns whether it did.
     pub(super) fn want(&mut self, trap: Trap) -> bool {
         self.listens && self.mode == NoticeMode::Cache && self.subscriptions.add(trap).is_ok()
     }
 
-    /// Undoes that.
+    /// Undoes a successful [`Self::want`].
     pub(super) fn unwant(&mut self, trap: Trap) {
         self.subscriptions.remove(trap);
     }
@@ -114,7 +114,8 @@ impl<H: Host> Notices<H> {
 
     pub(super) fn leave(&mut self, cx: &Context<H>) {
         self.listens = false;
-        // A port that may be a virtual function would end the subscriptions of its host.
+        // If the port may be a virtual function, unsubscribing could end the subscriptions of the
+        // physical function.
         match cx.base_guids.own().is_known() {
             true => self.subscriptions.clear(),
             false => self.subscriptions.forget(),
@@ -158,21 +159,25 @@ impl<H: Host> Notices<H> {
     pub(super) fn finish(
         &mut self,
         cx: &Context<H>,
-        order: InformRequest,
+        inform: InformRequest,
         reply: Result<Reply<'_>, Error>,
     ) {
-        self.subscriptions.complete(order, reply.map(drop), cx.now);
+        self.subscriptions.complete(inform, reply.map(drop), cx.now);
     }
 
-    /// Takes the end of the wait to hear whether the port is a virtual function.
-    pub(super) fn own_port_asked(&mut self, cx: &mut Context<H>, reply: Result<Reply<'_>, Error>) {
-        // After a port event it is asked again.
+    /// Handles the outcome of the request for the port's own NodeRecord.
+    pub(super) fn finish_own_lookup(
+        &mut self,
+        cx: &mut Context<H>,
+        reply: Result<Reply<'_>, Error>,
+    ) {
+        // After a port event, the NodeRecord is requested again.
         if !matches!(reply, Err(Error::Cancelled | Error::PortDown)) {
-            own_port_asked(cx);
+            finish_own_lookup(cx);
         }
     }
 
-    /// Returns, once, the group that the notice in hand says was deleted.
+    /// Returns and clears the MGID from the current notice, if that reports a deleted group.
     pub(super) fn take_deleted_group(&mut self) -> Option<Gid> {
         self.deleted.take()
     }
@@ -184,42 +189,44 @@ impl<H: Host> Notices<H> {
     ) -> Option<Action<H>> {
         self.deadline(cx).filter(|&due| due <= cx.now)?;
         if self.current.is_none() {
-            self.current = self.next_pending(cx);
+            self.current = self.next_delivery(cx);
         }
         Some(match self.current.is_some() {
-            true => self.act(cx, watches).unwrap_or(Action::Continue),
-            false => self.send_order(cx),
+            true => self.deliver(cx, watches).unwrap_or(Action::Continue),
+            false => self.send_inform(cx),
         })
     }
 
-    fn next_pending(&mut self, cx: &Context<H>) -> Option<Pending> {
-        // The functions of an mlx4 port share its LID and QP 1. Reports reach only the physical
-        // one, and the SA keeps one subscription for all, which any of them could end.
+    fn next_delivery(&mut self, cx: &Context<H>) -> Option<Delivery> {
+        // The functions of an mlx4 port share its LID and QP1. Reports reach only the physical
+        // function, and the SA keeps one subscription for all functions, which any of them could
+        // end.
         if self.listens && cx.base_guids.is_function(&cx.port) {
             self.listens = false;
             self.subscriptions.forget();
-            return Some(Pending::new(Err(Failure::Unsupported), None));
+            return Some(Delivery::new(Err(Failure::Unsupported), None));
         }
         if self.gate.take_overflow(cx.now) {
             let everything = Some(Outdated::Everything);
-            return Some(Pending::new(Err(Failure::Overflow), everything));
+            return Some(Delivery::new(Err(Failure::Overflow), everything));
         }
         let notice = self.queue.remove(&self.queue.key_from(&0)?)?;
         self.deleted = (notice.subject()).filter(|_| notice.trap == Trap::GROUP_DELETED);
-        Some(Pending::new(Ok(notice), Outdated::by(&notice)))
+        Some(Delivery::new(Ok(notice), Outdated::by(&notice)))
     }
 
-    /// Takes a step of the invalidation, or tells the next subscriber.
-    fn act(&mut self, cx: &mut Context<H>, watches: &mut Watches<H>) -> Option<Action<H>> {
-        let pending = self.current.as_mut()?;
-        if let Some(invalidation) = &mut pending.invalidation {
+    /// Runs a step of the invalidation, or delivers the notice to the next subscriber.
+    fn deliver(&mut self, cx: &mut Context<H>, watches: &mut Watches<H>) -> Option<Action<H>> {
+        let delivery = self.current.as_mut()?;
+        if let Some(invalidation) = &mut delivery.invalidation {
             invalidation.step(cx, watches)?;
-            pending.invalidation = None;
+            delivery.invalidation = None;
             return None;
         }
-        let mut next = self.by_trap.key_from(&pending.next);
-        if let Ok(notice) = pending.news {
-            let any = (Trap::ANY.0, Id(0)).max(pending.next);
+        let mut next = self.by_trap.key_from(&delivery.next);
+        if let Ok(notice) = delivery.news {
+            // The subscribers of this trap come first, then those of `Trap::ANY`.
+            let any = (Trap::ANY.0, Id(0)).max(delivery.next);
             next = (next.filter(|(trap, _)| *trap == notice.trap.0))
                 .or_else(|| self.by_trap.key_from(&any))
                 .filter(|_| notice.is_generic);
@@ -228,21 +235,22 @@ impl<H: Host> Notices<H> {
             self.current = None;
             return None;
         };
-        pending.next = (trap, Id(id.0.wrapping_add(1)));
-        Some(Action::Notice(id, pending.news))
+        delivery.next = (trap, Id(id.0.wrapping_add(1)));
+        Some(Action::Notice(id, delivery.news))
     }
 
-    fn send_order(&mut self, cx: &mut Context<H>) -> Action<H> {
+    /// Sends the next InformInfo Set, after finding out whether the port is a virtual function.
+    fn send_inform(&mut self, cx: &mut Context<H>) -> Action<H> {
         let options = cx.own_options(Command::<H>::UNWAITED);
         if self.listens
             && cx.base_guids.own() == BaseGuid::UNASKED
-            && ask_own_port(cx, Waiter::OwnPort, options)
+            && ask_own_port(cx, WaiterKey::OwnPort, options)
         {
             return Action::Continue;
         }
-        if let Some(order) = self.subscriptions.poll(cx.now) {
-            if let Err(error) = cx.ask(Waiter::Subscription(order), order.request(), options) {
-                self.finish(cx, order, Err(error));
+        if let Some(inform) = self.subscriptions.poll(cx.now) {
+            if let Err(error) = cx.ask(WaiterKey::Subscription(inform), inform.request(), options) {
+                self.finish(cx, inform, Err(error));
             }
         }
         Action::Continue
@@ -256,9 +264,10 @@ impl<H: Host> Notices<H> {
         {
             return Some(Instant(0));
         }
-        let orders = self.subscriptions.deadline();
-        let orders = orders.filter(|_| !self.listens || !cx.engine.is_waiting(Waiter::OwnPort));
-        Instant::earliest(orders, self.gate.deadline())
+        let informs = self.subscriptions.deadline();
+        let informs =
+            informs.filter(|_| !self.listens || !cx.engine.is_waiting(WaiterKey::OwnPort));
+        Instant::earliest(informs, self.gate.deadline())
     }
 
     pub(super) fn state(&self, cx: &Context<H>) -> NoticeState {

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What every kind of query implements.
+//! The [`Operation`] trait, which each kind of query implements.
 
 use super::{
-    context::{Context, Waiter},
+    context::{Context, WaiterKey},
     Answer, Failure, Host, Id,
 };
 use crate::{
@@ -14,42 +14,42 @@ use crate::{
     Error,
 };
 
-/// What became of a request.
+/// The reply to a request, or its error.
 #[derive(Clone, Copy)]
 pub(super) struct Outcome<'a> {
     pub(super) reply: Result<Reply<'a>, Error>,
-    /// How many invalidations there had been when it was sent.
+    /// The invalidation serial when the request was sent.
     pub(super) serial: u64,
-    /// The epoch in which it ended.
+    /// The epoch in which the request ended.
     pub(super) epoch: u32,
 }
 
-/// What all queries have.
+/// The state that every kind of query has.
 #[derive(Clone, Copy)]
 pub(super) struct Task {
     pub(super) id: Id,
-    /// When the caller made it.
+    /// When the call was made.
     pub(super) made: Instant,
     pub(super) timeout: Millis,
     pub(super) deadline: Instant,
-    /// No caller waits for it.
+    /// No caller waits for the query.
     pub(super) background: bool,
-    /// The epoch in which it last started.
+    /// The epoch in which the query last started.
     pub(super) epoch: u32,
-    /// How often it has started again because of an invalidation.
+    /// How often an invalidation has restarted the query.
     pub(super) retries: u8,
 }
 
 impl Task {
-    /// After so many, an answer goes out whatever was invalidated meanwhile.
+    /// After this many restarts, the answer is delivered despite further invalidations.
     pub(super) const RETRIES: u8 = 2;
 
-    /// Returns whether the timeout is the caller's. A request of the local service carries none.
+    /// Returns whether the query has its caller's timeout. A local service request has none.
     pub(super) fn has_timeout(&self) -> bool {
         self.id.sequence().is_none()
     }
 
-    /// Returns when `percent` of the caller's timeout have passed after `start`.
+    /// Returns `start` plus `percent` of the caller's timeout, or never if there is no timeout.
     pub(super) fn after_share(&self, start: Instant, percent: u32) -> Instant {
         match self.has_timeout() {
             true => start.after(self.timeout.percent(percent)),
@@ -57,11 +57,11 @@ impl Task {
         }
     }
 
-    pub(super) fn waiter(&self, tag: u32) -> Waiter {
-        Waiter::Query(self.id, tag)
+    pub(super) fn waiter(&self, tag: u32) -> WaiterKey {
+        WaiterKey::Query(self.id, tag)
     }
 
-    /// Returns the terms of a request that is made anew after a port event.
+    /// Returns the options for a request that a port event cancels, so that the query restarts.
     pub(super) fn options(&self) -> RequestOptions {
         RequestOptions {
             background: self.background,
@@ -70,8 +70,8 @@ impl Task {
         }
     }
 
-    /// Waits for the outcome of `request`, on those terms. It is not shared with one that was sent
-    /// before the invalidation with the number `since`.
+    /// Submits `request` with [`Self::options`] under tag 0. It shares no request that was sent
+    /// before the invalidation serial `since`.
     pub(super) fn ask<H: Host>(
         &self,
         cx: &mut Context<H>,
@@ -94,23 +94,23 @@ impl Task {
 
 /// What a query does next.
 pub(super) enum Step<H: Host> {
-    /// It waits for the outcome of a request.
+    /// Wait for the outcome of a request.
     Wait,
-    /// It wants [`Operation::wake`] at this time.
+    /// Call [`Operation::wake`] at this time.
     WakeAt(Instant),
-    /// It wants [`Operation::start`] again, because of an invalidation.
+    /// Call [`Operation::start`] again, because of an invalidation.
     Retry,
     Done(Answer<H>),
 }
 
 pub(super) type Progress<H> = Result<Step<H>, Failure>;
 
-/// The requests behind one answer.
+/// The state machine of one kind of query.
 pub(super) trait Operation<H: Host> {
-    /// Starts, or starts again. All requests from before have been withdrawn.
+    /// Starts or restarts the query. Its earlier requests have been withdrawn.
     fn start(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H>;
 
-    /// Takes the outcome of the request under `tag`.
+    /// Handles the outcome of the request under `tag`.
     fn resume(
         &mut self,
         cx: &mut Context<H>,
@@ -124,17 +124,22 @@ pub(super) trait Operation<H: Host> {
         Ok(Step::Wait)
     }
 
-    /// Takes the end of its probe.
-    fn hear_peer(&mut self, _cx: &mut Context<H>, _task: &mut Task, _: ProbeResult) -> Progress<H> {
+    /// Handles the result of the query's probe.
+    fn on_probe_result(
+        &mut self,
+        _cx: &mut Context<H>,
+        _task: &mut Task,
+        _: ProbeResult,
+    ) -> Progress<H> {
         Ok(Step::Wait)
     }
 
-    /// Returns whether it starts again after a port event, which outdates all that it has learnt.
+    /// Returns whether a port event restarts the query, by outdating all that it has learnt.
     fn is_bound(&self) -> bool {
         true
     }
 
-    /// Returns whether the answer, which is about to go out, still holds. If not, it starts again.
+    /// Returns whether the answer is still valid, just before delivery. If not, the query restarts.
     fn still_holds(
         &self,
         _cx: &Context<H>,

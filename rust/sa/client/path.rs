@@ -18,26 +18,26 @@ use crate::{
     Error,
 };
 
-/// The tag under which a query is shown the record for its destination in a table.
+/// The tag under which a query gets its destination's record from a burst's GetTable.
 pub(super) const TABLE: u32 = 2;
 
-/// For how long the SA may answer nothing before a request of the local service goes back to the
-/// kernel's client. Only that knows the caller's timeout, so a query fails this much later.
+/// How long the SA may answer nobody before a local service request goes back to ib_sa. ib_sa
+/// starts the caller's timeout only then, so this delays a failing query.
 const LOCAL_PATIENCE: Millis = Millis(1_800);
-/// However well the SA answers others, such a request goes back after this long.
+/// A local service request goes back to ib_sa after this long, even if the SA answers others.
 const LOCAL_LIMIT: Millis = Millis(55_000);
-/// So does one that still waits to be sent, once a request has left that came this much later. It
-/// may have been cancelled, which only the kernel knows, and must not starve if it has not.
+/// An unsent local service request goes back to ib_sa once a request this much newer has been sent.
+/// Only ib_sa knows whether the older request was cancelled, and if not it must not starve.
 const OVERTAKEN_BY: Millis = Millis(500);
 
-/// Returns the entry that a caller can have without any request.
+/// Returns a cached entry that `caller` may have without any confirmation.
 pub(super) fn cached<H: Host>(
     cx: &Context<H>,
-    question: &PathKey,
+    key: &PathKey,
     caller: Caller,
 ) -> Option<(Entry, Freshness)> {
-    let found = cx.find_path(question, caller.max_age(cx.config.twin_max_age));
-    // A ULP may hear of a port event before ibsa does, and cannot be told of it later.
+    let found = cx.find_path(key, caller.max_age(cx.config.twin_max_age));
+    // A ULP may see a port event before ibsa does, and a wrong path cannot be recalled later.
     found.filter(|_| !cx.host.is_dispatching_event())
 }
 
@@ -45,15 +45,16 @@ pub(super) fn cached<H: Host>(
 pub(super) struct PathGet {
     record: PathRecord,
     mask: Mask,
-    /// How many invalidations came before the call.
+    /// The invalidation serial at the time of the call.
     serial: u64,
     /// When the query last started, and whether the SA was silent then.
-    taken: (Instant, bool),
-    /// Whether the port had an SM when the caller came.
+    started: (Instant, bool),
+    /// Whether the port had an SM at the time of the call.
     accepted: bool,
     confirmation: Confirmation,
-    /// It may share the request of a caller with another ServiceID, and whether it does.
+    /// Whether the query may share a request that has another ServiceID.
     any_service: bool,
+    /// Whether the query has joined a request that may have another ServiceID.
     shares_service: bool,
     in_burst: bool,
 }
@@ -64,7 +65,7 @@ impl PathGet {
             record: record.masked(mask),
             mask,
             serial: cx.cache.invalidations.serial(),
-            taken: Default::default(),
+            started: Default::default(),
             accepted: cx.port.sa().is_ok(),
             confirmation: Confirmation::default(),
             any_service: mask.has(PathRecord::SERVICE_ID),
@@ -74,15 +75,15 @@ impl PathGet {
     }
 
     fn begin<H: Host>(&mut self, cx: &Context<H>) {
-        self.taken = (cx.now, cx.engine.sa_state() == SaState::Silent);
+        self.started = (cx.now, cx.engine.sa_state() == SaState::Silent);
         self.confirmation = Confirmation::default();
     }
 
-    fn question(&self) -> Option<PathKey> {
+    fn key(&self) -> Option<PathKey> {
         PathKey::new(&self.record, self.mask)
     }
 
-    /// Requests the path. It shares no request from before the invalidation `since`.
+    /// Requests the path. Shares no request that was sent before the invalidation serial `since`.
     fn ask<H: Host>(&mut self, cx: &mut Context<H>, task: &Task, since: u64) -> Result<(), Error> {
         let limit = match task.has_timeout() {
             true => TimeLimit::AsKernel(task.timeout),
@@ -94,8 +95,8 @@ impl PathGet {
             accepted: self.accepted,
             ..RequestOptions::new(limit)
         };
-        // A table names every port by its GIDs in this subnet.
-        let fits_table = self.question().is_some_and(|question| question.is_plain())
+        // A burst's table has only the plain paths from the base GID to GIDs in this subnet.
+        let fits_table = self.key().is_some_and(|key| key.is_plain())
             && self.record.traffic_class == 0
             && self.record.sgid == cx.port.base_gid
             && self.record.dgid.prefix == cx.port.base_gid.prefix;
@@ -108,64 +109,63 @@ impl PathGet {
         Ok(())
     }
 
-    /// Returns when a request of the local service is better left to the kernel's client.
+    /// Returns when to hand a local service request back to ib_sa.
     fn gives_up_at<H: Host>(&self, cx: &Context<H>, task: &Task) -> Instant {
         if task.has_timeout() {
             return Instant::NEVER;
         }
-        let (taken, was_silent) = self.taken;
-        // A known peer's probes take longer than the short wait for a silent SA.
+        let (started, was_silent) = self.started;
+        // Shorten the wait for a silent SA only if no probe is left: probes take longer than that.
         let hopeless = was_silent && !self.confirmation.has_probes_left();
-        let patience = confirmation::sa_patience(cx, hopeless, LOCAL_PATIENCE);
-        let last_sign = taken.max(cx.engine.last_answer().unwrap_or_default());
+        let patience = confirmation::silence_threshold(cx, hopeless, LOCAL_PATIENCE);
+        let silence_start = started.max(cx.engine.last_answer().unwrap_or_default());
         let probe = cx.probes.overdue_at(task.id).unwrap_or_default();
-        (last_sign.after(patience).max(probe)).min(task.made.after(LOCAL_LIMIT))
+        (silence_start.after(patience).max(probe)).min(task.made.after(LOCAL_LIMIT))
     }
 
-    /// Returns when to look again whether newer requests of the local service keep this one from
-    /// being sent, or an error if they do.
+    /// Fails if newer local service requests keep this query's request from being sent. Otherwise
+    /// returns when to check again.
     fn check_overtaken<H: Host>(&self, cx: &Context<H>, task: &Task) -> Result<Instant, Error> {
         let waiter = task.waiter(PATH);
         if task.has_timeout() || !cx.engine.is_waiting(waiter) || cx.engine.is_posted(waiter) {
             return Ok(Instant::NEVER);
         }
-        let since = self.taken.0;
+        let since = self.started.0;
         let is_overtaken = cx.engine.newest_local_sent() >= since.after(OVERTAKEN_BY);
-        // While the SA is silent, the peer may still confirm the path.
+        // Give up only while the SA answers. While it is silent, a probe may still confirm the
+        // path.
         if is_overtaken && cx.engine.last_answer() > Some(since) {
             return Err(Error::TimedOut);
         }
         Ok(cx.now.after(cx.now.since(since).max(OVERTAKEN_BY)))
     }
 
-    /// Asks whoever is due.
+    /// Asks the SA or probes the peer, whichever is due.
     fn advance<H: Host>(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H> {
         if core::mem::replace(&mut task.epoch, cx.port.epoch) != cx.port.epoch {
             cx.probes.withdraw(task.id);
             self.begin(cx);
         }
-        let question = self.question();
+        let key = self.key();
         let dispatching = cx.host.is_dispatching_event();
-        let known = match &question {
-            Some(question) if cx.config.twin_max_age.0 != 0 && !dispatching => cx.known(question),
+        let known = match &key {
+            Some(key) if cx.config.twin_max_age.0 != 0 && !dispatching => cx.known(key),
             _ => Known::Nothing,
         };
-        let since = question.map_or(self.serial, |question| {
-            cx.last_invalidation_of_key(&question)
-        });
+        let since = key.map_or(self.serial, |key| cx.last_invalidation_of_key(&key));
         let mut confirmation = self.confirmation;
         let due = confirmation.advance(cx, task, known, |cx| self.ask(cx, task, since));
         self.confirmation = confirmation;
         let due = match dispatching {
-            // The cache can be read again once ibsa has heard of the event.
+            // Try the cache again in a tick, when ibsa has seen the port event.
             true => due?.min(cx.now.after(Instant::COARSEST_TICK)),
             false => due?,
         };
         let due = due.min(self.check_overtaken(cx, task)?);
         match self.gives_up_at(cx, task) {
             end if end <= cx.now => {
-                // An SA that is only very slow shows so by its answer to this.
-                if !self.taken.1 {
+                // A liveness check shows whether the SA is silent or only very slow.
+                if !self.started.1 {
                     cx.engine.request_check();
                 }
                 Err(Error::TimedOut.into())
@@ -191,24 +191,26 @@ impl PathGet {
         }
     }
 
-    /// Takes the outcome of its own request.
-    fn hear_sa<H: Host>(
+    /// Handles the outcome of the query's PathRecord request.
+    fn on_sa_reply<H: Host>(
         &mut self,
         cx: &mut Context<H>,
         task: &mut Task,
         outcome: Outcome<'_>,
     ) -> Progress<H> {
         let path = outcome.reply.and_then(|reply| reply.record::<PathRecord>());
-        // Only the answer shows that an invalidation of a LID bore on a shared request. If that
-        // request was sent after the call, it is as new as the kernel's client would have it.
+        // A shared request may predate an invalidation of the peer's LID, and only the reply shows
+        // that LID. A request sent after this call is as recent as ib_sa's own would be.
         let invalidated = outcome.serial < self.serial
-            && (self.question()).is_some_and(|asked| {
+            && (self.key()).is_some_and(|asked| {
                 cx.last_invalidation(&asked, path.as_ref().ok()) > outcome.serial
             });
         let from_the_sa = path.map_or_else(
             |error| matches!(error, Error::Refused(status) if status.is_definite()),
             |_| true,
         );
+        // The reply for another ServiceID is valid only while QoS is off and the SA does not echo
+        // the ServiceID.
         let for_another_service = from_the_sa
             && self.shares_service
             && (cx.sa_has_qos() != Some(false) || path.is_ok_and(|path| path.echoes_qos()));
@@ -224,24 +226,22 @@ impl PathGet {
                 }
                 self.done(cx, task, path)
             }
-            Err(error) if self.confirmation.hear_failure(cx, error) => self.advance(cx, task),
+            Err(error) if self.confirmation.on_sa_failure(cx, error) => self.advance(cx, task),
             Err(error) => Err(error.into()),
         }
     }
 
-    /// Takes the record for its destination from a table without a P_Key.
-    fn hear_table<H: Host>(
+    /// Handles the destination's record from a burst's GetTable, which has no P_Key in its mask.
+    fn on_table_record<H: Host>(
         &mut self,
         cx: &mut Context<H>,
         task: &mut Task,
         outcome: Outcome<'_>,
     ) -> Progress<H> {
-        // It stays marked as a member, so that it does not join again for the same table.
+        // `in_burst` stays set, so that the query does not join the burst again for the same table.
         let answer = || {
-            let (asked, path) = (
-                self.question()?,
-                outcome.reply.ok()?.record::<PathRecord>().ok()?,
-            );
+            let asked = self.key()?;
+            let path = outcome.reply.ok()?.record::<PathRecord>().ok()?;
             let general = Scope::default().key_of_record(cx.port.base_gid, &path)?;
             let entry = Entry::new(general, Ok(path), &cx.view(), 0)?;
             let current = cx.last_invalidation(&asked, Some(&path)) <= outcome.serial;
@@ -255,7 +255,7 @@ impl PathGet {
         }
         let progress = match answer {
             Some(path) => self.done(cx, task, path),
-            // In another partition the peer may now be able to confirm the path.
+            // The record may be for another partition. It is cached now, so a probe may confirm it.
             None => self.advance(cx, task),
         };
         cx.burst.table_was_of_use |= answer.is_some() || !cx.engine.is_waiting(task.waiter(PATH));
@@ -266,14 +266,13 @@ impl PathGet {
 impl<H: Host> Operation<H> for PathGet {
     fn start(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H> {
         self.begin(cx);
-        if let Some(question) = self.question() {
-            if let Some((entry, freshness)) =
-                cached(cx, &question, Caller::of(&self.record, self.mask))
+        if let Some(key) = self.key() {
+            if let Some((entry, freshness)) = cached(cx, &key, Caller::of(&self.record, self.mask))
             {
                 cx.host.observe(Observation::Hit(&entry, freshness));
-                return Ok(Step::Done(Answer::Path(entry.answer_to(&question)?)));
+                return Ok(Step::Done(Answer::Path(entry.answer_to(&key)?)));
             }
-            cx.host.observe(Observation::Miss(&question));
+            cx.host.observe(Observation::Miss(&key));
         }
         self.advance(cx, task)
     }
@@ -291,21 +290,21 @@ impl<H: Host> Operation<H> for PathGet {
     ) -> Progress<H> {
         match tag {
             QOS => {
-                self.confirmation.hear_qos(outcome);
+                self.confirmation.on_qos_reply(outcome);
                 self.advance(cx, task)
             }
-            TABLE => self.hear_table(cx, task, outcome),
-            _ => self.hear_sa(cx, task, outcome),
+            TABLE => self.on_table_record(cx, task, outcome),
+            _ => self.on_sa_reply(cx, task, outcome),
         }
     }
 
-    fn hear_peer(
+    fn on_probe_result(
         &mut self,
         cx: &mut Context<H>,
         task: &mut Task,
-        verdict: ProbeResult,
+        result: ProbeResult,
     ) -> Progress<H> {
-        match (self.question()).and_then(|asked| self.confirmation.hear_peer(cx, &asked, verdict)) {
+        match (self.key()).and_then(|asked| self.confirmation.on_probe_result(cx, &asked, result)) {
             Some((path, _)) => self.done(cx, task, path),
             None => self.advance(cx, task),
         }
@@ -325,7 +324,7 @@ impl<H: Host> Operation<H> for PathGet {
         self.leave_burst(cx, task);
     }
 
-    /// The request is the caller's own, and goes to the new SA as it is.
+    /// After a port event the caller's request goes to the new SA unchanged.
     fn is_bound(&self) -> bool {
         false
     }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What enters the cache of paths, and what that shows about the paths in it.
+//! Storing answers in the path cache, and dropping the cached paths that they contradict.
 
 use super::{context::Context, Counter, Host, Observation, PathEvent};
 use crate::{
@@ -13,19 +13,19 @@ use crate::{
     Error,
 };
 
-/// For how long after it last learnt or confirmed a path a port counts as using its paths.
+/// How long a port's paths count as in use, after a path was last stored or confirmed.
 const IN_USE: Millis = Millis(600_000);
 
-/// What the SA says to a question about one path.
+/// The SA's answer to a query for one path.
 pub(super) struct SaAnswer {
-    pub(super) question: PathKey,
+    pub(super) key: PathKey,
     pub(super) answer: Result<Path, Error>,
-    /// How many invalidations there had been when the request was sent.
+    /// The invalidation serial when the request was sent.
     pub(super) serial: u64,
 }
 
-/// Returns what of a path a peer's reply cannot show.
-fn qualities(path: &Path) -> [u8; 5] {
+/// Returns the fields of a path that a probe cannot verify.
+fn unverified_fields(path: &Path) -> [u8; 5] {
     [
         path.sl,
         path.mtu.0,
@@ -36,25 +36,25 @@ fn qualities(path: &Path) -> [u8; 5] {
 }
 
 impl<H: Host> Context<H> {
-    /// Returns what the port remembers about a destination. A port that is down can send no probe,
-    /// and a path is void if the port has lost its source LID, its source GID or its P_Key.
-    pub(super) fn known(&self, question: &PathKey) -> Known {
-        match cache::known(&self.cache.paths, question, &self.view()) {
+    /// Returns the cached path that a probe could confirm for `key`. There is none if the port is
+    /// down, or no longer has the path's SLID, SGID or P_Key.
+    pub(super) fn known(&self, key: &PathKey) -> Known {
+        match cache::known(&self.cache.paths, key, &self.view()) {
             _ if !self.port.active => Known::Nothing,
             Known::Path(Candidate { path, .. }) if !self.can_send_along(&path) => Known::Nothing,
             Known::Path(candidate) => Known::Path(Candidate {
-                trusted: candidate.trusted && self.suits_the_port(question, &candidate.path),
+                trusted: candidate.trusted && self.suits_the_port(key, &candidate.path),
                 ..candidate
             }),
             known => known,
         }
     }
 
-    /// Returns whether the port is still as the SA took it to be. A probe is too short to show the
-    /// MTU, and arrives whatever the membership bit of a P_Key that the SA chose.
-    fn suits_the_port(&self, question: &PathKey, path: &Path) -> bool {
+    /// Returns whether the port's MTU and P_Key membership still match `path`. A probe shows
+    /// neither: it is too short to test the MTU, and arrives whatever membership bit the SA chose.
+    fn suits_the_port(&self, key: &PathKey, path: &Path) -> bool {
         path.mtu <= self.port.mtu
-            && (question.partition().is_some()
+            && (key.partition().is_some()
                 || self.host.is_full_member(path.pkey) == path.pkey.is_full())
     }
 
@@ -64,60 +64,57 @@ impl<H: Host> Context<H> {
             && self.host.pkey_index(path.pkey).is_some()
     }
 
-    /// Makes an entry of an answer, unless it is not worth caching or an invalidation bears on it.
-    fn entry_of(&mut self, said: &SaAnswer, base_guid: BaseGuid) -> Option<Entry> {
+    /// Creates the entry for an answer. Returns `None` if the answer cannot be cached, or an
+    /// invalidation has outdated it.
+    fn entry_of(&mut self, sa_answer: &SaAnswer, base_guid: BaseGuid) -> Option<Entry> {
         let SaAnswer {
-            question,
+            key,
             answer,
             serial,
-        } = *said;
-        let current = self.last_invalidation(&question, answer.as_ref().ok()) <= serial;
+        } = *sa_answer;
+        let current = self.last_invalidation(&key, answer.as_ref().ok()) <= serial;
         (current && self.config.cache_size > 0).then_some(())?;
-        let mut entry = Entry::new(question, answer, &self.view(), self.jitter.draw() as u8)?;
+        let mut entry = Entry::new(key, answer, &self.view(), self.jitter.draw() as u8)?;
         entry.base_guid =
             answer.map_or(base_guid, |path| self.base_guids.or_known(base_guid, &path));
         self.in_use_until = self.now.after(IN_USE);
         Some(entry)
     }
 
-    /// Caches an answer of the SA, and holds it for so long. Returns whether it did.
+    /// Caches an answer of the SA, with a hold of length `hold`. Returns whether it was cached.
     pub(super) fn store_path(
         &mut self,
-        said: &SaAnswer,
+        sa_answer: &SaAnswer,
         base_guid: BaseGuid,
         hold: Millis,
     ) -> Result<bool, Error> {
-        if let Ok(path) = &said.answer {
+        if let Ok(path) = &sa_answer.answer {
             self.burst.saw(path.dlid);
         }
-        let held_until = self.drop_contradicted(said);
-        self.cache.has_other_sls |= said.answer.is_ok_and(|path| path.sl != 0);
-        let Some(mut entry) = self.entry_of(said, base_guid) else {
+        let held_until = self.drop_contradicted(sa_answer);
+        self.cache.has_other_sls |= sa_answer.answer.is_ok_and(|path| path.sl != 0);
+        let Some(mut entry) = self.entry_of(sa_answer, base_guid) else {
             return Ok(false);
         };
-        if said.answer.is_ok() {
+        if sa_answer.answer.is_ok() {
             entry.stamp.hold_until(held_until.max(self.now.after(hold)));
             self.cache.held_until = self.cache.held_until.max(entry.stamp.held_until());
         }
-        self.file_path(entry).map(|()| true)
+        self.insert_path(entry).map(|()| true)
     }
 
-    /// Drops the cached paths that an answer shows to be wrong, so that no probe goes to a LID
-    /// which the peer has left. Returns until when one of them was held.
-    fn drop_contradicted(
-        &mut self,
-        SaAnswer {
-            question, answer, ..
-        }: &SaAnswer,
-    ) -> Instant {
-        let (view, qos_off) = (self.view(), self.cache.qos_off_in != 0);
+    /// Drops the cached paths that an answer contradicts, so that no probe goes to a LID that the
+    /// peer has left. Returns the latest end of their holds.
+    fn drop_contradicted(&mut self, SaAnswer { key, answer, .. }: &SaAnswer) -> Instant {
+        let view = self.view();
+        let qos_off = self.cache.qos_off_in != 0;
         let port_of = |path: &Path| path.dlid.0 & !u16::from(self.port.lmc.path_mask());
         let is_wrong = |entry: &Entry| {
             let Ok(cached) = entry.answer() else {
                 return false;
             };
-            let fit = entry.fit(question, qos_off);
-            let in_partition = question
+            let fit = entry.fit(key, qos_off);
+            let in_partition = key
                 .partition()
                 .is_none_or(|asked| asked == cached.pkey.partition());
             fit.is_some()
@@ -127,22 +124,24 @@ impl<H: Host> Context<H> {
                     Ok(path) => {
                         fit == Some(Fit::Exact)
                             && path.dlid == cached.dlid
-                            && qualities(path) != qualities(cached)
+                            && unverified_fields(path) != unverified_fields(cached)
                     }
                     Err(Error::Refused(status)) => status.is_not_found() && in_partition,
                     Err(_) => false,
                 }
         };
-        let ([name, ..], mut held_until) = (question.names(None), Instant(0));
+        let [name, ..] = key.names(None);
+        let mut held_until = Instant(0);
         let mut misled = false;
-        // The first few are enough: each that is left costs one probe.
+        // Bound the work. A wrong path that stays behind only costs one probe.
         for _ in 0..8 {
             let Some(entry) = self.cache.paths.find_named(name, is_wrong) else {
                 break;
             };
             self.cache.paths.discard(&entry, &view);
             held_until = held_until.max(entry.stamp.held_until());
-            // A peer that has moved has falsified no reply of its own.
+            // A probe misled the port only if the peer is still at the same LID, and the SA gives
+            // other attributes than the path that the probe confirmed.
             let stayed = answer.is_ok_and(|path| path.dlid == entry.dlid());
             misled |= stayed
                 && entry.stamp.by == Confirmer::Peer
@@ -158,11 +157,11 @@ impl<H: Host> Context<H> {
         held_until
     }
 
-    /// Caches a path that its peer has confirmed, unless an invalidation after `serial` bears on
-    /// it. Returns the stamp of the confirmation.
+    /// Caches a path that a probe has confirmed, unless an invalidation after `serial` affects it.
+    /// Returns the path's new age.
     pub(super) fn store_confirmed(
         &mut self,
-        question: &PathKey,
+        key: &PathKey,
         candidate: &Candidate,
         by: Confirmer,
         serial: u64,
@@ -171,22 +170,22 @@ impl<H: Host> Context<H> {
         self.cache.trust.sa_is_missed |= by == Confirmer::PeerAlone;
         let mut stamp = EntryAge::new(&self.view(), true, self.jitter.draw() as u8);
         stamp.by = by;
-        // A peer's reply does not restore the trust in a path.
+        // Only the SA can make a path trusted again, so keep an untrusted path a generation behind.
         stamp.trust = stamp.trust.wrapping_sub((!candidate.trusted).into());
-        let said = SaAnswer {
-            question: *question,
+        let sa_answer = SaAnswer {
+            key: *key,
             answer: Ok(candidate.path),
             serial,
         };
-        if let Some(mut entry) = self.entry_of(&said, candidate.base_guid) {
+        if let Some(mut entry) = self.entry_of(&sa_answer, candidate.base_guid) {
             entry.stamp = stamp;
             // Without memory, the next caller asks again.
-            let _ = self.file_path(entry);
+            let _ = self.insert_path(entry);
         }
         stamp
     }
 
-    /// Takes the end of a probe.
+    /// Handles the completion of a probe.
     pub(super) fn probe_ended(&mut self, tid: u32, reply: Result<Responder, Error>) {
         match self.probes.complete(tid, reply, self.now) {
             Some((path, ProbeResult::Confirmed)) => {
@@ -196,7 +195,8 @@ impl<H: Host> Context<H> {
             Some((path, ProbeResult::Silent)) => {
                 self.host
                     .observe(Observation::Path(PathEvent::PeerSilent, &path));
-                // By now the SA has spoken. If the path is gone, the peer had a reason for silence.
+                // The SA has answered by now. If that removed the path, the probe went to an old
+                // LID, and does not show that the peer ignores probes.
                 let leads_there = |entry: &Entry| {
                     entry
                         .answer()

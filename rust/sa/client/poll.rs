@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The order in which a client's parts get to work, and when they next have any.
+//! Polling: the order in which a client's parts run, and when they next have work.
 
 use super::{
-    alias, context::Waiter, local_service, operation::Outcome, table, Action, Client, Counter,
+    alias, context::WaiterKey, local_service, operation::Outcome, table, Action, Client, Counter,
     Host, Observation,
 };
 use crate::{
@@ -13,30 +13,32 @@ use crate::{
 };
 
 impl<H: Host> Client<H> {
-    /// A port that seems down is read again at most this often for callers,
+    /// How often a port that seems down is read again while requests wait.
     const READ_PAUSE: Millis = Millis(100);
-    /// and this often for watches and memberships.
+    /// How often a port that seems down is read again for watches and memberships alone.
     const READ_PERIOD: Millis = Millis(2_000);
 
-    /// Returns a request to send. Call it until it returns none, before each [`Self::poll`].
+    /// Returns the next MAD to send. Call this until it returns `None`, before each [`Self::poll`].
     pub fn poll_transmit(&mut self, now: Instant) -> Option<MadSend> {
-        let post = self.cx.engine.poll_transmit(now)?;
-        self.cx.host.observe(Observation::Request(&post));
-        self.cx.count(match post.attempt {
+        let send = self.cx.engine.poll_transmit(now)?;
+        self.cx.host.observe(Observation::Request(&send));
+        self.cx.count(match send.attempt {
             0 => Counter::Requests,
             _ => Counter::Retries,
         });
-        Some(post)
+        Some(send)
     }
 
-    /// Takes the most urgent step that is due, and returns what comes of it, or none if idle.
+    /// Runs the most urgent step that is due, and returns its action. Returns `None` if idle.
     pub fn poll(&mut self, now: Instant) -> Option<Action<H>> {
         self.cx.now = now;
         if self.read_due().is_some_and(|due| due <= now) {
-            (self.last_read, self.cx.port_needs_recheck) = (Some(now), false);
+            self.last_read = Some(now);
+            self.cx.port_needs_recheck = false;
             return Some(Action::ReadPort);
         }
-        // A callback that asks again for what is cached has a completion ready at every poll.
+        // Completions go first, except at every eighth poll. Otherwise a callback that keeps
+        // resubmitting a cached query would starve all other work.
         self.polls = self.polls.wrapping_add(1);
         let completion = (self.polls % 8 != 0)
             .then(|| self.next_complete())
@@ -46,7 +48,7 @@ impl<H: Host> Client<H> {
             .or_else(|| self.serve_port())
             .or_else(|| self.next_complete());
         self.follow_up();
-        // The engine may have taken a step of which nothing came.
+        // The engine may have more work, even if its last step produced no action.
         let behind = || self.cx.engine.deadline().is_some_and(|due| due <= now);
         action.or_else(|| behind().then_some(Action::Continue))
     }
@@ -63,8 +65,8 @@ impl<H: Host> Client<H> {
             return Some(Action::Probe(probe));
         }
         if let Some(ended) = cx.probes.poll() {
-            if let Some((id, verdict)) = ended {
-                self.queries.hear_peer(cx, id, verdict);
+            if let Some((id, result)) = ended {
+                self.queries.on_probe_result(cx, id, result);
             }
             return Some(Action::Continue);
         }
@@ -107,7 +109,7 @@ impl<H: Host> Client<H> {
             .or_else(|| cx.tidy(self.queries.is_empty()))
     }
 
-    /// A driver can lose the event that says that its port is up.
+    /// Returns when to read a port that seems down: an HCA driver can lose `IB_EVENT_PORT_ACTIVE`.
     fn read_due(&self) -> Option<Instant> {
         if self.cx.port.active {
             return None;
@@ -115,7 +117,7 @@ impl<H: Host> Client<H> {
 
         let kept = !self.watches.is_empty() || !self.memberships.is_empty();
 
-        let requests_wait = || self.cx.engine.waiter_from(Waiter::default()).is_some();
+        let requests_wait = || self.cx.engine.waiter_from(WaiterKey::default()).is_some();
         let pause = match self.cx.port_needs_recheck || requests_wait() {
             true => Self::READ_PAUSE,
             false => kept.then_some(Self::READ_PERIOD)?,
@@ -123,7 +125,7 @@ impl<H: Host> Client<H> {
         Some(self.last_read.map_or(Instant(0), |last| last.after(pause)))
     }
 
-    /// Returns when there is next something to poll, if nothing happens before.
+    /// Returns when to poll next, unless a call or an event comes earlier.
     pub fn deadline(&self) -> Option<Instant> {
         let cx = &self.cx;
         if cx.probes.is_due() || table::is_due(cx) || local_service::is_due(cx, &self.queries) {

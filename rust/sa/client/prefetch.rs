@@ -20,12 +20,12 @@ use crate::{
 };
 
 /// A table that is being stored.
-struct Cursor<H: Host> {
+struct TableCursor<H: Host> {
     records: Records<H>,
     position: usize,
 }
 
-impl<H: Host> Cursor<H> {
+impl<H: Host> TableCursor<H> {
     /// How many records one step takes.
     const STEP: usize = 64;
 
@@ -45,27 +45,29 @@ impl<H: Host> Cursor<H> {
 
 /// How far a prefetch has got.
 #[derive(Default)]
-struct Tally {
+struct PrefetchProgress {
     starts: u8,
-    /// The tables take account of so many invalidations.
+    /// The invalidation serial when the oldest of the tables was requested.
     serial: u64,
     stored: usize,
 }
 
-impl Tally {
+impl PrefetchProgress {
     fn start<H: Host>(&mut self, cx: &mut Context<H>, task: &Task, first: Request) -> Progress<H> {
-        // Waiting for the port to be read, and one more start once it is, is no sign of change.
+        // A start while the port seems down only waits for the port to be read, so it does not
+        // count.
         self.starts = self.starts.saturating_add(cx.port.active.into());
         if self.starts > Task::RETRIES + 1 {
             return Err(Failure::Outdated);
         }
-        (self.serial, self.stored) = (cx.cache.invalidations.serial(), 0);
+        self.serial = cx.cache.invalidations.serial();
+        self.stored = 0;
         task.ask(cx, first, cx.cache.invalidations.last_flush())
     }
 
-    /// Returns whether everything was invalidated since. Invalidating one port costs only its
-    /// record.
-    fn is_void<H: Host>(&self, cx: &Context<H>) -> bool {
+    /// Returns whether a flush has outdated the tables. Invalidating one port outdates only that
+    /// port's record.
+    fn is_flushed<H: Host>(&self, cx: &Context<H>) -> bool {
         cx.cache.invalidations.last_flush() > self.serial
     }
 
@@ -82,8 +84,8 @@ pub(super) struct Prefetch<H: Host> {
     /// The partition that the caller wants.
     pkey: Option<PKey>,
     hold: Millis,
-    tally: Tally,
-    table: Option<(Cursor<H>, PathsPerLid<H>)>,
+    progress: PrefetchProgress,
+    table: Option<(TableCursor<H>, PathsPerLid<H>)>,
 }
 
 impl<H: Host> Prefetch<H> {
@@ -93,7 +95,7 @@ impl<H: Host> Prefetch<H> {
             destination,
             pkey: scope.pkey,
             hold,
-            tally: Tally::default(),
+            progress: PrefetchProgress::default(),
             table: None,
         }
     }
@@ -107,7 +109,7 @@ impl<H: Host> Operation<H> for Prefetch<H> {
         self.table = None;
         if self.destination.is_some() {
             let request = self.scope.request(cx.port.base_gid, self.destination);
-            return self.tally.start(cx, task, request);
+            return self.progress.start(cx, task, request);
         }
         // For a table with a P_Key, OpenSM logs an error for each port outside the partition.
         if let Some(pkey) = self.pkey.filter(|_| cx.port.active) {
@@ -117,10 +119,11 @@ impl<H: Host> Operation<H> for Prefetch<H> {
                     cx.ask(task.waiter(QOS), ClassPortInfo::request(), task.options())?;
                     return Ok(Step::Wait);
                 }
-                // Each peer shows by its reply to a probe that it is in the partition.
-                Some(false) => None,
-                // A policy may match on the P_Key. The SM puts every port into the default
+                // With QoS off, leave the P_Key out. A probe later shows whether a peer is in the
                 // partition.
+                Some(false) => None,
+                // With QoS on, a policy may match on the P_Key, so the request needs it. That is
+                // safe only for the default partition, which has every port.
                 Some(true)
                     if pkey.same_partition(PKey::DEFAULT) && cx.host.is_full_member(pkey) =>
                 {
@@ -130,7 +133,7 @@ impl<H: Host> Operation<H> for Prefetch<H> {
             };
         }
         let request = self.scope.request(cx.port.base_gid, None);
-        self.tally.start(cx, task, request)
+        self.progress.start(cx, task, request)
     }
 
     fn resume(
@@ -145,59 +148,62 @@ impl<H: Host> Operation<H> for Prefetch<H> {
             return self.start(cx, task);
         }
         if let Some(address) = self.destination {
-            let question = self.scope.question(cx.port.base_gid, address);
-            let said = SaAnswer {
-                question: question.ok_or(Failure::Invalid)?,
+            let key = self.scope.question(cx.port.base_gid, address);
+            let sa_answer = SaAnswer {
+                key: key.ok_or(Failure::Invalid)?,
                 answer: Ok(outcome.reply?.record()?),
                 serial: outcome.serial,
             };
-            let stored = cx.store_path(&said, BaseGuid::UNASKED, self.hold)?;
+            let stored = cx.store_path(&sa_answer, BaseGuid::UNASKED, self.hold)?;
             return Ok(Step::Done(Answer::Count(stored.into())));
         }
         let per_lid = PathsPerLid::new(outcome.reply?.records()?)?;
-        self.table = Some((Cursor::new(outcome)?, per_lid));
-        self.tally.serial = outcome.serial;
+        self.table = Some((TableCursor::new(outcome)?, per_lid));
+        self.progress.serial = outcome.serial;
         Ok(Step::WakeAt(cx.now))
     }
 
     fn wake(&mut self, cx: &mut Context<H>, _: &mut Task) -> Progress<H> {
-        let Some((cursor, per_lid)) = self.table.as_mut().filter(|_| !self.tally.is_void(cx))
+        let Some((cursor, per_lid)) = self
+            .table
+            .as_mut()
+            .filter(|_| !self.progress.is_flushed(cx))
         else {
             return Ok(Step::Retry);
         };
         let Some(part) = cursor.next() else {
-            let count = self.tally.stored.min(cx.config.cache_size);
+            let count = self.progress.stored.min(cx.config.cache_size);
             return Ok(Step::Done(Answer::Count(count)));
         };
         for path in part.records::<PathRecord>()? {
-            if let Some(question) = self.scope.key_of_record(cx.port.base_gid, &path) {
+            if let Some(key) = self.scope.key_of_record(cx.port.base_gid, &path) {
                 let base_guid = per_lid.base_guid(&path);
                 cx.base_guids.learn_own(base_guid, &cx.port);
-                let said = SaAnswer {
-                    question,
+                let sa_answer = SaAnswer {
+                    key,
                     answer: Ok(path),
-                    serial: self.tally.serial,
+                    serial: self.progress.serial,
                 };
-                let stored = cx.store_path(&said, base_guid, self.hold)?;
-                self.tally.count(stored);
+                let stored = cx.store_path(&sa_answer, base_guid, self.hold)?;
+                self.progress.count(stored);
             }
         }
         Ok(Step::WakeAt(cx.now))
     }
 }
 
-/// Caches the identity of every port, from the table of nodes and then that of ports.
+/// Caches the identity of every port, from the NodeRecord table and then the PortInfoRecord table.
 pub(super) struct LookupPrefetch<H: Host> {
-    tally: Tally,
+    progress: PrefetchProgress,
     matcher: Matcher<H>,
-    table: Option<Cursor<H>>,
+    table: Option<TableCursor<H>>,
     has_nodes: bool,
 }
 
 impl<H: Host> Default for LookupPrefetch<H> {
     fn default() -> Self {
         Self {
-            tally: Tally::default(),
+            progress: PrefetchProgress::default(),
             matcher: Matcher::default(),
             table: None,
             has_nodes: false,
@@ -207,8 +213,10 @@ impl<H: Host> Default for LookupPrefetch<H> {
 
 impl<H: Host> Operation<H> for LookupPrefetch<H> {
     fn start(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H> {
-        (self.matcher, self.table, self.has_nodes) = (Matcher::default(), None, false);
-        self.tally.start(cx, task, lookup::all_nodes())
+        self.matcher = Matcher::default();
+        self.table = None;
+        self.has_nodes = false;
+        self.progress.start(cx, task, lookup::all_nodes())
     }
 
     fn resume(
@@ -218,30 +226,36 @@ impl<H: Host> Operation<H> for LookupPrefetch<H> {
         _: u32,
         outcome: Outcome<'_>,
     ) -> Progress<H> {
-        self.table = Some(Cursor::new(outcome)?);
-        self.tally.serial = self.tally.serial.min(outcome.serial);
+        self.table = Some(TableCursor::new(outcome)?);
+        self.progress.serial = self.progress.serial.min(outcome.serial);
         Ok(Step::WakeAt(cx.now))
     }
 
     fn wake(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H> {
-        let Some(cursor) = self.table.as_mut().filter(|_| !self.tally.is_void(cx)) else {
+        let Some(cursor) = self
+            .table
+            .as_mut()
+            .filter(|_| !self.progress.is_flushed(cx))
+        else {
             return Ok(Step::Retry);
         };
         match (cursor.next(), self.has_nodes) {
             (Some(nodes), false) => self.matcher.add_nodes(&nodes)?,
             (None, false) => {
-                (self.table, self.has_nodes) = (None, true);
+                self.table = None;
+                self.has_nodes = true;
                 task.renew_deadline(cx.now);
                 return task.ask(cx, lookup::all_ports(), cx.cache.invalidations.last_flush());
             }
             (Some(ports), true) => {
                 let ports = ports.records::<PortInfoRecord>()?;
                 for port in ports.filter_map(|port| self.matcher.identify(&port)) {
-                    let stored = store(cx, Key::Lid(port.base_lid), Ok(port), self.tally.serial)?;
-                    self.tally.count(stored);
+                    let stored =
+                        store(cx, Key::Lid(port.base_lid), Ok(port), self.progress.serial)?;
+                    self.progress.count(stored);
                 }
             }
-            (None, true) => return Ok(Step::Done(Answer::Count(self.tally.stored))),
+            (None, true) => return Ok(Step::Done(Answer::Count(self.progress.stored))),
         }
         Ok(Step::WakeAt(cx.now))
     }

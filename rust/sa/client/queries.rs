@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The queries of a port, from their submission to their one completion.
+//! A port's queries, from submission to completion.
 
 use super::{
     alias::{AddAlias, DeleteAlias},
-    context::{Context, Waiter},
+    context::{Context, WaiterKey},
     exchange::Exchange,
     lookup::Lookup,
     multipath::Multipath,
@@ -68,10 +68,10 @@ impl<H: Host> Work<H> {
     }
 }
 
-/// Where a query stands among the timers.
+/// When a query next needs attention. Complete queries sort first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Due {
-    /// It has its answer.
+enum QueryDue {
+    /// The query has its answer, which has yet to be delivered.
     Complete {
         background: bool,
     },
@@ -89,14 +89,16 @@ enum Input<'a> {
 struct Query<H: Host> {
     work: Work<H>,
     task: Task,
-    due: Due,
+    due: QueryDue,
     answer: Option<Result<Answer<H>, Failure>>,
 }
 
 /// Withdraws all requests of a query, and its probe.
 fn withdraw<H: Host>(cx: &mut Context<H>, id: Id) {
     cx.probes.withdraw(id);
-    while let Some(waiter @ Waiter::Query(of, _)) = cx.engine.waiter_from(Waiter::Query(id, 0)) {
+    while let Some(waiter @ WaiterKey::Query(of, _)) =
+        cx.engine.waiter_from(WaiterKey::Query(id, 0))
+    {
         if of != id {
             return;
         }
@@ -112,7 +114,7 @@ impl<H: Host> Query<H> {
     }
 
     /// Lets the operation go on, and returns when it is next due.
-    fn advance(&mut self, cx: &mut Context<H>, input: Input<'_>) -> Due {
+    fn advance(&mut self, cx: &mut Context<H>, input: Input<'_>) -> QueryDue {
         let operation = self.work.operation();
         let outdated = self.task.epoch != cx.port.epoch && operation.is_bound();
         let mut progress = match input {
@@ -125,14 +127,16 @@ impl<H: Host> Query<H> {
             Input::Outcome(tag, outcome) if !outdated => {
                 operation.resume(cx, &mut self.task, tag, outcome)
             }
-            Input::Peer(verdict) if !outdated => operation.hear_peer(cx, &mut self.task, verdict),
+            Input::Peer(result) if !outdated => {
+                operation.on_probe_result(cx, &mut self.task, result)
+            }
             Input::Wake if !outdated => operation.wake(cx, &mut self.task),
             _ => self.start(cx),
         };
         self.answer = Some(loop {
             match progress {
-                Ok(Step::Wait) => return Due::At(Instant::NEVER),
-                Ok(Step::WakeAt(time)) => return Due::At(time),
+                Ok(Step::Wait) => return QueryDue::At(Instant::NEVER),
+                Ok(Step::WakeAt(time)) => return QueryDue::At(time),
                 Ok(Step::Retry) => {
                     self.task.retries = self.task.retries.saturating_add(1);
                     progress = self.start(cx);
@@ -146,16 +150,16 @@ impl<H: Host> Query<H> {
         });
         withdraw(cx, self.task.id);
         let background = self.task.background;
-        Due::Complete { background }
+        QueryDue::Complete { background }
     }
 }
 
 pub(super) struct Queries<H: Host> {
     by_id: H::Map<Id, Query<H>>,
-    /// Each query, once.
-    timers: H::Map<(Due, Id), ()>,
+    /// One timer for each query.
+    timers: H::Map<(QueryDue, Id), ()>,
     backgrounds_turn: bool,
-    /// How many are requests of the local service.
+    /// How many queries are local service requests.
     local: u32,
 }
 
@@ -175,32 +179,35 @@ impl<H: Host> Queries<H> {
         self.first().is_none()
     }
 
-    /// Returns how many requests of the local service wait.
+    /// Returns how many local service requests wait.
     pub(super) fn local(&self) -> u32 {
         self.local
     }
 
-    /// Returns the oldest of them, and when the kernel made it.
+    /// Returns the oldest local service request, and when ib_sa made it.
     pub(super) fn oldest_local(&self) -> Option<(Id, Instant)> {
         (self.local > 0).then_some(())?;
         let id = self.by_id.key_from(&Id::of_request(0))?;
         Some((id, self.by_id.get(&id)?.task.made))
     }
 
-    fn first(&self) -> Option<(Due, Id)> {
+    fn first(&self) -> Option<(QueryDue, Id)> {
         let background = false;
-        self.timers.key_from(&(Due::Complete { background }, Id(0)))
+        self.timers
+            .key_from(&(QueryDue::Complete { background }, Id(0)))
     }
 
-    /// Returns a query that has its answer. Callers and the background take turns, so that a
-    /// timeout does not wait behind the renewals of a hundred watches, nor they behind a stream of
-    /// hits.
-    fn next_in_turn(&mut self) -> Option<(Due, Id)> {
-        let is_complete = |(due, _): &(Due, Id)| matches!(due, Due::Complete { .. });
+    /// Returns a query that has its answer. Callers' queries and background queries take turns, so
+    /// that a caller's timeout does not wait behind a hundred renewals, nor a renewal behind a
+    /// stream of cache hits.
+    fn next_in_turn(&mut self) -> Option<(QueryDue, Id)> {
+        let is_complete = |(due, _): &(QueryDue, Id)| matches!(due, QueryDue::Complete { .. });
         let first = self.first().filter(is_complete)?;
         self.backgrounds_turn = !self.backgrounds_turn;
         let background = self.backgrounds_turn;
-        let other = self.timers.key_from(&(Due::Complete { background }, Id(0)));
+        let other = self
+            .timers
+            .key_from(&(QueryDue::Complete { background }, Id(0)));
         other.filter(is_complete).or(Some(first))
     }
 
@@ -226,7 +233,8 @@ impl<H: Host> Queries<H> {
             retries: 0,
         };
         task.renew_deadline(made);
-        let (work, due) = (Work::new(cx, command), Due::At(Instant::NEVER));
+        let work = Work::new(cx, command);
+        let due = QueryDue::At(Instant::NEVER);
         let query = Query {
             work,
             task,
@@ -262,8 +270,8 @@ impl<H: Host> Queries<H> {
         self.advance(cx, id, Input::Outcome(tag, outcome));
     }
 
-    pub(super) fn hear_peer(&mut self, cx: &mut Context<H>, id: Id, verdict: ProbeResult) {
-        self.advance(cx, id, Input::Peer(verdict));
+    pub(super) fn on_probe_result(&mut self, cx: &mut Context<H>, id: Id, result: ProbeResult) {
+        self.advance(cx, id, Input::Peer(result));
     }
 
     pub(super) fn cancel(&mut self, cx: &mut Context<H>, id: Id) {
@@ -278,7 +286,7 @@ impl<H: Host> Queries<H> {
         }
     }
 
-    /// Completes a query that has its answer, unless that was outdated while it waited here.
+    /// Completes a query that has its answer. Restarts it instead if the answer has been outdated.
     pub(super) fn next_complete(&mut self, cx: &mut Context<H>) -> Option<Action<H>> {
         let (due, id) = self.next_in_turn()?;
         let query = self.by_id.get_mut(&id)?;
@@ -297,16 +305,16 @@ impl<H: Host> Queries<H> {
 
     /// Wakes a query whose time has come.
     pub(super) fn poll(&mut self, cx: &mut Context<H>) -> Option<Action<H>> {
-        let first = self.timers.key_from(&(Due::At(Instant(0)), Id(0)));
-        let (_, id) = first.filter(|(due, _)| *due <= Due::At(cx.now))?;
+        let first = self.timers.key_from(&(QueryDue::At(Instant(0)), Id(0)));
+        let (_, id) = first.filter(|(due, _)| *due <= QueryDue::At(cx.now))?;
         self.advance(cx, id, Input::Wake);
         Some(Action::Continue)
     }
 
     pub(super) fn deadline(&self) -> Option<Instant> {
         match self.first()?.0 {
-            Due::Complete { .. } => Some(Instant(0)),
-            Due::At(time) => time.unless_never(),
+            QueryDue::Complete { .. } => Some(Instant(0)),
+            QueryDue::At(time) => time.unless_never(),
         }
     }
 }

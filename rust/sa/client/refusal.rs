@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Finding out why the SA refused a join. ib_core's multicast layer has one errno for every status,
-//! and OpenSM one status for most reasons.
+//! Finding out why the SA refused a join. ib_core's multicast layer maps every status to one errno,
+//! and OpenSM gives one status for most causes.
 
 use super::{context::Context, Host};
 use crate::{
@@ -13,32 +13,32 @@ use crate::{
 };
 use core::cmp::Ordering;
 
-/// What is being asked.
+/// The request that narrows down the cause next.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Inquiry {
-    /// Whether the group exists.
+pub(super) enum RefusalCheck {
+    /// Get the MCMemberRecord, to see whether the group exists.
     Group,
-    /// What the port can carry, from its path to itself, given the group's rate and MTU.
+    /// Get the port's path to itself, to compare it with the group's rate and MTU, given here.
     Port(Rate, Mtu),
-    /// What the SA says to the join itself. Nobody on this port is in a group that does not exist,
-    /// so going round the layer can cut nobody off.
+    /// Send the join directly, to see the SA's status. Bypassing ib_core is safe here: the group
+    /// does not exist, so no other user of the port is a member.
     Creation,
 }
 
-/// What an answer has shown.
-pub(super) enum Finding {
-    Ask(Inquiry),
+/// What a reply has shown: the next check, or the result.
+pub(super) enum Diagnosis {
+    Ask(RefusalCheck),
     Reason(JoinError),
     /// The SA has let the port in after all.
     Joined,
 }
 
-impl Inquiry {
-    /// Starts, unless the port itself knows the reason.
-    pub(super) fn start<H: Host>(cx: &Context<H>, join: &Join) -> Finding {
+impl RefusalCheck {
+    /// Returns the first check, or the cause if the port's P_Key table already shows it.
+    pub(super) fn start<H: Host>(cx: &Context<H>, join: &Join) -> Diagnosis {
         match join.partition().map(|pkey| cx.host.pkey_index(pkey)) {
-            Some(None) => Finding::Reason(JoinError::WrongPartition),
-            _ => Finding::Ask(Self::Group),
+            Some(None) => Diagnosis::Reason(JoinError::WrongPartition),
+            _ => Diagnosis::Ask(Self::Group),
         }
     }
 
@@ -52,8 +52,8 @@ impl Inquiry {
         })
     }
 
-    pub(super) fn advance(self, join: &Join, reply: Result<Reply<'_>, Error>) -> Finding {
-        Finding::Reason(match (self, reply) {
+    pub(super) fn advance(self, join: &Join, reply: Result<Reply<'_>, Error>) -> Diagnosis {
+        Diagnosis::Reason(match (self, reply) {
             // A dead SM's host refuses every join.
             (_, Err(error)) if error.is_silence() => JoinError::TimedOut,
             (_, Err(Error::PortDown)) => JoinError::PortDown,
@@ -61,7 +61,7 @@ impl Inquiry {
             (_, Err(Error::NoMemory)) => JoinError::NoMemory,
             (Self::Group, Ok(reply)) => match reply.record::<Member>() {
                 Ok(group) => match join.accepts(&group) {
-                    Ok(()) => return Finding::Ask(Self::Port(group.rate, group.mtu)),
+                    Ok(()) => return Diagnosis::Ask(Self::Port(group.rate, group.mtu)),
                     Err(reason) => reason,
                 },
                 Err(_) => JoinError::Refused,
@@ -69,7 +69,7 @@ impl Inquiry {
             (Self::Group, Err(Error::Refused(status)))
                 if status.is_not_found() && join.join_state().keeps_group() =>
             {
-                return Finding::Ask(Self::Creation)
+                return Diagnosis::Ask(Self::Creation)
             }
             (Self::Port(rate, mtu), Ok(reply)) => match reply.record::<PathRecord>() {
                 Ok(own) if own.mtu < mtu || own.rate.compare(rate) == Some(Ordering::Less) => {
@@ -77,10 +77,10 @@ impl Inquiry {
                 }
                 _ => JoinError::Refused,
             },
-            (Self::Creation, Ok(_)) => return Finding::Joined,
+            (Self::Creation, Ok(_)) => return Diagnosis::Joined,
             (Self::Creation, Err(Error::Refused(Status::NO_RESOURCES))) => JoinError::NoMlid,
-            // Had there been no group, the SA would have missed the fields to create one. So there
-            // is one, which it hides because the port is not in its partition.
+            // Without a group, the SA would have complained of missing fields to create it. So the
+            // group exists, and the SA hides it because the port is not in its partition.
             (Self::Creation, Err(Error::Refused(Status::REQUEST_INVALID)))
                 if !join.can_create() =>
             {

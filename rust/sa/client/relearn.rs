@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Getting to know a peer again after the SA had no path to it.
+//! Caching a peer's path again after the SA had no path to it.
 //!
-//! While "no path" is remembered, requests go straight back to the kernel's client. If the peer was
-//! only rebooting, a ULP then reconnects without ibsa seeing the path, and the peer would be out of
-//! reach in the SM's next outage. So ibsa asks once more, when it has forgotten "no path".
+//! While "no path" is cached, local service requests go straight back to ib_sa. If the peer was
+//! only rebooting, a ULP then reconnects without ibsa seeing the path, and the peer would be
+//! unreachable in the next SM outage. So ibsa requests the path once more, after the "no path"
+//! entry has gone.
 
 use super::{
     context::Context,
@@ -18,13 +19,13 @@ use crate::{
     time::Millis,
 };
 
-/// How often to look whether "no path" has been forgotten.
+/// How often to check whether the "no path" entry has gone.
 const PERIOD: Millis = Millis(15_000);
 
 pub(super) struct Relearn {
     record: PathRecord,
     mask: Mask,
-    /// How many invalidations came before it.
+    /// The invalidation serial when the query was submitted.
     serial: u64,
 }
 
@@ -46,7 +47,7 @@ impl<H: Host> Operation<H> for Relearn {
         if cx.leaving || cx.cache.invalidations.last_flush() > self.serial {
             return done;
         }
-        match PathKey::new(&self.record, self.mask).map(|question| cx.known(&question)) {
+        match PathKey::new(&self.record, self.mask).map(|key| cx.known(&key)) {
             Some(Known::NoPath) => Ok(Step::WakeAt(cx.now.after(PERIOD))),
             Some(Known::Nothing) => {
                 let request = Request::new(Method::GET, &self.record, self.mask);

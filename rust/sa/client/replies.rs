@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a port learns from each reply, whoever waits for it.
+//! What a port caches from each reply, and the replies that are saved for further waiters.
 
 use super::{context::Context, operation::Outcome, paths::SaAnswer, Counter, Host, Observation};
 use crate::{
@@ -14,8 +14,9 @@ use crate::{
     Error, Status,
 };
 
-/// Takes the end of a post. Returns its transaction and the outcome, if that is over.
-pub(super) fn judge<'a, H: Host>(
+/// Handles the completion of a send, and caches what the reply shows. If that finishes the
+/// transaction, returns the transaction and its outcome.
+pub(super) fn complete_send<'a, H: Host>(
     cx: &mut Context<H>,
     tid: u32,
     how: SendResult<'a>,
@@ -35,16 +36,17 @@ pub(super) fn judge<'a, H: Host>(
             return None;
         }
     };
+    // Any final reply but "no resources" shows that the SA is serving again.
     cx.cache.trust.sa_is_missed &= matches!(reply, Err(Error::Refused(Status::NO_RESOURCES)));
-    if let Some(question) = PathKey::of(&finished.request) {
-        let answer = reply.and_then(|reply| question.answer_in(&reply));
-        let said = SaAnswer {
-            question,
+    if let Some(key) = PathKey::of(&finished.request) {
+        let answer = reply.and_then(|reply| key.answer_in(&reply));
+        let sa_answer = SaAnswer {
+            key,
             answer,
             serial: finished.serial,
         };
         // Without memory, the next caller asks again.
-        let _ = cx.store_path(&said, BaseGuid::UNASKED, Millis(0));
+        let _ = cx.store_path(&sa_answer, BaseGuid::UNASKED, Millis(0));
         reply = answer.and(reply);
     } else if let Ok(reply) = &reply {
         cx.base_guids.learn(reply, &cx.port);
@@ -63,14 +65,14 @@ pub(super) fn judge<'a, H: Host>(
     Some((finished, reply))
 }
 
-/// A reply that has more waiters.
-pub(super) struct Kept<H: Host> {
+/// A copy of a reply, for the waiters that have yet to be served.
+pub(super) struct SavedReply<H: Host> {
     pub(super) finished: Finished,
     records: Result<Records<H>, Error>,
     epoch: u32,
 }
 
-impl<H: Host> Kept<H> {
+impl<H: Host> SavedReply<H> {
     pub(super) fn outcome(&self) -> Outcome<'_> {
         Outcome {
             reply: (self.records.as_ref().map(Records::reply)).map_err(|error| *error),
@@ -82,9 +84,9 @@ impl<H: Host> Kept<H> {
 
 /// The replies whose waiters are too many to serve in one go.
 pub(super) struct Replies<H: Host> {
-    /// The one that is being served. It is here, so that putting it back needs no memory.
-    current: Option<Kept<H>>,
-    others: H::Map<u64, Kept<H>>,
+    /// The reply that is being served. It is outside the map, so that putting it back cannot fail.
+    current: Option<SavedReply<H>>,
+    others: H::Map<u64, SavedReply<H>>,
     last: u64,
 }
 
@@ -99,10 +101,10 @@ impl<H: Host> Default for Replies<H> {
 }
 
 impl<H: Host> Replies<H> {
-    /// So many waiters are served from the reply itself.
+    /// How many waiters are served before the reply is saved for the rest.
     pub(super) const AT_ONCE: usize = 16;
 
-    /// Keeps a copy of a reply, unless there is no memory for that.
+    /// Saves a copy of a reply. Returns false without memory.
     pub(super) fn keep(
         &mut self,
         finished: &Finished,
@@ -116,7 +118,7 @@ impl<H: Host> Replies<H> {
         let finished = finished.clone();
         (self.others.insert(
             self.last,
-            Kept {
+            SavedReply {
                 finished,
                 records,
                 epoch,
@@ -125,11 +127,11 @@ impl<H: Host> Replies<H> {
         .is_ok()
     }
 
-    pub(super) fn take(&mut self) -> Option<Kept<H>> {
+    pub(super) fn take(&mut self) -> Option<SavedReply<H>> {
         (self.current.take()).or_else(|| self.others.remove(&self.others.key_from(&0)?))
     }
 
-    pub(super) fn put_back(&mut self, kept: Kept<H>) {
+    pub(super) fn put_back(&mut self, kept: SavedReply<H>) {
         self.current = Some(kept);
     }
 

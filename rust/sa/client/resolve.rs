@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! From a destination to all that a sender needs: the path, then whether it needs a GRH.
+//! The query that resolves a destination to AH attributes: first the path, then whether it needs a
+//! GRH.
 
 use super::{
     base_guids::BaseGuidSearch,
@@ -19,17 +20,17 @@ use crate::{
     Error,
 };
 
-/// What the SA or the peer said, and what tells whether that still holds.
+/// A confirmed answer, and what is needed to check that it is still valid at delivery.
 #[derive(Clone, Copy)]
 struct Confirmed {
-    /// None stands for "no path".
+    /// `None` means "no path".
     path: Option<PathRecord>,
     stamp: EntryAge,
-    /// It takes account of so many invalidations.
+    /// The invalidation serial as of which the answer is valid.
     serial: u64,
 }
 
-/// Ends the search for a confirmation, so that what follows is about the GRH alone.
+/// Withdraws the probe and the requests for the path, so that any later reply is a NodeRecord.
 fn withdraw<H: Host>(cx: &mut Context<H>, task: &Task) {
     cx.probes.withdraw(task.id);
     for tag in [PATH, QOS] {
@@ -39,7 +40,7 @@ fn withdraw<H: Host>(cx: &mut Context<H>, task: &Task) {
 
 pub(super) struct Resolve {
     destination: Destination,
-    /// The subnet prefix that the destination was given under.
+    /// The subnet prefix when the query was made.
     prefix: u64,
     purpose: Purpose,
     confirmed: Option<Confirmed>,
@@ -67,11 +68,11 @@ impl Resolve {
         self.destination.renumbered(&cx.port, self.prefix)
     }
 
-    fn question<H: Host>(&self, cx: &Context<H>) -> Result<PathKey, Failure> {
+    fn key<H: Host>(&self, cx: &Context<H>) -> Result<PathKey, Failure> {
         (self.destination(cx).question(cx.port.base_gid)).ok_or(Failure::Invalid)
     }
 
-    /// Goes on from a cached answer.
+    /// Continues with a cached answer.
     fn use_entry<H: Host>(
         &mut self,
         cx: &mut Context<H>,
@@ -85,7 +86,7 @@ impl Resolve {
                 cx.follow_up = Some(FollowUp::Renew(destination));
             }
         }
-        let answer = entry.answer_to(&self.question(cx)?);
+        let answer = entry.answer_to(&self.key(cx)?);
         self.confirmed = Some(Confirmed {
             path: answer.ok(),
             stamp: entry.stamp,
@@ -97,7 +98,8 @@ impl Resolve {
             far: entry.base_guid,
         };
         if let Some(found) = destination.resolve(answer?, base_guids, &cx.port, stale, || true) {
-            // A GRH that stems from a lost record must not last through renewals.
+            // A renewal requests the port's own NodeRecord again if that failed before. Otherwise
+            // one lost MAD would add a GRH for good.
             if stale || self.purpose != Purpose::Renewal || cx.base_guids.own() != BaseGuid::UNTOLD
             {
                 return Ok(Step::Done(Answer::Resolved(found, entry.stamp)));
@@ -107,6 +109,7 @@ impl Resolve {
         self.settle_grh(cx, task)
     }
 
+    /// Decides whether the confirmed path needs a GRH, and caches the base GUID that this finds.
     fn settle_grh<H: Host>(&mut self, cx: &mut Context<H>, task: &Task) -> Progress<H> {
         let confirmed = self
             .confirmed
@@ -126,7 +129,7 @@ impl Resolve {
         {
             entry.base_guid = far;
             // Without memory, the next caller finds it out again.
-            let _ = cx.file_path(entry);
+            let _ = cx.insert_path(entry);
         }
         Ok(Step::Done(Answer::Resolved(resolution, stamp)))
     }
@@ -137,18 +140,18 @@ impl Resolve {
         cx: &Context<H>,
         path: &PathRecord,
     ) -> Result<Option<Entry>, Failure> {
-        let found = cx.find_path(&self.question(cx)?, MaxAge::Fresh);
+        let found = cx.find_path(&self.key(cx)?, MaxAge::Fresh);
         let leads_there = |entry: &Entry| entry.answer().is_ok_and(|own| own.dlid == path.dlid);
         Ok(found.map(|(entry, _)| entry).filter(leads_there))
     }
 
-    /// Asks the SA or the peer, whoever is due.
+    /// Asks the SA or probes the peer, whichever is due.
     fn advance<H: Host>(&mut self, cx: &mut Context<H>, task: &Task) -> Progress<H> {
-        let question = self.question(cx)?;
+        let key = self.key(cx)?;
         let Destination { address, scope, .. } = self.destination(cx);
         let ask = |cx: &mut Context<H>| {
             let since = match task.retries {
-                0 => cx.last_invalidation_of_key(&question),
+                0 => cx.last_invalidation_of_key(&key),
                 _ => cx.cache.invalidations.serial(),
             };
             let request = scope.request(cx.port.base_gid, Some(address));
@@ -161,22 +164,20 @@ impl Resolve {
                 },
             )
         };
-        let due = match self
-            .confirmation
-            .advance(cx, task, cx.known(&question), ask)
-        {
+        let due = match self.confirmation.advance(cx, task, cx.known(&key), ask) {
             Ok(due) => due,
             Err(error) => return self.fall_back(cx, task, error),
         };
-        // Neither answers, so a caller need not sit out its timeout. A renewal keeps asking.
+        // Neither the SA nor the peer answers, so give the caller the stale path now, not at its
+        // timeout. A renewal keeps asking.
         let hopeless = self.purpose != Purpose::Renewal
             && self.confirmation.peer_is_silent()
             && cx.engine.sa_state() == SaState::Silent
-            && cx.find_path(&question, MaxAge::Stale).is_some();
+            && cx.find_path(&key, MaxAge::Stale).is_some();
         if hopeless {
             return self.fall_back(cx, task, Error::TimedOut);
         }
-        // The request for the path has the query's deadline, and tells why it has failed.
+        // An outstanding path request times out at the query's deadline, with a more exact error.
         match cx.engine.is_waiting(task.waiter(PATH)) {
             true => Ok(Step::WakeAt(due)),
             false if cx.now < task.deadline => Ok(Step::WakeAt(due.min(task.deadline))),
@@ -184,7 +185,7 @@ impl Resolve {
         }
     }
 
-    /// Goes on from a path that has just been confirmed.
+    /// Continues with a path that has just been confirmed.
     fn use_path<H: Host>(
         &mut self,
         cx: &mut Context<H>,
@@ -194,7 +195,7 @@ impl Resolve {
         serial: u64,
     ) -> Progress<H> {
         withdraw(cx, task);
-        // The path is in the cache by now, with what was known of its owner.
+        // The path is cached by now, with the destination's base GUID if that was known.
         let known = self.entry_for(cx, &path)?.map(|entry| entry.base_guid);
         self.base_guids = BaseGuidSearch::new(known.unwrap_or(BaseGuid::UNASKED));
         self.confirmed = Some(Confirmed {
@@ -202,7 +203,7 @@ impl Resolve {
             stamp,
             serial,
         });
-        // A silent SA will not tell whether an end is an alias.
+        // A silent SA will give no NodeRecord, so add a GRH instead of waiting.
         let sa_is_silent = cx.cache.trust.sa_is_missed || cx.engine.sa_state() == SaState::Silent;
         let base_guids = EndGuids {
             near: cx.base_guids.own(),
@@ -216,14 +217,14 @@ impl Resolve {
         }
     }
 
-    /// Makes do with a stale path, if the SA could not be reached.
+    /// Continues with a stale path if the SA was unreachable, and otherwise fails with `error`.
     fn fall_back<H: Host>(
         &mut self,
         cx: &mut Context<H>,
         task: &Task,
         error: Error,
     ) -> Progress<H> {
-        let found = cx.find_path(&self.question(cx)?, MaxAge::Stale);
+        let found = cx.find_path(&self.key(cx)?, MaxAge::Stale);
         let found = found.filter(|_| error.is_silence()).ok_or(error)?;
         withdraw(cx, task);
         self.use_entry(cx, task, found)
@@ -234,14 +235,15 @@ impl<H: Host> Operation<H> for Resolve {
     fn start(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H> {
         self.confirmed = None;
         self.confirmation = Confirmation::default();
-        let question = self.question(cx)?;
-        let found = (cx.find_path(&question, MaxAge::Fresh))
-            .filter(|(_, worth)| self.purpose != Purpose::Renewal || *worth == Freshness::Fresh);
+        let key = self.key(cx)?;
+        let found = (cx.find_path(&key, MaxAge::Fresh)).filter(|(_, freshness)| {
+            self.purpose != Purpose::Renewal || *freshness == Freshness::Fresh
+        });
         if let Some(found) = found {
             return self.use_entry(cx, task, found);
         }
         if self.purpose != Purpose::Renewal {
-            cx.host.observe(Observation::Miss(&question));
+            cx.host.observe(Observation::Miss(&key));
         }
         self.advance(cx, task)
     }
@@ -259,11 +261,11 @@ impl<H: Host> Operation<H> for Resolve {
     ) -> Progress<H> {
         let Outcome { reply, serial, .. } = outcome;
         if let Some(path) = self.confirmed.and_then(|confirmed| confirmed.path) {
-            self.base_guids.hear(cx, &path, reply);
+            self.base_guids.on_reply(cx, &path, reply);
             return self.settle_grh(cx, task);
         }
         if tag == QOS {
-            self.confirmation.hear_qos(outcome);
+            self.confirmation.on_qos_reply(outcome);
             return self.advance(cx, task);
         }
         let stamp = EntryAge::new(&cx.view(), true, cx.jitter.draw() as u8);
@@ -277,21 +279,21 @@ impl<H: Host> Operation<H> for Resolve {
                 });
                 Err(error.into())
             }
-            Err(error) if self.confirmation.hear_failure(cx, error) && cx.now < task.deadline => {
+            Err(error) if self.confirmation.on_sa_failure(cx, error) && cx.now < task.deadline => {
                 self.advance(cx, task)
             }
             Err(error) => self.fall_back(cx, task, error),
         }
     }
 
-    fn hear_peer(
+    fn on_probe_result(
         &mut self,
         cx: &mut Context<H>,
         task: &mut Task,
-        verdict: ProbeResult,
+        result: ProbeResult,
     ) -> Progress<H> {
-        let question = self.question(cx)?;
-        match self.confirmation.hear_peer(cx, &question, verdict) {
+        let key = self.key(cx)?;
+        match self.confirmation.on_probe_result(cx, &key, result) {
             Some((path, stamp)) => {
                 self.use_path(cx, task, path, stamp, cx.cache.invalidations.serial())
             }
@@ -306,20 +308,21 @@ impl<H: Host> Operation<H> for Resolve {
         answer: &mut Result<Answer<H>, Failure>,
     ) -> bool {
         let from_the_sa = matches!(answer, Ok(_) | Err(Failure::Sa(Error::Refused(_))));
-        let Some((confirmed, question)) = self.confirmed.zip(self.question(cx).ok()) else {
+        let Some((confirmed, key)) = self.confirmed.zip(self.key(cx).ok()) else {
             return true;
         };
-        // Notices name a port by its base GUID, which a path to an alias does not.
+        // A notice names a port by its base GUID, which is not in a path to an alias GUID.
         let base_guid = self
             .base_guids
             .far
             .is_known()
             .then(|| self.base_guids.far.0.into());
-        let invalidation = (cx.last_invalidation(&question, confirmed.path.as_ref()))
+        let invalidation = (cx.last_invalidation(&key, confirmed.path.as_ref()))
             .max(cx.cache.invalidations.latest(base_guid, cx.port.lmc));
         if !from_the_sa || (task.epoch == cx.port.epoch && invalidation <= confirmed.serial) {
             return true;
         }
+        // Restart if allowed. Otherwise deliver the path, marked as stale.
         let retries = task.epoch != cx.port.epoch || task.retries < Task::RETRIES;
         if let Ok(Answer::Resolved(resolution, _)) = answer {
             resolution.stale = true;

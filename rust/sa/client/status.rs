@@ -1,33 +1,35 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a client's driver and an operator can ask about its state.
+//! Read-only access to a client's state, for the module and the operator.
 
 use super::{Client, Host, Id, MembershipState, NoticeState, PublishedState};
 use crate::{alias::Alias, engine::SaState, port::Snapshot, record::ClassPortInfo, time::Instant};
 
 impl<H: Host> Client<H> {
-    /// Returns how many ended posts the driver may leave for a moment, to take them in one go.
+    /// Returns how many send completions the module may collect before it passes them in as a
+    /// batch.
     pub fn slack(&self) -> u32 {
         self.cx.engine.slack()
     }
 
-    /// Returns whether, after [`Event::Leaving`], the SA has been told all that it can be.
+    /// Returns whether the cleanup after [`Event::Leaving`](super::Event::Leaving) is done, or the
+    /// port has no SA to clean up at.
     pub fn has_left(&self) -> bool {
         let told = self.notices.has_left() && self.cx.aliases.are_gone();
         told || self.cx.port.sa().is_err()
     }
 
-    /// Returns how many requests of the local service wait.
+    /// Returns how many local service requests wait.
     pub fn local_requests(&self) -> u32 {
         self.queries.local()
     }
 
-    /// Returns when the kernel made the oldest of them.
+    /// Returns when ib_sa made the oldest waiting local service request.
     pub fn oldest_local_request(&self) -> Option<Instant> {
         self.queries.oldest_local().map(|(_, made)| made)
     }
 
-    /// Returns what readers of the tables need. It may change with any call that takes `&mut self`.
+    /// Returns the state that lock-free readers need. Any `&mut self` call may change it.
     pub fn published_state(&self) -> PublishedState {
         PublishedState {
             generations: self.cx.cache.generations(),
@@ -38,7 +40,7 @@ impl<H: Host> Client<H> {
         }
     }
 
-    /// Returns the port as the client last heard of it.
+    /// Returns the client's current snapshot of the port.
     pub fn port(&self) -> &Snapshot {
         &self.cx.port
     }
@@ -53,7 +55,7 @@ impl<H: Host> Client<H> {
         self.cx.engine.last_answer()
     }
 
-    /// Returns what the SA last said that it can do.
+    /// Returns the SA's last ClassPortInfo.
     pub fn capabilities(&self) -> Option<ClassPortInfo> {
         self.cx.capabilities
     }
@@ -68,7 +70,7 @@ impl<H: Host> Client<H> {
         self.cx.cache.held_until
     }
 
-    /// Returns whether the cache hears of ports that come and go.
+    /// Returns the state of the cache's subscriptions.
     pub fn notices(&self) -> NoticeState {
         self.notices.state(&self.cx)
     }

@@ -1,20 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A table beside a burst: one GetTable, which answers many path queries that wait for the window.
+//! Answering a burst of queued path queries with one GetTable.
 //!
-//! The queries go on asking one by one, and whichever answer comes first counts. So a table that
-//! is slow, lost or ignored delays nobody. These rules keep tables from hurting the SM:
+//! The queries still send their own Gets, and the first answer counts. So a table that is slow,
+//! lost or ignored delays nobody. These rules keep tables from overloading the SM:
 //!
-//! - A table names no P_Key, or OpenSM would log an error for each port outside the partition. So
-//!   there is none while QoS is on, since a policy may match on the P_Key.
-//! - It must cost the SA less than the requests that have yet to be sent.
-//! - A burst first earns it, by a random number of single answers, up to the table's own cost. When
-//!   thousands of hosts want one, tables thus reach the SA no faster than it works off its queue.
-//! - After one that answered nobody, there is none for an hour.
+//! - The GetTable has no P_Key, or OpenSM would log an error for each port outside the partition.
+//!   So tables are not used while QoS is on, since a policy may match on the P_Key.
+//! - The table must cost the SA less than the Gets that are still queued.
+//! - The SA must first answer a random number of the burst's Gets, up to the table's cost. So if
+//!   thousands of hosts want a table, their requests arrive no faster than the SA works off its
+//!   queue.
+//! - After a table that answered no query, the port requests none for an hour.
 
 use super::{
-    burst::{Answering, Phase, RECORDS_PER_GET},
-    context::{Context, Waiter},
+    burst::{ReceivedTable, TablePhase, RECORDS_PER_GET},
+    context::{Context, WaiterKey},
     operation::Outcome,
     path::TABLE,
     paths::SaAnswer,
@@ -31,30 +32,30 @@ use crate::{
 };
 
 /// How long the port waits for a table.
-const PATIENCE: Millis = Millis(60_000);
-/// How long it does without tables after one that answered nobody.
-const RESPITE: Millis = Millis(3_600_000);
-/// How many records one step hands out. Members go on asking one by one between two steps.
+const TIMEOUT: Millis = Millis(60_000);
+/// How long the port requests no table, after a table that answered no query.
+const SUSPENSION: Millis = Millis(3_600_000);
+/// How many records one step hands out. Queries keep sending their Gets between steps.
 const STEP: usize = 64;
 
-/// Does without tables for a while, or until there is another SM.
-fn rest<H: Host>(cx: &mut Context<H>) -> Phase<H> {
-    cx.burst.respite = (cx.now.after(RESPITE), cx.port.sm_lid);
-    Phase::Idle
+/// Suspends tables for [`SUSPENSION`], or until the SM's LID changes.
+fn suspend<H: Host>(cx: &mut Context<H>) -> TablePhase<H> {
+    cx.burst.suspended_until = (cx.now.after(SUSPENSION), cx.port.sm_lid);
+    TablePhase::Idle
 }
 
-/// Returns for how many destinations no request has been sent yet, at least.
+/// Returns a lower bound on the number of destinations whose Get is still queued.
 fn unsent<H: Host>(cx: &Context<H>) -> u32 {
     cx.burst
         .destinations
         .saturating_sub(cx.engine.outstanding())
 }
 
-fn is_worth_a_table<H: Host>(cx: &Context<H>) -> bool {
+fn table_pays_off<H: Host>(cx: &Context<H>) -> bool {
     let cost = cx.burst.cost(&cx.port);
     unsent(cx) >= cost
         && cx.burst.answered > cost.saturating_mul(cx.burst.chance.into()) / 256
-        && (cx.now >= cx.burst.respite.0 || cx.port.sm_lid != cx.burst.respite.1)
+        && (cx.now >= cx.burst.suspended_until.0 || cx.port.sm_lid != cx.burst.suspended_until.1)
         && cx.sa_has_qos() == Some(false)
         && cx.engine.sa_state() == SaState::Answering
         && !cx.engine.ignores(&crate::lookup::all_nodes())
@@ -62,41 +63,41 @@ fn is_worth_a_table<H: Host>(cx: &Context<H>) -> bool {
 
 pub(super) fn is_due<H: Host>(cx: &Context<H>) -> bool {
     match cx.burst.phase {
-        Phase::Idle => is_worth_a_table(cx),
-        Phase::Sizing(_) | Phase::Asking => cx.burst.destinations == 0,
-        Phase::Answering(_) => true,
+        TablePhase::Idle => table_pays_off(cx),
+        TablePhase::Sizing(_) | TablePhase::Asking => cx.burst.destinations == 0,
+        TablePhase::Answering(_) => true,
     }
 }
 
-/// Takes a step: a request, or a few records of the table.
+/// Runs one step: sends or withdraws a request, or hands out a few records of the table.
 pub(super) fn poll<H: Host>(cx: &mut Context<H>, queries: &mut Queries<H>) -> Option<Action<H>> {
     is_due(cx).then_some(())?;
-    cx.burst.phase = match core::mem::replace(&mut cx.burst.phase, Phase::Idle) {
-        Phase::Idle if cx.burst.last_table.is_some() => ask_for_table(cx),
-        // The LIDs that one host has seen may all be low ones.
-        Phase::Idle => {
+    cx.burst.phase = match core::mem::replace(&mut cx.burst.phase, TablePhase::Idle) {
+        TablePhase::Idle if cx.burst.last_table.is_some() => ask_for_table(cx),
+        // Test the subnet's size first: the LIDs that this host has seen may all be low.
+        TablePhase::Idle => {
             let ports = unsent(cx).saturating_mul(RECORDS_PER_GET);
             ask_for_lid(cx, ports.saturating_mul(1 << cx.port.lmc.get()))
         }
-        Phase::Sizing(_) => {
-            cx.engine.withdraw(Waiter::Burst);
-            Phase::Idle
+        TablePhase::Sizing(_) => {
+            cx.engine.withdraw(WaiterKey::Burst);
+            TablePhase::Idle
         }
-        Phase::Asking => {
-            cx.engine.withdraw(Waiter::Burst);
-            rest(cx)
+        TablePhase::Asking => {
+            cx.engine.withdraw(WaiterKey::Burst);
+            suspend(cx)
         }
         answering => (0..STEP).fold(answering, |phase, _| match phase {
-            Phase::Answering(table) => answer(cx, queries, table),
+            TablePhase::Answering(table) => answer(cx, queries, table),
             over => over,
         }),
     };
     Some(Action::Continue)
 }
 
-/// Asks for a path to `lid`, at which a table would cease to pay, or for the table if no port can
-/// have so high a LID.
-fn ask_for_lid<H: Host>(cx: &mut Context<H>, lid: u32) -> Phase<H> {
+/// Requests a path to `lid`, to see whether the subnet is too large for a table. If `lid` is beyond
+/// the unicast range, requests the table instead.
+fn ask_for_lid<H: Host>(cx: &mut Context<H>, lid: u32) -> TablePhase<H> {
     let dlid = u16::try_from(lid).map(Lid).ok();
     let Some(dlid) = dlid.filter(|dlid| dlid.is_unicast()) else {
         return ask_for_table(cx);
@@ -107,93 +108,92 @@ fn ask_for_lid<H: Host>(cx: &mut Context<H>, lid: u32) -> Phase<H> {
         ..Path::default()
     };
     let request = Request::new(Method::GET, &record, Path::SGID | Path::DLID);
-    send(cx, request, Phase::Sizing(dlid))
+    send(cx, request, TablePhase::Sizing(dlid))
 }
 
-fn ask_for_table<H: Host>(cx: &mut Context<H>) -> Phase<H> {
-    match is_worth_a_table(cx) {
+fn ask_for_table<H: Host>(cx: &mut Context<H>) -> TablePhase<H> {
+    match table_pays_off(cx) {
         true => send(
             cx,
             Scope::default().request(cx.port.base_gid, None),
-            Phase::Asking,
+            TablePhase::Asking,
         ),
-        false => Phase::Idle,
+        false => TablePhase::Idle,
     }
 }
 
-fn send<H: Host>(cx: &mut Context<H>, request: Request, then: Phase<H>) -> Phase<H> {
+fn send<H: Host>(cx: &mut Context<H>, request: Request, then: TablePhase<H>) -> TablePhase<H> {
     let options = RequestOptions {
-        // The background has a place in the window of its own, so it does not queue behind the
-        // burst.
+        // Background requests have their own window slot, so this does not queue behind the burst.
         background: true,
         bound: true,
         since: u64::MAX,
-        ..RequestOptions::new(TimeLimit::Until(cx.now.after(PATIENCE)))
+        ..RequestOptions::new(TimeLimit::Until(cx.now.after(TIMEOUT)))
     };
-    match cx.ask(Waiter::Burst, request, options) {
+    match cx.ask(WaiterKey::Burst, request, options) {
         Ok(()) => then,
-        Err(_) => rest(cx),
+        Err(_) => suspend(cx),
     }
 }
 
-/// Takes the outcome of the request for the size, or for the table.
+/// Handles the outcome of the Get that tests the subnet's size, or of the GetTable.
 pub(super) fn resume<H: Host>(cx: &mut Context<H>, outcome: Outcome<'_>) {
     cx.burst.phase = match (
-        core::mem::replace(&mut cx.burst.phase, Phase::Idle),
+        core::mem::replace(&mut cx.burst.phase, TablePhase::Idle),
         outcome.reply,
     ) {
-        (_, Err(Error::Cancelled | Error::PortDown)) => Phase::Idle,
-        (Phase::Sizing(lid), Ok(_)) => {
-            // Doubling bounds the number of such requests.
+        (_, Err(Error::Cancelled | Error::PortDown)) => TablePhase::Idle,
+        (TablePhase::Sizing(lid), Ok(_)) => {
+            // Assume twice the size, which bounds the number of such tests.
             let twice = Lid(lid.0.saturating_mul(2)).min(Lid::LAST_UNICAST);
             cx.burst.saw(twice);
-            Phase::Idle
+            TablePhase::Idle
         }
-        // That LID may only lie in a rack that is switched off. Each step takes a round trip behind
-        // a full window, which is time that the table loses, so the steps are large.
-        (Phase::Sizing(lid), Err(Error::Refused(status))) if status.is_not_found() => {
+        // This LID may just be in a rack that is switched off, so try a higher LID. Each test
+        // delays the table by a round trip behind a full window, so the steps are large.
+        (TablePhase::Sizing(lid), Err(Error::Refused(status))) if status.is_not_found() => {
             ask_for_lid(cx, u32::from(lid.0).saturating_mul(4))
         }
-        (Phase::Asking, Ok(reply)) => match Records::new(&reply) {
+        (TablePhase::Asking, Ok(reply)) => match Records::new(&reply) {
             Ok(records) => {
                 let (stride, data) = reply.parts();
                 cx.burst.last_table = data.len().checked_div(stride).map(|count| count as u32);
                 cx.burst.answered = 0;
                 cx.burst.table_was_of_use = false;
-                Phase::Answering(Answering {
+                TablePhase::Answering(ReceivedTable {
                     records,
                     position: 0,
                     serial: outcome.serial,
                 })
             }
-            Err(_) => rest(cx),
+            Err(_) => suspend(cx),
         },
-        _ => rest(cx),
+        _ => suspend(cx),
     };
 }
 
-/// Caches the next record of the table, and shows it to one member.
+/// Caches the table's next record, and hands it to one query for that destination.
 fn answer<H: Host>(
     cx: &mut Context<H>,
     queries: &mut Queries<H>,
-    mut table: Answering<H>,
-) -> Phase<H> {
+    mut table: ReceivedTable<H>,
+) -> TablePhase<H> {
     let reply: Reply<'_> = table.records.slice(table.position, 1);
     let Ok(path) = reply.record::<Path>() else {
         return match cx.burst.table_was_of_use {
-            true => Phase::Idle,
-            false => rest(cx),
+            true => TablePhase::Idle,
+            false => suspend(cx),
         };
     };
     let guid = path.dgid.guid;
-    if let Some(question) = Scope::default().key_of_record(cx.port.base_gid, &path) {
-        let said = SaAnswer {
-            question,
+    if let Some(key) = Scope::default().key_of_record(cx.port.base_gid, &path) {
+        let sa_answer = SaAnswer {
+            key,
             answer: Ok(path),
             serial: table.serial,
         };
         // Without memory, the next caller asks again.
-        let _ = cx.store_path(&said, BaseGuid::UNASKED, Millis(0));
+        let _ = cx.store_path(&sa_answer, BaseGuid::UNASKED, Millis(0));
     }
     if let Some(id) = cx.burst.member_for(guid) {
         cx.burst.leave(guid, id);
@@ -207,5 +207,5 @@ fn answer<H: Host>(
     if cx.burst.member_for(guid).is_none() {
         table.position = table.position.saturating_add(1);
     }
-    Phase::Answering(table)
+    TablePhase::Answering(table)
 }

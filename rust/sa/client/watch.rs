@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Destinations that are kept resolved.
+//! Watches: destinations that are kept resolved, with a callback for each change.
 
 use super::{
     context::Context, queries::Queries, Action, Answer, Command, Failure, Host, Id, Purpose,
@@ -20,57 +20,58 @@ use crate::{
 /// A path and when it was confirmed, or why there is none.
 type Resolved = Result<(Resolution, EntryAge), Failure>;
 
-/// Where a watch stands among the timers.
+/// When a watch next needs attention.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Due {
+enum WatchDue {
     At(Instant),
-    /// It needs the SA, and has waited for its turn since then.
+    /// The watch needs a query, and has waited for a free query slot since this time.
     Queued(Instant),
-    /// It has a query, under its own ID.
+    /// The watch has a query in progress, with the watch's own ID.
     Asking,
 }
 
 struct Watch {
     destination: Destination,
-    /// The subnet prefix that the destination was given under.
+    /// The subnet prefix when the watch was added.
     prefix: u64,
-    due: Due,
-    /// What it is indexed under: what was asked for, and the LID and the GUID that it leads to.
+    due: WatchDue,
+    /// The watch's keys in `by_name`: the requested address, and its path's DLID and GUID.
     names: [Name; 3],
     failures: u32,
-    /// Its last path, unless that was invalidated. The cache may have had no room for it.
+    /// The last path, unless it was invalidated. Kept here since the cache may have no room for it.
     last: Option<(Resolution, EntryAge)>,
-    told: Option<Result<(Resolution, u16), Failure>>,
+    /// What the owner was last told.
+    reported: Option<Result<(Resolution, u16), Failure>>,
 }
 
 impl Watch {
-    /// Returns what the watch can be told without asking, and what that is worth.
+    /// Returns the watch's answer from the cache or from `last`, with its freshness.
     fn known<H: Host>(&self, cx: &Context<H>, max_age: MaxAge) -> Option<(Resolved, Freshness)> {
         let destination = self.destination.renumbered(&cx.port, self.prefix);
-        let question = destination.question(cx.port.base_gid)?;
-        if let Some((entry, worth)) = cx.find_path(&question, max_age) {
-            let stale = worth == Freshness::Stale;
+        let key = destination.question(cx.port.base_gid)?;
+        if let Some((entry, freshness)) = cx.find_path(&key, max_age) {
+            let stale = freshness == Freshness::Stale;
             let base_guids = EndGuids {
                 near: cx.base_guids.own(),
                 far: entry.base_guid,
             };
-            let found = (entry.answer_to(&question))
+            let found = (entry.answer_to(&key))
                 .map(|path| destination.resolve(path, base_guids, &cx.port, stale, || true));
             let found = found.transpose()?.map_err(Failure::from);
-            return Some((found.map(|found| (found, entry.stamp)), worth));
+            return Some((found.map(|found| (found, entry.stamp)), freshness));
         }
         let (last, stamp) = self.last?;
-        let worth = stamp.freshness(&cx.view(), true);
-        let stale = worth == Freshness::Stale;
-        let serves = match worth {
+        let freshness = stamp.freshness(&cx.view(), true);
+        let stale = freshness == Freshness::Stale;
+        let serves = match freshness {
             Freshness::Fresh | Freshness::Aging => true,
             Freshness::Stale => max_age == MaxAge::Stale,
             Freshness::Expired | Freshness::Dead => false,
         };
-        serves.then_some((Ok((Resolution { stale, ..last }, stamp)), worth))
+        serves.then_some((Ok((Resolution { stale, ..last }, stamp)), freshness))
     }
 
-    /// Returns whether the peer can be asked, and was not silent when it last was.
+    /// Returns whether there is a path to probe, whose peer did not ignore the last probe.
     fn has_peer<H: Host>(&self, cx: &Context<H>) -> bool {
         let destination = self.destination.renumbered(&cx.port, self.prefix);
         let known = destination
@@ -82,19 +83,19 @@ impl Watch {
 
 pub(super) struct Watches<H: Host> {
     by_id: H::Map<Id, Watch>,
-    /// Each watch, once.
-    timers: H::Map<(Due, Id), ()>,
-    /// Each watch, once for each position in its names.
+    /// One timer for each watch.
+    timers: H::Map<(WatchDue, Id), ()>,
+    /// Three items for each watch: one for each index in [`Watch::names`].
     by_name: H::Map<(Name, Id, u8), ()>,
-    /// All from this one on have yet to be made due.
+    /// During [`Self::review_all`]: the next watch to make due.
     review: Option<Id>,
-    /// How many have a query.
+    /// How many watches have a query in progress.
     asking: u32,
-    /// Some backed off because the SA was silent.
+    /// A watch has backed off, or settled for a probe, because the SA was silent.
     missed_sa: bool,
-    /// The last query of a watch ended in silence, and the SA has not answered since.
+    /// The last query of any watch found the SA unreachable, and the SA has not answered since.
     timed_out: bool,
-    /// The generation of trust in which all were last reviewed.
+    /// The trust generation in which all watches were last reviewed.
     trust: u8,
 }
 
@@ -114,12 +115,12 @@ impl<H: Host> Default for Watches<H> {
 }
 
 impl<H: Host> Watches<H> {
-    /// How many have a query at once. The others wait without a clock running, so that no number of
-    /// watches can fill a queue or time out in one.
+    /// How many watches may have a query at once. The others wait with no timeout running, so that
+    /// no number of watches can fill a queue or time out in it.
     const ASKING: u32 = 128;
-    /// While the SA answers others, a timeout is told only if it comes so often in a row.
+    /// While the SA answers others, the owner is told of a timeout only after this many in a row.
     const TIMEOUTS: u32 = 3;
-    /// While the SA is silent, a watch that can ask its peer looks for a turn this often.
+    /// While the SA is silent, how often a watch that could probe its peer tries for a query slot.
     const PEER_TURN: Millis = Millis(1_000);
 
     pub(super) fn is_empty(&self) -> bool {
@@ -142,14 +143,14 @@ impl<H: Host> Watches<H> {
         let watch = Watch {
             destination: *destination,
             prefix: cx.port.base_gid.prefix,
-            due: Due::At(Instant(0)),
+            due: WatchDue::At(Instant(0)),
             names: [name; 3],
             failures: 0,
             last: None,
-            told: None,
+            reported: None,
         };
         self.by_id.insert(id, watch)?;
-        let indexed = (self.timers.insert((Due::At(Instant(0)), id), ()))
+        let indexed = (self.timers.insert((WatchDue::At(Instant(0)), id), ()))
             .and_then(|()| (0..3).try_for_each(|at| self.by_name.insert((name, id, at), ())));
         Ok(indexed.inspect_err(|_| _ = self.unindex(id))?)
     }
@@ -166,37 +167,37 @@ impl<H: Host> Watches<H> {
     pub(super) fn remove(&mut self, cx: &mut Context<H>, queries: &mut Queries<H>, id: Id) {
         if self
             .unindex(id)
-            .is_some_and(|watch| watch.due == Due::Asking)
+            .is_some_and(|watch| watch.due == WatchDue::Asking)
         {
             self.asking = self.asking.saturating_sub(1);
             queries.remove(cx, id);
         }
     }
 
-    fn schedule(&mut self, id: Id, due: Due) {
+    fn schedule(&mut self, id: Id, due: WatchDue) {
         if let Some(watch) = self.by_id.get_mut(&id).filter(|watch| watch.due != due) {
             self.timers.rekey(&(watch.due, id), (due, id));
             watch.due = due;
         }
     }
 
-    /// Makes a watch due. One that is asking needs nothing: its query checks its own answer.
+    /// Makes a watch due. A watch with a query needs nothing: the query revalidates its own answer.
     fn hasten(&mut self, id: Id) {
         if let Some(watch) = self.by_id.get_mut(&id) {
             watch.failures = 0;
-            if matches!(watch.due, Due::At(_)) {
-                self.schedule(id, Due::At(Instant(0)));
+            if matches!(watch.due, WatchDue::At(_)) {
+                self.schedule(id, WatchDue::At(Instant(0)));
             }
         }
     }
 
-    /// Has every watch look again.
+    /// Makes every watch due, a few at a time.
     pub(super) fn review_all(&mut self) {
         self.review = self.by_id.key_from(&Id(0));
     }
 
-    /// Has the first watch from `from` on look again, if it has a name up to `last`. Returns where
-    /// to go on.
+    /// Invalidates the first watch from `from` on, unless its name is above `last`. Returns where
+    /// to continue.
     pub(super) fn outdate_next(&mut self, from: (Name, Id), last: Name) -> Option<(Name, Id)> {
         let (name, id, _) = self.by_name.key_from(&(from.0, from.1, 0))?;
         let watch = self.by_id.get_mut(&id).filter(|_| name <= last)?;
@@ -205,11 +206,14 @@ impl<H: Host> Watches<H> {
         Some((name, Id(id.0.wrapping_add(1))))
     }
 
-    /// Returns a watch that waits for its turn, if that has come or is not worth waiting for.
+    /// Returns a queued watch if a query slot is free, or if the SA is silent and waiting is
+    /// futile.
     fn next_queued(&self, cx: &Context<H>) -> Option<Id> {
-        let (due, id) = self.timers.key_from(&(Due::Queued(Instant(0)), Id(0)))?;
+        let (due, id) = self
+            .timers
+            .key_from(&(WatchDue::Queued(Instant(0)), Id(0)))?;
         let turn = self.asking < Self::ASKING || cx.engine.sa_state() == SaState::Silent;
-        (turn && due != Due::Asking).then_some(id)
+        (turn && due != WatchDue::Asking).then_some(id)
     }
 
     fn sa_is_back(&self, cx: &Context<H>) -> bool {
@@ -226,7 +230,8 @@ impl<H: Host> Watches<H> {
         queries: &mut Queries<H>,
     ) -> Option<Action<H>> {
         if self.sa_is_back(cx) {
-            (self.missed_sa, self.timed_out) = (false, false);
+            self.missed_sa = false;
+            self.timed_out = false;
             self.review_all();
         }
         if self.is_distrusted(cx) {
@@ -234,10 +239,10 @@ impl<H: Host> Watches<H> {
             self.review_all();
             return Some(Action::Continue);
         }
-        let first = self.timers.key_from(&(Due::At(Instant(0)), Id(0)));
-        let due = first.filter(|(due, _)| *due <= Due::At(cx.now));
+        let first = self.timers.key_from(&(WatchDue::At(Instant(0)), Id(0)));
+        let due = first.filter(|(due, _)| *due <= WatchDue::At(cx.now));
         if let Some(id) = self.next_queued(cx).or(due.map(|(_, id)| id)) {
-            return Some(self.look(cx, queries, id).unwrap_or(Action::Continue));
+            return Some(self.check(cx, queries, id).unwrap_or(Action::Continue));
         }
         let from = self.review.take()?;
         if let Some(id) = self.by_id.key_from(&from) {
@@ -247,12 +252,18 @@ impl<H: Host> Watches<H> {
         Some(Action::Continue)
     }
 
-    /// Serves a watch from what is known, or has it ask.
-    fn look(&mut self, cx: &mut Context<H>, queries: &mut Queries<H>, id: Id) -> Option<Action<H>> {
+    /// Updates a watch from the cache, or starts or queues its query.
+    fn check(
+        &mut self,
+        cx: &mut Context<H>,
+        queries: &mut Queries<H>,
+        id: Id,
+    ) -> Option<Action<H>> {
         let watch = self.by_id.get_mut(&id)?;
         if !cx.port.active {
             return self.finish(cx, id, Err(Error::PortDown.into()));
         }
+        // The watch was added before the port had a subnet prefix.
         if watch.prefix == 0 {
             watch.prefix = cx.port.base_gid.prefix;
         }
@@ -265,17 +276,18 @@ impl<H: Host> Watches<H> {
         let stale = stale.flatten().map(|(known, _)| known);
         if self.asking >= Self::ASKING {
             if has_peer {
-                self.schedule(id, Due::At(cx.now.after(Self::PEER_TURN)));
+                self.schedule(id, WatchDue::At(cx.now.after(Self::PEER_TURN)));
                 return None;
             }
             if silent {
-                // It has not asked, so it hears of a timeout no sooner than those that have.
+                // This watch has sent nothing, so report a timeout only once another watch's query
+                // has timed out.
                 let is_news = stale.is_some() || self.timed_out;
                 let result = stale.unwrap_or(Err(Error::TimedOut.into()));
                 self.schedule_next(cx, id, &result);
-                return is_news.then(|| self.tell(cx, id, result))?;
+                return is_news.then(|| self.report(cx, id, result))?;
             }
-            self.schedule(id, Due::Queued(cx.now));
+            self.schedule(id, WatchDue::Queued(cx.now));
             return None;
         }
         let destination = watch.destination.renumbered(&cx.port, watch.prefix);
@@ -284,11 +296,11 @@ impl<H: Host> Watches<H> {
             return self.finish(cx, id, Err(error.into()));
         }
         self.asking = self.asking.saturating_add(1);
-        self.schedule(id, Due::Asking);
-        self.tell(cx, id, stale?)
+        self.schedule(id, WatchDue::Asking);
+        self.report(cx, id, stale?)
     }
 
-    /// Takes the completion of a watch's own query. Any other action passes through.
+    /// Handles the completion of a watch's own query. Other actions pass through.
     pub(super) fn intercept(&mut self, cx: &mut Context<H>, action: Action<H>) -> Action<H> {
         let (id, answer) = match action {
             Action::Complete(id, answer) if self.by_id.get(&id).is_some() => (id, answer),
@@ -308,12 +320,13 @@ impl<H: Host> Watches<H> {
         self.finish(cx, id, result).unwrap_or(Action::Continue)
     }
 
-    /// Schedules the look that follows `result`, and returns how many in a row have failed.
+    /// Schedules the watch's next check after `result`. Returns its count of consecutive failures.
     fn schedule_next(&mut self, cx: &mut Context<H>, id: Id, result: &Resolved) -> Option<u32> {
         let watch = self.by_id.get_mut(&id)?;
         let good = result.is_ok_and(|(resolution, _)| !resolution.stale);
         let pause = match good {
-            // Often enough to find the entry aging, and a change that another caller brought in.
+            // Often enough to catch the entry while it is aging, or a change that another query
+            // cached.
             true => cx.config.lifetimes.path.percent(6).max(Poll::SHORTEST),
             false => Poll::SHORTEST.doubled(watch.failures, Poll::LONGEST),
         };
@@ -324,24 +337,25 @@ impl<H: Host> Watches<H> {
         let failures = watch.failures;
         self.missed_sa |= (!good && cx.engine.sa_state() == SaState::Silent)
             || result.is_ok_and(|(_, stamp)| stamp.by == Confirmer::PeerAlone);
-        self.schedule(id, Due::At(cx.now.after(cx.jitter.shorten(pause, 50))));
+        self.schedule(id, WatchDue::At(cx.now.after(cx.jitter.shorten(pause, 50))));
         Some(failures)
     }
 
-    /// Schedules the next look, and tells the owner if there is news.
+    /// Schedules the watch's next check, and tells the owner of any change.
     fn finish(&mut self, cx: &mut Context<H>, id: Id, result: Resolved) -> Option<Action<H>> {
         let failures = self.schedule_next(cx, id, &result)?;
         let silent = cx.engine.sa_state() == SaState::Silent;
-        // The port's own troubles are no news of the destination.
-        let passing = match result {
+        // Do not report a transient local failure, which says nothing about the destination.
+        let transient = match result {
             Err(Failure::Sa(Error::NoMemory)) => true,
             Err(Failure::Sa(Error::TimedOut)) => !silent && failures < Self::TIMEOUTS,
             _ => false,
         };
-        (!passing).then(|| self.tell(cx, id, result))?
+        (!transient).then(|| self.report(cx, id, result))?
     }
 
-    fn tell(&mut self, cx: &Context<H>, id: Id, result: Resolved) -> Option<Action<H>> {
+    /// Stores `result` and reindexes the watch. Returns the callback, unless nothing has changed.
+    fn report(&mut self, cx: &Context<H>, id: Id, result: Resolved) -> Option<Action<H>> {
         let watch = self.by_id.get_mut(&id)?;
         let mut names = watch.names;
         match result {
@@ -350,18 +364,21 @@ impl<H: Host> Watches<H> {
                     stamp.freshness(&cx.view(), true),
                     Freshness::Fresh | Freshness::Aging
                 );
-                // One that is stale though young was invalidated on its way.
+                // A path that is marked stale although it is young was invalidated in flight: do
+                // not keep it.
                 watch.last = Some((resolution, stamp)).filter(|_| !(resolution.stale && fresh));
                 names[1] = resolution.path.dlid.into();
                 names[2] = resolution.path.dgid.guid.into();
             }
             Err(Failure::Sa(Error::Refused(status))) if status.is_not_found() => {
-                // Any port that comes may have the LID, but one with the GID says so by name.
+                // Any new port may get the LID, but a port with the GID is named in its notice.
                 let awaited = match watch.destination.address {
                     Address::Gid(_) => names[0],
                     Address::Lid(_) => Name::UNKNOWN_PORT,
                 };
-                (watch.last, names[1], names[2]) = (None, awaited, names[0]);
+                watch.last = None;
+                names[1] = awaited;
+                names[2] = names[0];
             }
             Err(_) => {}
         }
@@ -380,7 +397,7 @@ impl<H: Host> Watches<H> {
                 false => Err(Failure::NotFound),
             }
         });
-        (watch.told.replace(news) != Some(news)).then_some(Action::Watch(id, news))
+        (watch.reported.replace(news) != Some(news)).then_some(Action::Watch(id, news))
     }
 
     pub(super) fn deadline(&self, cx: &Context<H>) -> Option<Instant> {
@@ -391,8 +408,8 @@ impl<H: Host> Watches<H> {
         {
             return Some(Instant(0));
         }
-        match self.timers.key_from(&(Due::At(Instant(0)), Id(0)))?.0 {
-            Due::At(time) => Some(time),
+        match self.timers.key_from(&(WatchDue::At(Instant(0)), Id(0)))?.0 {
+            WatchDue::At(time) => Some(time),
             _ => None,
         }
     }

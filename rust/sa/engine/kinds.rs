@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The kinds of request that an SA may ignore, and which of them this one does.
+//! The kinds of request that an SA may ignore, and which kinds the port's SA does ignore.
 //!
-//! An SA with NVIDIA's enhanced trust model silently drops questions about the topology unless they
-//! carry its SA_Key, and so it does with subscriptions, joins and aliases beyond a limit.
+//! An SA with NVIDIA's enhanced trust model silently drops topology queries that lack its SA_Key.
+//! It also drops subscriptions, joins and alias GUIDs beyond a limit.
 
 use crate::{
     mad::{Attribute, Method, Request},
@@ -11,7 +11,8 @@ use crate::{
     time::{Instant, Millis},
 };
 
-/// The first seven take trust. A path between two ports, and ClassPortInfo, every SA answers.
+/// The attributes that an SA may ignore. PathRecord stands for wildcard queries only: every SA
+/// answers a query for the path between two ports, and for its ClassPortInfo.
 const ATTRIBUTES: [Attribute; 11] = [
     Attribute::NODE_RECORD,
     Attribute::PORT_INFO_RECORD,
@@ -25,19 +26,22 @@ const ATTRIBUTES: [Attribute; 11] = [
     Attribute::SERVICE_RECORD,
     Attribute::MC_MEMBER_RECORD,
 ];
-const TRUSTED: u8 = 7;
+/// How many of [`ATTRIBUTES`], from the first, need the SA_Key.
+const NEED_SA_KEY: u8 = 7;
 
 /// A kind of request that a live SA may leave unanswered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Kind {
-    /// The position in [`ATTRIBUTES`], or one past its end for any other.
+pub(super) struct RequestKind {
+    /// The index in [`ATTRIBUTES`], or its length for any other attribute.
     index: u8,
     table: bool,
 }
 
-impl Kind {
+impl RequestKind {
+    /// Returns `None` for a request that every SA answers.
     pub(super) fn of(request: &Request) -> Option<Self> {
-        let (attribute, mask) = (request.attribute(), request.mask());
+        let attribute = request.attribute();
+        let mask = request.mask();
         let one_path = attribute == Attribute::PATH_RECORD
             && mask.has(PathRecord::DGID | PathRecord::DLID)
             && mask.has(PathRecord::SGID | PathRecord::SLID);
@@ -51,12 +55,12 @@ impl Kind {
         })
     }
 
-    pub(super) fn needs_trust(self) -> bool {
-        self.index < TRUSTED
+    pub(super) fn needs_sa_key(self) -> bool {
+        self.index < NEED_SA_KEY
     }
 
     /// Returns whether the reply may be as large as the subnet.
-    pub(super) fn is_bulky(self) -> bool {
+    pub(super) fn is_table(self) -> bool {
         self.table
     }
 }
@@ -69,24 +73,25 @@ struct Ignored {
 
 /// Which kinds the SA ignores.
 #[derive(Default)]
-pub(super) struct Kinds([Option<Ignored>; ATTRIBUTES.len() + 1]);
+pub(super) struct IgnoredKinds([Option<Ignored>; ATTRIBUTES.len() + 1]);
 
-impl Kinds {
-    /// After so many timeouts of one transaction, while the SA answers others, its kind is ignored.
+impl IgnoredKinds {
+    /// A kind counts as ignored after one transaction times out this often while the SA answers
+    /// other requests.
     pub(super) const TIMEOUTS: u8 = 3;
-    /// Loss can look the same, so the first trial comes soon.
+    /// The pause before an ignored kind is tested again. Short, since packet loss looks the same.
     const FIRST_PAUSE: Millis = Millis(10_000);
     const LONGEST_PAUSE: Millis = Millis(3_600_000);
 
-    fn get_mut(&mut self, kind: Kind) -> Option<&mut Option<Ignored>> {
+    fn get_mut(&mut self, kind: RequestKind) -> Option<&mut Option<Ignored>> {
         self.0.get_mut(usize::from(kind.index))
     }
 
-    pub(super) fn is_ignored(&self, kind: Kind) -> bool {
+    pub(super) fn is_ignored(&self, kind: RequestKind) -> bool {
         matches!(self.0.get(usize::from(kind.index)), Some(Some(_)))
     }
 
-    pub(super) fn ignored(&mut self, kind: Kind, now: Instant) {
+    pub(super) fn mark_ignored(&mut self, kind: RequestKind, now: Instant) {
         if let Some(state) = self.get_mut(kind) {
             state.get_or_insert(Ignored {
                 next_trial: now.after(Self::FIRST_PAUSE),
@@ -95,18 +100,19 @@ impl Kinds {
         }
     }
 
-    /// Has each kind tried again at the next chance, since the SM may have been restarted.
+    /// Makes the test of each ignored kind due at once, since the SM may have been restarted.
     pub(super) fn hasten_trials(&mut self) {
         for state in self.0.iter_mut().flatten() {
-            (state.next_trial, state.trials) = (Instant(0), 0);
+            state.next_trial = Instant(0);
+            state.trials = 0;
         }
     }
 
-    pub(super) fn answered(&mut self, kind: Kind) {
+    pub(super) fn answered(&mut self, kind: RequestKind) {
         self.get_mut(kind).map(Option::take);
     }
 
-    pub(super) fn claim_trial(&mut self, kind: Kind, now: Instant) -> bool {
+    pub(super) fn claim_trial(&mut self, kind: RequestKind, now: Instant) -> bool {
         let state = self.get_mut(kind).and_then(Option::as_mut);
         let Some(state) = state.filter(|state| state.next_trial <= now) else {
             return false;

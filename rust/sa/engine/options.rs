@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What bounds an engine, and what a waiter asks of it.
+//! The limits of an engine, and the options of a request.
 
 use crate::time::{Instant, Millis};
 
-/// The bounds of an engine.
+/// The limits of an engine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
-    /// How wide the window may grow.
+    /// The most requests that may be outstanding.
     pub window: u32,
     /// The size of the largest reply, in bytes.
     pub reply: usize,
@@ -29,19 +29,19 @@ impl Limits {
 pub enum TimeLimit {
     /// At this time.
     Until(Instant),
-    /// No sooner than the kernel's client would with this timeout. That starts when the request is
-    /// sent, and covers eleven attempts of a tenth each.
+    /// A timeout as in `ib_sa_path_rec_get()`: it starts at the first send and covers 11 attempts,
+    /// each a tenth as long. The waiter never gives up sooner than ib_sa would.
     AsKernel(Millis),
-    /// After a few lost attempts. It is for a request of the local service, which does not carry
-    /// its caller's timeout, and which the kernel's client takes over when ibsa gives up.
+    /// After a few timed-out attempts. For a local service request, which does not carry its
+    /// caller's timeout. ib_sa takes the query over when ibsa gives up.
     Local,
     /// After one attempt, which waits this long.
     Once(Millis),
 }
 
 impl TimeLimit {
-    /// Returns the time that sets the pace of the attempts.
-    pub(super) fn patience(self, now: Instant) -> Millis {
+    /// Returns the timeout from which the lengths of the attempts are derived.
+    pub(super) fn base_timeout(self, now: Instant) -> Millis {
         match self {
             Self::Until(deadline) => deadline.since(now),
             Self::AsKernel(timeout) | Self::Once(timeout) => timeout,
@@ -51,28 +51,28 @@ impl TimeLimit {
     }
 }
 
-/// How to go about a request.
+/// How the engine queues, shares and retries a request.
 #[derive(Clone, Copy, Debug)]
 pub struct RequestOptions {
     /// When to give up.
     pub limit: TimeLimit,
-    /// No caller waits for it, so callers go first.
+    /// No caller waits for the request, so callers' requests go first.
     pub background: bool,
-    /// The waiter can do without, and would sooner fail than wait on an SA that ignores the kind.
+    /// The waiter can do without the reply. The request fails at once if the SA ignores its kind.
     pub optional: bool,
-    /// The request names the port's own LID or GID, and must not be sent after a port event.
+    /// The request contains the port's own LID or GID, so it must not be sent after a port event.
     pub bound: bool,
-    /// It shares no request that was sent before the invalidation with this serial number.
+    /// Do not share a request that was sent before the invalidation with this serial.
     pub since: u64,
-    /// QoS is off, so it shares a request for a path that differs only in ServiceID and QoS class.
+    /// QoS is off, so share a path request that differs only in ServiceID and QoS class.
     pub any_service: bool,
-    /// The port had an SA when the caller came. In the kernel's client such a query outlasts a
-    /// link flap or a failover.
+    /// The port had an SA when the call was made. In ib_sa such a query survives a link flap or an
+    /// SM failover.
     pub accepted: bool,
 }
 
 impl RequestOptions {
-    /// Returns the terms of a caller who needs the answer, and shares any equal request.
+    /// Returns the default options: a caller needs the reply, and shares any equal request.
     pub const fn new(limit: TimeLimit) -> Self {
         Self {
             limit,

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the end of a post means for its transaction.
+//! Handling a send's completion: a reply, a timeout or a send error.
 
 use super::{
-    kinds::{Kind, Kinds},
+    kinds::{IgnoredKinds, RequestKind},
     Engine, SaState,
 };
 use crate::{
@@ -16,52 +16,53 @@ use crate::{
 
 /// How many times one transaction follows a redirection.
 const MAX_REDIRECTS: u8 = 3;
-/// After so many timeouts, a request of the local service goes back to the kernel's client, which
-/// knows when its caller gives up.
+/// After this many timeouts a local service request goes back to ib_sa, which knows the caller's
+/// timeout.
 const LOCAL_TIMEOUTS: u8 = 4;
 
-/// How a [`MadSend`](super::Post) ended.
+/// How a [`MadSend`](super::MadSend) ended.
 #[derive(Clone, Copy, Debug)]
 pub enum SendResult<'a> {
-    /// A MAD with its transaction ID came.
+    /// A MAD with the request's transaction ID arrived.
     Reply {
-        /// From where.
+        /// The reply's SLID.
         sender: Lid,
-        /// The whole transfer. It may be cut short once it exceeds the limit for a reply.
+        /// The MAD, or the reassembled RMPP transfer. It may be truncated once it exceeds
+        /// [`Limits::reply`](super::Limits::reply).
         mad: &'a [u8],
     },
-    /// None came in time.
+    /// No reply arrived in time.
     TimedOut,
-    /// It could not be sent, or its reply could not be kept.
+    /// The MAD could not be sent, or its reply could not be stored.
     Failed(Error),
 }
 
-/// What a [`SendResult`] amounts to.
+/// What the engine made of a [`SendResult`].
 #[derive(Debug)]
 #[expect(clippy::large_enum_variant)] // Boxing would allocate, and the value is short-lived.
 pub enum NextStep<'a> {
-    /// The transaction is over. [`Engine::next_waiter`] has those who waited for it.
+    /// The transaction is over. [`Engine::next_waiter`] returns its waiters.
     Finished(Finished, Result<Reply<'a>, Error>),
-    /// The request will go out again, if that is still worth it.
+    /// The attempt failed. The engine retries, unless it has given up on the request.
     Retry(RetryReason),
-    /// The post is from before a restart.
+    /// The send is from before the last [`Engine::restart`].
     Obsolete,
 }
 
-/// Why a request goes out again.
+/// Why a request is retried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RetryReason {
     /// No reply came.
     TimedOut,
-    /// The SA said BUSY.
+    /// The SA replied with BUSY.
     Busy,
-    /// The SA said where else to ask.
+    /// The SA redirected the request.
     Redirected,
-    /// The reply did not come from where the request went.
+    /// The reply's SLID is not the LID that the request went to.
     Foreign,
-    /// The SM's host seems to have answered in the place of an SM that is not running.
+    /// The SM does not seem to be running: ib_mad on its host answered "unsupported attribute".
     Vacant,
-    /// The adapter could not send it.
+    /// The adapter could not send the MAD.
     Failed,
 }
 
@@ -69,20 +70,26 @@ pub enum RetryReason {
 #[derive(Clone, Debug)]
 pub struct Finished {
     pub(super) id: u64,
-    /// What it asked.
+    /// The transaction's request.
     pub request: Request,
-    /// How many invalidations there had been when it was sent.
+    /// The invalidation serial when the request was sent.
     pub serial: u64,
 }
 
 impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
-    /// Takes the end of the post of `tid`.
+    /// Handles the completion of the send with this `tid`.
     pub fn complete<'a>(&mut self, tid: u32, how: SendResult<'a>, now: Instant) -> NextStep<'a> {
-        self.judge(tid, how, now).unwrap_or(NextStep::Obsolete)
+        self.handle_result(tid, how, now)
+            .unwrap_or(NextStep::Obsolete)
     }
 
-    fn judge<'a>(&mut self, tid: u32, how: SendResult<'a>, now: Instant) -> Option<NextStep<'a>> {
-        let to = self.posted.get_mut(&tid)?.posted_to.take()?;
+    fn handle_result<'a>(
+        &mut self,
+        tid: u32,
+        how: SendResult<'a>,
+        now: Instant,
+    ) -> Option<NextStep<'a>> {
+        let to = self.in_window.get_mut(&tid)?.sent_to.take()?;
         let mad = match how {
             SendResult::Reply { sender, mad } if sender == to.lid => mad,
             SendResult::Reply { .. } => return self.retry(tid, RetryReason::Foreign, None, now),
@@ -91,16 +98,17 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
             }
             SendResult::TimedOut => return self.time_out(tid, now),
         };
-        // A redirection carries a ClassPortInfo, whatever was asked, so the status comes first.
+        // Read the status before the record: a redirection carries a ClassPortInfo, whatever the
+        // request's attribute.
         let (status, data) = Header::split(mad).map_or((Status::OK, mad), |(header, data)| {
             (Status(header.status.get()), data)
         });
-        if status == Status::UNSUPPORTED_ATTRIBUTE && self.is_vacant(tid, now)? {
+        if status == Status::UNSUPPORTED_ATTRIBUTE && self.is_sm_absent(tid, now)? {
             self.window.narrow(now);
             return self.retry(tid, RetryReason::Vacant, Some(Error::TimedOut), now);
         }
-        let attempts = self.posted.get_mut(&tid)?;
-        self.evidence.hear(attempts.first.at);
+        let attempts = self.in_window.get_mut(&tid)?;
+        self.liveness.note_reply(attempts.first.at);
         let result = if mad.len() > self.limits.reply {
             Err(Error::Oversized)
         } else if status.is_busy() {
@@ -129,64 +137,70 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
         Some(NextStep::Finished(self.finish(tid, now)?, result))
     }
 
-    /// Returns whether "unsupported attribute" is the word of the SM's host and not of the SA.
+    /// Returns whether the status "unsupported attribute" means that no SM is running.
     ///
-    /// ib_mad gives that status to each Get or Set that no agent takes, as when the SM has died. It
-    /// is the SA's own only for an optional attribute, and if the SA answered a request that was
-    /// made between two of them. A reply to an earlier one may be the last of a dying SM.
-    fn is_vacant(&mut self, tid: u32, now: Instant) -> Option<bool> {
-        let attempts = self.posted.get_mut(&tid)?;
+    /// ib_mad replies with that status to any Get or Set that no agent takes, as when the SM has
+    /// died. The status is the SA's own only if the attribute is optional, and the SA has answered
+    /// a request sent between two such replies. An answer to an earlier request proves nothing: it
+    /// may be the last of a dying SM.
+    fn is_sm_absent(&mut self, tid: u32, now: Instant) -> Option<bool> {
+        let attempts = self.in_window.get_mut(&tid)?;
         let transaction = self.transactions.get(attempts.transaction)?;
         if ![Method::GET, Method::SET].contains(&transaction.request.method()) {
             return Some(false);
         }
         if transaction.kind.is_none() {
-            self.evidence.vacate();
+            self.liveness.note_sm_absent();
             self.window.note_silence(Millis(u32::MAX));
             self.redirect = None;
             return Some(true);
         }
         let earlier = attempts.unsupported_at.replace(now);
-        let vacant = !earlier.is_some_and(|time| self.evidence.was_alive_at(time));
-        if vacant {
-            self.evidence.suspect_silence();
+        let absent = !earlier.is_some_and(|time| self.liveness.was_alive_at(time));
+        if absent {
+            self.liveness.suspect_silence();
         }
-        Some(vacant)
+        Some(absent)
     }
 
     fn time_out<'a>(&mut self, tid: u32, now: Instant) -> Option<NextStep<'a>> {
-        let attempts = self.posted.get_mut(&tid)?;
+        let attempts = self.in_window.get_mut(&tid)?;
         attempts.timeouts = attempts.timeouts.saturating_add(1);
-        let (id, replies) = (attempts.transaction, self.evidence.replies());
+        let id = attempts.transaction;
+        let replies = self.liveness.replies();
         let transaction = self.transactions.get(id)?;
         match transaction.kind {
+            // Every SA answers this request, so the timeout means packet loss or a silent SA.
             None => {
                 self.window.narrow(now);
                 // An attempt that is shorter than the SA's round trip shows nothing.
                 let was_long_enough = now.since(attempts.latest.at) >= self.window.latency();
                 if replies == attempts.latest.replies && was_long_enough {
-                    self.evidence.miss();
+                    self.liveness.note_timeout();
                 }
                 if replies == attempts.first.replies {
                     self.window.note_silence(now.since(attempts.first.at));
                 }
             }
-            Some(_) if replies == attempts.first.replies => self.evidence.suspect_silence(),
-            Some(kind) if attempts.timeouts >= Kinds::TIMEOUTS => self.kinds.ignored(kind, now),
+            // The SA may ignore this kind. Only replies to other requests show that it is alive.
+            Some(_) if replies == attempts.first.replies => self.liveness.suspect_silence(),
+            Some(kind) if attempts.timeouts >= IgnoredKinds::TIMEOUTS => {
+                self.ignored_kinds.mark_ignored(kind, now)
+            }
             Some(_) => {}
         }
-        // OpenSM computes a table even for a client that has given up, so repeats would pile up.
-        // The next waits until the SA has answered a later request, such as for its ClassPortInfo.
-        // A window of one has no room for that.
-        attempts.awaits_sa = transaction.kind.is_some_and(Kind::is_bulky)
+        // OpenSM computes a table even for a client that has given up, so retries would pile up.
+        // Retry only after the SA has answered a later request, such as the liveness check. A
+        // window of one has no room for that request.
+        attempts.awaits_sa = transaction.kind.is_some_and(RequestKind::is_table)
             && !transaction.as_kernel
             && self.limits.window > 1;
-        let is_spent = transaction.is_local() && attempts.timeouts >= LOCAL_TIMEOUTS;
-        let is_unheard = attempts.timeouts >= 2 && replies == attempts.first.replies;
-        if is_unheard || self.sa_state() == SaState::Silent {
+        let out_of_attempts = transaction.is_local() && attempts.timeouts >= LOCAL_TIMEOUTS;
+        let no_reply_at_all = attempts.timeouts >= 2 && replies == attempts.first.replies;
+        if no_reply_at_all || self.sa_state() == SaState::Silent {
             self.redirect = None;
         }
-        if is_spent || (transaction.optional && self.ignores(&transaction.request)) {
+        if out_of_attempts || (transaction.optional && self.ignores(&transaction.request)) {
             self.leave_window(tid);
             self.transactions.abandon(id, Error::TimedOut);
             return Some(NextStep::Retry(RetryReason::TimedOut));
@@ -194,7 +208,7 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
         self.retry(tid, RetryReason::TimedOut, Some(Error::TimedOut), now)
     }
 
-    /// Schedules the next attempt. `error` is what a waiter hears whose time ends before a reply.
+    /// Schedules the next attempt. A waiter that times out before a reply fails with `error`.
     fn retry<'a>(
         &mut self,
         tid: u32,
@@ -202,11 +216,11 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
         error: Option<Error>,
         now: Instant,
     ) -> Option<NextStep<'a>> {
-        let attempts = self.posted.get_mut(&tid)?;
+        let attempts = self.in_window.get_mut(&tid)?;
         let transaction = self.transactions.get_mut(attempts.transaction)?;
         transaction.last_error = error.unwrap_or(transaction.last_error);
         if transaction.kind.is_none() || transaction.as_kernel {
-            self.evidence.fail(attempts.latest.at);
+            self.liveness.note_failure(attempts.latest.at);
         }
         if let Some(error) = error.filter(|_| transaction.once) {
             let id = self.leave_window(tid)?;
@@ -221,16 +235,18 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
     }
 
     fn finish(&mut self, tid: u32, now: Instant) -> Option<Finished> {
-        let attempts = self.posted.get(&tid)?;
+        let attempts = self.in_window.get(&tid)?;
         let id = attempts.transaction;
         let transaction = self.transactions.get(id)?;
-        self.evidence.answer(now);
+        self.liveness.note_answer(now);
         if let Some(kind) = transaction.kind {
-            self.kinds.answered(kind);
+            self.ignored_kinds.answered(kind);
         } else {
-            // A reply does not say which attempt it answers. If first attempts were answered
-            // meanwhile, one was lost. If not, the SA may just be that slow.
-            let slow = attempts.timeouts > 0 && self.window.prompt() == attempts.first.prompt;
+            // A reply does not say which attempt it answers. If other requests were answered at
+            // their first attempt meanwhile, a MAD was lost. If not, the SA may really be this
+            // slow.
+            let slow = attempts.timeouts > 0
+                && self.window.first_try_replies() == attempts.first.first_try_replies;
             if attempts.count() == 1 || slow {
                 self.window.measure(now.since(attempts.first.at));
             }

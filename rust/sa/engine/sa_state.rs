@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Whether the SA is there.
+//! Whether the SA answers, and which changes of that to log.
 
 use crate::{
     port::Snapshot,
@@ -8,23 +8,23 @@ use crate::{
     Error, Lid,
 };
 
-/// What a port knows of the SA.
+/// Whether a port's SA answers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SaState {
-    /// It has not been heard from since the last port event, or since it ignored a request.
+    /// The SA has not replied since the last port event, or since it ignored a request.
     Unconfirmed,
-    /// It answers.
+    /// The SA answers.
     Answering,
-    /// It does not answer, or the port knows of none.
+    /// The SA does not answer, or the port has no SA address.
     Silent,
 }
 
-/// A change of contact that is worth a line in the log.
+/// A change of [`SaState`] to log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SaStateChange {
-    /// The SA at this LID answers, after one of the others.
+    /// The SA at this LID answers again, after any other change was logged.
     Answering(Lid),
-    /// It does not.
+    /// The SA at this LID has stopped answering.
     Silent(Lid),
     /// The port is no longer active.
     PortDown,
@@ -32,24 +32,24 @@ pub enum SaStateChange {
     NoSubnetManager,
 }
 
-/// Picks the changes of contact to log: each loss once, and then its end.
+/// Picks the changes to log: each loss of the SA once, and then the recovery.
 #[derive(Default)]
 pub struct SaStateLog {
-    /// The last line, until the SA answers again.
+    /// The loss that was logged last. `None` once the SA answers again.
     loss: Option<SaStateChange>,
-    /// A port that never had an SA, such as one without a cable, has lost none.
+    /// A port that never had an SA, such as a port without a cable, logs no loss.
     had_sa: bool,
     period_ends: Instant,
     losses_in_period: u32,
 }
 
 impl SaStateLog {
-    /// An overloaded SA can come and go many times a second. A loss beyond so many in a period is
-    /// logged only if it outlasts that.
+    /// How many losses are logged per period, since an overloaded SA can come and go many times a
+    /// second. A further loss is logged only if it outlasts the period.
     const LOSSES: u32 = 5;
     const PERIOD: Millis = Millis(60_000);
 
-    /// Takes the present contact of `port`, and returns what to log, if anything.
+    /// Returns what to log, if anything, given the current `sa_state` of `port`.
     #[inline]
     pub fn review(
         &mut self,
@@ -75,39 +75,43 @@ impl SaStateLog {
             return None;
         }
         if now >= self.period_ends {
-            (self.period_ends, self.losses_in_period) = (now.after(Self::PERIOD), 0);
+            self.period_ends = now.after(Self::PERIOD);
+            self.losses_in_period = 0;
         }
         if self.losses_in_period >= Self::LOSSES {
             return None;
         }
-        (self.loss, self.losses_in_period) = (loss, self.losses_in_period.saturating_add(1));
+        self.loss = loss;
+        self.losses_in_period = self.losses_in_period.saturating_add(1);
         loss
     }
 }
 
-/// What replies and timeouts have shown.
+/// What replies and timeouts have shown about whether the SA is alive.
 #[derive(Default)]
-pub(super) struct Evidence {
-    /// Counts all that the SA has sent, BUSY and redirections too.
+pub(super) struct SaLiveness {
+    /// Counts the SA's replies, including BUSY and redirections.
     replies: u64,
-    /// When it last ended a transaction.
+    /// When a reply last finished a transaction.
     last_answer: Option<Instant>,
-    /// It was still there at this time: it has answered a request that was first sent then.
+    /// The SA was alive at this time: it has answered a request that was first sent then.
     alive_at: Option<Instant>,
-    /// When the latest attempt was made that has come to nothing.
+    /// When the latest failed attempt was sent.
     last_failure: Option<Instant>,
     confirmed: bool,
-    /// Timeouts in a row of requests that every SA answers.
+    /// Consecutive timeouts of requests that every SA answers.
     timeouts: u32,
     wants_check: bool,
 }
 
-impl Evidence {
+impl SaLiveness {
     /// How many timeouts in a row show that the SA is silent.
     const SILENCE: u32 = 2;
 
     pub(super) fn restart(&mut self) {
-        (self.confirmed, self.timeouts, self.wants_check) = (false, 0, false);
+        self.confirmed = false;
+        self.timeouts = 0;
+        self.wants_check = false;
     }
 
     pub(super) fn sa_state(&self) -> SaState {
@@ -134,7 +138,7 @@ impl Evidence {
         self.last_failure
     }
 
-    pub(super) fn fail(&mut self, attempted: Instant) {
+    pub(super) fn note_failure(&mut self, attempted: Instant) {
         self.last_failure = self.last_failure.max(Some(attempted));
     }
 
@@ -142,33 +146,36 @@ impl Evidence {
         self.alive_at >= Some(time)
     }
 
-    /// Notes a reply to a request that was first sent at `asked`.
-    pub(super) fn hear(&mut self, asked: Instant) {
-        self.alive_at = self.alive_at.max(Some(asked));
+    /// Notes a reply to a request that was first sent at `first_sent`.
+    pub(super) fn note_reply(&mut self, first_sent: Instant) {
+        self.alive_at = self.alive_at.max(Some(first_sent));
         self.replies = self.replies.wrapping_add(1);
-        (self.confirmed, self.timeouts, self.wants_check) = (true, 0, false);
+        self.confirmed = true;
+        self.timeouts = 0;
+        self.wants_check = false;
     }
 
-    pub(super) fn answer(&mut self, now: Instant) {
+    pub(super) fn note_answer(&mut self, now: Instant) {
         self.last_answer = Some(now);
     }
 
-    /// Notes that a request which every SA answers went unanswered, as did all others meanwhile.
-    pub(super) fn miss(&mut self) {
+    /// Notes a timeout of a request that every SA answers, with no other reply meanwhile.
+    pub(super) fn note_timeout(&mut self) {
         self.timeouts = self.timeouts.saturating_add(1);
     }
 
     /// Notes that the SM's host has no SA running.
-    pub(super) fn vacate(&mut self) {
+    pub(super) fn note_sm_absent(&mut self) {
         self.timeouts = self.timeouts.max(Self::SILENCE);
     }
 
-    /// Notes a failure that a live SA may cause too.
+    /// Notes a failure that a live SA could also cause. If the SA counted as answering, asks for a
+    /// liveness check.
     pub(super) fn suspect_silence(&mut self) {
         self.wants_check |= core::mem::take(&mut self.confirmed);
     }
 
-    /// Has the port ask for the ClassPortInfo, whatever it knows of the SA.
+    /// Asks for a liveness check, whatever the SA's state.
     pub(super) fn request_check(&mut self) {
         self.wants_check = true;
     }

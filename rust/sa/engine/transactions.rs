@@ -2,7 +2,7 @@
 
 //! The transactions of a port, and the queues in which they wait for the window.
 
-use super::{kinds::Kind, window::Share, RequestOptions, TimeLimit};
+use super::{kinds::RequestKind, window::Share, RequestOptions, TimeLimit};
 use crate::{
     mad::Request,
     memory::{Map, Memory},
@@ -10,57 +10,59 @@ use crate::{
     Error,
 };
 
-/// Where a transaction is. Each queue is in the order of arrival, but for [`Self::Local`].
+/// Where a transaction is. Each queue is first in, first out, except [`Self::Local`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Queue {
-    /// Those of [`Self::Callers`] whose clocks run already.
+    /// Like [`Self::Callers`], but the waiters' timeouts are already running.
     Timed,
-    /// A caller waits for it.
+    /// A caller waits for the transaction.
     Callers,
-    /// Only the local service waits for it. ib_core does not tell the service of a cancellation,
-    /// so the newest goes first: the oldest are the likeliest to have no caller any more.
+    /// Only the local service waits. The newest goes first: ib_core does not pass on cancellations,
+    /// so the oldest requests are the likeliest to have lost their caller.
     Local,
-    /// No caller waits for it.
+    /// No caller waits for the transaction.
     Background,
-    /// Of a kind that a locked-down SA ignores, and that is dear to one which does not.
+    /// The request is of a kind that a locked-down SA ignores, and that is expensive for other SAs.
     Restricted,
-    /// It will not be sent, and its waiters have yet to hear that.
+    /// The request will not be sent, and its waiters have yet to be failed.
     Abandoned,
-    /// In the window.
-    Posted,
+    /// The transaction is in the window.
+    InWindow,
 }
 
+/// One request to the SA, which several waiters may share.
 pub(super) struct Transaction {
     pub(super) request: Request,
-    pub(super) kind: Option<Kind>,
+    /// `None` if every SA answers the request.
+    pub(super) kind: Option<RequestKind>,
     digest: u64,
     pub(super) queue: Queue,
-    /// The queue that its most urgent waiter calls for.
+    /// The queue of the most urgent waiter so far.
     home: Queue,
     waiters: u32,
-    /// The time limit of the waiter that sets the pace of its attempts.
-    pub(super) patience: Millis,
-    /// Whether all its waiters can do without it.
+    /// The waiter's timeout from which the lengths of the attempts are derived.
+    pub(super) base_timeout: Millis,
+    /// Whether all waiters can do without the reply.
     pub(super) optional: bool,
-    /// Whether it is posted only once.
+    /// Whether the request is sent only once.
     pub(super) once: bool,
-    /// Whether one of its waiters is owed what the kernel's client would do.
+    /// Whether a waiter has [`TimeLimit::AsKernel`].
     pub(super) as_kernel: bool,
-    /// Whether the clocks of such waiters run.
+    /// Whether the [`TimeLimit::AsKernel`] timeouts are running.
     pub(super) timed: bool,
-    /// When the kernel's client would make its last attempt.
+    /// When ib_sa would make its last attempt.
     pub(super) last_attempt: Instant,
-    /// The epoch outside which no waiter wants it sent.
+    /// The only epoch in which the request may be sent. `None` if a waiter wants it in any epoch.
     bound_to: Option<u32>,
-    /// The number of invalidations when it entered the window.
+    /// The invalidation serial when the transaction entered the window.
     pub(super) serial: u64,
-    /// How often it has been posted, to any SA.
+    /// How often the request has been sent, to any SA.
     pub(super) attempts: u32,
     pub(super) last_error: Error,
 }
 
 impl Queue {
-    /// Returns the place of a transaction in the queue, and given a place the transaction.
+    /// Converts a transaction ID to its position in the queue, or a position back to the ID.
     fn place(self, id: u64) -> u64 {
         match self {
             Self::Local => !id,
@@ -74,17 +76,17 @@ impl Queue {
 }
 
 impl Transaction {
-    /// Returns whether only the local service has waited for it.
+    /// Returns whether the local service is the most urgent waiter so far.
     pub(super) fn is_local(&self) -> bool {
         self.home == Queue::Local
     }
 
-    /// Returns the part of the window that it takes when it leaves its queue.
+    /// Returns the share of the window that the transaction counts against once it is sent.
     pub(super) fn share(&self) -> Share {
         match self.queue {
             Queue::Background => Share::Background,
             Queue::Restricted => Share::Restricted,
-            _ if self.kind.is_some() => Share::Aside,
+            _ if self.kind.is_some() => Share::Ignorable,
             _ => Share::Callers,
         }
     }
@@ -96,7 +98,7 @@ pub(super) struct Transactions<M: Memory> {
     /// The latest transaction for each digest of a request.
     by_digest: M::Map<u64, u64>,
     next_id: u64,
-    /// How many are timed.
+    /// How many transactions have running timeouts.
     timed: u32,
     epoch: u32,
     seed: u64,
@@ -156,7 +158,7 @@ impl<M: Memory> Transactions<M> {
         transaction.bound_to.is_some_and(|at| at != self.epoch)
     }
 
-    /// Returns a transaction for `request`, and whether it was there already.
+    /// Returns the ID of a transaction for `request`, and whether the transaction already existed.
     pub(super) fn find_or_add(
         &mut self,
         request: Request,
@@ -170,7 +172,8 @@ impl<M: Memory> Transactions<M> {
         if let Some(id) = self.shareable(&request, digest, options) {
             return Ok((id, true));
         }
-        let (id, kind) = (self.next_id, Kind::of(&request));
+        let id = self.next_id;
+        let kind = RequestKind::of(&request);
         let queue = Self::queue_for(kind, options);
         let transaction = Transaction {
             request,
@@ -179,7 +182,7 @@ impl<M: Memory> Transactions<M> {
             queue,
             home: queue,
             waiters: 0,
-            patience: options.limit.patience(now),
+            base_timeout: options.limit.base_timeout(now),
             optional: true,
             once: options.is_once(),
             as_kernel: false,
@@ -205,7 +208,7 @@ impl<M: Memory> Transactions<M> {
         let id = *self.by_digest.get(&digest)?;
         let found = self.get(id)?;
         let current = match found.queue {
-            Queue::Posted => found.serial >= options.since,
+            Queue::InWindow => found.serial >= options.since,
             queue => queue != Queue::Abandoned,
         };
         let equal = found.request == *request
@@ -214,7 +217,7 @@ impl<M: Memory> Transactions<M> {
         (current && request.method().only_reads() && equal).then_some(id)
     }
 
-    fn queue_for(kind: Option<Kind>, options: &RequestOptions) -> Queue {
+    fn queue_for(kind: Option<RequestKind>, options: &RequestOptions) -> Queue {
         match kind {
             Some(_) if !options.is_as_kernel() => Queue::Restricted,
             _ if options.background => Queue::Background,
@@ -223,16 +226,17 @@ impl<M: Memory> Transactions<M> {
         }
     }
 
-    /// Counts a waiter in, and returns whether the transaction's clocks run.
+    /// Adds a waiter to the count, and returns whether the transaction's timeouts are running.
     pub(super) fn join(&mut self, id: u64, options: &RequestOptions, now: Instant) -> bool {
         let Some(found) = self.by_id.get_mut(&id) else {
             return false;
         };
-        let patience = options.limit.patience(now);
-        // A table needs the longest post, and a hurried caller needs retries in time.
-        found.patience = match found.request.method().returns_table() {
-            true => found.patience.max(patience),
-            false => found.patience.min(patience),
+        let base_timeout = options.limit.base_timeout(now);
+        // A table needs the longest timeout to arrive whole. Any other request must be retried in
+        // time for the waiter with the shortest timeout.
+        found.base_timeout = match found.request.method().returns_table() {
+            true => found.base_timeout.max(base_timeout),
+            false => found.base_timeout.min(base_timeout),
         };
         found.waiters = found.waiters.saturating_add(1);
         found.optional &= options.optional;
@@ -240,16 +244,18 @@ impl<M: Memory> Transactions<M> {
         found.home = found.home.min(Self::queue_for(found.kind, options));
         if options.is_as_kernel() {
             found.as_kernel = true;
-            found.last_attempt = now.after(patience);
+            found.last_attempt = now.after(base_timeout);
         }
-        let (timed, posted) = (found.timed, found.queue == Queue::Posted);
-        if !posted {
+        let timed = found.timed;
+        let in_window = found.queue == Queue::InWindow;
+        if !in_window {
             self.requeue(id);
         }
         timed
     }
 
-    /// Counts a waiter out. A posted transaction stays, since the SA is still at work on it.
+    /// Removes a waiter from the count. A transaction in the window stays, since the SA is still
+    /// working on it.
     pub(super) fn leave(&mut self, id: u64) {
         if let Some(found) = self.get_mut(id) {
             found.waiters = found.waiters.saturating_sub(1);
@@ -258,7 +264,7 @@ impl<M: Memory> Transactions<M> {
     }
 
     pub(super) fn remove_if_unwanted(&mut self, id: u64) {
-        let unwanted = |found: &Transaction| found.waiters == 0 && found.queue != Queue::Posted;
+        let unwanted = |found: &Transaction| found.waiters == 0 && found.queue != Queue::InWindow;
         if self.get(id).is_some_and(unwanted) {
             self.remove(id);
         }
@@ -278,7 +284,8 @@ impl<M: Memory> Transactions<M> {
 
     fn move_to(&mut self, id: u64, queue: impl FnOnce(&mut Transaction) -> Queue) {
         if let Some(found) = self.by_id.get_mut(&id) {
-            let (from, to) = (found.queue, queue(found));
+            let from = found.queue;
+            let to = queue(found);
             if from != to {
                 found.queue = to;
                 self.queues.rekey(&from.key(id), to.key(id));
@@ -286,7 +293,7 @@ impl<M: Memory> Transactions<M> {
         }
     }
 
-    /// Puts a transaction into the queue that its waiters call for.
+    /// Moves a transaction to the queue of its most urgent waiter.
     pub(super) fn requeue(&mut self, id: u64) {
         self.move_to(id, |found| match found.home {
             Queue::Callers if found.timed => Queue::Timed,
@@ -294,12 +301,12 @@ impl<M: Memory> Transactions<M> {
         });
     }
 
-    /// Notes that the clocks of a queued transaction's waiters start.
-    pub(super) fn start_clock(&mut self, id: u64, now: Instant) {
+    /// Notes that the timeouts of a queued transaction's waiters start now.
+    pub(super) fn start_timeout(&mut self, id: u64, now: Instant) {
         if let Some(found) = self.by_id.get_mut(&id) {
             let new = !core::mem::replace(&mut found.timed, true);
             self.timed = self.timed.saturating_add(new.into());
-            found.last_attempt = now.after(found.patience);
+            found.last_attempt = now.after(found.base_timeout);
         }
         self.requeue(id);
     }
@@ -309,11 +316,11 @@ impl<M: Memory> Transactions<M> {
         let serial = self.serial;
         self.move_to(id, |found| {
             found.serial = serial;
-            Queue::Posted
+            Queue::InWindow
         });
     }
 
-    /// Has the waiters of a transaction that is not in the window fail with `error`.
+    /// Makes the waiters fail with `error`. The transaction must have left the window.
     pub(super) fn abandon(&mut self, id: u64, error: Error) {
         self.move_to(id, |found| {
             found.last_error = error;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Those who wait for a reply: by name, by transaction and by deadline.
+//! The waiters, indexed by key, by transaction and by deadline.
 
 use super::{TimeLimit, STEP};
 use crate::{
@@ -9,39 +9,39 @@ use crate::{
     Error,
 };
 
-/// The time of a waiter that is owed what the kernel's client would do.
+/// A timeout as in `ib_sa_path_rec_get()`: it starts at the first send and covers 11 attempts.
 #[derive(Clone, Copy)]
-pub(super) struct Clock {
+pub(super) struct KernelTimeout {
     pub(super) started: Instant,
-    timeout: Millis,
-    /// Its deadline is that for the reply to an attempt as late as the kernel's last.
+    length: Millis,
+    /// The deadline has had its last extension. See [`Waiters::postpone`].
     is_final: bool,
 }
 
-impl Clock {
-    /// Returns when the kernel's client would make its last attempt.
+impl KernelTimeout {
+    /// Returns when ib_sa would make its last attempt.
     fn last_attempt(self) -> Instant {
-        self.started.after(self.timeout)
+        self.started.after(self.length)
     }
 
-    /// Returns when that would time out. A clock that counts whole ticks may be about to move on.
+    /// Returns when ib_sa's last attempt would time out, plus a tick by which the clock may lag.
     fn end(self) -> Instant {
-        (self.started.after(self.timeout.percent(110))).after(Instant::COARSEST_TICK)
+        (self.started.after(self.length.percent(110))).after(Instant::COARSEST_TICK)
     }
 }
 
 #[derive(Clone, Copy)]
-struct Waiter {
+struct WaiterEntry {
     transaction: u64,
     due: Instant,
-    /// A waiter with a fixed deadline has none.
-    clock: Option<Clock>,
-    /// It waits on while the port is down.
-    outlasts: bool,
+    /// Set only for [`TimeLimit::AsKernel`].
+    kernel_timeout: Option<KernelTimeout>,
+    /// The waiter keeps waiting while the port is down.
+    survives_port_down: bool,
 }
 
 pub(super) struct Waiters<T: Ord + Copy, M: Memory> {
-    by_name: M::Map<T, Waiter>,
+    by_key: M::Map<T, WaiterEntry>,
     by_transaction: M::Map<(u64, T), ()>,
     by_deadline: M::Map<(Instant, T), ()>,
 }
@@ -49,7 +49,7 @@ pub(super) struct Waiters<T: Ord + Copy, M: Memory> {
 impl<T: Ord + Copy, M: Memory> Default for Waiters<T, M> {
     fn default() -> Self {
         Self {
-            by_name: Default::default(),
+            by_key: Default::default(),
             by_transaction: Default::default(),
             by_deadline: Default::default(),
         }
@@ -59,89 +59,92 @@ impl<T: Ord + Copy, M: Memory> Default for Waiters<T, M> {
 impl<T: Ord + Copy + Default, M: Memory> Waiters<T, M> {
     pub(super) fn add(
         &mut self,
-        name: T,
+        key: T,
         transaction: u64,
         limit: TimeLimit,
         online: bool,
     ) -> Result<(), Error> {
-        let (due, clock) = match limit {
+        let (due, kernel_timeout) = match limit {
             TimeLimit::Until(deadline) => (deadline, None),
-            // These end with their transactions.
+            // These waiters fail when the engine abandons their transaction.
             TimeLimit::Local | TimeLimit::Once(_) => (Instant::NEVER, None),
-            TimeLimit::AsKernel(timeout) => {
+            TimeLimit::AsKernel(length) => {
                 let started = Instant::NEVER;
                 (
                     started,
-                    Some(Clock {
+                    Some(KernelTimeout {
                         started,
-                        timeout,
+                        length,
                         is_final: false,
                     }),
                 )
             }
         };
-        let waiter = Waiter {
+        let waiter = WaiterEntry {
             transaction,
             due,
-            clock,
-            outlasts: online && clock.is_some(),
+            kernel_timeout,
+            survives_port_down: online && kernel_timeout.is_some(),
         };
-        self.by_name.insert(name, waiter)?;
-        let indexed = (self.by_transaction.insert((transaction, name), ()))
-            .and_then(|()| self.by_deadline.insert((due, name), ()));
+        self.by_key.insert(key, waiter)?;
+        let indexed = (self.by_transaction.insert((transaction, key), ()))
+            .and_then(|()| self.by_deadline.insert((due, key), ()));
         indexed.inspect_err(|_| {
-            self.remove(name);
+            self.remove(key);
         })
     }
 
-    pub(super) fn transaction(&self, name: T) -> Option<u64> {
-        self.by_name.get(&name).map(|waiter| waiter.transaction)
+    pub(super) fn transaction(&self, key: T) -> Option<u64> {
+        self.by_key.get(&key).map(|waiter| waiter.transaction)
     }
 
-    /// Returns the transaction that the waiter waited for.
-    pub(super) fn remove(&mut self, name: T) -> Option<u64> {
-        let waiter = self.by_name.remove(&name)?;
-        self.by_transaction.remove(&(waiter.transaction, name));
-        self.by_deadline.remove(&(waiter.due, name));
+    /// Removes a waiter, and returns the ID of its transaction.
+    pub(super) fn remove(&mut self, key: T) -> Option<u64> {
+        let waiter = self.by_key.remove(&key)?;
+        self.by_transaction.remove(&(waiter.transaction, key));
+        self.by_deadline.remove(&(waiter.due, key));
         Some(waiter.transaction)
     }
 
-    /// Moves the deadline of a waiter that has a clock.
-    fn adjust(&mut self, name: T, change: impl FnOnce(&mut Clock) -> Instant) {
-        if let Some(Waiter {
+    /// Moves the deadline of a waiter that has a [`KernelTimeout`].
+    fn adjust(&mut self, key: T, change: impl FnOnce(&mut KernelTimeout) -> Instant) {
+        if let Some(WaiterEntry {
             due,
-            clock: Some(clock),
+            kernel_timeout: Some(timeout),
             ..
-        }) = self.by_name.get_mut(&name)
+        }) = self.by_key.get_mut(&key)
         {
-            let next = change(clock);
-            self.by_deadline.rekey(&(*due, name), (next, name));
+            let next = change(timeout);
+            self.by_deadline.rekey(&(*due, key), (next, key));
             *due = next;
         }
     }
 
-    /// Gives a waiter its whole time from now on, unless its deadline is fixed.
-    pub(super) fn start_clock(&mut self, name: T, now: Instant) {
-        self.adjust(name, |clock| {
-            (clock.started, clock.is_final) = (now, false);
-            clock.end()
+    /// Starts or restarts a waiter's [`KernelTimeout`], if it has one.
+    pub(super) fn start_timeout(&mut self, key: T, now: Instant) {
+        self.adjust(key, |timeout| {
+            timeout.started = now;
+            timeout.is_final = false;
+            timeout.end()
         });
     }
 
-    /// Gives a waiter whose time is up some more, and returns whether it did. It is owed an attempt
-    /// as late as the last of the kernel's client, and as long a wait for the reply. `failed` is
-    /// when the latest attempt was made that has come to nothing.
-    pub(super) fn postpone(&mut self, name: T, failed: Option<Instant>, now: Instant) -> bool {
+    /// Extends an expired timeout, and returns whether it did.
+    ///
+    /// A waiter may fail only after an attempt that was sent no earlier than ib_sa's last, and has
+    /// had as long for its reply. `failed` is when the latest failed attempt was sent.
+    pub(super) fn postpone(&mut self, key: T, failed: Option<Instant>, now: Instant) -> bool {
         let mut next = now;
-        self.adjust(name, |clock| {
-            next = match failed.filter(|&time| time >= clock.last_attempt()) {
-                _ if clock.is_final => now,
+        self.adjust(key, |timeout| {
+            next = match failed.filter(|&time| time >= timeout.last_attempt()) {
+                _ if timeout.is_final => now,
                 Some(time) => {
-                    clock.is_final = true;
-                    time.after(clock.timeout.percent(10))
+                    timeout.is_final = true;
+                    time.after(timeout.length.percent(10))
                 }
+                // No attempt that late has failed yet. Check again, at growing intervals.
                 None => now.after(
-                    now.since(clock.end())
+                    now.since(timeout.end())
                         .percent(50)
                         .max(Instant::COARSEST_TICK),
                 ),
@@ -151,46 +154,46 @@ impl<T: Ord + Copy + Default, M: Memory> Waiters<T, M> {
         next > now
     }
 
-    /// Starts the clocks of a few of a transaction's waiters, from a name on. Returns where to go
-    /// on.
-    pub(super) fn start_clocks(&mut self, from: (u64, T), now: Instant) -> Option<(u64, T)> {
+    /// Starts the timeouts of a batch of a transaction's waiters, beginning at `from`. Returns
+    /// where the next batch begins.
+    pub(super) fn start_timeouts(&mut self, from: (u64, T), now: Instant) -> Option<(u64, T)> {
         let mut next = self.by_transaction.key_from(&from);
         for _ in 0..STEP {
             let key = next.filter(|key| key.0 == from.0)?;
-            self.start_clock(key.1, now);
+            self.start_timeout(key.1, now);
             next = self.by_transaction.key_after(&key);
         }
         next.filter(|key| key.0 == from.0)
     }
 
-    /// Looks among a few waiters, from a name on, for one that does not outlast a port's going
-    /// down. Returns it, or else where to go on, and which of the two that is.
+    /// Searches a batch of waiters, beginning at `from`, for one that fails when the port goes
+    /// down. Returns that waiter and `true`, or the start of the next batch and `false`.
     pub(super) fn next_to_fail(&self, from: T) -> Option<(T, bool)> {
-        let mut name = self.by_name.key_from(&from)?;
+        let mut key = self.by_key.key_from(&from)?;
         for _ in 0..STEP {
-            if !self.by_name.get(&name)?.outlasts {
-                return Some((name, true));
+            if !self.by_key.get(&key)?.survives_port_down {
+                return Some((key, true));
             }
-            name = self.by_name.key_after(&name)?;
+            key = self.by_key.key_after(&key)?;
         }
-        Some((name, false))
+        Some((key, false))
     }
 
-    pub(super) fn first_from(&self, name: T) -> Option<T> {
-        self.by_name.key_from(&name)
+    pub(super) fn first_from(&self, key: T) -> Option<T> {
+        self.by_key.key_from(&key)
     }
 
     /// Returns the first waiter of `transaction`.
     pub(super) fn of(&self, transaction: u64) -> Option<T> {
-        let (found, name) = self.by_transaction.key_from(&(transaction, T::default()))?;
-        (found == transaction).then_some(name)
+        let (found, key) = self.by_transaction.key_from(&(transaction, T::default()))?;
+        (found == transaction).then_some(key)
     }
 
-    /// Returns a waiter whose time is up, its transaction, and its clock if it has one.
-    pub(super) fn due(&self, now: Instant) -> Option<(T, u64, Option<Clock>)> {
-        let (due, name) = self.by_deadline.key_from(&Default::default())?;
-        let waiter = self.by_name.get(&name).filter(|_| due <= now)?;
-        Some((name, waiter.transaction, waiter.clock))
+    /// Returns an expired waiter, the ID of its transaction, and its [`KernelTimeout`] if any.
+    pub(super) fn due(&self, now: Instant) -> Option<(T, u64, Option<KernelTimeout>)> {
+        let (due, key) = self.by_deadline.key_from(&Default::default())?;
+        let waiter = self.by_key.get(&key).filter(|_| due <= now)?;
+        Some((key, waiter.transaction, waiter.kernel_timeout))
     }
 
     pub(super) fn deadline(&self) -> Option<Instant> {

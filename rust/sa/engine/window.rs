@@ -5,36 +5,38 @@
 use super::{transactions::Queue, KERNEL_WINDOW};
 use crate::time::{Instant, Millis};
 
-/// Whose place in the window a transaction takes.
+/// The share of the window that a transaction counts against.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Share {
     Callers,
     Background,
     Restricted,
-    /// A twin that the SA may ignore. It counts against the limit, as it does in the kernel's
-    /// client, but not against a window that is narrower.
-    Aside,
+    /// An ib_sa-compatible call that the SA may ignore. As in ib_sa it counts against the
+    /// configured limit, but it does not count against a window that loss has narrowed.
+    Ignorable,
 }
 
-/// A burst begins with the window of the kernel's client. Each loss or BUSY narrows that by an
-/// eighth, and each reply to a first attempt widens it by one.
+/// The congestion window. A burst starts with ib_sa's 128 requests. Each loss or BUSY narrows the
+/// window by an eighth, and each reply to a first attempt widens it by one.
 pub(super) struct Window {
     size: u32,
     occupied: u32,
     background: u32,
     restricted: u32,
-    aside: u32,
+    ignorable: u32,
     latency: Millis,
-    /// How many first attempts have been answered, and when the last was.
-    prompt: u64,
-    last_prompt: Option<Instant>,
+    /// How many requests have been answered at their first attempt.
+    first_try_replies: u64,
+    last_first_try_reply: Option<Instant>,
     last_loss: Option<Instant>,
 }
 
 impl Window {
-    /// With less, the last hosts of a storm take longer than the kernel's client.
+    /// The floor after losses. With less, the last hosts in a query storm are slower than with
+    /// ib_sa.
     const NARROWEST: u32 = 16;
-    /// An SA that says BUSY has asked for less, and fails the kernel's client at once.
+    /// The floor after BUSY. It can be lower: the SA has asked for less load, and ib_sa would have
+    /// failed the query at once.
     const WHILE_BUSY: u32 = 4;
 
     pub(super) fn new() -> Self {
@@ -43,10 +45,10 @@ impl Window {
             occupied: 0,
             background: 0,
             restricted: 0,
-            aside: 0,
+            ignorable: 0,
             latency: Millis(0),
-            prompt: 0,
-            last_prompt: None,
+            first_try_replies: 0,
+            last_first_try_reply: None,
             last_loss: None,
         }
     }
@@ -59,17 +61,18 @@ impl Window {
         self.latency
     }
 
-    pub(super) fn prompt(&self) -> u64 {
-        self.prompt
+    pub(super) fn first_try_replies(&self) -> u64 {
+        self.first_try_replies
     }
 
     /// Returns the queues that may send now, in their order of precedence.
     ///
-    /// A quarter of the window is kept for callers, and at most a quarter goes to what the SA may
-    /// ignore. Otherwise callers go first, but cannot starve the others of their first place.
+    /// A quarter of the window is reserved for callers, and restricted requests get at most a
+    /// quarter. Callers go first, except that background and restricted requests each get one slot,
+    /// so that they cannot starve.
     pub(super) fn order(&self, limit: u32) -> [Option<Queue>; 6] {
         let size = self.size.min(limit);
-        let open = self.occupied < limit && self.occupied.saturating_sub(self.aside) < size;
+        let open = self.occupied < limit && self.occupied.saturating_sub(self.ignorable) < size;
         let spare =
             open && self.background.saturating_add(self.restricted) < size.saturating_sub(size / 4);
         let restricted = spare && self.restricted < (size / 4).max(1);
@@ -87,7 +90,7 @@ impl Window {
         self.occupied = self.occupied.saturating_add_signed(change);
         match share {
             Share::Callers => {}
-            Share::Aside => self.aside = self.aside.saturating_add_signed(change),
+            Share::Ignorable => self.ignorable = self.ignorable.saturating_add_signed(change),
             Share::Background => self.background = self.background.saturating_add_signed(change),
             Share::Restricted => self.restricted = self.restricted.saturating_add_signed(change),
         }
@@ -97,7 +100,7 @@ impl Window {
         self.count(share, 1);
     }
 
-    /// Frees a place. Unless more is `queued`, the last one ends a burst.
+    /// Frees a slot. If the window is then empty and nothing is `queued`, the burst is over.
     pub(super) fn leave(&mut self, share: Share, queued: bool) {
         self.count(share, -1);
         if self.occupied == 0 && !queued {
@@ -108,7 +111,8 @@ impl Window {
     /// Notes a reply to a first attempt.
     pub(super) fn widen(&mut self, now: Instant) {
         self.size = self.size.saturating_add(1).min(KERNEL_WINDOW);
-        (self.prompt, self.last_prompt) = (self.prompt.wrapping_add(1), Some(now));
+        self.first_try_replies = self.first_try_replies.wrapping_add(1);
+        self.last_first_try_reply = Some(now);
     }
 
     /// Notes a loss.
@@ -127,9 +131,9 @@ impl Window {
         self.last_loss = Some(now);
     }
 
-    /// Returns whether the window has narrowed below what is in it.
+    /// Returns whether more requests are outstanding than the narrowed window allows.
     pub(super) fn is_overfull(&self) -> bool {
-        self.occupied.saturating_sub(self.aside) > self.size
+        self.occupied.saturating_sub(self.ignorable) > self.size
     }
 
     /// Notes how long a reply took.
@@ -137,8 +141,8 @@ impl Window {
         self.latency = self.latency.following(round_trip);
     }
 
-    /// Notes that the SA has sent nothing for so long. One that was slow and then died must not
-    /// keep callers waiting for as long as it used to take.
+    /// Notes that the SA has sent nothing for `length`. A long silence resets the latency estimate,
+    /// so that a slow SA that has died does not keep callers waiting.
     pub(super) fn note_silence(&mut self, length: Millis) {
         if length >= self.latency.percent(150) {
             self.latency = Millis(0);
@@ -148,6 +152,6 @@ impl Window {
     /// Returns whether requests get lost while others are answered at once.
     pub(super) fn is_lossy(&self, now: Instant) -> bool {
         let within = |at: Option<Instant>, ms| at.is_some_and(|at| now.since(at) < Millis(ms));
-        within(self.last_prompt, 1_000) && within(self.last_loss, 10_000)
+        within(self.last_first_try_reply, 1_000) && within(self.last_loss, 10_000)
     }
 }

@@ -39,7 +39,7 @@ const FOR_EVERY_USE: u32 = 0b10_1011;
 /// `struct nlmsghdr`.
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-struct Header {
+struct NetlinkHeader {
     len: u32,
     kind: u16,
     flags: u16,
@@ -47,7 +47,7 @@ struct Header {
     port_id: u32,
 }
 
-impl Header {
+impl NetlinkHeader {
     fn of<T>(kind: u16, flags: u16, sequence: u32) -> Self {
         Self {
             len: size_of::<T>() as u32,
@@ -62,15 +62,15 @@ impl Header {
 /// `struct nlattr`.
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-struct Attribute {
+struct AttributeHeader {
     len: u16,
     kind: u16,
 }
 
-impl Attribute {
+impl AttributeHeader {
     /// Returns the header of the only attribute of a `T`.
     fn filling<T>(kind: u16) -> Self {
-        let len = size_of::<T>().saturating_sub(size_of::<Header>()) as u16;
+        let len = size_of::<T>().saturating_sub(size_of::<NetlinkHeader>()) as u16;
         Self { len, kind }
     }
 }
@@ -90,16 +90,17 @@ struct ResolveHeader {
 pub enum Message {
     /// A path query.
     Resolve(ResolveRequest),
-    /// A question for the GID behind an IP gateway. ib_core ignores a refusal of it.
+    /// A request for the GID behind an IP gateway. ib_core ignores an error reply to it.
     IpResolve,
 }
 
 /// A path query.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ResolveRequest {
-    /// Names it in the reply.
+    /// The netlink sequence number, which the reply repeats.
     pub sequence: u32,
-    /// The record and the mask that the kernel would send to the SA, if they can be told exactly.
+    /// The PathRecord and component mask that ib_sa would send to the SA, if the message determines
+    /// them exactly.
     pub query: Option<(Path, Mask)>,
 }
 
@@ -113,9 +114,9 @@ pub struct PortName {
 }
 
 /// Returns the header of a request, and its body unless that is cut short.
-fn split(message: &[u8]) -> Option<(Header, Option<&[u8]>)> {
-    let (header, _) = Header::read_from_prefix(message).ok()?;
-    let body = message.get(size_of::<Header>()..header.len as usize);
+fn split(message: &[u8]) -> Option<(NetlinkHeader, Option<&[u8]>)> {
+    let (header, _) = NetlinkHeader::read_from_prefix(message).ok()?;
+    let body = message.get(size_of::<NetlinkHeader>()..header.len as usize);
     (header.flags & NLM_F_REQUEST != 0).then_some((header, body))
 }
 
@@ -127,7 +128,8 @@ impl Message {
         match header.kind {
             RESOLVE => Some(Self::Resolve(ResolveRequest {
                 sequence: header.sequence,
-                query: parts.and_then(|(first, attributes)| question(first.path_use, attributes)),
+                query: parts
+                    .and_then(|(first, attributes)| parse_query(first.path_use, attributes)),
             })),
             IP_RESOLVE => Some(Self::IpResolve),
             _ => None,
@@ -136,7 +138,7 @@ impl Message {
 }
 
 impl PortName {
-    /// Reads the port of a path query, and no more of it.
+    /// Parses only the device name and port number of a path query.
     pub fn of(message: &[u8]) -> Option<Self> {
         let (_, body) = split(message).filter(|(header, _)| header.kind == RESOLVE)?;
         let (first, _) = ResolveHeader::read_from_prefix(body?).ok()?;
@@ -147,7 +149,7 @@ impl PortName {
     }
 }
 
-fn question(path_use: u8, mut rest: &[u8]) -> Option<(Path, Mask)> {
+fn parse_query(path_use: u8, mut rest: &[u8]) -> Option<(Path, Mask)> {
     let mut record = Path {
         numb_path: 1,
         reversible: match path_use {
@@ -159,61 +161,75 @@ fn question(path_use: u8, mut rest: &[u8]) -> Option<(Path, Mask)> {
     };
     let mut mask = Path::NUMB_PATH | Path::REVERSIBLE.when(record.reversible);
     while !rest.is_empty() {
-        let (attribute, _) = Attribute::read_from_prefix(rest).ok()?;
+        let (attribute, _) = AttributeHeader::read_from_prefix(rest).ok()?;
         let len = usize::from(attribute.len);
-        let value = rest.get(size_of::<Attribute>()..len)?;
+        let value = rest.get(size_of::<AttributeHeader>()..len)?;
         mask = mask | fill(&mut record, attribute.kind & !ATTRIBUTE_MANDATORY, value)?;
         rest = rest.get(len.next_multiple_of(4)..).unwrap_or_default();
     }
     (is_known(mask) && !record.dgid.is_multicast()).then_some((record, mask))
 }
 
-/// Sets the field that an attribute carries, and returns its bit.
+/// Sets the field that an attribute carries, and returns its component mask bit.
 fn fill(record: &mut Path, attribute: u16, value: &[u8]) -> Option<Mask> {
     let gid = || value.try_into().ok().map(Gid::from_bytes);
     let short = || u16::read_from_bytes(value).ok();
-    let field;
-    match attribute {
+    let field = match attribute {
         ATTRIBUTE_SERVICE_ID => {
-            (record.service_id, field) = (u64::read_from_bytes(value).ok()?, Path::SERVICE_ID);
+            record.service_id = u64::read_from_bytes(value).ok()?;
+            Path::SERVICE_ID
         }
-        ATTRIBUTE_DGID => (record.dgid, field) = (gid()?, Path::DGID),
-        ATTRIBUTE_SGID => (record.sgid, field) = (gid()?, Path::SGID),
+        ATTRIBUTE_DGID => {
+            record.dgid = gid()?;
+            Path::DGID
+        }
+        ATTRIBUTE_SGID => {
+            record.sgid = gid()?;
+            Path::SGID
+        }
         ATTRIBUTE_TCLASS => {
-            (record.traffic_class, field) = (u8::read_from_bytes(value).ok()?, Path::TRAFFIC_CLASS);
+            record.traffic_class = u8::read_from_bytes(value).ok()?;
+            Path::TRAFFIC_CLASS
         }
-        ATTRIBUTE_PKEY => (record.pkey, field) = (PKey(short()?), Path::PKEY),
+        ATTRIBUTE_PKEY => {
+            record.pkey = PKey(short()?);
+            Path::PKEY
+        }
         // The record has twelve bits for it, and ib_core packs no more.
-        ATTRIBUTE_QOS_CLASS => (record.qos_class, field) = (short()? & 0xfff, Path::QOS_CLASS),
+        ATTRIBUTE_QOS_CLASS => {
+            record.qos_class = short()? & 0xfff;
+            Path::QOS_CLASS
+        }
         _ => return None,
-    }
+    };
     Some(field)
 }
 
-/// ib_core leaves LIDs, selectors and other fields out of its request without a trace. So only the
-/// masks of its own three callers are sure to be all that was asked.
+/// Returns whether `mask` is that of IPoIB, SRP or rdma_cm. The netlink request omits LIDs,
+/// selectors and other fields, so with any other mask ibsa cannot tell what else was asked for.
 fn is_known(mask: Mask) -> bool {
     let ends = Path::DGID | Path::SGID | Path::PKEY | Path::NUMB_PATH;
-    let (ipoib, srp) = (ends | Path::TRAFFIC_CLASS, ends | Path::SERVICE_ID);
+    let ipoib = ends | Path::TRAFFIC_CLASS;
+    let srp = ends | Path::SERVICE_ID;
     let cm = srp | Path::REVERSIBLE;
     [ipoib, srp, cm | Path::QOS_CLASS, cm | Path::TRAFFIC_CLASS].contains(&mask)
 }
 
-/// What becomes of a path query.
+/// How the local service replies to a path query.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Disposition {
     /// The caller gets this path.
     Answer(Path),
-    /// The kernel's client asks the SA itself.
+    /// ib_sa asks the SA itself.
     Decline,
 }
 
 /// The reply that gives a path.
 #[derive(IntoBytes, Immutable)]
 #[repr(C)]
-struct Answer {
-    header: Header,
-    attribute: Attribute,
+struct PathReply {
+    header: NetlinkHeader,
+    attribute: AttributeHeader,
     flags: u32,
     reserved: u32,
     record: <Path as Record>::Wire,
@@ -222,8 +238,8 @@ struct Answer {
 #[derive(IntoBytes, Immutable)]
 #[repr(C)]
 struct SetTimeout {
-    header: Header,
-    attribute: Attribute,
+    header: NetlinkHeader,
+    attribute: AttributeHeader,
     timeout: u32,
 }
 
@@ -234,8 +250,8 @@ pub struct Reply {
 }
 
 impl Reply {
-    /// The size of the longest.
-    pub const LONGEST: usize = size_of::<Answer>();
+    /// The size of the longest message.
+    pub const LONGEST: usize = size_of::<PathReply>();
 
     fn of(message: &[u8]) -> Self {
         let mut bytes = [0; Self::LONGEST];
@@ -249,11 +265,13 @@ impl Reply {
     /// Replies to the path query with this `sequence`.
     pub fn to(sequence: u32, disposition: &Disposition) -> Self {
         let Disposition::Answer(path) = disposition else {
-            return Self::of(Header::of::<Header>(RESOLVE, LS_F_ERR, sequence).as_bytes());
+            return Self::of(
+                NetlinkHeader::of::<NetlinkHeader>(RESOLVE, LS_F_ERR, sequence).as_bytes(),
+            );
         };
-        let answer = Answer {
-            header: Header::of::<Answer>(RESOLVE, 0, sequence),
-            attribute: Attribute::filling::<Answer>(ATTRIBUTE_PATH_RECORD),
+        let answer = PathReply {
+            header: NetlinkHeader::of::<PathReply>(RESOLVE, 0, sequence),
+            attribute: AttributeHeader::filling::<PathReply>(ATTRIBUTE_PATH_RECORD),
             flags: FOR_EVERY_USE,
             reserved: 0,
             record: path.emit(),
@@ -261,11 +279,11 @@ impl Reply {
         Self::of(answer.as_bytes())
     }
 
-    /// Sets how long the kernel waits for replies, those that are due included.
+    /// Sets how long ib_sa waits for replies. This also applies to queries that already wait.
     pub fn set_timeout(timeout: Millis) -> Self {
         let request = SetTimeout {
-            header: Header::of::<SetTimeout>(SET_TIMEOUT, NLM_F_REQUEST, 0),
-            attribute: Attribute::filling::<SetTimeout>(ATTRIBUTE_TIMEOUT),
+            header: NetlinkHeader::of::<SetTimeout>(SET_TIMEOUT, NLM_F_REQUEST, 0),
+            attribute: AttributeHeader::filling::<SetTimeout>(ATTRIBUTE_TIMEOUT),
             timeout: timeout.0,
         };
         Self::of(request.as_bytes())

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Whether to be in the group at all.
+//! Whether ibsa joins the local service's netlink group.
 
 use crate::time::{Instant, Millis};
 
@@ -13,25 +13,26 @@ pub enum Server {
     Ibsa,
     /// Another member of the group, such as ibacm or ibarr.
     Other,
-    /// Nobody, for a while after a question about an IP gateway.
+    /// Nobody, for a while after a request to resolve an IP gateway.
     Paused,
 }
 
-/// Decides who serves. ibsa is in the group only while that is itself.
+/// Decides who serves. ibsa is in the netlink group only while it is the server.
 ///
-/// It is not enough to keep quiet: while the group has a member, the kernel waits for it.
+/// Ignoring requests is not enough: while the group has a member, ib_sa waits for a reply.
 #[derive(Default)]
 pub struct Role {
     paused_until: Instant,
 }
 
 impl Role {
-    /// How often to look whether another member has gone. No event tells.
+    /// How often to check whether another member has left. There is no event for that.
     pub const POLL: Millis = Millis(2_000);
     const PAUSE: Millis = Millis(60_000);
 
-    /// Notes a question about an IP gateway, which only ibacm can answer. With no member it fails
-    /// at once, and with one only at its timeout. So the service makes way for the retries.
+    /// Notes a request to resolve an IP gateway, which only ibacm can answer. Such a request fails
+    /// at once if the group is empty, but only at its timeout if ibsa is a member. So ibsa leaves
+    /// the group for a while, and the caller's retries fail fast.
     pub fn pause(&mut self, now: Instant) {
         self.paused_until = now.after(Self::PAUSE);
     }
@@ -41,7 +42,8 @@ impl Role {
         *self = Self::default();
     }
 
-    /// Returns who serves, and when to ask again if nothing happens before.
+    /// Returns who serves, and when to decide again. `others` says whether the group has another
+    /// member.
     pub fn decide(&self, enabled: bool, others: bool, now: Instant) -> (Server, Option<Instant>) {
         match (enabled, others) {
             (_, true) => (Server::Other, enabled.then(|| now.after(Self::POLL))),

@@ -1,18 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! How long the kernel waits for the service.
+//! ib_sa's timeout for replies from the local service.
 
 use crate::time::{Instant, Millis};
 
 const STEP: Millis = Millis(1_000);
 
-/// By how much one port needs the kernel's wait lengthened, so that a slow SA is not asked by both
-/// clients.
+/// How much one port needs ib_sa's timeout extended, so that ib_sa does not repeat a request that
+/// ibsa has outstanding at a slow SA.
 ///
-/// It grows a second at a time. ib_core does not rearm its timer when the wait shrinks with no
-/// query left, so after one long step the next query could wait for all of that. And it never
-/// shrinks while a query waits: ib_core takes the milliseconds off that query's time as if they
-/// were jiffies. So a port with any request has an extension, if only of zero.
+/// The extension grows a second at a time. ib_core does not rearm its timer when the timeout
+/// shrinks with no query left, so after one large step the next query could wait for all of that
+/// step.
+///
+/// The timeout must never shrink while a query waits: ib_core subtracts the milliseconds from that
+/// query's time as if they were jiffies. So a port with any request has an extension, even of zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Extension(Option<Millis>);
 
@@ -21,7 +23,7 @@ impl Extension {
         self.0.unwrap_or(Millis(0))
     }
 
-    /// Returns what follows this extension, given when the port's oldest request was made.
+    /// Returns the updated extension, given when the port's `oldest` request was made.
     pub fn review(self, oldest: Option<Instant>, now: Instant) -> Self {
         Self(oldest.map(|made| {
             let age = now.since(made).0;
@@ -30,14 +32,14 @@ impl Extension {
         }))
     }
 
-    /// Returns when the request that was made at `oldest` next needs a review.
+    /// Returns when to call [`Self::review`] next, given when the `oldest` request was made.
     pub fn deadline(self, oldest: Instant) -> Instant {
         oldest.after(self.length()).after(STEP)
     }
 }
 
-/// The kernel's wait. It is one value for all ports, which cannot be read and outlives whoever set
-/// it. So it is changed only while a port needs that, and then set back to the kernel's default.
+/// ib_sa's local service timeout. It is global, cannot be read back, and outlives whoever set it.
+/// So ibsa changes it only while a port needs that, and then restores the default.
 #[derive(Default)]
 pub struct KernelWait {
     extra: Millis,
@@ -49,7 +51,7 @@ impl KernelWait {
     /// `IB_SA_LOCAL_SVC_TIMEOUT_DEFAULT`.
     pub const DEFAULT: Millis = Millis(2_000);
 
-    /// Notes that a port's extension has changed. Returns the wait to set, if any.
+    /// Notes that a port's extension has changed. Returns the timeout to set, if any.
     pub fn change(&mut self, from: Extension, to: Extension) -> Option<Millis> {
         let needs = |extension: Extension| u32::from(extension != Extension::default());
         self.ports = (self.ports.saturating_add(needs(to))).saturating_sub(needs(from));

@@ -30,8 +30,8 @@ impl Leaf {
 
 /// An ordered set of numbers.
 pub struct Set<M: Memory> {
-    /// Each leaf is filed under a bound that none of its numbers exceeds, and that all those of
-    /// later leaves do.
+    /// Each leaf's key is an upper bound: at least its own numbers, and below those of later
+    /// leaves.
     leaves: M::Map<u64, Leaf>,
 }
 
@@ -44,7 +44,7 @@ impl<M: Memory> Default for Set<M> {
 }
 
 impl<M: Memory> Set<M> {
-    /// Adds a number, unless it is there.
+    /// Adds a number. Does nothing if the set contains it.
     pub fn insert(&mut self, number: u64) -> Result<(), Error> {
         let bound = self.leaves.key_from(&number);
         let Some((bound, leaf)) = bound.zip(bound.and_then(|key| self.leaves.get_mut(&key))) else {
@@ -99,7 +99,7 @@ impl<M: Memory> Set<M> {
             .or_else(|| self.first_from(bound.checked_add(1)?))
     }
 
-    /// Returns whether a number is there.
+    /// Returns whether the set contains `number`.
     pub fn contains(&self, number: u64) -> bool {
         self.first_from(number) == Some(number)
     }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a member asks of a group.
+//! A request to join a multicast group.
 
 use super::JoinError;
 use crate::{
@@ -33,8 +33,8 @@ impl JoinState {
 /// Why no SA could grant a join.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum InvalidJoin {
-    /// The MGID is not a multicast GID. That includes zero: a group that the SA names cannot be
-    /// created again under that name.
+    /// The MGID is not a multicast GID. Zero is refused too: a group whose MGID the SA assigned
+    /// cannot be recreated with that MGID.
     Mgid,
     /// The source is zero or a multicast GID.
     Source,
@@ -48,7 +48,7 @@ pub enum InvalidJoin {
     Mask,
 }
 
-/// A request for membership: a record, and which of its fields count.
+/// A join request: an MCMemberRecord and its component mask.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Join {
     record: Member,
@@ -107,19 +107,19 @@ impl Join {
         }
     }
 
-    /// Lets the SA create the group if there is none, with SL, traffic class and flow label 0
-    /// unless they are given. An existing group must match in all five.
+    /// Lets the SA create the group if there is none. SL, traffic class and flow label default to
+    /// 0. An existing group must match in those three, the Q_Key and the P_Key.
     pub fn or_create(self, qkey: u32, pkey: PKey) -> Self {
         let fields = Member::QKEY | Member::SL | Member::TRAFFIC_CLASS | Member::FLOW_LABEL;
         self.with(fields, |record| record.qkey = qkey).pkey(pkey)
     }
 
-    /// Joins under an alias of the port.
+    /// Joins with an alias GID as the PortGID.
     pub fn source(self, gid: Gid) -> Self {
         self.with(Member::PORT_GID, |record| record.port_gid = gid)
     }
 
-    /// Asks for another kind of membership than the full one.
+    /// Sets the JoinState, which defaults to full membership.
     pub fn state(self, state: JoinState) -> Self {
         self.with(Member::JOIN_STATE, |record| record.join_state = state.0)
     }
@@ -137,18 +137,20 @@ impl Join {
     /// Bounds the group's MTU.
     pub fn mtu(self, selector: Selector, mtu: Mtu) -> Self {
         self.with(Member::MTU_SELECTOR | Member::MTU, |record| {
-            (record.mtu_selector, record.mtu) = (selector, mtu);
+            record.mtu_selector = selector;
+            record.mtu = mtu;
         })
     }
 
     /// Bounds the group's rate.
     pub fn rate(self, selector: Selector, rate: Rate) -> Self {
         self.with(Member::RATE_SELECTOR | Member::RATE, |record| {
-            (record.rate_selector, record.rate) = (selector, rate);
+            record.rate_selector = selector;
+            record.rate = rate;
         })
     }
 
-    /// Returns the group's name.
+    /// Returns the group's MGID.
     pub fn mgid(&self) -> Gid {
         self.record.mgid
     }
@@ -166,7 +168,7 @@ impl Join {
         }
     }
 
-    /// Returns the same request on `port`, if it was made while the subnet had the prefix `then`.
+    /// Moves the PortGID to the subnet prefix of `port`, if it has the earlier prefix `then`.
     pub fn renumbered(mut self, port: &Snapshot, then: u64) -> Self {
         self.record.port_gid = port.renumbered(self.record.port_gid, then);
         self
@@ -177,7 +179,7 @@ impl Join {
         self.mask.has(Member::PKEY).then_some(self.record.pkey)
     }
 
-    /// Returns whether it has all that the SA needs to create the group.
+    /// Returns whether the request has every field that the SA needs to create the group.
     pub fn can_create(&self) -> bool {
         let needed =
             Member::QKEY | Member::PKEY | Member::SL | Member::TRAFFIC_CLASS | Member::FLOW_LABEL;
@@ -186,7 +188,8 @@ impl Join {
 
     /// Checks what can be checked without a port or an SA.
     pub fn validate(&self) -> Result<(), InvalidJoin> {
-        let (record, has) = (&self.record, |field| self.mask.has(field));
+        let record = &self.record;
+        let has = |field| self.mask.has(field);
         let source = record.port_gid;
         let bounded = |selector, which, value, fits: bool| {
             !has(selector) || which == Selector::Best || (has(value) && fits)
@@ -227,7 +230,8 @@ impl Join {
         }
     }
 
-    /// Checks the fields of `group` that take more than a test for equality.
+    /// Checks the fields of `group` that need more than a test for equality: the P_Key, the MTU,
+    /// the rate and the packet lifetime.
     pub fn accepts(&self, group: &Member) -> Result<(), JoinError> {
         let asked = &self.record;
         // A rate that is newer than this crate cannot be judged, so it passes.
@@ -258,13 +262,14 @@ impl Join {
         }
     }
 
-    /// Returns what to hand the kernel's multicast layer, given the record that it has for the
+    /// Returns the record and mask for `ib_sa_join_multicast()`. `known` is ib_core's record of the
     /// group on this port, if any.
     ///
-    /// Where the port is a member already, that layer judges the request itself, comparing rate
-    /// codes as numbers and P_Keys with their membership bit. So those are judged here, and
-    /// replaced by the group's own values. Dropping them from the mask would not do: if the other
-    /// member left meanwhile, the request would reach the SA and create the wrong group.
+    /// If the port is already a member, ib_core checks the request itself. It compares rate codes
+    /// as numbers, and P_Keys with their membership bit. So this function checks those two fields,
+    /// and replaces them with the group's own values. Dropping them from the mask would be wrong:
+    /// if the other member left meanwhile, the request would reach the SA and create the wrong
+    /// group.
     pub fn request(&self, base: Gid, known: Option<&Member>) -> Result<(Member, Mask), JoinError> {
         let mut record = Member {
             port_gid: self.source_or(base),
@@ -272,14 +277,16 @@ impl Join {
         };
         // A record with no join state is left over from before a reset, or not filled in yet.
         match known.filter(|group| group.join_state != 0) {
-            // The layer keeps one source for the group, and would forget to leave under the first.
+            // ib_core keeps one PortGID per group, and would never leave under the first PortGID.
             Some(group) if group.port_gid != record.port_gid => return Err(JoinError::SourceInUse),
             Some(group) => {
                 self.accepts(group)?;
-                (record.rate_selector, record.rate) = (Selector::Exactly, group.rate);
+                record.rate_selector = Selector::Exactly;
+                record.rate = group.rate;
                 record.pkey = group.pkey;
             }
-            // A group's key has the membership bit: limited members could not hear each other.
+            // A group's P_Key needs the full-membership bit: limited members cannot hear each
+            // other.
             None => record.pkey.0 |= 0x8000,
         }
         Ok((record, self.mask | Member::PORT_GID))

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! When a membership joins, and which setbacks its owner hears of.
+//! When a membership joins again, and which errors its owner is told.
 
 use super::JoinError;
 use crate::time::{Instant, Jitter, Millis};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum State {
+enum RejoinState {
     Waiting(Instant),
-    /// Until the next port event.
+    /// Waiting for the next port event.
     Parked,
     Joining,
     Member,
@@ -17,7 +17,7 @@ enum State {
 /// The schedule of one membership, which tries to be a member for as long as it exists.
 #[derive(Debug)]
 pub struct Rejoin {
-    state: State,
+    state: RejoinState,
     /// Attempts that failed since the last success or port event.
     failures: u32,
     /// A port event came during the attempt, and may be why it fails.
@@ -27,16 +27,16 @@ pub struct Rejoin {
 }
 
 impl Rejoin {
-    /// The pause after the first failure, which doubles with each further one.
+    /// The pause after the first failure. It doubles with each further failure.
     pub const FIRST_PAUSE: Millis = Millis(100);
     /// The longest pause.
     pub const LONGEST_PAUSE: Millis = Millis(30_000);
-    /// An SM change hits every host at once, so each waits a random part of this.
+    /// An SM change hits every host at once, so each host waits a random part of this time.
     pub const SPREAD: Millis = Millis(250);
 
     /// Starts a schedule whose first attempt is due at once.
     pub fn new(jitter: Jitter) -> Self {
-        let state = State::Waiting(Instant(0));
+        let state = RejoinState::Waiting(Instant(0));
         Self {
             state,
             failures: 0,
@@ -51,31 +51,34 @@ impl Rejoin {
     pub fn begin(&mut self, now: Instant) -> bool {
         let due = self.deadline().is_some_and(|due| due <= now);
         if due {
-            (self.state, self.disturbed) = (State::Joining, false);
+            self.state = RejoinState::Joining;
+            self.disturbed = false;
         }
         due
     }
 
     /// Notes that the port is a member.
     pub fn joined(&mut self) {
-        (self.state, self.failures, self.reported) = (State::Member, 0, None);
+        self.state = RejoinState::Member;
+        self.failures = 0;
+        self.reported = None;
     }
 
-    /// Notes that an attempt failed or the membership was lost, and returns whether to tell the
-    /// owner, who hears of a setback once however often it recurs.
+    /// Notes that an attempt failed or the membership was lost. Returns whether to tell the owner,
+    /// who is told of a recurring error only once.
     pub fn failed(&mut self, join_error: JoinError, now: Instant) -> bool {
         let failures = self.failures;
         if join_error == JoinError::Reset || self.disturbed {
             self.start_over(now);
         } else if join_error == JoinError::PortDown {
-            self.state = State::Parked;
+            self.state = RejoinState::Parked;
         } else {
             let pause = Self::FIRST_PAUSE.doubled(failures, Self::LONGEST_PAUSE);
-            self.state = State::Waiting(now.after(self.jitter.shorten(pause, 50)));
+            self.state = RejoinState::Waiting(now.after(self.jitter.shorten(pause, 50)));
             self.failures = failures.saturating_add(1);
         }
 
-        let patience = match join_error {
+        let unreported_failures = match join_error {
             // Normal for a moment after any port event.
             JoinError::NotReady => 5,
             // These can stem from another user's join or leave that is still under way.
@@ -85,27 +88,28 @@ impl Rejoin {
             | JoinError::SourceInUse => 1,
             _ => 0,
         };
-        failures >= patience && self.reported.replace(join_error) != Some(join_error)
+        failures >= unreported_failures && self.reported.replace(join_error) != Some(join_error)
     }
 
     /// Notes a port event, which may have removed the cause of the failures so far.
     pub fn port_changed(&mut self, now: Instant) {
         match self.state {
-            State::Waiting(_) | State::Parked => self.start_over(now),
-            State::Joining => self.disturbed = true,
-            State::Member => {}
+            RejoinState::Waiting(_) | RejoinState::Parked => self.start_over(now),
+            RejoinState::Joining => self.disturbed = true,
+            RejoinState::Member => {}
         }
     }
 
     fn start_over(&mut self, now: Instant) {
-        self.state = State::Waiting(now.after(self.jitter.shorten(Self::SPREAD, 100)));
-        (self.failures, self.disturbed) = (0, false);
+        self.state = RejoinState::Waiting(now.after(self.jitter.shorten(Self::SPREAD, 100)));
+        self.failures = 0;
+        self.disturbed = false;
     }
 
     /// Returns when the next attempt is due.
     pub fn deadline(&self) -> Option<Instant> {
         match self.state {
-            State::Waiting(due) => Some(due),
+            RejoinState::Waiting(due) => Some(due),
             _ => None,
         }
     }

@@ -14,7 +14,7 @@ use zerocopy::IntoBytes as _;
 #[derive(Clone, Copy, Debug)]
 pub struct Report {
     header: Header,
-    /// What it reports.
+    /// The notice in the Report.
     pub notice: Notice,
 }
 
@@ -43,7 +43,7 @@ impl Report {
         }
     }
 
-    /// Covers the notice too, since an SM that restarts uses its transaction IDs again.
+    /// Hashes the TID and the notice. The TID is not enough, since a restarted SM reuses its TIDs.
     fn fingerprint(&self) -> u64 {
         let wire = self.notice.emit();
         let bytes = self.header.tid.as_bytes().iter().chain(wire.as_bytes());
@@ -58,13 +58,13 @@ pub enum Admission {
     Fresh,
     /// Only acknowledge it: the SA missed the first acknowledgment.
     Duplicate,
-    /// Only acknowledge it: [`Gate::take_overflow`] will stand in for it.
+    /// Only acknowledge it. [`Gate::take_overflow`] causes a flush in its place.
     OverLimit,
     /// Ignore it: the SA did not send it.
     Foreign,
 }
 
-/// Admits each of the SA's notices once, and no more of them than a host can afford.
+/// Filters duplicate and foreign Reports, and rate-limits the rest.
 #[derive(Debug)]
 pub struct Gate {
     /// The fingerprints of the latest Reports. The first `remembered` are valid.
@@ -83,7 +83,7 @@ impl Gate {
     pub const PERIOD: Millis = Millis(1000);
     /// Among how many of the latest Reports a duplicate is recognised.
     pub const MEMORY: usize = 64;
-    /// After this much silence the SA has given up repeating anything.
+    /// After this long without a Report, the SA has stopped retrying any earlier Report.
     const FORGET_AFTER: Millis = Millis(30_000);
 
     /// Makes a gate that has seen nothing.
@@ -98,7 +98,7 @@ impl Gate {
         }
     }
 
-    /// Judges a Report from `sender`, on a port whose SA sends from one of `sa`.
+    /// Decides what to do with a Report from `sender`. `sa` has the LIDs that the SA may send from.
     pub fn admit(&mut self, report: &Report, sender: Lid, sa: &[Lid], now: Instant) -> Admission {
         if !sender.is_unicast() || !sa.contains(&sender) {
             return Admission::Foreign;
@@ -141,7 +141,8 @@ impl Gate {
 
     /// Forgets the Reports so far, because another SM may send the next.
     pub fn forget(&mut self) {
-        (self.remembered, self.oldest) = (0, 0);
+        self.remembered = 0;
+        self.oldest = 0;
     }
 
     /// Notes that a notice was not acted on.
@@ -149,13 +150,13 @@ impl Gate {
         self.overflow_due.get_or_insert(self.period_end);
     }
 
-    /// Returns whether it is time to assume that anything may have changed, in place of the
-    /// notices that were not acted on. That is so at most once in a period.
+    /// Returns whether to flush the caches now, in place of the notices that were dropped. True at
+    /// most once a period.
     pub fn take_overflow(&mut self, now: Instant) -> bool {
         self.overflow_due.take_if(|due| *due <= now).is_some()
     }
 
-    /// Returns when [`Self::take_overflow`] next has something to say.
+    /// Returns when [`Self::take_overflow`] next returns true.
     pub fn deadline(&self) -> Option<Instant> {
         self.overflow_due
     }

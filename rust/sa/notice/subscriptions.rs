@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Keeps what the SA holds for a port in step with what the port's users want.
+//! Keeps a port's InformInfo subscriptions at the SA in step with the traps that its users want.
 
 use crate::{
     mad::{Method, Request},
@@ -14,7 +14,7 @@ use crate::{
 pub struct InformRequest {
     /// The trap.
     pub trap: Trap,
-    /// Whether to subscribe to it, or to unsubscribe.
+    /// Whether to subscribe or to unsubscribe.
     pub subscribe: bool,
 }
 
@@ -30,30 +30,32 @@ impl InformRequest {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TooManyTraps;
 
-/// A slot that has no users, nothing at the SA and nothing in flight is free.
+/// The subscription to one trap. Its slot is free if it has no users, the SA cannot hold it, and no
+/// request is in flight.
 #[derive(Clone, Copy, Debug, Default)]
-struct Slot {
+struct Subscription {
     trap: Trap,
     users: u32,
-    /// A request that got no answer may still have arrived, so this is set on sending.
+    /// The SA may hold the subscription. Set on sending, since an unanswered Set may still have
+    /// arrived.
     may_be_held: bool,
-    /// The outcome of subscribing, since the SA last may have forgotten it.
+    /// The outcome of subscribing. `None` until there is one since the last port event.
     status: Option<Result<(), Error>>,
     /// One request at a time, or the SA might see a subscription and its removal swapped.
     in_flight: bool,
-    /// The request in flight was sent before the SA last may have forgotten.
+    /// The request in flight was sent before the last port event.
     outdated: bool,
     failures: u8,
     refusals: u8,
     due: Instant,
 }
 
-impl Slot {
+impl Subscription {
     fn is_free(&self) -> bool {
         self.users == 0 && !self.may_be_held && !self.in_flight
     }
 
-    fn order(&self) -> Option<InformRequest> {
+    fn needed_request(&self) -> Option<InformRequest> {
         let subscribe = self.users > 0;
         let needed = match subscribe {
             true => self.status != Some(Ok(())) && self.refusals < Subscriptions::REFUSALS,
@@ -66,15 +68,19 @@ impl Slot {
     }
 
     fn start_over(&mut self, due: Instant) {
-        (self.status, self.failures, self.refusals, self.due) = (None, 0, 0, due);
+        self.status = None;
+        self.failures = 0;
+        self.refusals = 0;
+        self.due = due;
     }
 }
 
 /// A port's subscriptions: one at the SA for each trap, however many users it has.
 #[derive(Debug)]
 pub struct Subscriptions {
-    slots: [Slot; Self::LIMIT],
-    /// Whether any slot was ever taken. On most ports none is, and each query needs the deadline.
+    slots: [Subscription; Self::LIMIT],
+    /// Whether any slot was ever used. Every query computes the deadline, and this lets most ports
+    /// skip the scan.
     used: bool,
     online: bool,
     jitter: Jitter,
@@ -83,14 +89,14 @@ pub struct Subscriptions {
 impl Subscriptions {
     /// How many different traps a port can subscribe to.
     pub const LIMIT: usize = 24;
-    /// An SM change hits every host at once, so each waits a random part of this.
+    /// An SM change hits every host at once, so each host waits a random part of this time.
     pub const SPREAD: Millis = Millis(500);
-    /// The pause after the first failure, which doubles with each further one.
+    /// The pause after the first failure. It doubles with each further failure.
     pub const FIRST_PAUSE: Millis = Millis(500);
     /// The longest pause.
     pub const LONGEST_PAUSE: Millis = Millis(60_000);
-    /// After so many refusals the SA is left alone until the next port event. OpenSM gives the
-    /// same status to a forbidden trap as to a port that it has yet to discover.
+    /// After this many refusals, stop until the next port event. One refusal is not final: OpenSM
+    /// gives the same status for a forbidden trap as for a port that it has yet to discover.
     pub const REFUSALS: u8 = 6;
 
     /// Starts with no users, on a port that cannot reach an SA.
@@ -114,14 +120,14 @@ impl Subscriptions {
         self.used = true;
         let index = self
             .position(trap)
-            .or_else(|| self.slots.iter().position(Slot::is_free));
+            .or_else(|| self.slots.iter().position(Subscription::is_free));
         let slot = index
             .and_then(|index| self.slots.get_mut(index))
             .ok_or(TooManyTraps)?;
         if slot.is_free() {
-            *slot = Slot {
+            *slot = Subscription {
                 trap,
-                ..Slot::default()
+                ..Subscription::default()
             };
         }
         slot.users = slot.users.checked_add(1).ok_or(TooManyTraps)?;
@@ -141,20 +147,21 @@ impl Subscriptions {
         }
     }
 
-    /// Removes every user.
+    /// Removes every user, so that the port unsubscribes from every trap.
     pub fn clear(&mut self) {
         for slot in &mut self.slots {
-            (slot.users, slot.due) = (0, Instant(0));
+            slot.users = 0;
+            slot.due = Instant(0);
         }
     }
 
-    /// Removes every user, and leaves whatever the SA holds as it is.
+    /// Removes every user, without unsubscribing at the SA.
     pub fn forget(&mut self) {
         self.slots = Default::default();
     }
 
-    /// Notes a port event after which the SA may have forgotten the port, and whether the port can
-    /// now reach an SA. If it cannot, subscribing waits until a later call says that it can.
+    /// Notes a port event, after which the SA may have forgotten the subscriptions. Unless the port
+    /// is `online`, subscribing waits for a later call.
     pub fn reset(&mut self, online: bool, now: Instant) {
         self.online = online;
         let due = now.after(self.jitter.shorten(Self::SPREAD, 100));
@@ -164,31 +171,33 @@ impl Subscriptions {
         }
     }
 
-    /// Returns a request that is due. Call it until it returns none.
+    /// Returns a request that is due. Call this until it returns `None`.
     pub fn poll(&mut self, now: Instant) -> Option<InformRequest> {
         let mut due = self
             .slots
             .iter_mut()
             .filter(|slot| self.online && slot.due <= now);
-        let (order, slot) = due.find_map(|slot| Some((slot.order()?, slot)))?;
-        (slot.in_flight, slot.outdated, slot.may_be_held) = (true, false, true);
-        if !order.subscribe {
+        let (inform, slot) = due.find_map(|slot| Some((slot.needed_request()?, slot)))?;
+        slot.in_flight = true;
+        slot.outdated = false;
+        slot.may_be_held = true;
+        if !inform.subscribe {
             slot.start_over(now);
         }
-        Some(order)
+        Some(inform)
     }
 
-    /// Takes the outcome of an order.
-    pub fn complete(&mut self, order: InformRequest, outcome: Result<(), Error>, now: Instant) {
+    /// Handles the outcome of a request from [`Self::poll`].
+    pub fn complete(&mut self, inform: InformRequest, outcome: Result<(), Error>, now: Instant) {
         let Some(slot) = self
-            .position(order.trap)
+            .position(inform.trap)
             .and_then(|index| self.slots.get_mut(index))
         else {
             return;
         };
         slot.in_flight = false;
-        if !order.subscribe {
-            // Not worth insisting on, unless the SA could not be asked at all.
+        if !inform.subscribe {
+            // Retry an unsubscription only if the port was down.
             slot.may_be_held = outcome == Err(Error::PortDown);
         } else if !slot.outdated {
             slot.status = Some(outcome);
@@ -202,7 +211,7 @@ impl Subscriptions {
         }
     }
 
-    /// Returns whether the SA sends `trap`, or why not, or none while that is being settled.
+    /// Returns the outcome of subscribing to `trap`, or `None` while there is none yet.
     pub fn status(&self, trap: Trap) -> Option<Result<(), Error>> {
         match self.online {
             true => self.slots.get(self.position(trap)?)?.status,
@@ -213,7 +222,10 @@ impl Subscriptions {
     /// Returns when [`Self::poll`] next has a request.
     pub fn deadline(&self) -> Option<Instant> {
         (self.used && self.online).then_some(())?;
-        let waiting = self.slots.iter().filter(|slot| slot.order().is_some());
+        let waiting = self
+            .slots
+            .iter()
+            .filter(|slot| slot.needed_request().is_some());
         waiting.map(|slot| slot.due).min()
     }
 

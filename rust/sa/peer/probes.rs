@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A port's probes: who waits for which, which are on the wire, and which peers never reply.
+//! A port's probes: their queue, their waiters, and the peers that do not reply.
 
 use super::{Probe, Responder};
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
     Error,
 };
 
-/// What came of a probe.
+/// The result of a probe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum ProbeResult {
     /// The peer replied.
@@ -21,28 +21,28 @@ pub(crate) enum ProbeResult {
     Void,
 }
 
-/// Where a probe is. Each stage is in the order of arrival.
+/// Where a probe is. Within a stage, probes are in the order of submission.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Stage {
-    /// Its waiters have yet to hear.
+enum ProbeStage {
+    /// The probe has ended, and its waiters have yet to be told.
     Ended(ProbeResult),
     Queued,
     /// Queued behind the others, since its peer was silent before.
     QueuedLast,
-    Posted,
+    Sent,
 }
 
-struct Pending {
+struct PendingProbe {
     path: Path,
-    stage: Stage,
-    /// When it was queued, and then when it was posted.
+    stage: ProbeStage,
+    /// When the probe was queued or, once it is sent, when it was sent.
     since: Instant,
 }
 
 /// The probes of one port, by serial number. `T` is a waiter's key, and `T::default()` sorts first.
 pub(crate) struct Probes<T: Ord + Copy, M: Memory> {
-    by_serial: M::Map<u64, Pending>,
-    stages: M::Map<(Stage, u64), ()>,
+    by_serial: M::Map<u64, PendingProbe>,
+    stages: M::Map<(ProbeStage, u64), ()>,
     /// The latest probe for each digest of a path.
     by_digest: M::Map<u64, u64>,
     by_waiter: M::Map<T, u64>,
@@ -50,10 +50,10 @@ pub(crate) struct Probes<T: Ord + Copy, M: Memory> {
     next_serial: u64,
     /// The probes below this serial number are from before the last port event.
     first_current: u64,
-    posted: u32,
+    outstanding: u32,
     round_trip: Millis,
     last_reply: Instant,
-    /// The digests of paths whose peers did not reply, and how many those are.
+    /// The digests of the paths whose peers did not reply, and their count.
     silent: (Set<M>, usize),
 }
 
@@ -67,7 +67,7 @@ impl<T: Ord + Copy, M: Memory> Default for Probes<T, M> {
             waiters: Default::default(),
             next_serial: 0,
             first_current: 0,
-            posted: 0,
+            outstanding: 0,
             round_trip: Millis(0),
             last_reply: Instant(0),
             silent: Default::default(),
@@ -75,7 +75,7 @@ impl<T: Ord + Copy, M: Memory> Default for Probes<T, M> {
     }
 }
 
-/// Returns all of a path that a probe puts to the test.
+/// Returns the fields of a path that a probe verifies.
 fn tested(path: &Path) -> [u64; 4] {
     let lids = (u64::from(path.dlid.0) << 48) | (u64::from(path.slid.0) << 32);
     let link = lids | (u64::from(path.pkey.partition()) << 16) | u64::from(path.sl);
@@ -87,14 +87,14 @@ fn digest(path: &Path) -> u64 {
 }
 
 impl<T: Ord + Copy + Default, M: Memory> Probes<T, M> {
-    /// How many probes are on the wire at once. ib_mad would hold back those beyond 128.
+    /// How many probes may be outstanding. ib_mad would hold back any beyond 128.
     const WINDOW: u32 = 128;
     /// A peer replies from a kernel worker, which a busy host may keep waiting for a few ticks.
     const SHORTEST_WAIT: Millis = Millis(50);
-    /// How many silent peers are remembered. One more, and all are forgotten.
+    /// How many silent peers are remembered. Beyond that, the whole set is cleared.
     const SILENT_LIMIT: usize = 1 << 17;
 
-    /// Has `waiter` wait for a probe along `path`, which it shares with any that has not ended.
+    /// Makes `waiter` wait for a probe along `path`. Shares an equal probe that has not ended.
     pub(crate) fn submit(&mut self, path: &Path, waiter: T, now: Instant) -> Result<(), Error> {
         self.withdraw(waiter);
         let serial = match self.shareable(path) {
@@ -112,17 +112,17 @@ impl<T: Ord + Copy + Default, M: Memory> Probes<T, M> {
     fn shareable(&self, path: &Path) -> Option<u64> {
         let serial = *self.by_digest.get(&digest(path))?;
         let pending = self.by_serial.get(&serial)?;
-        let under_way = serial >= self.first_current && pending.stage >= Stage::Queued;
+        let under_way = serial >= self.first_current && pending.stage >= ProbeStage::Queued;
         (under_way && tested(&pending.path) == tested(path)).then_some(serial)
     }
 
     fn add(&mut self, path: &Path, now: Instant) -> Result<u64, Error> {
         let serial = self.next_serial;
         let stage = match self.was_silent(path) {
-            true => Stage::QueuedLast,
-            false => Stage::Queued,
+            true => ProbeStage::QueuedLast,
+            false => ProbeStage::Queued,
         };
-        let pending = Pending {
+        let pending = PendingProbe {
             path: *path,
             stage,
             since: now,
@@ -136,7 +136,7 @@ impl<T: Ord + Copy + Default, M: Memory> Probes<T, M> {
         Ok(serial)
     }
 
-    /// Takes a waiter out, if it is there.
+    /// Removes a waiter, if it exists.
     pub(crate) fn withdraw(&mut self, waiter: T) {
         if let Some(serial) = self.by_waiter.remove(&waiter) {
             self.waiters.remove(&(serial, waiter));
@@ -149,12 +149,13 @@ impl<T: Ord + Copy + Default, M: Memory> Probes<T, M> {
         (found == serial).then_some(waiter)
     }
 
-    /// A posted probe stays until it ends, since that tells whether its peer is silent.
+    /// Frees a probe without waiters. A sent probe stays until it ends, to show if the peer is
+    /// silent.
     fn remove_if_unwanted(&mut self, serial: u64) {
-        let Some(Pending { path, stage, .. }) = self.by_serial.get(&serial) else {
+        let Some(PendingProbe { path, stage, .. }) = self.by_serial.get(&serial) else {
             return;
         };
-        if *stage != Stage::Posted && self.first_waiter(serial).is_none() {
+        if *stage != ProbeStage::Sent && self.first_waiter(serial).is_none() {
             self.stages.remove(&(*stage, serial));
             if self.by_digest.get(&digest(path)) == Some(&serial) {
                 self.by_digest.remove(&digest(path));
@@ -163,7 +164,7 @@ impl<T: Ord + Copy + Default, M: Memory> Probes<T, M> {
         }
     }
 
-    fn move_to(&mut self, serial: u64, stage: Stage) -> Option<&mut Pending> {
+    fn move_to(&mut self, serial: u64, stage: ProbeStage) -> Option<&mut PendingProbe> {
         let pending = self.by_serial.get_mut(&serial)?;
         if pending.stage != stage {
             self.stages.rekey(&(pending.stage, serial), (stage, serial));
@@ -172,20 +173,21 @@ impl<T: Ord + Copy + Default, M: Memory> Probes<T, M> {
         Some(pending)
     }
 
-    /// Returns when the reply that `waiter` waits for is overdue, or none if it waits for none.
+    /// Returns when the reply to the probe of `waiter` is overdue, or `None` if it has no probe.
     pub(crate) fn overdue_at(&self, waiter: T) -> Option<Instant> {
         let pending = self.by_serial.get(self.by_waiter.get(&waiter)?)?;
         let since = match pending.stage {
-            Stage::Posted => pending.since,
-            // The queue moves for as long as other peers reply.
+            ProbeStage::Sent => pending.since,
+            // A queued probe is not overdue as long as other peers keep replying.
             _ => pending.since.max(self.last_reply),
         };
         Some((since.after(Self::SHORTEST_WAIT)).after(self.round_trip.percent(400)))
     }
 
-    /// Notes a port event. The driver has aborted all that was posted.
+    /// Notes a port event. The module has aborted all outstanding probes.
     pub(crate) fn restart(&mut self) {
-        (self.first_current, self.posted) = (self.next_serial, 0);
+        self.first_current = self.next_serial;
+        self.outstanding = 0;
     }
 
     fn next_outdated(&self) -> Option<u64> {
@@ -193,16 +195,16 @@ impl<T: Ord + Copy + Default, M: Memory> Probes<T, M> {
     }
 
     fn next_queued(&self) -> Option<u64> {
-        let (stage, serial) = self.stages.key_from(&(Stage::Queued, 0))?;
-        let sendable = stage != Stage::Posted && serial >= self.first_current;
-        (sendable && self.posted < Self::WINDOW).then_some(serial)
+        let (stage, serial) = self.stages.key_from(&(ProbeStage::Queued, 0))?;
+        let sendable = stage != ProbeStage::Sent && serial >= self.first_current;
+        (sendable && self.outstanding < Self::WINDOW).then_some(serial)
     }
 
-    /// Returns a probe to send. The driver ends each with one call of [`Self::complete`].
+    /// Returns a probe to send. The module ends each with one call of [`Self::complete`].
     pub(crate) fn poll_transmit(&mut self, now: Instant) -> Option<Probe> {
         let serial = self.next_queued()?;
-        self.posted = self.posted.saturating_add(1);
-        let pending = self.move_to(serial, Stage::Posted)?;
+        self.outstanding = self.outstanding.saturating_add(1);
+        let pending = self.move_to(serial, ProbeStage::Sent)?;
         pending.since = now;
         Some(Probe {
             tid: serial as u32,
@@ -210,32 +212,34 @@ impl<T: Ord + Copy + Default, M: Memory> Probes<T, M> {
         })
     }
 
-    /// Takes the end of a post. Returns its path and the verdict, unless a port event overtook it.
+    /// Handles a probe's completion. Returns its path and result, unless a port event overtook it.
     pub(crate) fn complete(
         &mut self,
         tid: u32,
         reply: Result<Responder, Error>,
         now: Instant,
     ) -> Option<(Path, ProbeResult)> {
+        // The TID is the low half of the serial number.
         let behind = (self.next_serial as u32).wrapping_sub(tid);
         let serial = self.next_serial.checked_sub(behind.into())?;
         let pending = self.by_serial.get(&serial)?;
-        (pending.stage == Stage::Posted && serial >= self.first_current).then_some(())?;
-        let (path, took) = (pending.path, now.since(pending.since));
-        let verdict = match reply {
+        (pending.stage == ProbeStage::Sent && serial >= self.first_current).then_some(())?;
+        let path = pending.path;
+        let took = now.since(pending.since);
+        let result = match reply {
             Ok(responder) if responder.is_end_of(&path) => ProbeResult::Confirmed,
             Ok(_) | Err(Error::TimedOut) => ProbeResult::Silent,
             Err(_) => ProbeResult::Void,
         };
-        if verdict == ProbeResult::Confirmed {
+        if result == ProbeResult::Confirmed {
             self.round_trip = self.round_trip.following(took);
             self.last_reply = now;
             self.forget_silence(&path);
         }
-        self.posted = self.posted.saturating_sub(1);
-        self.move_to(serial, Stage::Ended(verdict));
+        self.outstanding = self.outstanding.saturating_sub(1);
+        self.move_to(serial, ProbeStage::Ended(result));
         self.remove_if_unwanted(serial);
-        Some((path, verdict))
+        Some((path, result))
     }
 
     fn next_ended(&self) -> Option<(u64, ProbeResult)> {
@@ -244,23 +248,24 @@ impl<T: Ord + Copy + Default, M: Memory> Probes<T, M> {
         }
         match self
             .stages
-            .key_from(&(Stage::Ended(ProbeResult::Confirmed), 0))?
+            .key_from(&(ProbeStage::Ended(ProbeResult::Confirmed), 0))?
         {
-            (Stage::Ended(verdict), serial) => Some((serial, verdict)),
+            (ProbeStage::Ended(result), serial) => Some((serial, result)),
             _ => None,
         }
     }
 
-    /// Takes a step for a probe that has ended, if there is one. That may take out a waiter.
+    /// Returns `None` if no probe has ended. Otherwise removes and returns one waiter of an ended
+    /// probe, or returns `Some(None)` after freeing a probe without waiters.
     pub(crate) fn poll(&mut self) -> Option<Option<(T, ProbeResult)>> {
-        let (serial, verdict) = self.next_ended()?;
-        self.move_to(serial, Stage::Ended(verdict));
+        let (serial, result) = self.next_ended()?;
+        self.move_to(serial, ProbeStage::Ended(result));
         let waiter = self.first_waiter(serial);
         match waiter {
             Some(waiter) => self.withdraw(waiter),
             None => self.remove_if_unwanted(serial),
         }
-        Some(waiter.map(|waiter| (waiter, verdict)))
+        Some(waiter.map(|waiter| (waiter, result)))
     }
 
     /// Returns whether there is something to poll or to send.

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! ClassPortInfo.
+//! ClassPortInfo (IBA 13.4.8.1).
 
 use super::{Mask, Record};
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
 use zerocopy::byteorder::big_endian::{U16, U32};
 use zerocopy_derive::{FromBytes, Immutable, IntoBytes};
 
-/// What the SA can do, and where it redirects to. The trap destination is of no use to a client.
+/// The SA's capabilities and redirection address. A client has no use for the trap fields.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[expect(missing_docs)] // The names are the specification's.
 pub struct ClassPortInfo {
@@ -31,7 +31,7 @@ pub struct ClassPortInfo {
 }
 
 impl ClassPortInfo {
-    /// Returns the request for the SA's, which every SA answers.
+    /// Returns the Get for the SA's ClassPortInfo, which every SA answers.
     pub fn request() -> Request {
         Request::new(Method::GET, &Self::default(), Mask::NONE)
     }

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! GUIDInfoRecord.
+//! GUIDInfoRecord (IBA 15.2.5.18).
 
 use super::{Mask, Record};
 use crate::{mad::Attribute, Guid, Lid};
 use zerocopy::byteorder::big_endian::{U16, U64};
 use zerocopy_derive::{FromBytes, Immutable, IntoBytes};
 
-/// One block of a port's GUID table. The table starts with the port's own GUID; aliases follow.
+/// One block of a port's GUID table. Entry 0 is the base GUID, and alias GUIDs follow.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct GuidInfoRecord {
     /// The port's base LID.

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! MCMemberRecord.
+//! MCMemberRecord (IBA 15.2.5).
 
 use super::{Mask, Record};
 use crate::{mad::Attribute, Gid, Lid, Mtu, PKey, Rate, Selector};

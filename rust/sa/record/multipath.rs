@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! MultiPathRecord.
+//! MultiPathRecord (IBA 15.2.5).
 
 use super::Mask;
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
 use zerocopy::{byteorder::big_endian::U16, FromZeros as _, IntoBytes as _};
 use zerocopy_derive::{FromBytes, Immutable, IntoBytes};
 
-/// A question about the paths between several ports. The SA answers it with PathRecords.
+/// A query for the paths between several ports. The SA answers with PathRecords.
 #[derive(Clone, Copy, Debug)]
 pub struct MultiPathRecord<'a> {
     /// The sources.
@@ -20,7 +20,7 @@ pub struct MultiPathRecord<'a> {
     pub destinations: &'a [Gid],
     /// The most paths to return in all.
     pub numb_path: u8,
-    /// What each path must be like. Its source does not count.
+    /// The P_Key, ServiceID and QoS class of every path. [`Scope::source`] is ignored.
     pub scope: Scope,
 }
 
@@ -42,7 +42,7 @@ struct Wire {
 }
 
 impl MultiPathRecord<'_> {
-    /// How many GIDs fit one MAD. OpenSM ignores any further ones without a word.
+    /// How many GIDs fit one MAD. OpenSM silently ignores any more.
     pub const MAX_GIDS: usize = 11;
     /// The largest `numb_path`.
     pub const MAX_PATHS: u8 = 127;

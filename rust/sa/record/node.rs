@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! NodeRecord.
+//! NodeRecord (IBA 15.2.5), which contains a NodeInfo (14.2.5.3).
 
 use super::{Mask, Record};
 use crate::{mad::Attribute, Guid, Lid};
@@ -20,12 +20,12 @@ impl NodeType {
     pub const ROUTER: Self = Self(3);
 }
 
-/// The name that a node gives itself. Its bytes are the node's to choose, and need not be text.
+/// A NodeDescription. The node chooses the bytes, which need not be text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Description(pub [u8; Self::LEN]);
 
 impl Description {
-    /// The most bytes that a description has. One that long has no NUL.
+    /// The maximum length. A description of this length has no terminating NUL.
     pub const LEN: usize = 64;
 
     /// Takes as much of `name` as fits.
@@ -81,7 +81,7 @@ impl NodeRecord {
 }
 
 impl NodeRecord {
-    /// Returns the number under which PortInfoRecords list the port that has the LID.
+    /// Returns the port number of the PortInfoRecord that has this LID: 0 for a switch.
     pub fn end_port(&self) -> u8 {
         match self.node_type {
             NodeType::SWITCH => 0,

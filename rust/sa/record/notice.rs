@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Notice, and InformInfo, which subscribes to notices.
+//! Notice (IBA 13.4.8.2), and InformInfo (13.4.8.3), which subscribes to notices.
 
 use super::Record;
 use crate::{mad::Attribute, Gid, Lid};
@@ -40,21 +40,21 @@ impl fmt::Display for Trap {
 /// Something that happened in the subnet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Notice {
-    /// Whether the specification defines it, and not a vendor.
+    /// Whether the specification defines the notice, and not a vendor.
     pub is_generic: bool,
     /// From 0 to 4: fatal, urgent, security, subnet management or informational.
     pub severity: u8,
     /// The kind of node or manager that issued it. In a vendor's notice, the vendor.
     pub producer: u32,
-    /// What happened. In a vendor's notice, the device ID.
+    /// The trap number. In a vendor's notice, the device ID.
     pub trap: Trap,
-    /// Who issued it: the SM for traps 64 to 69.
+    /// The issuer's LID. The SM issues traps 64 to 69.
     pub issuer_lid: Lid,
     /// The toggle and count of the issuer's notice queue.
     pub toggle_count: u16,
-    /// What the trap's definition says, in wire format.
+    /// The DataDetails, in wire format. Their layout depends on the trap.
     pub details: [u8; 54],
-    /// Who issued it.
+    /// The issuer's GID.
     pub issuer_gid: Gid,
 }
 
@@ -112,7 +112,7 @@ impl Record for Notice {
     }
 }
 
-/// A request to be sent notices, or no longer. Its filters apply to a notice's issuer.
+/// A request to subscribe to notices, or to unsubscribe. Its filters apply to a notice's issuer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs)] // The names are the specification's.
 pub struct InformInfo {
@@ -139,7 +139,8 @@ impl InformInfo {
             subscribe,
             severity: u16::MAX,
             trap,
-            // The SA ignores it in a subscription, but finds none to remove without it.
+            // The SA ignores the QPN when subscribing, but needs it to find the subscription to
+            // remove.
             qpn: 1,
             // 4.096 us << 18: a Report is acknowledged within about a second.
             response_time: 18,

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! PathRecord.
+//! PathRecord (IBA 15.2.5.16).
 
 use super::{Mask, Record};
 use crate::{mad::Attribute, Gid, Lid, Mtu, PKey, Rate, Selector};
 use zerocopy::byteorder::big_endian::{U16, U32, U64};
 use zerocopy_derive::{FromBytes, Immutable, IntoBytes};
 
-/// One way from a source port to a destination, or a question about such ways.
+/// A path from a source port to a destination, or a query for such paths.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[expect(missing_docs)] // The names are the specification's.
 pub struct PathRecord {
@@ -61,20 +61,20 @@ impl PathRecord {
 }
 
 impl PathRecord {
-    /// Returns whether a packet can be sent along it.
+    /// Returns whether the LIDs and the MTU are valid, so that a packet can be sent along the path.
     pub fn is_usable(&self) -> bool {
         self.slid.is_unicast() && self.dlid.0 != 0 && self.mtu.bytes().is_some()
     }
 
-    /// Returns whether an answer repeats the question's ServiceID or QoS class. An SA that does
-    /// gives every ServiceID another record, even with QoS off.
+    /// Returns whether this reply echoes the query's ServiceID or QoS class. An SA that echoes them
+    /// gives each ServiceID a different record, even with QoS off.
     #[inline]
     pub fn echoes_qos(&self) -> bool {
         self.service_id != 0 || self.qos_class != 0
     }
 
-    /// Returns the record with zero in each field that `mask` leaves out, so that equal questions
-    /// are equal values.
+    /// Returns the record with zero in each field outside `mask`, so that equal queries compare
+    /// equal.
     #[inline(always)]
     pub fn masked(&self, mask: Mask) -> Self {
         #[inline]

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! PortInfoRecord.
+//! PortInfoRecord (IBA 15.2.5), which contains a PortInfo (14.2.5.6).
 
 use super::{Mask, Record};
 use crate::{mad::Attribute, Lid, Lmc, Mtu};
 use zerocopy::byteorder::big_endian::U16;
 use zerocopy_derive::{FromBytes, Immutable, IntoBytes};
 
-/// The PortInfo attribute, kept whole: few of its fields concern a client, but files store all.
+/// The PortInfo attribute in wire format. A client needs few fields, but dump files store them all.
 ///
 /// On a switch only port 0 has addresses and capabilities, which hold for all its ports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +46,7 @@ impl PortInfo {
         Lid(u16::from_be_bytes([self.0[16], self.0[17]]))
     }
 
-    /// Returns the LID mask count.
+    /// Returns the LMC.
     pub const fn lmc(&self) -> Lmc {
         Lmc::new(self.0[34])
     }
@@ -114,7 +114,7 @@ impl PortInfo {
         }
     }
 
-    /// Returns those that it may train its link to.
+    /// Returns the widths and speeds that the port may train its link to.
     pub const fn enabled(&self) -> LinkModes {
         LinkModes {
             widths: self.0[29],

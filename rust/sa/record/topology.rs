@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! LinkRecord, LinearForwardingTableRecord and SwitchInfoRecord.
+//! LinkRecord, LinearForwardingTableRecord and SwitchInfoRecord (IBA 15.2.5).
 
 use super::{Mask, Record};
 use crate::{mad::Attribute, Lid};
@@ -57,14 +57,14 @@ impl Record for LinkRecord {
     }
 }
 
-/// One block of a switch's linear forwarding table.
+/// One block of a switch's linear forwarding table (IBA 15.2.5.6).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ForwardingRecord {
     /// The switch's base LID.
     pub lid: Lid,
     /// The block's position in the table.
     pub block: u16,
-    /// The way out for each of the block's LIDs.
+    /// The output port for each of the block's LIDs.
     pub ports: [u8; 64],
 }
 
@@ -86,7 +86,7 @@ impl ForwardingRecord {
         }
     }
 
-    /// Returns the way out for `dlid`, if this block has one.
+    /// Returns the output port for `dlid`, if this block has one.
     pub fn port_for(&self, dlid: Lid) -> Option<u8> {
         let port = *self.ports.get(usize::from(dlid.0 % 64))?;
         (dlid.0 / 64 == self.block && port != Self::NO_ROUTE).then_some(port)
@@ -125,7 +125,7 @@ impl Record for ForwardingRecord {
     }
 }
 
-/// The SwitchInfo attribute, kept whole for files that store it.
+/// The SwitchInfo attribute (IBA 14.2.5.4), kept in wire format for dump files.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SwitchInfo(pub [u8; 20]);
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Which stored answer serves which question, and for how long.
+//! Which cached answer serves which query, and for how long.
 
 use crate::fabric::{gid, path_to, reply, OWN};
 use sa::{
@@ -54,7 +54,7 @@ impl AsRef<Entry> for Filed {
     }
 }
 
-/// A table that finds an entry under its exact hash only, which is the least that a shelf does.
+/// A table that finds an entry only under its exact hash: the least that a `TableReader` must do.
 struct Table<'a>(&'a [Filed]);
 
 impl<'a> TableReader<'a> for Table<'a> {
@@ -105,7 +105,7 @@ fn serves(stored: PathKey, asked: PathKey, view: &View) -> bool {
 }
 
 #[test]
-fn each_ulp_hits_its_own_question_and_misses_another_destination_or_source() {
+fn each_ulp_hits_its_own_query_and_misses_another_destination_or_source() {
     for (mask, view) in ULPS
         .into_iter()
         .flat_map(|mask| [(mask, &QOS_ON), (mask, &QOS_OFF)])
@@ -211,7 +211,7 @@ fn an_sa_that_echoes_the_service_id_gets_an_entry_for_each() {
 }
 
 #[test]
-fn a_narrow_answer_serves_no_broader_question_and_a_broad_one_only_what_it_meets() {
+fn a_narrow_answer_serves_no_broader_query_and_a_broad_one_only_what_it_meets() {
     assert!(!serves(plain(IPOIB), plain(PLAIN), &QOS_OFF));
     assert!(!serves(
         plain(PLAIN),
@@ -267,7 +267,7 @@ fn answer(path: Path) -> Result<Path, Error> {
 }
 
 #[test]
-fn an_answer_under_another_prefix_is_filed_under_the_question() {
+fn an_answer_under_another_prefix_is_stored_under_the_key_of_the_query() {
     let global = Path {
         dgid: Gid::new(0x2001 << 48, gid(3).guid),
         ..path_to(3)
@@ -372,7 +372,7 @@ fn jitter_takes_up_to_a_quarter_off_a_lifetime() {
 }
 
 #[test]
-fn after_a_port_event_a_twin_asks_afresh_and_a_resolver_gets_a_stale_path_until_the_sa_answers() {
+fn after_a_port_event_only_a_resolver_gets_a_stale_path_and_only_until_the_sa_answers() {
     let filed = store(plain(PLAIN), Ok(path_to(3)), &QOS_ON);
     assert_eq!(worth(&filed, 1, 2, MaxAge::Younger(Millis(5_000))), None);
     for (sa_state, waits, served) in [
@@ -389,7 +389,7 @@ fn after_a_port_event_a_twin_asks_afresh_and_a_resolver_gets_a_stale_path_until_
 }
 
 #[test]
-fn a_twin_has_a_maximum_age_and_zero_takes_nothing() {
+fn a_compatible_call_has_a_maximum_age_and_zero_takes_nothing() {
     let filed = store(plain(PLAIN), Ok(path_to(3)), &QOS_ON);
     let hit = |(now, limit)| worth(&filed, now, 1, MaxAge::Younger(Millis(limit))).is_some();
     assert_eq!(
@@ -430,7 +430,7 @@ fn a_moved_ports_new_lid_wins_over_the_stale_one_after_an_event_or_expiry() {
 }
 
 #[test]
-fn no_path_is_remembered_briefly_never_as_stale_and_only_for_its_own_question() {
+fn no_path_is_remembered_briefly_never_as_stale_and_only_for_its_own_query() {
     let filed = store(plain(PLAIN), NO_PATH, &QOS_OFF);
     assert_eq!(
         look(&filed, plain(PLAIN), &QOS_OFF, MaxAge::Fresh),

@@ -37,7 +37,7 @@ impl Bench {
         }
     }
 
-    /// Starts with waiter 0, whose request is posted.
+    /// Starts with waiter 0, whose request has been sent.
     fn asking() -> (Self, MadSend) {
         let mut bench = Self::new(Limits::DEFAULT, 0);
         bench.submit(query(3), 0, 1_000);
@@ -60,7 +60,7 @@ impl Bench {
         std::iter::from_fn(|| self.engine.poll_transmit(self.now)).collect()
     }
 
-    /// Waits for a post, unless the engine goes idle first.
+    /// Waits for a send, unless the engine goes idle first.
     fn next_post(&mut self) -> Option<MadSend> {
         loop {
             let mut posts = self.posts();
@@ -153,7 +153,7 @@ fn ten_thousand_equal_queries_share_one_request_and_a_cancel_spares_the_others()
 }
 
 #[test]
-fn orders_are_never_shared() {
+fn sets_and_deletes_are_never_shared() {
     let mut bench = Bench::new(Limits::DEFAULT, 0);
     let order = alias::Alias {
         index: 1,
@@ -317,7 +317,7 @@ fn a_request_from_before_an_invalidation_is_neither_shared_nor_fit_to_cache() {
 }
 
 #[test]
-fn a_foreign_reply_is_ignored_and_the_request_reposted_at_once() {
+fn a_foreign_reply_is_ignored_and_the_request_retried_at_once() {
     let (mut bench, post) = Bench::asking();
     bench.answer_from(Lid(9), &post, Status::OK);
     let again = bench.post();
@@ -394,7 +394,7 @@ fn a_shared_request_is_retried_in_time_for_its_most_hurried_waiter() {
 }
 
 #[test]
-fn a_table_gets_a_long_post_for_its_most_patient_waiter() {
+fn a_table_gets_a_long_timeout_for_its_most_patient_waiter() {
     let mut bench = Bench::new(Limits::DEFAULT, 0);
     bench.submit(Scope::default().request(OWN, None), 0, 100);
     bench.submit(Scope::default().request(OWN, None), 1, 20_000);

@@ -71,7 +71,7 @@ fn the_datagram_service_of_rdma_cm_is_treated_as_ipoib() {
 }
 
 #[test]
-fn what_may_not_be_the_whole_question_is_declined() {
+fn what_may_not_be_the_whole_query_is_declined() {
     let group = (4, &[0xff; 16][..]);
     for attributes in [
         &[SGID, TCLASS, PKEY][..],

@@ -67,7 +67,7 @@ fn a_value_without_a_selector_is_asked_for_exactly() {
 }
 
 #[test]
-fn a_joined_group_is_asked_for_in_its_own_terms_and_a_limited_pkey_names_its_partition() {
+fn a_joined_group_is_asked_for_with_its_own_values_and_a_limited_pkey_names_its_partition() {
     let join = Join::new(MGID)
         .pkey(PKey(0x02b4))
         .rate(Selector::Less, Rate(7));

@@ -150,8 +150,9 @@ pub fn resolve_request(reversible: bool, attributes: &[(u16, &[u8])]) -> Vec<u8>
     bytes
 }
 
-/// The bytes change a path query of rdma_cm's. A reply would name the message's own sequence number,
-/// and the service takes on only a question between two ports, on a port that the message names.
+/// The bytes change a path query of rdma_cm's. A reply would name the message's own sequence
+/// number, and the service takes on only a query between two ports, on a port that the message
+/// names.
 pub fn kernel_message(changes: &[u8]) {
     let (dgid, sgid) = (gid(3).to_bytes(), OWN.to_bytes());
     let attributes: [(u16, &[u8]); 5] = [

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Which changes of contact are logged.
+//! Which changes of the SA's state are logged.
 
 use crate::fabric::{port, SM};
 use sa::{

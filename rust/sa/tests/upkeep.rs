@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What keeps cached answers current: invalidation, the owners of LIDs, and polling.
+//! What keeps cached answers current: invalidation, base GUIDs, and polling.
 
 use crate::{
     fabric::{gid, path_to, reply, OWN},
@@ -68,14 +68,14 @@ fn a_lid_names_the_paths_to_all_lids_of_its_port_and_to_its_aliases() {
 }
 
 #[test]
-fn a_base_guid_names_the_paths_to_its_aliases_once_their_owner_is_known() {
+fn a_base_guid_names_the_paths_to_its_aliases_once_it_is_known() {
     let mut owned = by_gid(98, 20);
     owned.base_guid = BaseGuid(gid(3).guid);
     assert_eq!(taken(gid(3).guid.into(), &[by_gid(99, 11), owned]), [20]);
 }
 
 #[test]
-fn counting_drops_every_no_path_and_spares_the_paths() {
+fn a_new_generation_drops_every_no_path_and_spares_the_paths() {
     let nobody = entry(
         Address::Lid(Lid(40)),
         Err(Error::Refused(Status::NO_RECORDS)),
@@ -106,7 +106,7 @@ fn only_a_path_with_a_lid_to_itself_leads_to_a_base_guid() {
 }
 
 #[test]
-fn the_node_record_at_a_lid_names_its_owner() {
+fn the_node_record_at_a_lid_gives_its_base_guid() {
     let told = |lid, status, port_guid| {
         let node = NodeRecord {
             lid: Lid(8),
@@ -136,7 +136,7 @@ fn a_poll_backs_off_while_it_fails() {
 }
 
 #[test]
-fn a_change_while_the_question_is_out_has_it_asked_again() {
+fn a_change_while_a_poll_is_outstanding_repeats_the_poll() {
     let mut poll = Poll::new(Jitter::new(1));
     assert!(poll.begin(Instant(0)));
     poll.hasten();

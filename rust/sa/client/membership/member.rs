@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! One membership: it joins, says why it cannot, makes sure that its group lasts, and joins again.
+//! The state machine of one membership: join, diagnose a refusal, verify the group, and rejoin.
+//!
+//! Joins go through ib_core's multicast layer (`ib_sa_join_multicast()`), called ib_core below.
 
 use crate::{
     client::{
-        context::{Context, Waiter},
-        refusal::{Finding, Inquiry},
+        context::{Context, WaiterKey},
+        refusal::{Diagnosis, RefusalCheck},
         Action, Host, Id, JoinNews,
     },
     engine::RequestOptions,
@@ -17,45 +19,48 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Debug)]
-enum Phase {
-    /// Its schedule says when to try.
+enum MemberPhase {
+    /// Not a member. [`Rejoin`] says when to try.
     Idle,
-    /// It is to ask the layer at once. The record is the group as the layer found it just before.
+    /// Join through ib_core at once. Has the group's record if ib_core just reported a mismatch.
     Ready(Option<Group>),
-    /// It waits for the layer. The flag says that the layer has misjudged the group once.
+    /// Waiting for ib_core's callback. True if ib_core has already reported one mismatch.
     Joining(bool),
-    Refused(Inquiry),
-    /// It is in the group, and is to make sure of that at this time.
+    /// The join was refused, and this check for the cause is outstanding.
+    Refused(RefusalCheck),
+    /// A member, which verifies its membership with the SA at this time.
     Member(Instant),
     Verifying,
 }
 
 pub(super) struct Member {
     join: Join,
-    /// The subnet prefix that the source was given under.
+    /// The subnet prefix when the join was requested.
     prefix: u64,
     rejoin: Rejoin,
     epoch: u32,
-    phase: Phase,
-    /// Whether the layer has a join of ours.
-    attempt: bool,
-    /// Whether that is to be undone before anything else.
-    leaves: bool,
+    phase: MemberPhase,
+    /// Whether ib_core holds a join for this membership.
+    has_join: bool,
+    /// Whether to undo that join before anything else.
+    must_leave: bool,
     news: Option<JoinNews>,
     group: Option<Result<Group, JoinError>>,
-    /// What the owner has yet to hear.
-    untold: Option<Result<(Group, u16), JoinError>>,
-    /// The SA did not have the membership, and the layer may still answer from its record of that.
-    mistaken: bool,
-    /// What the layer has granted since, which the owner hears of once the SA confirms it.
+    /// The result that the owner has yet to be told.
+    unreported: Option<Result<(Group, u16), JoinError>>,
+    /// The SA had lost the membership, and ib_core may still grant joins from its old record.
+    record_is_suspect: bool,
+    /// A join that ib_core granted from a suspect record. The owner is told once the SA confirms
+    /// it.
     unconfirmed: Option<(Group, u16)>,
-    /// The SA may have a membership that the layer does not know of, and so would not end.
-    unlisted: bool,
+    /// A direct join may have created a membership that ib_core does not know of, and would not
+    /// leave.
+    joined_directly: bool,
     released: bool,
 }
 
 impl Member {
-    /// With its request's time, a member learns within a minute that its group went.
+    /// Together with [`Self::TIMEOUT`], a member notices a deleted group within a minute.
     const VERIFY_PERIOD: Millis = Millis(50_000);
     const TIMEOUT: Millis = Millis(5_000);
 
@@ -65,15 +70,15 @@ impl Member {
             prefix: cx.port.base_gid.prefix,
             rejoin: Rejoin::new(Jitter::new(cx.jitter.draw())),
             epoch: cx.port.epoch,
-            phase: Phase::Idle,
-            attempt: false,
-            leaves: false,
+            phase: MemberPhase::Idle,
+            has_join: false,
+            must_leave: false,
             news: None,
             group: None,
-            untold: None,
-            mistaken: false,
+            unreported: None,
+            record_is_suspect: false,
             unconfirmed: None,
-            unlisted: false,
+            joined_directly: false,
             released: false,
         }
     }
@@ -95,16 +100,16 @@ impl Member {
     }
 
     pub(super) fn is_over(&self) -> bool {
-        self.released && !self.attempt && !self.unlisted
+        self.released && !self.has_join && !self.joined_directly
     }
 
-    pub(super) fn hear(&mut self, news: JoinNews) {
-        self.news = Some(news).filter(|_| self.attempt && !self.leaves);
+    pub(super) fn on_join_result(&mut self, news: JoinNews) {
+        self.news = Some(news).filter(|_| self.has_join && !self.must_leave);
     }
 
-    /// Notes a reason to think that the group went.
-    pub(super) fn doubt(&mut self) {
-        if let Phase::Member(due) = &mut self.phase {
+    /// Makes the verification due now, because the group may have been deleted.
+    pub(super) fn verify_now(&mut self) {
+        if let MemberPhase::Member(due) = &mut self.phase {
             *due = Instant(0);
         }
     }
@@ -113,33 +118,33 @@ impl Member {
         self.join.renumbered(&cx.port, self.prefix)
     }
 
-    /// Returns the next thing to do. If there is none, it is due again at [`Self::deadline`].
+    /// Returns the next action. If there is none, poll again at [`Self::deadline`].
     pub(super) fn poll<H: Host>(&mut self, cx: &mut Context<H>, id: Id) -> Option<Action<H>> {
         if core::mem::replace(&mut self.epoch, cx.port.epoch) != cx.port.epoch {
             self.rejoin.port_changed(cx.now);
             self.follow_prefix(cx, id);
         }
         if let Some(news) = self.news.take() {
-            self.take(cx, id, news);
+            self.apply_join_result(cx, id, news);
         }
-        let ends = self.released && !self.unlisted;
+        let ends = self.released && !self.joined_directly;
         if ends {
-            cx.engine.withdraw(Waiter::Membership(id));
+            cx.engine.withdraw(WaiterKey::Membership(id));
         }
-        if (core::mem::take(&mut self.leaves) || ends) && core::mem::take(&mut self.attempt) {
+        if (core::mem::take(&mut self.must_leave) || ends) && core::mem::take(&mut self.has_join) {
             return Some(Action::Leave(id));
         }
-        if let Some(news) = self.untold.take().filter(|_| !self.released) {
+        if let Some(news) = self.unreported.take().filter(|_| !self.released) {
             return Some(Action::Membership(id, news));
         }
         match self.phase {
             _ if ends => return None,
-            Phase::Idle if self.rejoin.begin(cx.now) => self.phase = Phase::Ready(None),
-            Phase::Ready(granted) => match self.start(cx, granted) {
+            MemberPhase::Idle if self.rejoin.begin(cx.now) => self.phase = MemberPhase::Ready(None),
+            MemberPhase::Ready(granted) => match self.start(cx, granted) {
                 Ok((record, mask)) => return Some(Action::Join(id, record, mask)),
                 Err(join_error) => self.fail(cx, id, join_error),
             },
-            Phase::Member(due) if due <= cx.now => self.verify(cx, id),
+            MemberPhase::Member(due) if due <= cx.now => self.verify(cx, id),
             _ => return None,
         }
         Some(Action::Continue)
@@ -147,17 +152,18 @@ impl Member {
 
     pub(super) fn deadline(&self) -> Option<Instant> {
         match self.phase {
-            Phase::Idle => self.rejoin.deadline(),
-            Phase::Member(due) => Some(due),
+            MemberPhase::Idle => self.rejoin.deadline(),
+            MemberPhase::Member(due) => Some(due),
             _ => None,
         }
     }
 
-    /// The layer knows of no event for a new prefix, and would keep the source under the old one.
+    /// Rejoins after a change of subnet prefix. ib_core has no event for that, and would keep the
+    /// old PortGID.
     fn follow_prefix<H: Host>(&mut self, cx: &mut Context<H>, id: Id) {
         let source = self.join(cx).source_or(cx.port.base_gid);
         let moved = |group: Group| group.port_gid.prefix != source.prefix && cx.port.active;
-        if self.believed().is_some_and(moved) {
+        if self.current_group().is_some_and(moved) {
             self.fail(cx, id, JoinError::Reset);
         }
     }
@@ -173,32 +179,35 @@ impl Member {
         if !cx.host.has_gid(record.port_gid) {
             return Err(JoinError::UnknownSource);
         }
-        (self.phase, self.attempt) = (Phase::Joining(granted.is_some()), true);
+        self.phase = MemberPhase::Joining(granted.is_some());
+        self.has_join = true;
         Ok((record, mask))
     }
 
-    fn take<H: Host>(&mut self, cx: &mut Context<H>, id: Id, news: JoinNews) {
-        self.unlisted = false;
+    fn apply_join_result<H: Host>(&mut self, cx: &mut Context<H>, id: Id, news: JoinNews) {
+        self.joined_directly = false;
         match (news, self.phase) {
             (JoinNews::Joined(group), _) => {
                 if let Err(join_error) = self.enter(cx, group) {
                     self.fail(cx, id, join_error);
                 }
             }
-            // The layer compares rate codes as numbers, even those that the SA has just chosen.
-            (JoinNews::Mismatch(group), Phase::Joining(false)) => {
-                (self.phase, self.leaves) = (Phase::Ready(Some(group)), true);
+            // ib_core compares rate codes as numbers, even a rate that the SA has just chosen. Join
+            // again with the group's own values.
+            (JoinNews::Mismatch(group), MemberPhase::Joining(false)) => {
+                self.phase = MemberPhase::Ready(Some(group));
+                self.must_leave = true;
             }
             (JoinNews::Mismatch(_), _) => self.fail(cx, id, JoinError::Refused),
             (JoinNews::Failed(JoinError::Refused), _) if !self.released => {
-                self.leaves = true;
-                self.inquire(cx, id, Inquiry::start(cx, &self.join(cx)));
+                self.must_leave = true;
+                self.diagnose(cx, id, RefusalCheck::start(cx, &self.join(cx)));
             }
             (JoinNews::Failed(join_error), _) => self.fail(cx, id, join_error),
         }
     }
 
-    /// Tells the owner of the group, if it will do.
+    /// Checks a group that ib_core has joined, and tells the owner if it meets the request.
     fn enter<H: Host>(&mut self, cx: &mut Context<H>, group: Group) -> Result<(), JoinError> {
         let join = self.join(cx);
         join.accepts(&group)?;
@@ -209,10 +218,10 @@ impl Member {
         if !cx.host.has_gid(group.port_gid) {
             return Err(JoinError::UnknownSource);
         }
-        match self.mistaken {
+        match self.record_is_suspect {
             true => {
-                (self.unconfirmed, self.phase) =
-                    (Some((group, pkey_index)), Phase::Member(Instant(0)))
+                self.unconfirmed = Some((group, pkey_index));
+                self.phase = MemberPhase::Member(Instant(0));
             }
             false => self.announce(cx, (group, pkey_index)),
         }
@@ -221,33 +230,39 @@ impl Member {
 
     fn announce<H: Host>(&mut self, cx: &mut Context<H>, news: (Group, u16)) {
         self.rejoin.joined();
-        (self.group, self.untold, self.mistaken) = (Some(Ok(news.0)), Some(Ok(news)), false);
-        self.rest(cx);
+        self.group = Some(Ok(news.0));
+        self.unreported = Some(Ok(news));
+        self.record_is_suspect = false;
+        self.schedule_verify(cx);
     }
 
-    fn believed(&self) -> Option<Group> {
+    fn current_group(&self) -> Option<Group> {
         (self.unconfirmed.map(|(group, _)| group)).or(self.group.and_then(Result::ok))
     }
 
-    /// A group goes with its last full member, and its MLID can then be another group's. Nothing
-    /// tells the other members, unless they subscribe.
-    fn rest<H: Host>(&mut self, cx: &mut Context<H>) {
+    /// Schedules the next verification. A group is deleted with its last full member, and its MLID
+    /// can then be reused. The other members are not told, unless they subscribe to trap 67.
+    fn schedule_verify<H: Host>(&mut self, cx: &mut Context<H>) {
         let pause = match self.unconfirmed {
             Some(_) => Some(Self::TIMEOUT),
             None => (!self.join.join_state().keeps_group()).then_some(Self::VERIFY_PERIOD),
         };
         let due = pause.map(|pause| cx.now.after(cx.jitter.shorten(pause, 50)));
-        self.phase = Phase::Member(due.unwrap_or(Instant::NEVER));
+        self.phase = MemberPhase::Member(due.unwrap_or(Instant::NEVER));
     }
 
     fn fail<H: Host>(&mut self, cx: &mut Context<H>, id: Id, join_error: JoinError) {
-        cx.engine.withdraw(Waiter::Membership(id));
-        (self.phase, self.leaves, self.unlisted) = (Phase::Idle, true, false);
-        (self.group, self.news, self.unconfirmed) = (Some(Err(join_error)), None, None);
-        // A group that the owner has yet to hear of is no news any more.
-        self.untold = self.untold.filter(Result::is_err);
+        cx.engine.withdraw(WaiterKey::Membership(id));
+        self.phase = MemberPhase::Idle;
+        self.must_leave = true;
+        self.joined_directly = false;
+        self.group = Some(Err(join_error));
+        self.news = None;
+        self.unconfirmed = None;
+        // Drop a success that the owner has not been told yet.
+        self.unreported = self.unreported.filter(Result::is_err);
         if self.rejoin.failed(join_error, cx.now) {
-            self.untold = Some(Err(join_error));
+            self.unreported = Some(Err(join_error));
         }
     }
 
@@ -257,38 +272,39 @@ impl Member {
             since: cx.cache.invalidations.serial(),
             ..cx.own_options(Self::TIMEOUT)
         };
-        cx.ask(Waiter::Membership(id), request, options)
+        cx.ask(WaiterKey::Membership(id), request, options)
     }
 
-    fn inquire<H: Host>(&mut self, cx: &mut Context<H>, id: Id, finding: Finding) {
-        match finding {
-            Finding::Ask(inquiry) => {
-                let request = inquiry.request(cx, &self.join(cx));
+    fn diagnose<H: Host>(&mut self, cx: &mut Context<H>, id: Id, diagnosis: Diagnosis) {
+        match diagnosis {
+            Diagnosis::Ask(check) => {
+                let request = check.request(cx, &self.join(cx));
                 match request.map(|request| Self::ask(cx, id, request)) {
                     Some(Ok(())) => {
-                        self.phase = Phase::Refused(inquiry);
-                        self.unlisted = matches!(inquiry, Inquiry::Creation);
+                        self.phase = MemberPhase::Refused(check);
+                        self.joined_directly = matches!(check, RefusalCheck::Creation);
                     }
                     Some(Err(Error::NoMemory)) => self.fail(cx, id, JoinError::NoMemory),
                     _ => self.fail(cx, id, JoinError::Refused),
                 }
             }
-            Finding::Reason(join_error) => self.fail(cx, id, join_error),
-            Finding::Joined => self.phase = Phase::Ready(None),
+            Diagnosis::Reason(join_error) => self.fail(cx, id, join_error),
+            Diagnosis::Joined => self.phase = MemberPhase::Ready(None),
         }
     }
 
     fn verify<H: Host>(&mut self, cx: &mut Context<H>, id: Id) {
-        // The SA lists a virtual function's memberships under the port that it is part of.
+        // The SA lists a virtual function's memberships under the physical port's GID.
         let mask = Group::MGID | Group::PORT_GID.when(!cx.base_guids.is_function(&cx.port));
-        let group = self.believed().unwrap_or_default();
+        let group = self.current_group().unwrap_or_default();
         match Self::ask(cx, id, Request::new(Method::GET, &group, mask)) {
-            Ok(()) => self.phase = Phase::Verifying,
-            Err(_) => self.rest(cx),
+            Ok(()) => self.phase = MemberPhase::Verifying,
+            Err(_) => self.schedule_verify(cx),
         }
     }
 
-    /// Takes the outcome of its own request. Returns whether that is the news that its group went.
+    /// Handles the outcome of the membership's own request. Returns whether the group turned out to
+    /// be gone.
     pub(super) fn resume<H: Host>(
         &mut self,
         cx: &mut Context<H>,
@@ -296,8 +312,10 @@ impl Member {
         reply: Result<Reply<'_>, Error>,
     ) -> bool {
         match self.phase {
-            Phase::Refused(inquiry) => self.inquire(cx, id, inquiry.advance(&self.join(cx), reply)),
-            Phase::Verifying => {
+            MemberPhase::Refused(check) => {
+                self.diagnose(cx, id, check.advance(&self.join(cx), reply))
+            }
+            MemberPhase::Verifying => {
                 return self.verified(cx, id, reply.and_then(|reply| reply.record()))
             }
             _ => {}
@@ -312,9 +330,9 @@ impl Member {
         found: Result<Group, Error>,
     ) -> bool {
         let holds = match found {
-            Ok(group) => Some(Some(group.mlid) == self.believed().map(|group| group.mlid)),
+            Ok(group) => Some(Some(group.mlid) == self.current_group().map(|group| group.mlid)),
             Err(Error::Refused(status)) if status.is_not_found() => Some(false),
-            // Silence is no news of the group.
+            // A timeout says nothing about the group.
             Err(_) => None,
         };
         match (holds, self.unconfirmed) {
@@ -322,11 +340,11 @@ impl Member {
                 self.unconfirmed = None;
                 self.announce(cx, news);
             }
-            (Some(true) | None, _) => self.rest(cx),
-            // It backs off outside the group, so that the layer's record can go.
+            (Some(true) | None, _) => self.schedule_verify(cx),
+            // Leave and back off, so that ib_core can drop its old record.
             (Some(false), Some(_)) => self.fail(cx, id, JoinError::Refused),
             (Some(false), None) => {
-                self.mistaken = true;
+                self.record_is_suspect = true;
                 self.fail(cx, id, JoinError::Reset);
                 return true;
             }
