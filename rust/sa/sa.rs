@@ -10,8 +10,10 @@
 //! the types that it uses.
 //!
 //! Values are in host order. Big-endian exists only in the wire layouts under [`record`] and
-//! [`mad`]. "IBA" and a number cite a section of the InfiniBand Architecture Specification, volume
-//! 1. "ib_sa" is the kernel's own SA client, in ib_core's `sa_query.c`.
+//! [`mad`].
+//!
+//! "ib_sa" is the kernel's own SA client, in ib_core's `sa_query.c`. "IBA" and a number cite a
+//! section of volume 1 of the InfiniBand Architecture Specification.
 
 // Kbuild passes `no_std` itself.
 #![cfg_attr(not(KBUILD), no_std)]

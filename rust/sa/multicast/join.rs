@@ -108,7 +108,7 @@ impl Join {
     }
 
     /// Lets the SA create the group if there is none. SL, traffic class and flow label default to
-    /// 0. An existing group must match in those three, the Q_Key and the P_Key.
+    /// zero. An existing group must match in those three, the Q_Key and the P_Key.
     pub fn or_create(self, qkey: u32, pkey: PKey) -> Self {
         let fields = Member::QKEY | Member::SL | Member::TRAFFIC_CLASS | Member::FLOW_LABEL;
         self.with(fields, |record| record.qkey = qkey).pkey(pkey)
