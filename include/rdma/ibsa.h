@@ -8,21 +8,21 @@
  * DOC: Conventions
  *
  * The caller keeps @device registered for the length of a call, as it does for
- * any verb. "Any context" leaves out NMI. Callbacks run in process context, on
- * one worker for each port: they may submit and cancel, but not wait for the
- * SA, which fails with -EDEADLK. A callback may end a watch, a subscription or
- * a membership of its own port only.
+ * any verb. "Any context" excludes NMI. Callbacks run in process context, on
+ * the port's worker. A callback may submit and cancel queries, but waiting for
+ * the SA fails with -EDEADLK. A callback may release only the watches,
+ * subscriptions and memberships of its own port.
  *
  * A call that asks the SA can fail with -EINVAL (an argument is out of range),
  * -ENODEV (the port has no SA, or the adapter is going away), -ENETDOWN (the
- * port is not active), -EAGAIN (it knows of no subnet manager), -ENOBUFS (the
- * queue is full), -ENOMEM, -ETIMEDOUT, -EINTR (cancelled, or a signal came),
- * -EBADMSG or -EMSGSIZE (the reply is malformed or too large), -EIO (the adapter
- * could not send), or the errno of the SA's status.
+ * port is not active), -EAGAIN (the port has no SM LID), -ENOBUFS (the queue is
+ * full), -ENOMEM, -ETIMEDOUT, -EINTR (cancelled, or a signal came), -EBADMSG or
+ * -EMSGSIZE (the reply is malformed or too large), -EIO (the adapter could not
+ * send), or the errno of the SA's status.
  */
 
 /**
- * enum ibsa_dest_flags - Which fields of &struct ibsa_dest count
+ * enum ibsa_dest_flags - Which fields of &struct ibsa_dest are valid
  * @IBSA_DEST_LID: Name the destination by @dlid, and not by @dgid.
  * @IBSA_DEST_SGID: Send from the alias @sgid, and not from the base GID.
  * @IBSA_DEST_PKEY: Use the partition of @pkey.
@@ -40,11 +40,11 @@ enum ibsa_dest_flags {
 };
 
 /**
- * struct ibsa_dest - Whom to reach, and how. Integers are in host order.
- * @dgid: The port's base GID or an alias.
+ * struct ibsa_dest - A destination, and the path wanted. Integers are in host order.
+ * @dgid: The destination port's base GID, or one of its alias GIDs.
  * @sgid: An alias of the sending port.
- * @service_id: The service.
- * @dlid: One of the port's LIDs.
+ * @service_id: The ServiceID.
+ * @dlid: One of the destination port's LIDs.
  * @pkey: The partition.
  * @qos_class: The 12-bit QoS class.
  * @flags: &enum ibsa_dest_flags.
@@ -60,13 +60,14 @@ struct ibsa_dest {
 };
 
 /**
- * struct ibsa_ah - All that a sender needs
+ * struct ibsa_ah - A resolved path, ready for sending
  * @attr: For rdma_create_ah(). It has a GRH unless both ends are known to be
- *	base GIDs. A caller releases it with rdma_destroy_ah_attr(). A callback
- *	only borrows it, and keeps it with rdma_copy_ah_attr().
+ *	base GIDs. A caller must release the attributes with
+ *	rdma_destroy_ah_attr(). A callback only borrows them, and can copy them
+ *	with rdma_copy_ah_attr().
  * @mtu: The path's MTU.
- * @pkey_index: Where the port has the path's P_Key.
- * @packet_life_time: A packet lives at most 4.096 us times two to this power.
+ * @pkey_index: The index of the path's P_Key in the port's P_Key table.
+ * @packet_life_time: A packet lives at most 4.096 us * 2^@packet_life_time.
  * @stale: Neither the SA nor the peer answers, and this is the last known path.
  */
 struct ibsa_ah {
@@ -81,15 +82,15 @@ struct ibsa_ah {
  * ibsa_resolve_ah - Resolve a destination from the cache
  * @device: The adapter.
  * @port_num: The port to send from.
- * @dest: Whom to reach.
+ * @dest: The destination.
  * @ah: The result. It is written only on success.
  *
  * A fresh hit takes no lock of ibsa's. A miss starts the query.
  *
  * Context: Any.
- * Return: 0; -EINPROGRESS on a miss; -ENXIO or -EADDRNOTAVAIL while "no path" is
- * remembered; -ENOENT or -ENOKEY if the port lacks the source GID or the P_Key;
- * -EOPNOTSUPP on an OPA port.
+ * Return: 0; -EINPROGRESS on a miss; -ENXIO or -EADDRNOTAVAIL while a "no path"
+ * answer is cached; -ENOENT or -ENOKEY if the port lacks the source GID or the
+ * P_Key; -EOPNOTSUPP on an OPA port.
  */
 int ibsa_resolve_ah(struct ib_device *device, u32 port_num, const struct ibsa_dest *dest,
 		    struct ibsa_ah *ah);
@@ -98,7 +99,7 @@ int ibsa_resolve_ah(struct ib_device *device, u32 port_num, const struct ibsa_de
  * ibsa_resolve_ah_wait - Resolve a destination, and wait for the SA if need be
  * @device: The adapter.
  * @port_num: The port to send from.
- * @dest: Whom to reach.
+ * @dest: The destination.
  * @timeout_ms: How long to wait.
  * @ah: The result. It is written only on success.
  *
@@ -110,10 +111,10 @@ int ibsa_resolve_ah_wait(struct ib_device *device, u32 port_num, const struct ib
 
 /**
  * ibsa_resolve_ah_async - Resolve a destination, and call back
- * @client: ib_sa_unregister_client() on it waits for @callback.
+ * @client: The SA client. ib_sa_unregister_client() waits for @callback.
  * @device: The adapter.
  * @port_num: The port to send from.
- * @dest: Whom to reach.
+ * @dest: The destination.
  * @timeout_ms: The time from this call to the answer.
  * @gfp_mask: For the allocations of this call.
  * @callback: As for ibsa_path_rec_get().
@@ -129,13 +130,13 @@ int ibsa_resolve_ah_async(struct ib_sa_client *client, struct ib_device *device,
 			  void *context, struct ib_sa_query **query);
 
 /**
- * ibsa_invalidate - Forget what is cached about a port, because a path failed
+ * ibsa_invalidate - Drop what is cached for a remote port, after a path has failed
  * @device: The adapter.
  * @port_num: The local port.
- * @dest: The far port, of which only the address counts, or NULL for all.
+ * @dest: The remote port, or NULL for all ports. Only the address is used.
  *
  * Context: Process context. May sleep.
- * Return: How many paths were forgotten, or a negative errno.
+ * Return: The number of paths dropped, or a negative errno.
  */
 int ibsa_invalidate(struct ib_device *device, u32 port_num, const struct ibsa_dest *dest);
 
@@ -147,10 +148,10 @@ int ibsa_invalidate(struct ib_device *device, u32 port_num, const struct ibsa_de
  * @timeout_ms: How long to wait.
  *
  * Context: Process context. Sleeps.
- * Return: How many paths were cached; -ESTALE if the fabric kept changing
+ * Return: The number of paths cached; -ESTALE if the fabric kept changing
  * meanwhile; -ENOKEY if the port lacks the P_Key; -EOPNOTSUPP if QoS is on and
- * @scope names a partition, unless that is the default one and the port is a
- * full member; or another negative errno.
+ * @scope names a partition, unless that is the default partition and the port
+ * is a full member; or another negative errno.
  */
 int ibsa_prefetch(struct ib_device *device, u32 port_num, const struct ibsa_dest *scope,
 		  unsigned long timeout_ms);
@@ -160,21 +161,23 @@ struct ibsa_handle;
 
 /**
  * ibsa_release - End a watch, a subscription or a membership
- * @handle: It may have outlived its adapter. NULL and error pointers are ignored.
+ * @handle: The handle, which may have outlived its adapter. NULL and error
+ *	pointers are ignored.
  *
- * Its callback does not run after this returns.
+ * The handle's callback does not run after this returns.
  *
- * Context: Process context. Waits for the port's callbacks, unless one calls it.
+ * Context: Process context. Waits for the port's callbacks, unless called from
+ * one of them.
  */
 void ibsa_release(struct ibsa_handle *handle);
 
 /**
- * ibsa_watch_path - Keep a destination resolved, and hear when its path changes or goes
+ * ibsa_watch_path - Keep a destination resolved, and report changes of its path
  * @device: The adapter.
  * @port_num: The port to send from.
- * @dest: Whom to reach.
- * @callback: Gets the first result, and each that differs from the one before.
- *	@ah is NULL unless @status is 0. -ENODEV is the last.
+ * @dest: The destination.
+ * @callback: Gets the first result, and then every change. @ah is NULL unless
+ *	@status is 0. -ENODEV is final.
  * @context: For @callback.
  *
  * Context: Process context. May sleep.
@@ -187,10 +190,10 @@ struct ibsa_handle *ibsa_watch_path(struct ib_device *device, u32 port_num,
 				    void *context);
 
 /**
- * struct ibsa_notice - Something that happened in the subnet
+ * struct ibsa_notice - A generic Notice from the SA
  * @gid: The port or group that traps 64 to 67 are about, or zero.
- * @trap: What happened.
- * @issuer_lid: Who says so.
+ * @trap: The trap number.
+ * @issuer_lid: The IssuerLID.
  * @details: DataDetails, in wire format.
  */
 struct ibsa_notice {
@@ -201,23 +204,24 @@ struct ibsa_notice {
 };
 
 /**
- * ibsa_subscribe - Hear of the generic notices with a trap number
+ * ibsa_subscribe - Subscribe to the generic notices with a trap number
  * @device: The adapter.
  * @port_num: The port.
- * @trap: The number, or 0xffff for all.
+ * @trap: The trap number, or 0xffff for all.
  * @callback: Gets each notice, with @status 0. Without a notice, @status is
- *	-EOVERFLOW if some were dropped, -EOPNOTSUPP if the port turns out to be
- *	a virtual function, or -ENODEV, which is the last.
+ *	-EOVERFLOW if notices were dropped, -EOPNOTSUPP if the port turns out to
+ *	be a virtual function, or -ENODEV, which is final.
  * @context: For @callback.
  *
- * The port subscribes in the background, and again after the SA has forgotten.
- * Each event then costs the SM one Report for this port, and OpenSM does not
- * survive a thousand at once: do not subscribe on every host of a fabric.
+ * The port subscribes in the background, and again whenever the SA loses the
+ * subscription. Each event then costs the SM one Report for this port, and
+ * OpenSM does not survive a thousand at once: do not subscribe on every host of
+ * a fabric.
  *
  * Context: Process context. May sleep.
  * Return: A handle for ibsa_release(), or an error pointer: -EOPNOTSUPP if
- * ``notices=N`` is set, another agent owns them or the port is a virtual
- * function; -ENOSPC at a limit.
+ * ``notices=N`` is set, another MAD agent receives the Reports or the port is a
+ * virtual function; -ENOSPC at a limit.
  */
 struct ibsa_handle *ibsa_subscribe(struct ib_device *device, u32 port_num, u16 trap,
 				   void (*callback)(int status, const struct ibsa_notice *notice,
@@ -225,20 +229,20 @@ struct ibsa_handle *ibsa_subscribe(struct ib_device *device, u32 port_num, u16 t
 				   void *context);
 
 /**
- * ibsa_join - Be a member of a multicast group until released
+ * ibsa_join - Join a multicast group, and stay a member until released
  * @device: The adapter.
  * @port_num: The port.
  * @rec: The MGID, and the fields in @comp_mask. The port GID is the base GID
  *	and the join state is full membership, unless they are given.
- * @comp_mask: Which further fields of @rec count.
- * @callback: Gets @status 0 with the group and its @ah after each join, and
- *	otherwise why the port is no member for now: -ENETRESET after a port
- *	event or when the group has gone, -ERANGE if the group fails a selector,
- *	-ENOKEY for the wrong partition, -ENOSR if the SA has no MLID left,
- *	-EMEDIUMTYPE if the port's rate or MTU is too low for the group,
- *	-ECONNREFUSED for any other refusal, -ENOENT for an unknown source, or
- *	-EADDRINUSE if the port is in the group under another source. Joining is
- *	tried again, with backoff, after all but -ENODEV.
+ * @comp_mask: Which further fields of @rec are valid.
+ * @callback: Gets @status 0 with the group and its @ah after each join, or the
+ *	reason why the port is not a member: -ENETRESET after a port event or
+ *	when the group has gone, -ERANGE if the group fails a selector, -ENOKEY
+ *	for the wrong partition, -ENOSR if the SA has no MLID left, -EMEDIUMTYPE
+ *	if the port's rate or MTU is too low for the group, -ECONNREFUSED for
+ *	any other refusal, -ENOENT for an unknown source, or -EADDRINUSE if the
+ *	port is in the group under another source. After any error but -ENODEV,
+ *	the join is retried with backoff.
  * @context: For @callback.
  *
  * Context: Process context. May sleep.
@@ -254,12 +258,13 @@ struct ibsa_handle *ibsa_join(struct ib_device *device, u32 port_num,
  * struct ibsa_path_search - Which paths to find
  * @sgids: The sources, or NULL for the base GID.
  * @dgids: The destinations.
- * @num_sgids: How many sources.
- * @num_dgids: How many destinations. Times the sources, at most 4096.
+ * @num_sgids: The number of sources.
+ * @num_dgids: The number of destinations. There can be at most 4096 pairs of
+ *	source and destination.
  * @scope: The partition and QoS of the paths and the GRH flag, or NULL.
- * @max_paths: How many paths for each pair at most, or 0 for all up to 127.
- * @failover: Find a primary and an alternate path in place of that, between
- *	one or two sources and one or two destinations.
+ * @max_paths: The most paths for each pair, or 0 for all up to 127.
+ * @failover: Ignore @max_paths, and find a primary and an alternate path
+ *	between one or two sources and one or two destinations.
  */
 struct ibsa_path_search {
 	const union ib_gid *sgids;
@@ -272,12 +277,13 @@ struct ibsa_path_search {
 };
 
 /**
- * struct ibsa_path - A path, or why a source has none to a destination
- * @sgid_pos: The position of the source in &ibsa_path_search.sgids.
- * @dgid_pos: The position of the destination in &ibsa_path_search.dgids.
+ * struct ibsa_path - One result of ibsa_multipath()
+ * @sgid_pos: The index of the source in &ibsa_path_search.sgids.
+ * @dgid_pos: The index of the destination in &ibsa_path_search.dgids.
  * @status: 0, or a negative errno.
  * @rec: The path, if @status is 0.
- * @ah: Its attributes, or NULL if there is no path or its source is not this port.
+ * @ah: The path's attributes, or NULL if there is no path or its source is not
+ *	this port.
  */
 struct ibsa_path {
 	unsigned int sgid_pos;
@@ -293,8 +299,8 @@ struct ibsa_path {
  * @port_num: The port.
  * @want: Which paths.
  * @timeout_ms: How long to wait for the whole search.
- * @each: Runs within this call, once all is known, for each path and each pair
- *	without one.
+ * @each: Called before this function returns, once the search is complete: once
+ *	for each path, and once for each pair that has no path.
  * @context: For @each.
  *
  * Context: Process context. Sleeps.
@@ -306,30 +312,31 @@ int ibsa_multipath(struct ib_device *device, u32 port_num,
 		   void (*each)(const struct ibsa_path *path, void *context), void *context);
 
 /**
- * ibsa_alias_add - Give the port an alias GUID, and keep it registered
+ * ibsa_alias_add - Add an alias GUID to the port, and keep it registered
  * @device: The adapter.
  * @port_num: The port.
  * @guid: The alias, or 0 to have the SM assign one.
  * @timeout_ms: How long to wait for the SA, and then for the port.
- * @gid: The alias, which is in the GID cache by then.
+ * @gid: Gets the alias GID, which is in ib_core's GID cache on return.
  *
  * Context: Process context. Sleeps.
- * Return: Its index in the GID table; -EEXIST if the GUID is in use; -ENOSPC if
- * the table is full; -EOPNOTSUPP on a virtual function; or another negative
- * errno.
+ * Return: The alias's index in the GID table; -EEXIST if the GUID is in use;
+ * -ENOSPC if the table is full; -EOPNOTSUPP on a virtual function; or another
+ * negative errno.
  */
 int ibsa_alias_add(struct ib_device *device, u32 port_num, __be64 guid, unsigned long timeout_ms,
 		   union ib_gid *gid);
 
 /**
- * ibsa_alias_del - Take an alias GUID from the port
+ * ibsa_alias_del - Remove an alias GUID from the port
  * @device: The adapter.
  * @port_num: The port.
  * @guid: The alias.
  * @timeout_ms: How long to wait for the SA, and then for the port.
  *
  * Context: Process context. Sleeps.
- * Return: 0; -ENOENT if ibsa did not register it; or another negative errno.
+ * Return: 0; -ENOENT if ibsa did not register the alias; or another negative
+ * errno.
  */
 int ibsa_alias_del(struct ib_device *device, u32 port_num, __be64 guid, unsigned long timeout_ms);
 
@@ -337,21 +344,21 @@ int ibsa_alias_del(struct ib_device *device, u32 port_num, __be64 guid, unsigned
  * ibsa_alias_list - List the aliases that ibsa keeps registered
  * @device: The adapter.
  * @port_num: The port.
- * @gids: Gets up to @max of them.
- * @max: The room in @gids.
+ * @gids: Gets up to @max alias GIDs.
+ * @max: The length of @gids.
  *
  * Context: Process context. May sleep.
- * Return: How many there are, which can exceed @max, or a negative errno.
+ * Return: The number of aliases, which can exceed @max, or a negative errno.
  */
 int ibsa_alias_list(struct ib_device *device, u32 port_num, union ib_gid *gids, unsigned int max);
 
 /**
  * struct ibsa_identity - A port and its node
  * @gid: The port's base GID, whose interface ID is its GUID.
- * @base_lid: The first of its LIDs.
- * @lmc: It has two to this power of them.
+ * @base_lid: The port's base LID.
+ * @lmc: The port has 2^@lmc LIDs.
  * @node_type: &enum rdma_node_type.
- * @description: What the node calls itself, with a NUL. It need not be text.
+ * @description: The NodeDescription, NUL-terminated. It need not be valid text.
  */
 struct ibsa_identity {
 	union ib_gid gid;
@@ -362,22 +369,22 @@ struct ibsa_identity {
 };
 
 /**
- * ibsa_lookup - Find out who is behind a LID, a GID or an alias
+ * ibsa_lookup - Look up the port that has a LID, GID or alias GID
  * @device: The adapter.
  * @port_num: The local port.
- * @dest: The far port, of which only the address counts.
+ * @dest: The remote port. Only the address is used.
  * @timeout_ms: How long to wait for the SA. With 0, a miss only starts the query.
  * @identity: The result. It is written only on success.
  *
  * Context: Any if @timeout_ms is 0. Otherwise process context, and sleeps.
- * Return: 0; -EINPROGRESS; -ENXIO or -EADDRNOTAVAIL if nobody is there or the
- * GID is of another subnet; or another negative errno.
+ * Return: 0; -EINPROGRESS; -ENXIO or -EADDRNOTAVAIL if no port has the address
+ * or the GID is of another subnet; or another negative errno.
  */
 int ibsa_lookup(struct ib_device *device, u32 port_num, const struct ibsa_dest *dest,
 		unsigned long timeout_ms, struct ibsa_identity *identity);
 
 /**
- * ibsa_lookup_prefetch - Find out who is behind every LID, with two requests
+ * ibsa_lookup_prefetch - Cache the identity of every port, with two requests
  * @device: The adapter.
  * @port_num: The local port.
  * @timeout_ms: How long to wait for each reply.

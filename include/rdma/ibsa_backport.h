@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The types of the twins that not every kernel's <rdma/ib_sa.h> has in the same form. */
+/* Types of the ib_sa-compatible calls that differ between kernels' <rdma/ib_sa.h>. */
 #ifndef _RDMA_IBSA_BACKPORT_H
 #define _RDMA_IBSA_BACKPORT_H
 
 #include <rdma/ib_sa.h>
 
-/* The count that the callback of ib_sa_path_rec_get() takes: unsigned, but an int in Linux 6.1. */
+/* The path count of ib_sa_path_rec_get()'s callback: unsigned, but int in Linux 6.1. */
 typedef int __ibsa_signed_path_get(struct ib_sa_client *, struct ib_device *, u32,
 				   struct sa_path_rec *, ib_sa_comp_mask, unsigned long, gfp_t,
 				   void (*)(int, struct sa_path_rec *, int, void *), void *,
@@ -13,7 +13,7 @@ typedef int __ibsa_signed_path_get(struct ib_sa_client *, struct ib_device *, u3
 typedef typeof(_Generic(ib_sa_path_rec_get, __ibsa_signed_path_get * : 0, default : 0U))
 	ibsa_path_count_t;
 
-/* A ServiceRecord as it is on the wire. The macro came to Linux together with the struct. */
+/* A ServiceRecord as it is on the wire. Linux added this macro and the struct together. */
 #ifndef IB_MGMT_METHOD_GET_TABLE
 struct sa_service_rec {
 	__be64 id;

@@ -11,8 +11,9 @@
 #define _RDMA_IBSA_COMPAT_H
 
 /*
- * Ahead of <rdma/ib_sa.h>, its renamed prototypes declare the twins. Including
- * nothing then lets the source file define pr_fmt() before its first header.
+ * If this header comes before <rdma/ib_sa.h>, the macros below rename ib_sa's
+ * prototypes, which then declare ibsa's functions. Nothing is included in that
+ * case, so the source file can still define pr_fmt() before its first header.
  */
 #ifdef IB_SA_H
 #include <rdma/ibsa.h>

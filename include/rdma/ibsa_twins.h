@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Twins of the functions in <rdma/ib_sa.h>. <rdma/ibsa.h> includes them, and has their rules. */
+/* The ib_sa-compatible calls. <rdma/ibsa.h> includes this header, and states the conventions. */
 #ifndef _RDMA_IBSA_TWINS_H
 #define _RDMA_IBSA_TWINS_H
 
@@ -10,14 +10,14 @@
  * ibsa_init_ah_attr_from_path - Turn a path record into address handle attributes
  * @device: The adapter.
  * @port_num: The port to send from.
- * @rec: An IB, OPA or RoCE path. ib_core resolves the route of a RoCE one.
+ * @rec: An IB, OPA or RoCE path. ib_core resolves the route of a RoCE path.
  * @ah_attr: The result. After success, release it with rdma_destroy_ah_attr().
  * @sgid_attr: The port's entry for the source GID, or NULL to look it up.
  *
- * The twin of ib_init_ah_attr_from_path(). Unlike that, it gives a GRH to a
- * port that requires one, and masks path bits by the LMC at all times.
+ * Compatible with ib_init_ah_attr_from_path(), except that this function adds a
+ * GRH if the port requires one, and always masks the path bits by the LMC.
  *
- * Context: Any, but for a RoCE record whose route is unresolved, which sleeps.
+ * Context: Any. Sleeps only for a RoCE record whose route is unresolved.
  * Return: 0; -ENOENT if the port lacks the source GID; -EINVAL for an unknown
  * port or record type, or an @sgid_attr of another port.
  */
@@ -34,7 +34,7 @@ int ibsa_init_ah_attr_from_path(struct ib_device *device, u32 port_num, struct s
  * @gid_type: The type of the source GID.
  * @ah_attr: The result. After success, release it with rdma_destroy_ah_attr().
  *
- * The twin of ib_init_ah_from_mcmember().
+ * Compatible with ib_init_ah_from_mcmember().
  *
  * Context: Any.
  * Return: 0; -ENOENT if the port lacks the source GID; -EINVAL.
@@ -45,23 +45,23 @@ int ibsa_init_ah_from_mcmember(struct ib_device *device, u32 port_num,
 
 /**
  * ibsa_path_rec_get - Ask for a path
- * @client: ib_sa_unregister_client() on it waits for @callback.
+ * @client: The SA client. ib_sa_unregister_client() waits for @callback.
  * @device: The adapter.
  * @port_num: The port.
- * @rec: The question.
- * @comp_mask: Which fields of @rec count.
- * @timeout_ms: As in the kernel's client: it starts when the request is sent,
- *	and covers eleven attempts of a tenth each.
+ * @rec: The values to match.
+ * @comp_mask: Which fields of @rec are valid.
+ * @timeout_ms: As in ib_sa: the timeout starts when the request is sent, and
+ *	covers 11 attempts of @timeout_ms / 10 each.
  * @gfp_mask: For the allocations of this call.
- * @callback: Runs exactly once if the call succeeds, and never inside it. @resp
- *	is the callback's to change, and is NULL unless @status is 0.
+ * @callback: Runs exactly once if the call succeeds, and never inside the call.
+ *	The callback may modify @resp, which is NULL unless @status is 0.
  * @context: For @callback.
  * @query: Set before @callback can run, for ibsa_cancel_query().
  *
- * The twin of ib_sa_path_rec_get(). The SA or the peer has confirmed the path
- * since the last port event, and within the parameter ``twin_max_age_ms``. For
- * the masks of IPoIB and of rdma_cm's datagram service, the confirmation arrives
- * after the call.
+ * Compatible with ib_sa_path_rec_get(). The SA or the peer has confirmed the
+ * path since the last port event, and within the parameter ``twin_max_age_ms``.
+ * With the component masks of IPoIB and of rdma_cm's datagram service, only a
+ * confirmation that arrives after this call is accepted.
  *
  * Context: Any that @gfp_mask allows.
  * Return: An id for ibsa_cancel_query(), or a negative errno.
@@ -75,18 +75,19 @@ int ibsa_path_rec_get(struct ib_sa_client *client, struct ib_device *device, u32
 
 /**
  * ibsa_service_rec_get - Ask for service records
- * @client: ib_sa_unregister_client() on it waits for @callback.
+ * @client: The SA client. ib_sa_unregister_client() waits for @callback.
  * @device: The adapter.
  * @port_num: The port.
- * @rec: The question.
- * @comp_mask: Which fields of @rec count.
+ * @rec: The values to match.
+ * @comp_mask: Which fields of @rec are valid.
  * @timeout_ms: As for ibsa_path_rec_get().
  * @gfp_mask: For the allocations of this call.
  * @callback: As for ibsa_path_rec_get(). No record at all gives -ENODATA.
  * @context: For @callback.
  * @sa_query: Set before @callback can run, for ibsa_cancel_query().
  *
- * The twin of ib_sa_service_rec_get(). Answers are shared, but not cached.
+ * Compatible with ib_sa_service_rec_get(). Equal concurrent queries share one
+ * request. Answers are not cached.
  *
  * Context: Any that @gfp_mask allows.
  * Return: An id for ibsa_cancel_query(), or a negative errno.
@@ -100,11 +101,11 @@ int ibsa_service_rec_get(struct ib_sa_client *client, struct ib_device *device, 
 
 /**
  * ibsa_guid_info_rec_query - Get, set or delete a block of GUIDs
- * @client: ib_sa_unregister_client() on it waits for @callback.
+ * @client: The SA client. ib_sa_unregister_client() waits for @callback.
  * @device: The adapter.
  * @port_num: The port.
  * @rec: The record.
- * @comp_mask: Which fields of @rec count.
+ * @comp_mask: Which fields of @rec are valid.
  * @method: IB_MGMT_METHOD_GET, IB_MGMT_METHOD_SET or IB_SA_METHOD_DELETE.
  * @timeout_ms: As for ibsa_path_rec_get().
  * @gfp_mask: For the allocations of this call.
@@ -112,7 +113,7 @@ int ibsa_service_rec_get(struct ib_sa_client *client, struct ib_device *device, 
  * @context: For @callback.
  * @sa_query: Set before @callback can run, for ibsa_cancel_query().
  *
- * The twin of ib_sa_guid_info_rec_query().
+ * Compatible with ib_sa_guid_info_rec_query().
  *
  * Context: Any that @gfp_mask allows.
  * Return: An id for ibsa_cancel_query(), or a negative errno.
@@ -126,10 +127,12 @@ int ibsa_guid_info_rec_query(struct ib_sa_client *client, struct ib_device *devi
 
 /**
  * ibsa_cancel_query - End a query early, with -EINTR
- * @id: What the query's call returned.
- * @query: What it stored. It is only compared, so the query may be over.
+ * @id: The ID that the query function returned.
+ * @query: The pointer that the query function stored. It is only compared, so
+ *	the query may have completed.
  *
- * The twin of ib_sa_cancel_query(). The callback never runs inside this call.
+ * Compatible with ib_sa_cancel_query(). The callback never runs inside this
+ * call.
  *
  * Context: Any.
  */

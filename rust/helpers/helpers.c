@@ -47,7 +47,7 @@ u64 rdma_helper_counter_sum(u64 __percpu *counters, size_t index)
 	return sum;
 }
 
-/* It has the priority of ib_core's completion queues, in whose workers ib_sa calls back. */
+/* WQ_HIGHPRI matches ib_core's completion workqueue, from which ib_sa runs its callbacks. */
 struct workqueue_struct *rdma_helper_alloc_reclaim_workqueue(const char *name)
 {
 	return alloc_workqueue("%s", WQ_MEM_RECLAIM | WQ_HIGHPRI | WQ_PERCPU | WQ_CPU_INTENSIVE, 0,
@@ -85,7 +85,7 @@ bool rdma_helper_timer_pending(const struct timer_list *timer)
 	return timer_pending(timer);
 }
 
-/* Without the calls that disable the two for good, the caller must keep them from being armed. */
+/* With NO_DISABLE_WORK, the caller must keep the timer and the work from being rearmed. */
 void rdma_helper_stop_work(struct timer_list *timer, struct delayed_work *work)
 {
 #ifdef NO_DISABLE_WORK
@@ -131,7 +131,7 @@ bool rdma_helper_device_dispatching(struct ib_device *device)
 {
 	bool locked = rwsem_is_locked(&device->event_handler_rwsem);
 
-	/* If not, what the handlers wrote is visible to what follows. */
+	/* If the semaphore is free, later reads must see what the event handlers wrote. */
 	smp_rmb();
 	return locked;
 }
@@ -227,7 +227,7 @@ void rdma_helper_genl_info_dump(struct netlink_callback *cb, struct genl_info *i
 	*info = *genl_info_dump(cb);
 }
 
-/* A dump that has filled its buffer goes on if it returns the length. */
+/* A dump that has filled its buffer must return the length, so that netlink calls it again. */
 int rdma_helper_nl_dump_result(const struct sk_buff *skb, int err)
 {
 	return err == -EMSGSIZE && skb->len ? skb->len : err;
@@ -263,7 +263,7 @@ struct sk_buff *rdma_helper_skb_get(struct sk_buff *skb)
 	return skb_get(skb);
 }
 
-/* Takes a reference to the file of the socket that sent a request, unless the kernel sent it. */
+/* Takes a reference to the sending socket's file. Returns NULL if the kernel is the sender. */
 struct file *rdma_helper_nl_hold_sender(struct sk_buff *request)
 {
 	struct file *file = NETLINK_CB(request).sk->sk_socket->file;
@@ -271,7 +271,7 @@ struct file *rdma_helper_nl_hold_sender(struct sk_buff *request)
 	return file && !(current->flags & PF_KTHREAD) ? get_file(file) : NULL;
 }
 
-/* What netlink_rcv_skb() does with the result of a handler. */
+/* Acknowledges a request as netlink_rcv_skb() does after a handler has returned. */
 void rdma_helper_nl_ack(struct sk_buff *request, const struct nlmsghdr *header, int err,
 			const char *words)
 {

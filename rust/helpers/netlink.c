@@ -23,7 +23,7 @@ static int rdma_nl_set_option(struct socket *sock, int name, int value)
 
 struct socket *rdma_helper_nl_open(int rcvbuf, void (*data_ready)(struct sock *), void *context)
 {
-	/* Left to itself, netlink picks the caller's process ID, which a daemon may have later. */
+	/* Autobind would pick the caller's process ID, which a daemon may need later. */
 	struct sockaddr_nl address = {
 		.nl_family = AF_NETLINK,
 		.nl_pid = get_random_u32_inclusive(PID_MAX_LIMIT, INT_MAX),
@@ -39,8 +39,8 @@ struct socket *rdma_helper_nl_open(int rcvbuf, void (*data_ready)(struct sock *)
 	sock->sk->sk_user_data = context;
 	sock->sk->sk_data_ready = data_ready;
 	/*
-	 * Without the option, an overrun would leave the socket congested, and deaf. A connected
-	 * socket takes unicasts from its peer alone, which is ib_core.
+	 * Without NETLINK_NO_ENOBUFS, an overrun would mark the socket congested, and it would
+	 * receive nothing more. Connecting makes the socket accept unicasts from ib_core only.
 	 */
 	err = rdma_nl_set_option(sock, NETLINK_NO_ENOBUFS, 1) ?:
 	      kernel_bind(sock, (void *)&address, sizeof(address)) ?:
@@ -85,7 +85,7 @@ static int rdma_nl_note_listener(struct sock *sk, struct sk_buff *skb, void *fou
 	return 1;
 }
 
-/* Offers a message to the group's other members, through a filter that lets it reach none. */
+/* Detects other group members with a broadcast whose filter notes each and delivers to none. */
 int rdma_helper_nl_others_listen(struct socket *sock)
 {
 	struct sk_buff *skb = alloc_skb(NLMSG_HDRLEN, GFP_NOWAIT);
@@ -99,7 +99,10 @@ int rdma_helper_nl_others_listen(struct socket *sock)
 	return err && err != -ESRCH ? err : found;
 }
 
-/* Takes the next message from the kernel. It stays charged to the socket, which it keeps. */
+/*
+ * Takes the next message from the kernel. The skb stays charged to the socket, and holds a
+ * reference to it.
+ */
 struct sk_buff *rdma_helper_nl_dequeue(struct sock *sk)
 {
 	struct sk_buff *skb;
@@ -137,7 +140,7 @@ struct sk_buff *rdma_helper_nl_swap_next(struct sk_buff *skb, struct sk_buff *ne
 	return next;
 }
 
-/* It is inline in a kernel without tracepoints. */
+/* consume_skb() is inline in a kernel without tracepoints. */
 void rdma_helper_consume_skb(struct sk_buff *skb)
 {
 	consume_skb(skb);
@@ -153,7 +156,7 @@ struct sk_buff *rdma_helper_nl_alloc_sender(u32 size)
 	return skb;
 }
 
-/* ib_core is done with a message when it returns, so one buffer serves for all. */
+/* ib_core handles the message inside netlink_unicast(), so the buffer can be reused. */
 int rdma_helper_nl_send(struct socket *sock, struct sk_buff *skb, const void *message, u32 len)
 {
 	unsigned int noio;
@@ -162,14 +165,18 @@ int rdma_helper_nl_send(struct socket *sock, struct sk_buff *skb, const void *me
 	if (!len || len % NLMSG_ALIGNTO || len > skb_headroom(skb))
 		return -EMSGSIZE;
 	memcpy(skb_push(skb, len), message, len);
-	/* With a stated destination, the capability check asks for no file behind the socket. */
+	/* NETLINK_SKB_DST keeps netlink_capable() from checking the socket's NULL file. */
 	NETLINK_CB(skb) = (struct netlink_skb_parms){ .flags = NETLINK_SKB_DST };
-	/* Linux 6.1 allocates with GFP_KERNEL in here, and storage may be waiting for this path. */
+	/*
+	 * Linux 6.1 allocates with GFP_KERNEL inside this send, and storage may be waiting for this
+	 * path.
+	 */
 	noio = memalloc_noio_save();
 	/*
 	 * ib_core has a semaphore for each netlink client, all in one lock class. "rdma link del"
 	 * holds nldev's while it waits for an adapter's workers, and a worker takes the local
-	 * service's here. Lockdep would take the two for one, and report a deadlock.
+	 * service's here. Lockdep would take the two semaphores for the same lock, and report a
+	 * deadlock.
 	 */
 	lockdep_off();
 	err = netlink_unicast(sock->sk, skb_get(skb), 0, MSG_DONTWAIT);

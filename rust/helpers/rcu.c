@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* RCU callbacks that run in process context, for which Rust cannot define the static work item. */
+/* Runs RCU callbacks in process context, from a static work item, which Rust cannot define. */
 
 #include <linux/llist.h>
 #include <linux/rcupdate.h>
@@ -22,7 +22,7 @@ static void rdma_run_deferred(struct work_struct *work)
 
 static DECLARE_WORK(rdma_deferred_work, rdma_run_deferred);
 
-/* RCU has no more use for a head whose callback it has invoked, so that can link the list. */
+/* RCU is done with the head once it has invoked the callback, so the head serves as llist node. */
 void rdma_helper_defer(struct rcu_head *head, rcu_callback_t func)
 {
 	BUILD_BUG_ON(offsetof(struct rcu_head, next) != offsetof(struct llist_node, next));

@@ -6,7 +6,7 @@ use crate::{bindings, client::Attached, gid, Port};
 use core::{marker::PhantomData, ptr::NonNull};
 use kernel::{error::from_err_ptr, prelude::*};
 
-/// The fields of a global route header, but for its source.
+/// The fields of a global route header, except for the SGID.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs)] // The names are the specification's.
 pub struct Route {
@@ -16,7 +16,7 @@ pub struct Route {
     pub traffic_class: u8,
 }
 
-/// The attributes of an address handle. They release their source GID on drop.
+/// The attributes of an address handle. Dropping them releases the source GID entry.
 ///
 /// # Examples
 ///
@@ -51,7 +51,8 @@ impl<'a> AhAttr<'a> {
         Self(bindings::rdma_ah_attr::default(), PhantomData)
     }
 
-    /// Zeroes the attributes of a C caller, padding included, who then owns what they refer to.
+    /// Zeroes a C caller's attributes, padding included. That caller owns any GID reference that is
+    /// stored in them later.
     ///
     /// # Safety
     ///
@@ -66,7 +67,7 @@ impl<'a> AhAttr<'a> {
         }
     }
 
-    /// Sets the port, the type of handle that it takes, the service level and the rate.
+    /// Sets the port, the port's address handle type, the service level and the rate.
     #[inline]
     pub fn set_port(&mut self, port: Port<'a>, sl: u8, rate: u8) {
         self.0.type_ = if port.is_roce() {
@@ -78,28 +79,30 @@ impl<'a> AhAttr<'a> {
         } else {
             bindings::RDMA_AH_ATTR_TYPE_IB
         };
-        (self.0.port_num, self.0.sl, self.0.static_rate) = (port.number(), sl, rate);
+        self.0.port_num = port.number();
+        self.0.sl = sl;
+        self.0.static_rate = rate;
     }
 
-    /// Sets the next hop, if the port's type of handle has LIDs.
+    /// Sets the DLID and the source path bits. Does nothing unless the type is IB or OPA.
     #[inline]
     pub fn set_lid(&mut self, dlid: u32, path_bits: u8, make_grd: bool) {
-        let link = &mut self.0.__bindgen_anon_1;
+        let next_hop = &mut self.0.__bindgen_anon_1;
         match self.0.type_ {
             bindings::RDMA_AH_ATTR_TYPE_IB => {
-                link.ib.dlid = dlid as u16;
-                link.ib.src_path_bits = path_bits;
+                next_hop.ib.dlid = dlid as u16;
+                next_hop.ib.src_path_bits = path_bits;
             }
             bindings::RDMA_AH_ATTR_TYPE_OPA => {
-                link.opa.dlid = dlid;
-                link.opa.src_path_bits = path_bits;
-                link.opa.make_grd = make_grd;
+                next_hop.opa.dlid = dlid;
+                next_hop.opa.src_path_bits = path_bits;
+                next_hop.opa.make_grd = make_grd;
             }
             _ => {}
         }
     }
 
-    /// Sets the next hop on Ethernet.
+    /// Sets the destination MAC address, for RoCE.
     #[inline]
     pub fn set_mac(&mut self, dmac: [u8; 6]) {
         self.0.__bindgen_anon_1.roce.dmac = dmac;
@@ -121,15 +124,17 @@ impl<'a> AhAttr<'a> {
 
     /// Returns the destination LID and the source path bits, if the handle has LIDs.
     pub fn lid(&self) -> Option<(u32, u8)> {
-        let link = &self.0.__bindgen_anon_1;
+        let next_hop = &self.0.__bindgen_anon_1;
         // SAFETY: By the type invariant every byte of the union is initialised, and these members
         // are integers, for which any bytes are valid.
         unsafe {
             match self.0.type_ {
                 bindings::RDMA_AH_ATTR_TYPE_IB => {
-                    Some((link.ib.dlid.into(), link.ib.src_path_bits))
+                    Some((next_hop.ib.dlid.into(), next_hop.ib.src_path_bits))
                 }
-                bindings::RDMA_AH_ATTR_TYPE_OPA => Some((link.opa.dlid, link.opa.src_path_bits)),
+                bindings::RDMA_AH_ATTR_TYPE_OPA => {
+                    Some((next_hop.opa.dlid, next_hop.opa.src_path_bits))
+                }
                 _ => None,
             }
         }
@@ -145,7 +150,7 @@ impl<'a> AhAttr<'a> {
         self.0.static_rate
     }
 
-    /// Returns the index of the source GID and the rest of the GRH, if there is one.
+    /// Returns the index of the source GID and the other GRH fields, if a GRH is set.
     pub fn grh(&self) -> Option<(u8, Route)> {
         let bindings::ib_global_route {
             flow_label,
@@ -163,7 +168,7 @@ impl<'a> AhAttr<'a> {
         (u32::from(self.0.ah_flags) & bindings::IB_AH_GRH != 0).then_some((sgid_index, route))
     }
 
-    /// Returns a copy that holds nothing of the adapter, and so can be stored anywhere.
+    /// Returns a copy that holds no reference to the adapter, and so can be stored anywhere.
     pub fn to_owned(&self) -> OwnedAhAttr {
         let mut raw = self.0;
         let source = core::mem::replace(&mut raw.grh.sgid_attr, core::ptr::null());
@@ -206,8 +211,9 @@ impl Drop for AhAttr<'_> {
 impl Clone for AhAttr<'_> {
     fn clone(&self) -> Self {
         let mut copy = Self::zeroed();
-        // SAFETY: Both structs are valid, and the copy has no reference to lose. By the type
-        // invariant the source is referenced, and the function takes another for the copy.
+        // SAFETY: Both structs are valid, and the copy holds no reference that could leak. By the
+        // type invariant the source is referenced, and the function takes another reference for the
+        // copy.
         unsafe { bindings::rdma_copy_ah_attr(copy.as_raw(), &self.0) };
         copy
     }
@@ -215,7 +221,7 @@ impl Clone for AhAttr<'_> {
 
 /// The attributes of an address handle as plain data, which may outlive their adapter.
 ///
-/// They name their source GID, and hold no reference to it.
+/// The source GID is stored by value, without a reference to its table entry.
 ///
 /// # Invariants
 ///
@@ -228,12 +234,13 @@ pub struct OwnedAhAttr {
 
 // SAFETY: By the type invariant the only pointer is null.
 unsafe impl Send for OwnedAhAttr {}
-// SAFETY: It is plain data, which a shared reference cannot change.
+// SAFETY: The struct is plain data, which a shared reference cannot change.
 unsafe impl Sync for OwnedAhAttr {}
 
 impl OwnedAhAttr {
-    /// Returns them for use on the port that they were made for, in any context. Gives `EINVAL` for
-    /// another port number, and `ENOENT` if the port no longer has the source GID.
+    /// Turns these back into an [`AhAttr`] for `port`, the port they were made for, in any context.
+    /// Fails with `EINVAL` for another port number, and `ENOENT` if the port no longer has the
+    /// source GID.
     pub fn on<'a>(&self, port: Port<'a>) -> Result<AhAttr<'a>> {
         if port.number() != self.raw.port_num {
             return Err(EINVAL);
@@ -243,7 +250,8 @@ impl OwnedAhAttr {
         if let (Some(sgid), Some((index, route))) = (self.sgid, attr.grh()) {
             let source = match gid::Entry::at(port, index.into()) {
                 Ok(entry) if entry.gid() == sgid => entry,
-                // An alias can come back in another slot. On RoCE, that would be another VLAN's.
+                // An alias can return at another index. On RoCE, another index would be another
+                // VLAN.
                 _ if port.is_ib() => {
                     gid::Entry::find(port, sgid, gid::Kind::IB, gid::NetDevice::ANY)?
                 }
@@ -259,7 +267,7 @@ impl OwnedAhAttr {
 ///
 /// # Invariants
 ///
-/// It owns `raw`, whose protection domain outlives it.
+/// This value owns `raw`, whose protection domain outlives it.
 pub(crate) struct RawAh {
     raw: NonNull<bindings::ib_ah>,
     _device: Attached,
@@ -271,7 +279,7 @@ unsafe impl Send for RawAh {}
 unsafe impl Sync for RawAh {}
 
 impl RawAh {
-    /// Makes one without sleeping.
+    /// Creates an address handle without sleeping.
     ///
     /// # Safety
     ///
@@ -285,7 +293,7 @@ impl RawAh {
         unsafe { Self::make(device, pd, attr, false) }
     }
 
-    /// Makes one. If it `may_sleep`, it waits for memory, but starts no I/O.
+    /// Creates an address handle. With `may_sleep`, this may wait for memory, but starts no I/O.
     ///
     /// # Safety
     ///
@@ -296,7 +304,8 @@ impl RawAh {
         attr: &AhAttr<'_>,
         may_sleep: bool,
     ) -> Result<Self> {
-        // The function writes to its argument for a while, and takes a reference of its own.
+        // Pass a copy: `rdma_create_ah()` modifies its argument temporarily. It takes its own
+        // reference to the GID entry.
         let mut copy = attr.0;
         let source = copy.grh.sgid_attr;
         // SAFETY: By the type invariant of `attr`, a source that is not null is a referenced entry,
@@ -304,7 +313,8 @@ impl RawAh {
         if !source.is_null() && unsafe { (*source).device } != device.as_raw() {
             return Err(EINVAL);
         }
-        // The driver picks the member of the union by its port, not by the type.
+        // Check the type, because the driver picks the union member by its port and ignores the
+        // type.
         let mut expected = AhAttr::zeroed();
         expected.set_port(device.port(copy.port_num)?, 0, 0);
         if expected.0.type_ != copy.type_ {

@@ -8,7 +8,8 @@ use kernel::alloc::{flags, Flags};
 /// [`NOWAIT`] for a C function.
 pub(crate) const RAW_NOWAIT: u32 = bindings::GFP_NOWAIT | bindings::__GFP_NOWARN;
 
-/// Never reclaims, and fails quietly. For the way to a reply, on which storage may wait.
+/// Never reclaims, and fails quietly. For the path to an SA reply, which storage I/O may be waiting
+/// for.
 pub const NOWAIT: Flags = from_gfp(RAW_NOWAIT);
 /// May sleep, but starts no I/O.
 pub const NOIO: Flags = from_gfp(bindings::RDMA_HELPER_GFP_NOIO);
@@ -20,12 +21,12 @@ pub const NOIO_NORETRY: Flags = from_gfp(
 pub const NOIO_NOFAIL: Flags =
     from_gfp(bindings::RDMA_HELPER_GFP_NOIO | bindings::RDMA_HELPER_GFP_NOFAIL);
 
-/// Takes the `gfp_t` of a C caller.
+/// Converts the `gfp_t` of a C caller.
 ///
 /// `Flags` has no constructor, and no combination of its constants sleeps without starting I/O.
 pub const fn from_gfp(gfp: u32) -> Flags {
     // SAFETY: The assertions below fail the build unless a `Flags` is exactly the bits of its
-    // `gfp_t`. It has no invariant: its safe `!` and `|` already set bits that name no flag.
+    // `gfp_t`. `Flags` has no invariant: its safe `!` and `|` already set bits that name no flag.
     unsafe { core::mem::transmute::<u32, Flags>(gfp) }
 }
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Clients of ib_core, which follow adapters as they come and go.
+//! Clients of ib_core, which are told when adapters are added and removed.
 
 mod directory;
 
@@ -13,7 +13,7 @@ use kernel::{
     types::Opaque,
 };
 
-/// A user of adapters.
+/// An `ib_client`.
 ///
 /// # Examples
 ///
@@ -37,25 +37,26 @@ use kernel::{
 /// }
 /// ```
 pub trait Client: 'static {
-    /// The name that ib_core knows it by.
+    /// The client's name in ib_core.
     const NAME: &'static CStr;
 
-    /// What it keeps for an adapter. It is dropped, in process context, when the adapter or the
-    /// client goes, and must then see to it that every [`Attached`] is dropped too.
+    /// The client's data for one adapter. It is dropped, in process context, when the adapter is
+    /// removed or the client unregisters. Its drop must cause every [`Attached`] of that adapter to
+    /// be dropped too.
     type Data: Send;
 
-    /// Takes up an adapter, or declines it with an error.
+    /// Called for each adapter. An error declines the adapter.
     fn add(device: Attached) -> Result<Self::Data>;
 }
 
-/// Keeps an adapter's removal from getting past its client.
+/// A reference to an adapter. The client's `remove` callback waits until every clone is dropped.
 #[derive(Clone)]
 pub struct Attached(Arc<Attachment>);
 
 /// # Invariants
 ///
-/// Until `released` is open, neither a failed `add` nor the `remove` for `device` returns to
-/// ib_core. Only the drop of this value opens it.
+/// Until `released` completes, neither a failed `add` nor the `remove` for `device` returns to
+/// ib_core. Only the drop of this value completes `released`.
 struct Attachment {
     device: NonNull<bindings::ib_device>,
     released: Arc<Completion>,
@@ -84,38 +85,39 @@ impl Deref for Attached {
 }
 
 /// What a client keeps for one adapter.
-struct Lease<T: Client> {
+struct DeviceData<T: Client> {
     data: T::Data,
     released: Arc<Completion>,
 }
 
-impl<T: Client> Lease<T> {
+impl<T: Client> DeviceData<T> {
     fn end(self) {
         drop(self.data);
         self.released.wait();
     }
 }
 
-/// What ib_core's calls need of a registered client.
+/// The state that the `add` and `remove` callbacks need.
 #[pin_data]
-struct State<T: Client> {
+struct ClientState<T: Client> {
     #[pin]
     raw: Opaque<bindings::ib_client>,
-    /// None once the client is leaving.
+    /// `None` once the client has begun to unregister.
     #[pin]
-    leases: Mutex<Option<KVec<Lease<T>>>>,
+    devices: Mutex<Option<KVec<DeviceData<T>>>>,
 }
 
-/// The registration of the client `T`, of which there is one at a time. It ends on drop.
+/// The registration of the client `T`, which ends on drop. `T` can have only one at a time.
 ///
 /// # Invariants
 ///
-/// `state.raw` is registered with ib_core, and `state` is filed in the directory under `T`.
+/// `state.raw` is registered with ib_core, and `state` is in the directory under `T`.
 pub struct Registration<T: Client> {
-    state: Pin<KBox<State<T>>>,
+    state: Pin<KBox<ClientState<T>>>,
 }
 
-// SAFETY: Any thread can unregister a client, and the leases that it then drops are `Send`.
+// SAFETY: Any thread can unregister a client, and the per-adapter data that it then drops is
+// `Send`.
 unsafe impl<T: Client> Send for Registration<T> {}
 // SAFETY: A shared reference gives access to nothing.
 unsafe impl<T: Client> Sync for Registration<T> {}
@@ -130,11 +132,11 @@ impl<T: Client> Registration<T> {
             remove: Some(Self::remove),
             ..Default::default()
         };
-        let state = pin_init!(State::<T> {
+        let state = pin_init!(ClientState::<T> {
             raw: Opaque::new(raw),
-            leases <- new_generic_mutex!(Some(KVec::new())),
+            devices <- new_generic_mutex!(Some(KVec::new())),
         });
-        let state: Pin<KBox<State<T>>> = KBox::pin_init(state, GFP_KERNEL)?;
+        let state: Pin<KBox<ClientState<T>>> = KBox::pin_init(state, GFP_KERNEL)?;
         directory::insert(TypeId::of::<T>(), NonNull::from(&*state).cast())?;
         // SAFETY: The struct is pinned, and `drop` unregisters it before it is freed. A failed
         // registration has removed the client from every device when it returns.
@@ -147,9 +149,9 @@ impl<T: Client> Registration<T> {
     /// # Safety
     ///
     /// `'a` lies within a call from ib_core to this client.
-    unsafe fn state<'a>() -> Option<&'a State<T>> {
-        // SAFETY: Only `new` files anything under `T`, and that is a `State<T>`. It stays filed and
-        // allocated until unregistering has waited for ib_core's calls.
+    unsafe fn state<'a>() -> Option<&'a ClientState<T>> {
+        // SAFETY: Only `new` inserts an entry for `T`, and inserts a `ClientState<T>`. The entry
+        // and its allocation stay until unregistering has waited for ib_core's calls.
         directory::find(TypeId::of::<T>()).map(|state| unsafe { state.cast().as_ref() })
     }
 
@@ -168,20 +170,20 @@ impl<T: Client> Registration<T> {
             };
             let data = T::add(Attached(Arc::new(attachment, GFP_KERNEL)?))
                 .inspect_err(|_| released.wait())?;
-            let lease = Lease {
+            let entry = DeviceData {
                 data,
                 released: released.clone(),
             };
-            let refused = match &mut *state.leases.lock() {
+            let refused = match &mut *state.devices.lock() {
                 Some(list) => {
-                    // If this fails, so does the push, which hands the lease back.
+                    // If this fails, so does the push, which hands the value back.
                     let _ = list.reserve(1, GFP_KERNEL);
-                    list.push_within_capacity(lease).err().map(|full| full.0)
+                    list.push_within_capacity(entry).err().map(|full| full.0)
                 }
-                None => Some(lease),
+                None => Some(entry),
             };
-            if let Some(lease) = refused {
-                lease.end();
+            if let Some(entry) = refused {
+                entry.end();
                 return Err(ENOMEM);
             }
             let data = Arc::into_raw(released).cast_mut().cast();
@@ -198,24 +200,25 @@ impl<T: Client> Registration<T> {
         // SAFETY: `data` is the reference that `add` leaked, and this is its only use.
         let released = unsafe { Arc::<Completion>::from_raw(data.cast()) };
         // SAFETY: The reference does not leave this call from ib_core.
-        let lease = unsafe { Self::state() }.and_then(|state| {
-            let mut leases = state.leases.lock();
-            let list = Option::as_mut(&mut leases)?;
-            let is_ours = |lease: &Lease<T>| Arc::ptr_eq(&lease.released, &released);
+        let entry = unsafe { Self::state() }.and_then(|state| {
+            let mut devices = state.devices.lock();
+            let list = Option::as_mut(&mut devices)?;
+            let is_ours = |entry: &DeviceData<T>| Arc::ptr_eq(&entry.released, &released);
             list.remove(list.iter().position(is_ours)?).ok()
         });
-        // If there is none, the registration's drop is ending it.
-        drop(lease);
+        // If the entry is missing, `Registration::drop` has taken it and is dropping it.
+        drop(entry);
         released.wait();
     }
 }
 
 impl<T: Client> Drop for Registration<T> {
     fn drop(&mut self) {
-        // An adapter's removal does not wait for a `remove` that unregistering has begun, and goes
-        // on to free the port of a MAD agent. So every lease ends while a removal would still wait.
-        let leases = self.state.leases.lock().take();
-        leases.into_iter().flatten().for_each(Lease::end);
+        // Release every adapter before unregistering. ib_core's adapter removal does not wait for a
+        // `remove` that `ib_unregister_client()` has begun, and would free the port under a MAD
+        // agent.
+        let devices = self.state.devices.lock().take();
+        devices.into_iter().flatten().for_each(DeviceData::end);
         // SAFETY: By the type invariant, the client is registered.
         unsafe { bindings::ib_unregister_client(self.state.raw.get()) };
         directory::remove(TypeId::of::<T>());

@@ -27,6 +27,7 @@ pub fn millis() -> u64 {
 
 /// Returns a random number, in any context.
 pub fn random() -> u64 {
-    // SAFETY: It takes no argument, and guards its per-CPU batch against interrupts itself.
+    // SAFETY: The function takes no argument, and guards its per-CPU batch against interrupts
+    // itself.
     unsafe { bindings::get_random_u64() }
 }

@@ -6,7 +6,7 @@ use crate::bindings;
 use core::ptr::NonNull;
 use kernel::prelude::*;
 
-/// `N` counters that any context can raise without writing to a shared cache line.
+/// `N` counters that any context can increment without writing to a shared cache line.
 ///
 /// # Invariants
 ///
@@ -27,7 +27,7 @@ impl<const N: usize> Counters<N> {
             .ok_or(ENOMEM)
     }
 
-    /// Adds to a counter, if there is such a one, and returns this CPU's part of it.
+    /// Adds to a counter, and returns this CPU's part of it. An index out of range returns 0.
     #[inline]
     pub fn add(&self, index: usize, amount: u64) -> u64 {
         if index >= N {

@@ -9,12 +9,13 @@ use kernel::{error::to_result, prelude::*, types::Opaque};
 ///
 /// # Invariants
 ///
-/// It wraps an `ib_device` whose driver, port data and caches stay for as long as it is borrowed.
+/// This type wraps an `ib_device` whose driver, port data and caches stay for as long as it is
+/// borrowed.
 #[repr(transparent)]
 pub struct Device(Opaque<bindings::ib_device>);
 
-// SAFETY: The methods read only fields that are fixed at registration or that say how they can
-// race, and call functions of ib_core that do their own locking.
+// SAFETY: The methods read only fields that are fixed at registration or whose races are explained
+// at the read, and call functions of ib_core that do their own locking.
 unsafe impl Sync for Device {}
 
 impl Device {
@@ -22,7 +23,8 @@ impl Device {
     ///
     /// # Safety
     ///
-    /// The device is registered, and its unregistration cannot get past its clients during `'a`.
+    /// The device is registered, and its unregistration cannot finish removing its clients during
+    /// `'a`.
     #[inline]
     pub unsafe fn from_raw<'a>(device: *mut bindings::ib_device) -> &'a Self {
         // SAFETY: `Device` is a `repr(transparent)` wrapper, and the caller vouches for its
@@ -36,15 +38,15 @@ impl Device {
         self.0.get()
     }
 
-    /// Returns the number that ib_core gave it.
+    /// Returns ib_core's index of the device.
     #[inline]
     pub fn index(&self) -> u32 {
         // SAFETY: By the type invariant the device is registered, and its index is fixed by then.
         unsafe { (*self.as_raw()).index }
     }
 
-    /// Returns a copy of the name, padded with at least one NUL. A rename at that very moment can
-    /// garble it.
+    /// Returns a copy of the name, padded with at least one NUL. A concurrent rename can garble the
+    /// copy.
     pub fn name(&self) -> [u8; bindings::IB_DEVICE_NAME_MAX as usize] {
         // SAFETY: By the type invariant the struct is live. A rename can race with this volatile
         // read, but any bytes are a valid array.
@@ -55,14 +57,14 @@ impl Device {
         name
     }
 
-    /// Returns whether the initial network namespace may use it.
+    /// Returns whether the initial network namespace may use the device.
     pub fn is_in_initial_namespace(&self) -> bool {
         // SAFETY: By the type invariant the struct is live, and the helper only compares a pointer.
         unsafe { bindings::rdma_helper_device_in_init_net(self.as_raw()) }
     }
 
-    /// Returns whether ib_core may be handing an event to its handlers. If not, each event that one
-    /// handler has had, all have had.
+    /// Returns whether ib_core may be dispatching an event. If not, any event that one handler has
+    /// seen has reached all handlers.
     pub fn is_dispatching_event(&self) -> bool {
         // SAFETY: By the type invariant the struct is live, and the helper only reads a lock's
         // state.
@@ -100,7 +102,7 @@ impl Device {
         }
     }
 
-    /// Returns a port, or `EINVAL` if there is no such one.
+    /// Returns a port, or `EINVAL` if the device has no port with that number.
     #[inline]
     pub fn port(&self, number: u32) -> Result<Port<'_>> {
         let (first, last) = self.numbers();
@@ -136,7 +138,7 @@ impl PortState {
     }
 }
 
-/// What the subnet manager made of a port.
+/// The part of `struct ib_port_attr` that an SA client needs.
 #[derive(Clone, Copy, Debug, Default)]
 #[expect(missing_docs)] // The names are the specification's.
 pub struct PortAttributes {
@@ -152,9 +154,10 @@ pub struct PortAttributes {
 }
 
 fn nominal_mbps(attr: &bindings::ib_port_attr) -> u32 {
-    /// By the bits of `enum ib_port_width`.
+    /// Indexed by the bit number in `enum ib_port_width`.
     const LANES: [u32; 5] = [1, 4, 8, 12, 2];
-    /// By the bits of `enum ib_port_speed`: SDR, DDR, QDR, FDR10, FDR, EDR, HDR, NDR and XDR.
+    /// Indexed by the bit number in `enum ib_port_speed`: SDR, DDR, QDR, FDR10, FDR, EDR, HDR, NDR
+    /// and XDR.
     const LANE_MBPS: [u32; 9] = [
         2_500, 5_000, 10_000, 10_000, 14_000, 25_000, 50_000, 100_000, 200_000,
     ];
@@ -190,7 +193,7 @@ impl<'a> Port<'a> {
     #[inline]
     fn data(self) -> *const bindings::ib_port_data {
         // SAFETY: `port_data` has an element for each port number, and by the type invariant
-        // `number` is one. The array is freed only with the device.
+        // `number` is a port number. The array is freed only with the device.
         unsafe { (*self.device.as_raw()).port_data.add(self.number as usize) }
     }
 
@@ -223,7 +226,7 @@ impl<'a> Port<'a> {
         self.has(bindings::RDMA_CORE_CAP_IB_SA)
     }
 
-    /// Returns whether this is an InfiniBand port on which each address handle needs a GRH.
+    /// Returns whether this is an InfiniBand port on which every address handle needs a GRH.
     #[inline]
     pub fn requires_grh(self) -> bool {
         self.has(bindings::RDMA_CORE_CAP_IB_GRH_REQUIRED)
@@ -245,8 +248,8 @@ impl<'a> Port<'a> {
         unsafe { (&raw const (*self.data()).cache.lmc).read_volatile() }
     }
 
-    /// Returns where the P_Key table has the partition of `pkey`, in any context. Full membership
-    /// goes before limited.
+    /// Returns the index of `pkey`'s partition in the P_Key table, in any context. Prefers full
+    /// membership to limited.
     pub fn pkey_index(self, pkey: u16) -> Option<u16> {
         let mut index = 0;
         // SAFETY: By the type invariant the borrowed device has this port, and `index` is a local.
@@ -284,7 +287,7 @@ impl<'a> Port<'a> {
         }
     }
 
-    /// Asks the driver. May sleep.
+    /// Queries the port's attributes from the driver. May sleep.
     pub fn query(self) -> Result<PortAttributes> {
         let attr = self.query_raw()?;
         Ok(PortAttributes {

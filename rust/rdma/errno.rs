@@ -1,18 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The error codes of RDMA, on every supported kernel. The `kernel` crate lacks many before 7.3.
+//! The error codes of RDMA, on every supported kernel. The `kernel` crate lacks many of them before
+//! 7.3.
 
 use crate::bindings;
 use core::num::NonZeroI32;
 use kernel::error::{code, Error};
 
-/// Stands in for the constructor that Linux 7.2 keeps private. It only ever runs in the compiler.
+/// Stands in for the constructor that Linux 7.2 keeps private. It runs only at compile time.
 #[allow(clippy::unwrap_used)]
 const fn from_errno(errno: u32) -> Error {
     assert!(errno <= bindings::MAX_ERRNO);
     let negative = NonZeroI32::new(-(errno as i32)).unwrap();
     // SAFETY: The assertions below fail the build unless an `Error` is exactly its negative errno,
-    // and the lines above fail it unless the number is in the range that its invariant asks for.
+    // and the lines above fail the build unless the number meets the invariant of `Error`.
     unsafe { core::mem::transmute::<NonZeroI32, Error>(negative) }
 }
 
@@ -26,7 +27,7 @@ macro_rules! errors {
         pub const $name: Error = {
             const $name: Error = from_errno(bindings::$name);
             {
-                // The kernel's own constant, if it has one, shadows the stand-in.
+                // The kernel's own constant, if there is one, shadows the stand-in.
                 use code::*;
                 $name
             }

@@ -5,29 +5,30 @@
 use crate::{bindings, client::Attached, Device, Port};
 use kernel::{container_of, prelude::*, types::Opaque};
 
-/// What happened to a port. On InfiniBand, ib_core keeps changes of the GID table to itself.
+/// A port event. On InfiniBand, ib_core does not pass GID table changes on to its clients.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
-    /// It became active.
+    /// The port became active.
     Active,
-    /// It ceased to be active.
+    /// The port is no longer active.
     Error,
-    /// Its LID or LMC changed.
+    /// The port's LID or LMC changed.
     LidChange,
-    /// Its P_Key table changed.
+    /// The port's P_Key table changed.
     PKeyChange,
-    /// It has another subnet manager.
+    /// The port has a new subnet manager.
     SmChange,
-    /// The SA has forgotten it, and wants its clients to register again.
+    /// ClientReregister: the SA has lost the port's subscriptions and memberships.
     Reregister,
 }
 
 /// A receiver of port events.
 ///
-/// It is `'static` because its registration can be leaked, and is then called for ever.
+/// A handler is `'static` because its registration can be leaked, and ib_core then calls it for
+/// ever.
 pub trait Handler: Send + Sync + 'static {
-    /// Takes an event, in process context, after ib_core has updated its caches. Calls can
-    /// overlap, and come before those of handlers that were registered later.
+    /// Handles an event, in process context, after ib_core has updated its caches. Calls can
+    /// overlap, and handlers are called in the order of their registration.
     fn event(&self, port: Port<'_>, event: Event);
 }
 
@@ -120,8 +121,8 @@ impl<H: Handler> Registration<H> {
 #[pinned_drop]
 impl<H: Handler> PinnedDrop for Registration<H> {
     fn drop(self: Pin<&mut Self>) {
-        // SAFETY: The device is still attached. `new` sets the handler as it registers it, so one
-        // that is unset belongs to a value whose allocation failed.
+        // SAFETY: The device is still attached. `new` sets `handler` only when it registers the
+        // struct, so `handler` is unset only if the allocation in `new` failed.
         unsafe {
             if (*self.raw.get()).handler.is_some() {
                 bindings::ib_unregister_event_handler(self.raw.get());

@@ -16,11 +16,11 @@ use kernel::{
     prelude::*,
     types::Opaque,
 };
-use message::Buffer;
+use message::SkBuff;
 
 pub use message::{ExtAck, Message, Request};
 
-/// What an attribute of a request must look like.
+/// The policy for one attribute of a request.
 #[derive(Clone, Copy)]
 #[expect(missing_docs)]
 pub enum Kind {
@@ -37,8 +37,9 @@ pub enum Kind {
 
 /// The messages of a dump.
 pub trait Dump: Send {
-    /// Writes the message at `position` or the first one after it, and returns where to go on.
-    /// Returns none at the end. A message that did not fit is asked for again.
+    /// Writes the first message at or after `position`, and returns the position to continue from,
+    /// or `None` at the end. If the message does not fit, this is called again with the same
+    /// position.
     fn fill(
         &self,
         request: &Request<'_>,
@@ -47,11 +48,11 @@ pub trait Dump: Send {
     ) -> Result<Option<usize>>;
 }
 
-/// What serves an operation. It may sleep, but only that of a privileged operation may do so for
-/// long. [`Dump::fill`] never may.
+/// The handler of an operation. Any handler may sleep briefly, but only a privileged operation's
+/// handler may sleep for long. [`Dump::fill`] must never sleep for long.
 #[derive(Clone, Copy)]
 pub enum Handler {
-    /// Writes one reply. If that stays empty, none is sent.
+    /// Writes one reply. An empty reply is not sent.
     Do(fn(&Request<'_>, &mut Message<'_>) -> Result<(), ExtAck>),
     /// Starts a dump.
     Dump(fn(&Request<'_>) -> Result<KBox<dyn Dump>, ExtAck>),
@@ -59,15 +60,16 @@ pub enum Handler {
 
 /// An operation of a family.
 pub struct Operation {
-    /// Its number.
+    /// The command number.
     pub command: u32,
-    /// Whether it takes `CAP_NET_ADMIN`. Its handler then runs outside generic netlink's lock, on
-    /// the sender's way back to user space, and holds the module. A sender in the kernel has no
-    /// such way, and is served under the lock.
+    /// Whether the operation needs `CAP_NET_ADMIN`. A privileged handler runs outside generic
+    /// netlink's lock, as the sender returns to user space, and holds a module reference. Requests
+    /// from the kernel are still served under the lock.
     pub privileged: bool,
-    /// The attributes that a request may have, in groups. Any other gets it refused.
+    /// The attributes that a request may have, in groups. A request with any other attribute is
+    /// rejected.
     pub attributes: &'static [&'static [(u32, Kind)]],
-    /// What serves it.
+    /// The handler.
     pub handler: Handler,
 }
 
@@ -77,8 +79,8 @@ impl Operation {
     }
 
     fn policy_len(&self) -> usize {
-        // A policy of one element would count as none: any attribute would pass, and none be
-        // parsed.
+        // A policy of one element would mean `maxattr` 0: netlink would accept any attribute and
+        // parse none.
         (self.attributes()).fold(2, |len, &(id, _)| len.max(id as usize + 1))
     }
 }
@@ -110,13 +112,13 @@ impl Operation {
 /// }
 /// ```
 pub trait Family: 'static {
-    /// Its name.
+    /// The family's name.
     const NAME: &'static CStr;
-    /// Its version.
+    /// The family's version.
     const VERSION: u32;
-    /// The name of its group.
+    /// The name of the multicast group.
     const GROUP: &'static CStr;
-    /// Its operations.
+    /// The family's operations.
     const OPERATIONS: &'static [Operation];
 }
 
@@ -133,8 +135,9 @@ struct RawFamily {
 }
 
 /// The registration of a family. Dropping it waits for the handlers that run under generic
-/// netlink's lock. The others, and dumps, hold the module. If that is not going, the family's
-/// memory is therefore leaked.
+/// netlink's lock. Deferred handlers and dumps cannot be waited for, and only hold a module
+/// reference. So the family's memory is freed only if the module is unloading, and is leaked
+/// otherwise.
 ///
 /// # Invariants
 ///
@@ -152,10 +155,8 @@ unsafe impl<F: Family> Send for Registration<F> {}
 unsafe impl<F: Family> Sync for Registration<F> {}
 
 fn name(text: &CStr) -> Result<[u8; bindings::GENL_NAMSIZ as usize]> {
-    let (mut name, text) = (
-        [0; bindings::GENL_NAMSIZ as usize],
-        text.to_bytes_with_nul(),
-    );
+    let mut name = [0; bindings::GENL_NAMSIZ as usize];
+    let text = text.to_bytes_with_nul();
     name.get_mut(..text.len())
         .ok_or(EINVAL)?
         .copy_from_slice(text);
@@ -187,7 +188,8 @@ fn policy(operation: &Operation) -> Result<KVec<bindings::nla_policy>> {
 impl<F: Family> Registration<F> {
     /// Registers the family. A dump or a privileged request holds `module` while it is under way.
     pub fn new(module: &'static ThisModule) -> Result<Self> {
-        let (mut operations, mut policies) = (KVec::new(), KVec::new());
+        let mut operations = KVec::new();
+        let mut policies = KVec::new();
         for operation in F::OPERATIONS {
             let policy = policy(operation)?;
             let mut raw = bindings::genl_ops {
@@ -240,7 +242,8 @@ impl<F: Family> Registration<F> {
             registered: false,
             _family: PhantomData,
         };
-        // SAFETY: The family and all that it points to are on the heap, and outlast it.
+        // SAFETY: The family and all that it points to are on the heap, and outlive the
+        // registration.
         to_result(unsafe { bindings::rdma_helper_genl_register_family(this.family.raw.get()) })?;
         this.registered = true;
         Ok(this)
@@ -253,7 +256,8 @@ impl<F: Family> Registration<F> {
         command: u32,
         fill: impl FnOnce(&mut Message<'_>) -> Result,
     ) -> Result {
-        let (family, buffer) = (self.family.raw.get(), Buffer::new(RAW_NOWAIT)?);
+        let family = self.family.raw.get();
+        let buffer = SkBuff::new(RAW_NOWAIT)?;
         // SAFETY: Only the message uses the new buffer until it ends, and a `Registration` that
         // `new` returned is registered.
         let mut message =
@@ -262,7 +266,7 @@ impl<F: Family> Registration<F> {
         message.end();
         let _rcu = crate::rcu::read_lock();
         // SAFETY: Both functions take over the buffer. The access check only compares its
-        // namespace, so one that no device is in passes exactly when devices are shared by all.
+        // namespace, so a null namespace passes exactly when devices are shared by all.
         to_result(unsafe {
             if bindings::rdma_dev_access_netns(device.as_raw(), ptr::null()) {
                 bindings::rdma_helper_genlmsg_multicast_allns(family, buffer.into_raw())
@@ -276,8 +280,8 @@ impl<F: Family> Registration<F> {
         })
     }
 
-    /// Returns a request that is to be served at once. Gives `EINTR`, for which netlink sends no
-    /// ack, if it has gone to the backlog.
+    /// Returns the request if it must be served now. If the backlog has taken the request, fails
+    /// with `EINTR`, for which netlink sends no ack.
     ///
     /// # Safety
     ///
@@ -293,11 +297,11 @@ impl<F: Family> Registration<F> {
         // unregistering waits for this call.
         let family = unsafe { &*request.family().cast::<RawFamily>() };
         // SAFETY: The caller guarantees the context. A family that was registered is freed only
-        // when its module goes, which nothing then holds.
+        // when its module unloads, and so never while the module is held.
         match unsafe { family.backlog.take(&request, skb) } {
             Ok(false) => Ok(request),
             Ok(true) => Err(EINTR),
-            Err(refusal) => Err(request.refuse(refusal)),
+            Err(ext_ack) => Err(request.set_ext_ack(ext_ack)),
         }
     }
 
@@ -315,12 +319,12 @@ impl<F: Family> Registration<F> {
             let Handler::Do(handler) = request.operation().handler else {
                 return Err(EOPNOTSUPP);
             };
-            answer::reply(&request, handler).map_err(|refusal| request.refuse(refusal))?;
+            answer::reply(&request, handler).map_err(|ext_ack| request.set_ext_ack(ext_ack))?;
             Ok(0)
         })
     }
 
-    /// Returns the request of a dump, and the place of its progress.
+    /// Returns the request of a dump, and the slot that holds the dump's [`Progress`].
     ///
     /// # Safety
     ///
@@ -350,7 +354,7 @@ impl<F: Family> Registration<F> {
             let Handler::Dump(handler) = request.operation().handler else {
                 return Err(EOPNOTSUPP);
             };
-            let dump = handler(&request).map_err(|refusal| request.refuse(refusal))?;
+            let dump = handler(&request).map_err(|ext_ack| request.set_ext_ack(ext_ack))?;
             *progress = KBox::into_raw(KBox::new(Progress::new(dump), GFP_KERNEL)?);
             Ok(0)
         })
@@ -387,8 +391,9 @@ impl<F: Family> Drop for Registration<F> {
             // SAFETY: By the type invariant the family is registered, since the flag is set.
             unsafe { bindings::genl_unregister_family(self.family.raw.get()) };
         }
-        // Unregistering ends neither the backlog nor a dump, which reads the family even after its
-        // `done`, nor the controller's dump of the policies. Those only hold the module.
+        // Unregistering does not end deferred requests, dumps (which read the family even after
+        // their `done`) or the controller's policy dumps. Each of those holds a module reference,
+        // so freeing the family is safe only if the module is unloading.
         // SAFETY: The pointer is null or the module that `self.module` is a static of.
         let going = unsafe { bindings::rdma_helper_module_is_going(self.module.as_ptr()) };
         if going || !self.registered {

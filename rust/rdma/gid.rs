@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! ib_core's GID cache. All of it can be used in any context.
+//! ib_core's GID cache. Everything here can be used in any context.
 
 use crate::{bindings, Port};
 use core::{marker::PhantomData, mem::ManuallyDrop, ptr::NonNull};
@@ -49,11 +49,12 @@ impl NetDevice {
     }
 }
 
-/// A counted reference to an entry of a GID table, which must go before its adapter does.
+/// A counted reference to an entry of a GID table, which must be dropped before the adapter is
+/// removed.
 ///
 /// # Invariants
 ///
-/// It owns one reference to the attribute, whose device lasts for `'a`.
+/// This value owns one reference to the attribute, whose device lasts for `'a`.
 pub struct Entry<'a>(NonNull<bindings::ib_gid_attr>, PhantomData<Port<'a>>);
 
 // SAFETY: Any thread can release an entry.
@@ -78,7 +79,8 @@ impl<'a> Entry<'a> {
             .ok_or(ENOENT)
     }
 
-    /// Takes a further reference to an entry of `port`. One of another port gives `EINVAL`.
+    /// Takes a further reference to an entry of `port`. Fails with `EINVAL` for an entry of another
+    /// port.
     ///
     /// # Safety
     ///
@@ -94,7 +96,7 @@ impl<'a> Entry<'a> {
         Ok(Self(attr, PhantomData))
     }
 
-    /// Returns the entry in a slot.
+    /// Returns the entry at `index` of the port's GID table.
     #[inline]
     pub fn at(port: Port<'a>, index: u16) -> Result<Self> {
         // SAFETY: `port` borrows the device for `'a`. The function checks the index, and returns an
@@ -110,7 +112,8 @@ impl<'a> Entry<'a> {
 
     /// Searches the table of `port`. Gives `ENOENT` if the GID is not there.
     pub fn find(port: Port<'a>, gid: Bytes, kind: Kind, net_device: NetDevice) -> Result<Self> {
-        let (device, gid) = (port.device().as_raw(), to_raw(gid));
+        let device = port.device().as_raw();
+        let gid = to_raw(gid);
         // SAFETY: `port` borrows the device for `'a`. The function only compares `net_device`, and
         // returns an error pointer or a new reference.
         unsafe {
@@ -131,7 +134,7 @@ impl<'a> Entry<'a> {
         from_raw(unsafe { &(*self.0.as_ptr()).gid })
     }
 
-    /// Returns the slot.
+    /// Returns the entry's index in the GID table.
     #[inline]
     pub fn index(&self) -> u16 {
         // SAFETY: By the type invariant our reference keeps the entry, whose index never changes.

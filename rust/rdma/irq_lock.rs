@@ -4,7 +4,7 @@
 
 use kernel::{prelude::*, sync::LockClassKey};
 
-// The lab's adapter includes this file by its path.
+// The provider crate includes this file by `#[path]`, so the submodule needs an explicit path.
 #[cfg(NO_SPINLOCK_IRQ)]
 #[path = "irq_lock/stand_in.rs"]
 mod stand_in;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The netlink group `RDMA_NL_GROUP_LS`, to which ib_core offers each path query before the SA.
+//! The netlink group `RDMA_NL_GROUP_LS`, to which ib_sa sends each path query before it asks the
+//! SA.
 //!
 //! Once a [`Listener`] and its [`Sender`] are made, receiving and sending allocate nothing.
 //!
@@ -18,10 +19,10 @@ use kernel::{
 
 pub use message::{Message, Messages};
 
-/// Takes what a [`Listener`] receives.
+/// The handler for the messages that a [`Listener`] receives.
 pub trait Receiver: Send + Sync {
-    /// Takes a message. ib_core calls this within the query, with interrupts off and under the lock
-    /// that a reply needs.
+    /// Handles a message. This runs inside the ULP's query call, with interrupts off and under
+    /// `ib_nl_request_lock`. A reply needs that lock, so it cannot be sent from here.
     fn receive(&self, message: Message);
 }
 
@@ -50,7 +51,7 @@ pub trait Receiver: Send + Sync {
 ///
 /// # Invariants
 ///
-/// It owns `socket`, whose context points to `_owner`.
+/// This value owns `socket`, whose context points to `_owner`.
 pub struct Listener {
     socket: NonNull<bindings::socket>,
     _owner: Arc<Arc<dyn Receiver>>,
@@ -62,10 +63,11 @@ unsafe impl Send for Listener {}
 unsafe impl Sync for Listener {}
 
 impl Listener {
-    /// Opens a socket that is not yet in the group. It hands each message to `owner`, for as long
-    /// as those that have not been dropped take up less than `capacity` bytes.
+    /// Opens a socket that is not yet in the group. Each message goes to `owner`. Messages count
+    /// against `capacity`, in bytes, until they are dropped. Any beyond that are lost.
     pub fn new(capacity: u32, owner: Arc<dyn Receiver>) -> Result<Self> {
-        let (capacity, owner) = (capacity.try_into()?, Arc::new(owner, GFP_KERNEL)?);
+        let capacity = capacity.try_into()?;
+        let owner = Arc::new(owner, GFP_KERNEL)?;
         let context = Arc::as_ptr(&owner).cast_mut().cast();
         // SAFETY: The context is what `on_data` expects, and is kept until `drop` has waited for
         // the last call.
@@ -79,20 +81,22 @@ impl Listener {
         })
     }
 
-    /// Joins or leaves the group. Once it has left, nothing more is queued. May sleep.
+    /// Joins or leaves the group. No message is queued after leaving. May sleep.
     pub fn listen(&self, on: bool) -> Result {
         // SAFETY: By the type invariant, the socket is open.
         to_result(unsafe { bindings::rdma_helper_nl_listen(self.socket.as_ptr(), on) })
     }
 
-    /// Returns whether another socket that may answer is in the group, unnoticed by it.
+    /// Returns whether another socket that may answer is in the group. The other sockets do not
+    /// notice the check.
     pub fn others_listen(&self) -> Result<bool> {
         // SAFETY: By the type invariant, the socket is open.
         let found = unsafe { bindings::rdma_helper_nl_others_listen(self.socket.as_ptr()) };
         to_result(found).map(|()| found != 0)
     }
 
-    /// Returns how many messages found no room. ib_core then asks the SA at once. The count wraps.
+    /// Returns how many messages were lost because the socket was full. ib_core then asks the SA at
+    /// once. The count wraps.
     pub fn overruns(&self) -> u32 {
         // SAFETY: By the type invariant, the socket is open.
         unsafe { bindings::rdma_helper_nl_drops(self.socket.as_ptr()) }
@@ -120,14 +124,14 @@ impl Drop for Listener {
     }
 }
 
-/// The client of `NETLINK_RDMA`, which the type of a message has above 10 bits of operation.
+/// The local service's client index. `nlmsg_type` holds it above the 10 bits of the operation.
 const RDMA_NL_LS: u16 = 4;
 
-/// The one buffer in which messages go to ib_core.
+/// Sends messages to ib_core, reusing one preallocated buffer.
 ///
 /// # Invariants
 ///
-/// It owns the only reference to an empty buffer from `rdma_helper_nl_alloc_sender()`.
+/// This value owns the only reference to an empty buffer from `rdma_helper_nl_alloc_sender()`.
 pub struct Sender(NonNull<bindings::sk_buff>);
 
 // SAFETY: A socket buffer that nothing else refers to is plain memory.
@@ -136,27 +140,28 @@ unsafe impl Send for Sender {}
 impl Sender {
     /// Makes a sender of messages of up to `size` bytes. May sleep.
     pub fn new(size: u16) -> Result<Self> {
-        // SAFETY: It only allocates, and returns null or a buffer that is the caller's.
+        // SAFETY: The helper only allocates, and returns null or a buffer that is the caller's.
         let buffer = unsafe { bindings::rdma_helper_nl_alloc_sender(size.into()) };
         NonNull::new(buffer).map(Self).ok_or(ENOMEM)
     }
 
-    /// Sends an answer, a refusal or a new timeout. The callback of the query's owner runs within
-    /// this call, which may therefore sleep. The task needs `CAP_NET_ADMIN`, as a worker has it.
+    /// Sends a path, a failure reply or a new timeout. The querying ULP's callback runs inside this
+    /// call, which may therefore sleep. The task needs `CAP_NET_ADMIN`, which kernel workers have.
     /// Gives `EINVAL` unless `message` is one whole message of `RDMA_NL_LS`.
     pub fn send(&mut self, from: &Listener, message: &[u8]) -> Result {
-        // Other clients of ib_core expect a socket of user space. A dump of nldev's reaches a
-        // BUG().
+        // Allow only `RDMA_NL_LS`: the other netlink clients expect a user space socket, and an
+        // nldev dump would hit a BUG().
         let [l0, l1, l2, l3, k0, k1] = *message.first_chunk().ok_or(EINVAL)?;
         if u32::from_ne_bytes([l0, l1, l2, l3]) as usize != message.len()
             || u16::from_ne_bytes([k0, k1]) >> 10 != RDMA_NL_LS
         {
             return Err(EINVAL);
         }
-        let (bytes, len) = (message.as_ptr().cast(), message.len().try_into()?);
+        let bytes = message.as_ptr().cast();
+        let len = message.len().try_into()?;
         // SAFETY: The socket is open and the buffer ours alone, by the invariants of both. The
         // helper checks for room, and empties the buffer again. The local service's handlers
-        // validate the message as they do one from user space.
+        // validate the message just as they validate messages from user space.
         to_result(unsafe {
             bindings::rdma_helper_nl_send(from.socket.as_ptr(), self.0.as_ptr(), bytes, len)
         })

@@ -7,7 +7,7 @@ use kernel::{prelude::*, sync::LockClassKey};
 /// The name and the key of a lock class, as [`lock_class!`](crate::lock_class!) gives them.
 pub type LockClass = (&'static CStr, Pin<&'static LockClassKey>);
 
-/// Gives a lock class of its own.
+/// Creates a lock class for the call site.
 ///
 /// A generic function has one key for all its instances, but each module that instantiates it would
 /// have a copy of the name. Lockdep warns if a key's name has two addresses.

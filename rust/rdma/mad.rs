@@ -27,7 +27,7 @@ pub use received::Received;
 /// The size of the common, RMPP and SA headers.
 pub const HEADER_LEN: usize = bindings::IB_MGMT_SA_HDR as usize;
 const DATA_LEN: usize = bindings::IB_MGMT_SA_DATA as usize;
-/// How many requests from the fabric can wait to be taken. The sender repeats those beyond.
+/// How many unsolicited MADs can be queued. Further MADs are dropped, and their sender retries.
 const MAX_UNSOLICITED: usize = 1024;
 
 /// Where a MAD goes.
@@ -40,11 +40,11 @@ pub struct Peer {
 
 /// A MAD to send.
 pub struct Outgoing<'a> {
-    /// Its headers.
+    /// The common, RMPP and SA headers.
     pub header: &'a [u8; HEADER_LEN],
     /// At most one MAD's worth of data.
     pub data: &'a [u8],
-    /// How long to wait for a reply. Zero is for a MAD that has none.
+    /// How long to wait for a reply. Zero means that no reply is expected.
     pub timeout_ms: u32,
     /// Comes back in [`Event::Ended`].
     pub tag: u32,
@@ -52,27 +52,28 @@ pub struct Outgoing<'a> {
 
 /// What an agent has to report.
 pub enum Event {
-    /// A post is over. Each has exactly one such event.
+    /// A send has completed. Each successful [`Agent::post`] gives exactly one such event.
     Ended {
         /// From [`Outgoing::tag`].
         tag: u32,
-        /// The reply, or `ETIMEDOUT`, or why the MAD was not sent. `ENODATA` if none was due.
+        /// The reply, or `ETIMEDOUT`, or why the MAD was not sent. `ENODATA` if no reply was
+        /// expected.
         reply: Result<Received>,
-        /// The time from the post to its end.
+        /// The time from posting to completion.
         elapsed: Delta,
     },
-    /// A request came, with the method that the agent listens for.
+    /// An unsolicited MAD arrived, with the method that the agent listens for.
     Request(Received),
 }
 
-/// A post, or a request from the fabric.
+/// A posted send, or an unsolicited MAD.
 ///
 /// # Invariants
 ///
 /// `buffer` is valid while the value is in [`Queues::posted`].
 struct Item {
     buffer: *mut bindings::ib_mad_send_buf,
-    /// Must outlive the send. A request has none.
+    /// Keeps the address handle alive during the send. `None` for an unsolicited MAD.
     peer: Option<Peer>,
     tag: u32,
     at: Instant<Monotonic>,
@@ -80,20 +81,20 @@ struct Item {
     mad: Result<Received>,
 }
 
-// SAFETY: The pointer is followed only under the agent's lock, and any thread can free a send
+// SAFETY: The pointer is dereferenced only under the agent's lock, and any thread can free a send
 // buffer. The other fields are `Send`.
 unsafe impl Send for Item {}
 
-/// An item moves from tree to tree in its node, so that ending a post needs no memory.
+/// An item's node moves from `posted` to `ready`, so completing a send allocates nothing.
 #[derive(Default)]
 struct Queues {
     posted: RBTree<usize, Item>,
     ready: RBTree<usize, Item>,
     serial: usize,
-    /// How many in `ready` are requests, and how many are posts.
+    /// `ready` holds `unsolicited` received MADs and `ended` completed sends.
     unsolicited: usize,
     ended: usize,
-    /// How many ended posts can wait without a wake-up.
+    /// How many completed sends can wait without a wake-up.
     slack: usize,
 }
 
@@ -104,7 +105,7 @@ impl Queues {
 }
 
 #[pin_data]
-struct Shared {
+struct AgentContext {
     /// ib_mad calls its handlers in process context only.
     #[pin]
     queues: SpinLock<Queues>,
@@ -137,7 +138,7 @@ struct Shared {
 /// `raw` is registered, with `shared` as its context.
 pub struct Agent {
     raw: NonNull<bindings::ib_mad_agent>,
-    shared: Arc<Shared>,
+    shared: Arc<AgentContext>,
     device: Attached,
 }
 
@@ -147,8 +148,9 @@ unsafe impl Send for Agent {}
 impl Agent {
     /// Registers an agent, which wakes `owner` when it has an event.
     ///
-    /// It receives replies, and the requests with the method `listen`. Only one agent of a port can
-    /// have that. ib_mad lets an agent that does not listen have 128 requests out, not 16.
+    /// The agent receives replies, and unsolicited MADs with the method `listen`. Only one agent on
+    /// a port can listen for a method. ib_mad allows a listening agent 16 outstanding requests, and
+    /// any other agent 128.
     pub fn new(
         device: Attached,
         port: u32,
@@ -164,8 +166,8 @@ impl Agent {
         )
     }
 
-    /// Registers an agent that only receives replies, and has no RMPP. ib_mad lets no other agent
-    /// send a MAD of the CM's class.
+    /// Registers an agent that only receives replies, and has no RMPP. ib_mad lets only agents
+    /// without RMPP send MADs of the CM class.
     pub fn without_rmpp(device: Attached, port: u32, owner: Arc<dyn Wake>) -> Result<Self> {
         Self::register(device, port, None, 0, owner)
     }
@@ -177,7 +179,7 @@ impl Agent {
         rmpp_version: u8,
         owner: Arc<dyn Wake>,
     ) -> Result<Self> {
-        let shared = pin_init!(Shared { queues <- new_spinlock!(Queues::default()), owner });
+        let shared = pin_init!(AgentContext { queues <- new_spinlock!(Queues::default()), owner });
         let shared = Arc::pin_init(shared, GFP_KERNEL)?;
         let mut request = bindings::ib_mad_reg_req {
             mgmt_class: bindings::IB_MGMT_CLASS_SUBN_ADM as u8,
@@ -213,7 +215,7 @@ impl Agent {
         })
     }
 
-    /// Makes a peer.
+    /// Creates an address handle for a destination, without sleeping.
     pub fn peer(&self, attr: &AhAttr<'_>, qpn: u32, pkey_index: u16) -> Result<Peer> {
         // SAFETY: The QP and its domain are ib_mad's, which keeps them until the clients that
         // registered after it, as ours did, have let go of the device.
@@ -225,7 +227,7 @@ impl Agent {
         })
     }
 
-    /// Makes a peer of whoever sent `request` to this agent.
+    /// Creates the destination for a response to `request`.
     pub fn sender_of(&self, request: &Received) -> Result<Peer> {
         let mut attr = AhAttr::zeroed();
         let (wc, grh) = request.origin();
@@ -238,7 +240,8 @@ impl Agent {
         self.peer(&attr, wc.src_qp, wc.pkey_index)
     }
 
-    /// Returns the upper half that the transaction ID of a request needs for its reply to get here.
+    /// Returns the agent's `hi_tid`. ib_mad routes a reply by the upper 32 bits of its transaction
+    /// ID, so every request must carry this value there.
     pub fn tid_prefix(&self) -> u32 {
         // SAFETY: By the type invariant the agent is registered, and its `hi_tid` is fixed then.
         unsafe { (*self.raw.as_ptr()).hi_tid }
@@ -248,8 +251,8 @@ impl Agent {
     pub fn post(&mut self, peer: &Peer, mad: &Outgoing<'_>) -> Result {
         const MGMT_CLASS: usize = 1;
         const RMPP_FLAGS: usize = 26;
-        // ib_mad goes by the class in the header. It would answer a directed-route SMP itself, with
-        // a work completion on its stack, which a `Received` would outlive.
+        // Restrict the class, because ib_mad trusts the header. It would answer a directed-route
+        // SMP itself, with a work completion on its stack, which a `Received` would outlive.
         let classes = [bindings::IB_MGMT_CLASS_SUBN_ADM, bindings::IB_MGMT_CLASS_CM];
         if !classes.contains(&mad.header[MGMT_CLASS].into()) {
             return Err(EINVAL);
@@ -314,7 +317,7 @@ impl Agent {
         })
     }
 
-    /// Ends every post early. Each still has its event.
+    /// Cancels all outstanding sends. Each still gives its [`Event::Ended`].
     pub fn abort_all(&mut self) {
         for item in self.shared.queues.lock().posted.values() {
             // SAFETY: The item is in `posted`, and the function neither sleeps nor calls back.
@@ -322,8 +325,8 @@ impl Agent {
         }
     }
 
-    /// Has the owner woken only when more than `slack` posts have ended. Unless that is zero, as it
-    /// is at first, the owner must come back for the others by itself.
+    /// Wakes the owner only once more than `slack` sends have completed. The default is zero. With
+    /// any other value, the owner must poll for the remaining completions.
     pub fn set_slack(&mut self, slack: usize) {
         let mut queues = self.shared.queues.lock();
         queues.slack = slack;
@@ -361,10 +364,14 @@ impl Agent {
         buffer: *mut bindings::ib_mad_send_buf,
         wc: *mut bindings::ib_mad_recv_wc,
     ) {
-        // SAFETY: The caller hands over `wc`. The agent's context is its `Shared`, which is kept
-        // until unregistering has waited for this call.
-        let (shared, received) =
-            unsafe { (&*(*agent).context.cast::<Shared>(), Received::from_raw(wc)) };
+        // SAFETY: The caller hands over `wc`. The agent's context is its `AgentContext`, which is
+        // kept until unregistering has waited for this call.
+        let (shared, received) = unsafe {
+            (
+                &*(*agent).context.cast::<AgentContext>(),
+                Received::from_raw(wc),
+            )
+        };
         if !buffer.is_null() {
             // SAFETY: The caller lends the buffer: `on_send` frees it, and comes after this.
             let serial = unsafe { (*buffer).context[0] }.addr();
@@ -401,11 +408,11 @@ impl Agent {
         agent: *mut bindings::ib_mad_agent,
         wc: *mut bindings::ib_mad_send_wc,
     ) {
-        // SAFETY: `wc` is valid during the call. The agent's context is its `Shared`, and
+        // SAFETY: `wc` is valid during the call. The agent's context is its `AgentContext`, and
         // unregistering waits until the buffer is freed, below.
         let (shared, buffer, status) = unsafe {
             (
-                &*(*agent).context.cast::<Shared>(),
+                &*(*agent).context.cast::<AgentContext>(),
                 (*wc).send_buf,
                 (*wc).status,
             )
@@ -439,8 +446,8 @@ impl Agent {
 
 impl Drop for Agent {
     fn drop(&mut self) {
-        // SAFETY: By the type invariant the agent is registered. This ends every post and waits for
-        // the handlers, before `shared` and the attachment go.
+        // SAFETY: By the type invariant the agent is registered. This cancels every send and waits
+        // for the handlers, before `shared` and the attachment go.
         unsafe { bindings::ib_unregister_mad_agent(self.raw.as_ptr()) }
     }
 }

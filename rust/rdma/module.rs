@@ -1,27 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Kernel modules: keeping one loaded, and learning that one goes.
+//! Kernel modules: module references, and notification of module unload.
 //!
 //! `'static` means less in the kernel than elsewhere: the code and the constants of a module are
 //! freed when it is unloaded. Whoever keeps a closure or a trait object of another module must
-//! either pin that module with a [`ModuleUse`], or let go when a [`Notifier`] says so.
+//! either pin that module with a [`ModuleUse`], or drop the object when a [`Notifier`] reports the
+//! unload.
 
 use crate::bindings;
 use core::marker::PhantomData;
 use kernel::{error::to_result, prelude::*, types::Opaque};
 
-/// A reference to a module, which `rmmod` respects. In Linux 7.2, an open misc device holds none.
+/// A reference to a module, which `rmmod` respects. In Linux 7.2, an open misc device holds no such
+/// reference.
 ///
-/// As with `module_put()`, the module's own code should not drop the last one: it could be unloaded
-/// before that code has returned.
+/// As with `module_put()`, the module's own code should not drop the last reference: the module
+/// could be unloaded before that code has returned.
 ///
 /// # Invariants
 ///
-/// It owns one count of the module's references.
+/// This value owns one reference to the module.
 pub struct ModuleUse(&'static ThisModule);
 
 impl ModuleUse {
-    /// Takes a reference, unless the module is on its way out.
+    /// Takes a reference, unless the module is unloading.
     pub fn new(module: &'static ThisModule) -> Result<Self> {
         // SAFETY: A `ThisModule` is a static of the module that it points to, so that module is
         // in memory while it can be borrowed. Null, for built-in code, is allowed.
@@ -42,26 +44,26 @@ impl Drop for ModuleUse {
 ///
 /// # Invariants
 ///
-/// It wraps a `struct module` whose memory is not freed for as long as it is borrowed.
+/// This type wraps a `struct module` whose memory is not freed for as long as it is borrowed.
 #[repr(transparent)]
 pub struct Module(Opaque<bindings::module>);
 
 impl Module {
-    /// Returns whether `address` lies in the module's code or data, that for its init included.
+    /// Returns whether `address` lies in the module's code or data, including the init sections.
     pub fn contains(&self, address: usize) -> bool {
         // SAFETY: By the type invariant the struct is valid. The address is only compared.
         unsafe { bindings::rdma_helper_within_module(address, self.0.get()) }
     }
 }
 
-/// What is told of each module that goes.
+/// A handler for `MODULE_STATE_GOING`.
 pub trait Going: Send + Sync + 'static {
     /// Runs in process context, after the module's exit or its failed init, and before its memory
     /// is freed. It may sleep, but must not make or drop a [`Notifier`].
     fn going(module: &Module);
 }
 
-/// The registration of `G` for the modules that go. Dropping it waits for the calls under way.
+/// The registration of `G` as a module notifier. Dropping it waits for the calls under way.
 ///
 /// # Examples
 ///

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! ib_core's multicast layer, which counts the members of a port for the whole kernel.
+//! ib_core's multicast layer, which counts each port's group memberships for the whole kernel.
 
 use crate::{
     alloc::{NOWAIT, RAW_NOWAIT},
@@ -23,9 +23,10 @@ use kernel::{
 /// An MCMemberRecord as the kernel keeps it.
 pub type Record = bindings::ib_sa_mcmember_rec;
 
-/// Returns what the layer knows of a group on this port.
+/// Returns ib_core's cached member record for a group on this port.
 pub fn known_group(port: Port<'_>, mgid: gid::Bytes) -> Option<Record> {
-    let (mut mgid, mut record) = (gid::to_raw(mgid), Record::default());
+    let mut mgid = gid::to_raw(mgid);
+    let mut record = Record::default();
     let found = port.has_sa()
         // SAFETY: The port exists and has an SA, so the layer has set it up. Both structs are ours.
         && unsafe {
@@ -39,18 +40,18 @@ pub fn known_group(port: Port<'_>, mgid: gid::Bytes) -> Option<Record> {
     found.then_some(record)
 }
 
-/// What came of a join.
+/// The result of a join.
 pub enum News {
     /// The port is a member of this group.
     Joined(Record),
-    /// The SA lets the port into this group, but the layer finds that it is not what was asked for.
+    /// The SA accepted the join, but ib_core found that the group does not match the request.
     Mismatch(Record),
-    /// The port is no member. `ENETRESET` says that a port event ended the membership.
+    /// The port is not a member. `ENETRESET` says that a port event ended the membership.
     Failed(Error),
 }
 
 #[pin_data]
-struct Shared {
+struct JoinContext {
     #[pin]
     client: Opaque<bindings::ib_sa_client>,
     #[pin]
@@ -60,21 +61,23 @@ struct Shared {
     owner: Arc<dyn Wake>,
 }
 
-/// One attempt to be a member. Dropping it leaves the group, and sleeps.
+/// One call of `ib_sa_join_multicast()`. Dropping it leaves the group, and sleeps.
 ///
 /// # Invariants
 ///
-/// It owns `raw`, whose client is that of `shared`, and whose context is `shared`.
+/// This value owns `raw`, whose client is that of `shared`, and whose context is `shared`.
 pub struct Join {
     raw: NonNull<bindings::ib_sa_multicast>,
-    shared: Pin<KBox<Shared>>,
+    shared: Pin<KBox<JoinContext>>,
 }
 
-// SAFETY: The multicast layer lets any thread free a membership, and all of `Shared` is `Send`.
+// SAFETY: The multicast layer lets any thread free a membership, and all of `JoinContext` is
+// `Send`.
 unsafe impl Send for Join {}
 
 impl Join {
-    /// Starts to join with the fields of `record` that `mask` names, and wakes `owner` on news.
+    /// Starts to join with the fields of `record` that `mask` names, and wakes `owner` for each
+    /// result.
     pub fn new(
         device: &Attached,
         port: u32,
@@ -85,7 +88,7 @@ impl Join {
         if !device.port(port)?.has_sa() {
             return Err(EOPNOTSUPP);
         }
-        let shared = pin_init!(Shared {
+        let shared = pin_init!(JoinContext {
             // SAFETY: `ffi_init` passes a writable, pinned slot, which the function only
             // initialises.
             client <- Opaque::ffi_init(|slot| unsafe { bindings::ib_sa_register_client(slot) }),
@@ -94,7 +97,7 @@ impl Join {
             port,
             owner,
         });
-        let shared: Pin<KBox<Shared>> = KBox::pin_init(shared, NOWAIT)?;
+        let shared: Pin<KBox<JoinContext>> = KBox::pin_init(shared, NOWAIT)?;
         // SAFETY: The port exists and has an SA. The callback, which may run before this returns,
         // needs only `shared`, which is kept until the membership is freed.
         let raw = from_err_ptr(unsafe {
@@ -115,7 +118,7 @@ impl Join {
         })
     }
 
-    /// Takes the latest news. All but [`News::Joined`] is final.
+    /// Takes the latest result. Any result but [`News::Joined`] is final.
     pub fn take_news(&self) -> Option<News> {
         self.shared.news.lock().take()
     }
@@ -124,10 +127,10 @@ impl Join {
     ///
     /// Only the multicast layer calls this, in process context, for a membership from `new`.
     unsafe extern "C" fn on_news(status: c_int, raw: *mut bindings::ib_sa_multicast) -> c_int {
-        // SAFETY: `new` made `Shared` the context of the membership. Both stay until
+        // SAFETY: `new` made `JoinContext` the context of the membership. Both stay until
         // `ib_sa_free_multicast()`, which waits for this call.
-        let (shared, record) = unsafe { (&*(*raw).context.cast::<Shared>(), (*raw).rec) };
-        // After a mismatch the layer leaves the group, so only now does it have the record.
+        let (shared, record) = unsafe { (&*(*raw).context.cast::<JoinContext>(), (*raw).rec) };
+        // Read the record now: after a mismatch, ib_core leaves the group and forgets the record.
         let granted = || {
             let port = shared.device.port(shared.port).ok()?;
             known_group(port, gid::from_raw(&record.mgid))
@@ -140,7 +143,7 @@ impl Join {
         };
         *shared.news.lock() = Some(news);
         shared.owner.wake();
-        // Anything else would have the layer free the membership behind its owner's back.
+        // A non-zero return would make ib_core free the membership, which `Join` still owns.
         0
     }
 }

@@ -2,9 +2,9 @@
 
 //! Containers that are read under RCU, without a lock and without a write.
 //!
-//! A value that a container lets go of is dropped after a grace period, in process context, and
-//! before the module that holds its code is freed. One that is still in a container is dropped
-//! with it.
+//! A value that is replaced or removed is dropped after a grace period, in process context, and
+//! before the module that holds its code is freed. A value that is still in a container is dropped
+//! with the container.
 //!
 //! As everywhere in the kernel, code must not sleep while it holds a [`Guard`].
 
@@ -51,20 +51,20 @@ impl<T> Prepared<T> {
     }
 }
 
-/// A pointer that readers follow.
+/// An RCU-protected pointer to a node.
 ///
 /// # Invariants
 ///
-/// It is null, [`Self::VACATED`], or a node from [`KBox::into_raw`] that the link's container owns.
-/// It is only ever written atomically.
-struct Link<T> {
+/// The pointer is null, [`Self::VACATED`], or a node from [`KBox::into_raw`] that the container
+/// owns. The pointer is only ever written atomically.
+struct NodePtr<T> {
     node: Atomic<*mut c_void>,
-    /// A link can be written through a shared reference, so it must be invariant in `T`.
+    /// The pointer can be written through a shared reference, so the type must be invariant in `T`.
     _value: PhantomData<(T, fn(T))>,
 }
 
-impl<T> Link<T> {
-    /// Marks a slot of a table that a search must go past. No allocation has this address.
+impl<T> NodePtr<T> {
+    /// A tombstone: marks a table slot that a search must go past. No allocation has this address.
     const VACATED: *mut Node<T> = ptr::dangling_mut();
 
     const fn new() -> Self {
@@ -77,8 +77,8 @@ impl<T> Link<T> {
     /// This is `rcu_dereference()`. `Atomic::load` would cost a call into C.
     #[inline(always)]
     fn load(&self) -> *mut Node<T> {
-        // SAFETY: By the type invariant all writes are atomic, and the kernel's memory model takes
-        // an aligned volatile load for an atomic one that orders the loads which depend on it.
+        // SAFETY: By the type invariant all writes are atomic, and the kernel's memory model treats
+        // an aligned volatile load as atomic, and orders dependent loads after it.
         unsafe { self.node.as_ptr().read_volatile() }.cast()
     }
 
@@ -94,7 +94,7 @@ impl<T> Link<T> {
         self.replace(new.map_or(ptr::null_mut(), |new| KBox::into_raw(new.0)));
     }
 
-    /// Publishes `new`, which meets the type invariant, and retires the node before it.
+    /// Publishes `new`, which meets the type invariant, and retires the previous node.
     fn replace(&self, new: *mut Node<T>)
     where
         T: Send + 'static,
@@ -111,8 +111,8 @@ impl<T> Link<T> {
     fn clear(&mut self) {
         let node = core::mem::replace(self.node.get_mut(), ptr::null_mut()).cast::<Node<T>>();
         if Self::is_node(node) {
-            // SAFETY: By the type invariant the node came from a box. Readers borrow the link's
-            // container, so the exclusive reference shows that there are none.
+            // SAFETY: By the type invariant the node came from a box. Readers borrow the container,
+            // so the exclusive reference shows that there are none.
             drop(unsafe { KBox::from_raw(node) });
         }
     }
@@ -139,19 +139,19 @@ impl<T> Link<T> {
 ///
 /// # Invariants
 ///
-/// The link is never vacated.
-pub struct Cell<T>(Link<T>);
+/// The pointer is never `VACATED`.
+pub struct Cell<T>(NodePtr<T>);
 
 impl<T: Send + Sync + 'static> Cell<T> {
     /// Makes an empty cell.
     pub const fn new() -> Self {
-        Self(Link::new())
+        Self(NodePtr::new())
     }
 
     /// Returns the value.
     #[inline(always)]
     pub fn get<'a>(&'a self, _guard: &'a Guard) -> Option<&'a T> {
-        // SAFETY: By the type invariant the pointer is null or a node. That is freed with the
+        // SAFETY: By the type invariant the pointer is null or a node. A node is freed with the
         // cell or a grace period after it is replaced, and `'a` borrows both cell and guard.
         unsafe { self.0.load().as_ref() }.map(|node| &node.value)
     }

@@ -2,14 +2,14 @@
 
 //! Safe abstractions over ib_core, and the kernel pieces that the `kernel` crate lacks.
 //!
-//! A [`Device`] reference, or a [`Port`] of it, proves that the adapter is there for as long as
-//! the borrow lasts. What must outlast a borrow holds a [`client::Attached`], for which the
+//! A [`Device`] reference, or a [`Port`], proves that the adapter stays registered for as long as
+//! the borrow lasts. Anything that outlives a borrow holds a [`client::Attached`], for which the
 //! adapter's removal waits.
 //!
 //! Safe code cannot cause undefined behaviour through this crate, given the two rules that the
 //! `kernel` crate relies on as well, since no type can express them:
 //!
-//! - Nothing sleeps in atomic context or under an RCU guard. What may sleep says so.
+//! - Nothing sleeps in atomic context or under an RCU guard. Functions that may sleep say so.
 //! - A module does not leak a registration or a worker of its own and then unload.
 
 #![warn(

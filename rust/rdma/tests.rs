@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! KUnit cases for the rules that keep this crate sound. Two need an adapter with an SA.
+//! KUnit cases for the rules that keep this crate sound. Two cases need an adapter with an SA.
 
 use crate::{
     ah::AhAttr,

@@ -2,9 +2,9 @@
 
 //! Unreliable datagram queue pairs.
 //!
-//! A [`QueuePair`] owns all that the adapter holds for it, and must be dropped when the adapter
-//! goes. Its [`Sender`] and its [`AddressHandle`]s can be cloned, stored and used by any thread.
-//! They may outlive it, and then give `ENODEV`.
+//! A [`QueuePair`] owns all that the adapter holds for it, and must be dropped when the adapter is
+//! removed. Its [`Sender`] and its [`AddressHandle`]s can be cloned, stored and used by any thread.
+//! They may outlive the queue pair, and then fail with `ENODEV`.
 
 mod buffer;
 mod completion;
@@ -36,7 +36,7 @@ use sender::SenderOwner;
 
 /// The QPN of a datagram to a multicast group.
 pub const MULTICAST_QPN: u32 = 0xff_ffff;
-/// The largest payload that fits every path, which is the least MTU.
+/// The largest payload that fits every path: the smallest InfiniBand MTU.
 pub const MAX_PAYLOAD: usize = 256;
 
 /// The sizes of a queue pair's queues. Each entry has a buffer for the port's largest MTU.
@@ -44,7 +44,7 @@ pub const MAX_PAYLOAD: usize = 256;
 pub struct Depths {
     /// How many sends can be in flight.
     pub send: u32,
-    /// How many datagrams can wait for the receiver. Any more are lost.
+    /// How many datagrams can wait for the receiver. Further datagrams are lost.
     pub receive: u32,
 }
 
@@ -61,7 +61,7 @@ impl Default for Depths {
 /// buffers and the address handles go, and last the domain.
 struct Resources {
     receive_cq: CompletionQueue<ReceiveQueue>,
-    /// Sends have a queue of their own, so that a receiver can wait for one.
+    /// Sends have their own completion queue, so that the receiver can wait for a send.
     send_cq: CompletionQueue<SendQueue>,
     sender: SenderOwner,
     _domain: DomainOwner,
@@ -69,8 +69,8 @@ struct Resources {
 
 /// A queue pair on one port, in one partition.
 ///
-/// Dropping it sleeps, and waits for the receiver, which therefore must not drop it. Sends that
-/// are still in flight may be lost.
+/// Dropping it sleeps, and waits for the receiver, which therefore must not drop the queue pair.
+/// Sends that are still in flight may be lost.
 ///
 /// # Examples
 ///
@@ -89,7 +89,7 @@ struct Resources {
 ///
 /// # Invariants
 ///
-/// It owns `qp`, which was made from `resources` and is attached to just the `groups`.
+/// This value owns `qp`, which was made from `resources` and is attached to just the `groups`.
 pub struct QueuePair {
     qp: RawQp,
     groups: KVec<(gid::Bytes, u16)>,
@@ -122,7 +122,7 @@ impl QueuePair {
         if !allowed.contains(&depths.send) || !allowed.contains(&depths.receive) {
             return Err(EINVAL);
         }
-        // Declared in the reverse order of the fields, which a failure unwinds in.
+        // Declared in the reverse order of the fields, so that a failure unwinds as a drop does.
         let domain = DomainOwner::new(device, port)?;
         let sender = SenderOwner::new(domain.get(), qkey, depths.send)?;
         let send_cq = CompletionQueue::new(domain.get(), depths.send, sender.0.queue.clone())?;
@@ -135,9 +135,12 @@ impl QueuePair {
             qp_type: bindings::IB_QPT_UD,
             ..Default::default()
         };
-        (init.cap.max_send_wr, init.cap.max_recv_wr) = (depths.send, depths.receive);
-        (init.cap.max_send_sge, init.cap.max_recv_sge) = (1, 1);
-        let (pd, owner) = (domain.get().as_raw(), domain::OWNER.as_char_ptr());
+        init.cap.max_send_wr = depths.send;
+        init.cap.max_recv_wr = depths.receive;
+        init.cap.max_send_sge = 1;
+        init.cap.max_recv_sge = 1;
+        let pd = domain.get().as_raw();
+        let owner = domain::OWNER.as_char_ptr();
         // SAFETY: The domain and the queues are ours, and `drop` frees them after the queue pair.
         let qp = from_err_ptr(unsafe { bindings::ib_create_qp_kernel(pd, &mut init, owner) })?;
         // INVARIANT: The queue pair is new, and in no group.
@@ -152,8 +155,8 @@ impl QueuePair {
             }),
         };
         this.make_ready(port, pkey_index, qkey)?;
-        // SAFETY: The queue pair completes on the queues that have these two as their handlers,
-        // and `drop` closes both before it destroys the queue pair.
+        // SAFETY: The queue pair completes on the two completion queues of these handlers, and
+        // `drop` closes both before it destroys the queue pair.
         unsafe {
             this.resources.send_cq.handler().open(this.qp);
             this.resources.receive_cq.handler().open(this.qp)?;
@@ -196,7 +199,7 @@ impl QueuePair {
         Ok(self.groups.push((mgid, mlid), GFP_KERNEL)?)
     }
 
-    /// Ceases to receive the datagrams of a multicast group. Sleeps.
+    /// Stops receiving the datagrams of a multicast group. Sleeps.
     pub fn detach(&mut self, mgid: gid::Bytes) {
         let qp = self.qp;
         self.groups.retain(|&mut (group, mlid)| {
@@ -216,12 +219,13 @@ impl Drop for QueuePair {
         }
         self.resources.receive_cq.handler().close();
         self.resources.send_cq.handler().close();
-        // It is not drained. `ib_drain_sq()` posts an RDMA write, in which mlx4 and mlx5 look for
-        // an address handle, and a failed adapter need not complete anything.
+        // The queue pair is not drained. `ib_drain_sq()` posts an RDMA write, in which mlx4 and
+        // mlx5 look for an address handle, and a failed adapter need not complete anything.
         //
-        // SAFETY: By the type invariant the queue pair is ours. Both queues have let go of it.
+        // SAFETY: By the type invariant the queue pair is ours. Both queues have dropped their
+        // pointers to it.
         let errno = unsafe { bindings::ib_destroy_qp_user(self.qp.0, core::ptr::null_mut()) };
-        // If that fails, the adapter may still write to the buffers, and they have to stay.
+        // If destroying fails, the adapter may still write to the buffers, so leak them.
         if !kernel::warn_on!(errno != 0) {
             // SAFETY: This is the last use of the field, and the adapter is done with the buffers
             // and address handles of a queue pair that is destroyed.

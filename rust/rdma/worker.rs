@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A job that runs on a workqueue whenever it is woken, or when it asked to.
+//! A job that runs on a workqueue when it is woken, or after a delay that it asks for.
 
 use crate::{bindings, lock_class, LockClass};
 use core::ptr::NonNull;
@@ -14,19 +14,20 @@ use kernel::{
     types::Opaque,
 };
 
-/// Something that has work to look at.
+/// A consumer that can be told of new work.
 pub trait Wake: Send + Sync {
-    /// Says so, from any context.
+    /// Signals that there is work, from any context.
     fn wake(&self);
 }
 
-/// Lets others run, in a long loop in process context.
+/// Calls `cond_resched()`, for long loops in process context.
 pub fn yield_now() {
-    // SAFETY: It takes no argument, and only offers the CPU to the scheduler.
+    // SAFETY: The function takes no argument, and only offers the CPU to the scheduler.
     unsafe { bindings::rdma_helper_cond_resched() }
 }
 
-/// A workqueue that makes progress however short memory is. Dropping it sleeps.
+/// A workqueue with `WQ_MEM_RECLAIM`, which makes progress under memory pressure. Dropping it
+/// sleeps.
 ///
 /// # Invariants
 ///
@@ -57,9 +58,10 @@ impl Drop for Queue {
 
 /// What a [`Worker`] runs.
 ///
-/// It is `'static` because its worker can be leaked, and then runs it for ever.
+/// A job is `'static` because its worker can be leaked, and then runs the job for ever.
 pub trait Job: Send + Unpin + 'static {
-    /// Does a bounded amount of work, and returns in how many milliseconds to run again unwoken.
+    /// Does a bounded amount of work, and returns the delay in milliseconds until the next run, or
+    /// `None` to wait for a wake-up.
     fn run(&mut self) -> Option<u32>;
 }
 
@@ -92,7 +94,7 @@ pub trait Job: Send + Unpin + 'static {
 pub struct Worker<J: Job> {
     #[pin]
     work: Opaque<bindings::delayed_work>,
-    /// Apart from the work item's own timer, which every wake-up would stop.
+    /// A separate timer, because every wake-up cancels the delayed work's own timer.
     #[pin]
     alarm: Opaque<bindings::timer_list>,
     #[pin]
@@ -114,7 +116,8 @@ impl<J: Job> Worker<J> {
         Self::with_class(queue, lock_class!())
     }
 
-    /// Like [`Self::new`], for a worker that flushes another or that another flushes.
+    /// Like [`Self::new`], for a worker that flushes another worker or is flushed by one, and so
+    /// needs its own lock class.
     pub fn with_class(queue: Arc<Queue>, (name, key): LockClass) -> impl PinInit<Self> {
         pin_init!(Self {
             // SAFETY: `ffi_init` passes a writable, pinned slot, and `run` expects the item of just
@@ -143,22 +146,23 @@ impl<J: Job> Worker<J> {
     /// Runs `arm`, which queues the item or sets the timer, such that `stop` overrules it.
     #[inline]
     fn unless_stopped(&self, arm: impl FnOnce()) {
-        // Where the kernel cannot disable the two, `stop` waits for this section to end.
+        // On kernels that cannot disable the work item and the timer, `stop` waits for this RCU
+        // read section instead.
         let _rcu = cfg!(NO_DISABLE_WORK).then(crate::rcu::read_lock);
         if !(cfg!(NO_DISABLE_WORK) && self.stopped.load(Relaxed)) {
             arm();
         }
     }
 
-    /// Has the job run soon, from any context. Does nothing once the worker is stopped.
+    /// Makes the job run soon, from any context. Does nothing once the worker is stopped.
     pub fn wake(&self) {
-        // Queueing the item is a full barrier, so the run that follows sees this.
+        // Queueing the item orders this store before the run that follows.
         self.woken.store(true, Relaxed);
         self.schedule();
     }
 
-    /// Returns whether [`Self::wake`] was called since the last call of this. A job that was only
-    /// scheduled can leave out its other duties.
+    /// Returns whether [`Self::wake`] was called since the last call of this function. If not, the
+    /// run is due to [`Self::schedule`], and the job can skip its other work.
     pub fn take_wakeup(&self) -> bool {
         self.woken.xchg(false, Full)
     }
@@ -172,10 +176,10 @@ impl<J: Job> Worker<J> {
         })
     }
 
-    /// Sets the alarm, in place of any time before: the job runs within `ms`, and up to an eighth
+    /// Sets the alarm, replacing any earlier setting: the job runs within `ms`, and up to an eighth
     /// earlier. A wake-up leaves the alarm as it is. Works in any context.
     pub fn set_alarm(&self, ms: u32) {
-        // The timer wheel rounds a long delay up by as much.
+        // The timer wheel rounds a long delay up by as much as an eighth.
         let ms = ms - ms / 8;
         // SAFETY: The timer is initialised and pinned, and the drop of the worker shuts it down
         // before it is freed.
@@ -193,25 +197,26 @@ impl<J: Job> Worker<J> {
         unsafe { &raw mut (*self.work.get()).work }
     }
 
-    /// Returns whether the job is what calls this.
+    /// Returns whether the caller is running inside the job.
     pub fn is_current(&self) -> bool {
-        // SAFETY: It takes no argument, and the pointer that it returns is only compared.
+        // SAFETY: The function takes no argument, and the pointer that it returns is only compared.
         core::ptr::eq(unsafe { bindings::current_work() }, self.item())
     }
 
-    /// Waits for the end of the run that is under way, unless that is what calls this.
+    /// Waits until the current run has ended. Inside the job, returns at once.
     pub fn flush(&self) {
-        // `flush_work` can return early if a wake-up takes the item off the queue meanwhile.
+        // Take the job's mutex, because `flush_work()` can return early if a wake-up takes the item
+        // off the queue meanwhile.
         if !self.is_current() {
             drop(self.job.lock());
         }
     }
 
-    /// Waits for the job to end its run, and takes it back for good.
+    /// Stops the worker for good, waits for the current run, and returns the job.
     pub fn stop(&self) -> Option<J> {
         self.stopped.store(true, Relaxed);
         if cfg!(NO_DISABLE_WORK) {
-            // SAFETY: It takes no argument, and only waits.
+            // SAFETY: The function takes no argument, and only waits.
             unsafe { bindings::synchronize_rcu_expedited() };
         }
         // SAFETY: `new` initialised the timer and the item, and they are pinned.
@@ -240,8 +245,8 @@ impl<J: Job> Worker<J> {
         };
         let delay = Option::as_mut(&mut this.job.lock()).and_then(Job::run);
         if let Some(ms) = delay {
-            // SAFETY: As in `schedule`, and a disabled item is not queued. A wake-up that is pending
-            // already takes precedence.
+            // SAFETY: As in `schedule`, and a disabled item is not queued. A wake-up that is
+            // pending already takes precedence.
             this.unless_stopped(|| unsafe {
                 bindings::rdma_helper_queue_delayed_work(this.queue.0.as_ptr(), this.work.get(), ms)
             });
@@ -258,7 +263,7 @@ impl<J: Job> PinnedDrop for Worker<J> {
     }
 }
 
-/// An event that happens once, and that can be waited for until a signal comes.
+/// A one-shot `struct completion`. Unlike the `kernel` crate's, it has interruptible waits.
 #[pin_data]
 pub struct Completion {
     #[pin]
@@ -271,7 +276,7 @@ unsafe impl Send for Completion {}
 unsafe impl Sync for Completion {}
 
 impl Completion {
-    /// Makes the initialiser of a latch that is shut.
+    /// Makes the initialiser of a completion that has not completed.
     pub fn new() -> impl PinInit<Self> {
         pin_init!(Self {
             // SAFETY: `ffi_init` passes a writable, pinned slot.
@@ -279,22 +284,23 @@ impl Completion {
         })
     }
 
-    /// Lets all present and future waiters through, from any context.
+    /// Calls `complete_all()`: releases all present and future waiters, from any context.
     pub fn open(&self) {
         // SAFETY: `new` initialised the completion. The borrow keeps it until the call has
         // returned, even if a waiter is done sooner.
         unsafe { bindings::complete_all(self.completion.get()) }
     }
 
-    /// Waits until the latch is open.
+    /// Waits for [`Self::open`].
     pub fn wait(&self) {
         // SAFETY: `new` initialised the completion, and it is pinned.
         unsafe { bindings::wait_for_completion(self.completion.get()) }
     }
 
-    /// Waits until the latch is open, or fails with `EINTR` or `ETIMEDOUT`.
+    /// Waits for [`Self::open`], or fails with `EINTR` or `ETIMEDOUT`.
     pub fn wait_at_most(&self, ms: u32) -> Result {
-        let (completion, jiffies) = (self.completion.get(), kernel::time::msecs_to_jiffies(ms));
+        let completion = self.completion.get();
+        let jiffies = kernel::time::msecs_to_jiffies(ms);
         // SAFETY: `new` initialised the completion, and it is pinned.
         match unsafe { bindings::wait_for_completion_interruptible_timeout(completion, jiffies) } {
             0 => Err(crate::errno::ETIMEDOUT),
@@ -303,7 +309,7 @@ impl Completion {
         }
     }
 
-    /// Waits until the latch is open, or fails with `EINTR`.
+    /// Waits for [`Self::open`], or fails with `EINTR`.
     pub fn wait_interruptible(&self) -> Result {
         // SAFETY: `new` initialised the completion, and it is pinned.
         match unsafe { bindings::wait_for_completion_interruptible(self.completion.get()) } {

@@ -10,11 +10,12 @@ type Entries = KVec<(TypeId, NonNull<()>)>;
 
 /// # Invariants
 ///
-/// The entries are touched only under `rdma_helper_clients_lock`. No two have the same type.
+/// The entries are touched only under `rdma_helper_clients_lock`. No two entries have the same
+/// type.
 struct Directory(UnsafeCell<Entries>);
 
 // SAFETY: By the type invariant one thread at a time has the entries, whose pointers this module
-// never follows.
+// never dereferences.
 unsafe impl Sync for Directory {}
 
 static DIRECTORY: Directory = Directory(UnsafeCell::new(KVec::new()));
@@ -27,7 +28,7 @@ fn with<R>(f: impl FnOnce(&mut Entries) -> R) -> R {
     f(unsafe { &mut *DIRECTORY.0.get() })
 }
 
-/// Files `state` under `client`, or fails with `EBUSY` if something is filed there.
+/// Stores `state` under `client`. Fails with `EBUSY` if `client` already has an entry.
 pub(super) fn insert(client: TypeId, state: NonNull<()>) -> Result {
     with(|entries| {
         if entries.iter().any(|&(other, _)| other == client) {
@@ -44,7 +45,7 @@ pub(super) fn find(client: TypeId) -> Option<NonNull<()>> {
 pub(super) fn remove(client: TypeId) {
     with(|entries| {
         entries.retain(|&mut (other, _)| other != client);
-        // A static is never dropped, so the last client frees its memory.
+        // A static is never dropped, so the last client frees the vector's memory.
         if entries.is_empty() {
             *entries = KVec::new();
         }

@@ -2,20 +2,21 @@
 
 //! Turning what a handler writes into a reply, or into the messages of a dump.
 
-use super::{message::Buffer, Dump, ExtAck, Message, Request};
+use super::{message::SkBuff, Dump, ExtAck, Message, Request};
 use crate::{bindings, errno::EMSGSIZE};
 use kernel::{
     error::{from_result, to_result},
     prelude::*,
 };
 
-/// Runs `handler`, and sends what it wrote, unless that is nothing.
+/// Runs `handler`, and sends its reply unless the reply is empty.
 pub(super) fn reply(
     request: &Request<'_>,
     handler: fn(&Request<'_>, &mut Message<'_>) -> Result<(), ExtAck>,
 ) -> Result<(), ExtAck> {
-    let buffer = Buffer::new(bindings::GFP_KERNEL)?;
-    // SAFETY: Only the reply uses the new buffer, and it ends or is dropped before that goes.
+    let buffer = SkBuff::new(bindings::GFP_KERNEL)?;
+    // SAFETY: Only the reply uses the new buffer, and the reply is ended or dropped before the
+    // buffer is freed.
     let mut reply = unsafe { request.begin_reply(buffer.as_raw(), 0)? };
     handler(request, &mut reply)?;
     if reply.is_empty() {
@@ -50,7 +51,7 @@ impl Progress {
         skb: *mut bindings::sk_buff,
     ) -> c_int {
         let status = from_result(|| loop {
-            // SAFETY: The caller lends the buffer, and the message of the last turn is gone.
+            // SAFETY: The caller lends the buffer, and the previous iteration's message is gone.
             let mut message = unsafe { request.begin_reply(skb, bindings::NLM_F_MULTI as c_int) }
                 .map_err(|_| EMSGSIZE)?;
             let Some(next) = self.dump.fill(request, self.position, &mut message)? else {

@@ -4,14 +4,14 @@
 //!
 //! Generic netlink calls every handler with `cb_lock` held for reading, `parallel_ops` or not. A
 //! module that registers a family waits to write-lock it, and every request of every family then
-//! waits behind that module. A handler that sleeps for long thus stops them all.
+//! waits behind that module. A handler that sleeps for long thus stalls all families.
 //!
-//! A worker cannot answer in its place, since programs count on the reply being there when
+//! A workqueue cannot run the handler instead, since programs count on the reply being there when
 //! `sendmsg()` returns. So the sender serves its own requests, as task work on its way back to user
-//! space. A signal interrupts it there as before, and no request outlasts the call that sent it.
+//! space. A signal can still interrupt the handler, and no request outlasts the call that sent it.
 //!
 //! `task_work_add()` is not for modules, but the last `fput()` of a file runs its `release` as task
-//! work. The file also holds the module until that has returned.
+//! work. The file also holds the module until `release` has returned.
 
 use super::{deferred::Deferred, ExtAck, Request};
 use crate::{bindings, errno::ENOBUFS, lock_class::new_generic_mutex, worker::yield_now};
@@ -26,15 +26,15 @@ use kernel::{
     types::Opaque,
 };
 
-/// The most requests that one system call can leave. A default send buffer holds fewer.
-const MOST: usize = 8192;
+/// The most requests that one system call can defer. A default send buffer holds fewer.
+const MAX_DEFERRED: usize = 8192;
 
 /// The requests of one family that wait for their senders to leave generic netlink.
 #[pin_data]
 pub(super) struct Backlog {
     #[pin]
     operations: Opaque<bindings::file_operations>,
-    /// In the order of their arrival, by the address of the thread that sent them.
+    /// Keyed by the address of the sending task. Each task's requests are in order of arrival.
     #[pin]
     requests: Mutex<RBTree<usize, KVVec<Deferred>>>,
     module: &'static ThisModule,
@@ -53,7 +53,8 @@ impl Backlog {
         })
     }
 
-    /// Takes a request that is privileged, or that would overtake one. Returns whether it did.
+    /// Defers a request if it is privileged, or would overtake a deferred request. Returns whether
+    /// the request was deferred.
     ///
     /// # Safety
     ///
@@ -64,7 +65,8 @@ impl Backlog {
         request: &Request<'_>,
         skb: *mut bindings::sk_buff,
     ) -> Result<bool, ExtAck> {
-        let (thread, mut requests) = (Task::current_raw().addr(), self.requests.lock());
+        let thread = Task::current_raw().addr();
+        let mut requests = self.requests.lock();
         let earlier = requests.get_mut(&thread);
         if earlier.is_none() && !request.operation().privileged {
             return Ok(false);
@@ -75,7 +77,7 @@ impl Backlog {
             return Ok(false);
         };
         match earlier {
-            Some(earlier) if earlier.len() >= MOST => {
+            Some(earlier) if earlier.len() >= MAX_DEFERRED => {
                 return Err(ExtAck(ENOBUFS, Some(c"too many requests in one call")))
             }
             Some(earlier) => earlier.push(deferred, GFP_KERNEL)?,
@@ -91,21 +93,23 @@ impl Backlog {
         Ok(true)
     }
 
-    /// Has the requests of `thread` served when the current thread returns to user space.
+    /// Arranges for the requests of `thread` to be served when the current thread returns to user
+    /// space.
     ///
     /// # Safety
     ///
     /// `self` stays in place for as long as the module is held.
     unsafe fn serve_on_return(&self, thread: usize) -> Result {
-        // A module whose init fails is freed, whoever holds it.
+        // Refuse during init: if init fails, the module is freed despite the file's reference.
         // SAFETY: The pointer is null or the module that `self.module` is a static of.
         if !unsafe { bindings::rdma_helper_module_is_running(self.module.as_ptr()) } {
             return Err(ENODEV);
         }
-        let (name, data) = (c"[genl]".as_char_ptr(), ptr::without_provenance_mut(thread));
+        let name = c"[genl]".as_char_ptr();
+        let data = ptr::without_provenance_mut(thread);
         // SAFETY: The name is a C string. The file holds the module, and with it the operations.
         let file = unsafe { bindings::anon_inode_getfile(name, self.operations.get(), data, 0) };
-        // `ENOENT` says that the module has just begun to go.
+        // `ENOENT` says that the module has just begun to unload.
         let file = from_err_ptr(file).map_err(|error| match error {
             ENOENT => ENODEV,
             other => other,

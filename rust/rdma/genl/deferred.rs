@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A request that generic netlink has let go of, and the answers that it would have given.
+//! A request that is served after generic netlink has returned, with its reply, ack or dump.
 
 use super::{
     answer::{self, Progress},
@@ -10,13 +10,13 @@ use crate::bindings;
 use core::ptr::{self, NonNull};
 use kernel::{error::to_result, prelude::*, sync::Arc};
 
-/// A copy of what generic netlink made of a request, and the buffer that it points into.
+/// A copy of a request's `genl_info`, and the buffer that it points into.
 ///
 /// # Invariants
 ///
-/// It owns a reference to `skb`. `info` is a request in that buffer for `operation`, whose array of
-/// attributes is `_attributes`. Its family and its network namespace outlast this value.
-struct Parsed {
+/// This value owns a reference to `skb`. `info` is a request in that buffer for `operation`, whose
+/// array of attributes is `_attributes`. Its family and its network namespace outlast this value.
+struct ParsedRequest {
     info: bindings::genl_info,
     operation: &'static Operation,
     _attributes: KVec<*mut bindings::nlattr>,
@@ -25,19 +25,19 @@ struct Parsed {
 
 // SAFETY: Any thread can drop a reference to a buffer, and the pointers lead only to what the type
 // invariant keeps.
-unsafe impl Send for Parsed {}
+unsafe impl Send for ParsedRequest {}
 // SAFETY: A shared reference only reads the request, which nothing changes any more.
-unsafe impl Sync for Parsed {}
+unsafe impl Sync for ParsedRequest {}
 
-impl Parsed {
+impl ParsedRequest {
     fn request(&self) -> Request<'_> {
-        // SAFETY: By the type invariant `info` is valid and for this operation. The borrow keeps
-        // it.
+        // SAFETY: By the type invariant `info` is valid and for this operation. The borrow of
+        // `self` keeps the request alive.
         unsafe { Request::new(&self.info, self.operation) }
     }
 }
 
-impl Drop for Parsed {
+impl Drop for ParsedRequest {
     fn drop(&mut self) {
         // SAFETY: By the type invariant this value owns the reference.
         unsafe { bindings::rdma_helper_consume_skb(self.skb) }
@@ -49,13 +49,13 @@ impl Drop for Parsed {
 ///
 /// # Invariants
 ///
-/// It owns a reference to the file.
-struct Sender(NonNull<bindings::file>);
+/// This value owns a reference to the file.
+struct SenderFile(NonNull<bindings::file>);
 
 // SAFETY: Any thread can drop a reference to a file.
-unsafe impl Send for Sender {}
+unsafe impl Send for SenderFile {}
 
-impl Drop for Sender {
+impl Drop for SenderFile {
     fn drop(&mut self) {
         // SAFETY: By the type invariant this value owns the reference.
         unsafe { bindings::fput(self.0.as_ptr()) }
@@ -64,19 +64,20 @@ impl Drop for Sender {
 
 /// A request that has yet to be served.
 pub(super) struct Deferred {
-    parsed: Arc<Parsed>,
-    /// A dump does not take this over, or its socket could never be closed.
-    _sender: Sender,
+    parsed: Arc<ParsedRequest>,
+    /// Not passed on to a dump: a socket whose dump held the socket's own file could never close.
+    _sender: SenderFile,
 }
 
-/// What the socket keeps of a dump, until that ends or the socket is closed.
-struct Running {
-    parsed: Arc<Parsed>,
+/// The state of a dump. The socket owns it until the dump ends or the socket is closed.
+struct RunningDump {
+    parsed: Arc<ParsedRequest>,
     progress: Progress,
 }
 
 impl Deferred {
-    /// Keeps a request, unless the kernel sent it, which has no way back to user space.
+    /// Copies a request. Returns `None` if the sender is the kernel, which never returns to user
+    /// space.
     ///
     /// # Safety
     ///
@@ -91,12 +92,12 @@ impl Deferred {
             return Ok(None);
         };
         // INVARIANT: The helper has taken a reference.
-        let _sender = Sender(file);
+        let _sender = SenderFile(file);
         let mut attributes = KVec::new();
         attributes.extend_from_slice(request.attributes(), GFP_KERNEL)?;
-        // INVARIANT: The namespace is that of the socket. `_sender` keeps that open, and a dump
-        // ends when it closes.
-        let parsed = Parsed {
+        // INVARIANT: The namespace is that of the socket. `_sender` keeps the socket open, and a
+        // dump ends when the socket closes.
+        let parsed = ParsedRequest {
             info: bindings::genl_info {
                 attrs: attributes.as_mut_ptr(),
                 extack: ptr::null_mut(),
@@ -121,31 +122,31 @@ impl Deferred {
             // that socket would wait for the mutex under generic netlink's lock.
             Handler::Dump(handler) => handler(&request).and_then(|dump| Ok(self.begin(dump)?)),
         };
-        let (error, words) = match outcome {
+        let (error, text) = match outcome {
             Ok(()) => (0, None),
-            Err(ExtAck(error, words)) => (error.to_errno(), words),
+            Err(ExtAck(error, text)) => (error.to_errno(), text),
         };
-        let Parsed { skb, info, .. } = &*self.parsed;
-        let words = words.map_or(ptr::null(), |words| words.as_char_ptr());
-        // SAFETY: The header lies in the buffer, whose sender `self` holds. The words are null or a
-        // C string, which the function copies.
-        unsafe { bindings::rdma_helper_nl_ack(*skb, info.nlhdr, error, words) }
+        let ParsedRequest { skb, info, .. } = &*self.parsed;
+        let text = text.map_or(ptr::null(), |text| text.as_char_ptr());
+        // SAFETY: The header lies in the buffer, whose sender `self` holds. The text is null or a C
+        // string, which the function copies.
+        unsafe { bindings::rdma_helper_nl_ack(*skb, info.nlhdr, error, text) }
     }
 
-    /// Hands a dump to the socket. Netlink says `EINTR` for one that has begun, and needs no ack.
+    /// Starts a dump on the sender's socket. Success is `EINTR`, netlink's code for "send no ack".
     fn begin(&self, dump: KBox<dyn Dump>) -> Result {
-        let running = Running {
+        let running = RunningDump {
             parsed: self.parsed.clone(),
             progress: Progress::new(dump),
         };
         let mut offer = Some(KBox::new(running, GFP_KERNEL)?);
-        let Parsed { skb, info, .. } = &*self.parsed;
+        let ParsedRequest { skb, info, .. } = &*self.parsed;
         let mut control = bindings::netlink_dump_control {
             start: Some(Self::start),
             dump: Some(Self::dump),
             done: Some(Self::done),
             data: (&raw mut offer).cast(),
-            // SAFETY: By the invariant of `Parsed` the family is in place.
+            // SAFETY: By the invariant of `ParsedRequest` the family is in place.
             module: unsafe { (*self.parsed.request().family()).module },
             ..Default::default()
         };
@@ -158,9 +159,10 @@ impl Deferred {
     ///
     /// Only netlink calls this, within `begin`.
     unsafe extern "C" fn start(callback: *mut bindings::netlink_callback) -> c_int {
-        // SAFETY: Netlink lends the callback, whose `data` is still the offer of `begin`.
+        // SAFETY: Netlink lends the callback, whose `data` still points to `offer` in `begin`.
         unsafe {
-            let Some(running) = (*(*callback).data.cast::<Option<KBox<Running>>>()).take() else {
+            let Some(running) = (*(*callback).data.cast::<Option<KBox<RunningDump>>>()).take()
+            else {
                 return EINVAL.to_errno();
             };
             (*callback).data = KBox::into_raw(running).cast();
@@ -178,7 +180,7 @@ impl Deferred {
         // SAFETY: Netlink runs one step of a dump at a time, and lends the buffer to this call.
         // `start` has left its box in `data`, and only `done` frees it.
         unsafe {
-            let Running { parsed, progress } = &mut *(*callback).data.cast();
+            let RunningDump { parsed, progress } = &mut *(*callback).data.cast();
             progress.fill(&parsed.request(), skb)
         }
     }
@@ -188,7 +190,7 @@ impl Deferred {
     /// Only netlink calls this, once after each `start` that succeeded.
     unsafe extern "C" fn done(callback: *mut bindings::netlink_callback) -> c_int {
         // SAFETY: `start` has left its box in `data`, and this is the dump's last step.
-        drop(unsafe { KBox::<Running>::from_raw((*callback).data.cast()) });
+        drop(unsafe { KBox::<RunningDump>::from_raw((*callback).data.cast()) });
         0
     }
 }

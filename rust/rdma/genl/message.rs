@@ -11,7 +11,7 @@ use crate::{
 use core::{marker::PhantomData, mem::ManuallyDrop, ptr::NonNull};
 use kernel::{error::to_result, prelude::*};
 
-/// Why a request fails, with words for the extended acknowledgment.
+/// The error of a request, with an optional message for netlink's extended ack.
 #[derive(Clone, Copy)]
 pub struct ExtAck(pub Error, pub Option<&'static CStr>);
 
@@ -49,8 +49,8 @@ impl<'a> Request<'a> {
         // SAFETY: The caller guarantees that `info`, and the header in its buffer, are valid and
         // unchanged for `'a`.
         let (info, command) = unsafe { (&*info, (*(*info).genlhdr).cmd) };
-        let is_it = |operation: &&Operation| operation.command == command.into();
-        let operation = operations.iter().find(is_it).ok_or(EOPNOTSUPP)?;
+        let has_command = |operation: &&Operation| operation.command == command.into();
+        let operation = operations.iter().find(has_command).ok_or(EOPNOTSUPP)?;
         // INVARIANT: Generic netlink has picked the operation by the same number.
         Ok(Self { info, operation })
     }
@@ -89,7 +89,8 @@ impl<'a> Request<'a> {
         }
     }
 
-    /// Returns the value of an attribute, if the request has it. One of another size is refused.
+    /// Returns the value of an attribute, if the request has it. Fails if the attribute's size is
+    /// not that of `T`.
     pub fn get<T: zerocopy::FromBytes>(&self, id: u32) -> Result<Option<T>, ExtAck> {
         let value = self.bytes(id).map(T::read_from_bytes).transpose();
         value.map_err(|_| ExtAck(EINVAL, Some(c"an attribute has the wrong length")))
@@ -106,11 +107,11 @@ impl<'a> Request<'a> {
         }
     }
 
-    pub(super) fn refuse(&self, ExtAck(error, words): ExtAck) -> Error {
-        if let Some((ack, words)) = NonNull::new(self.info.extack).zip(words) {
+    pub(super) fn set_ext_ack(&self, ExtAck(error, text): ExtAck) -> Error {
+        if let Some((ack, text)) = NonNull::new(self.info.extack).zip(text) {
             // SAFETY: The acknowledgment is the request's to fill in, and is sent before the
-            // family, whose module holds the words, can be unregistered.
-            unsafe { (*ack.as_ptr())._msg = words.as_char_ptr() };
+            // family, whose module holds the text, can be unregistered.
+            unsafe { (*ack.as_ptr())._msg = text.as_char_ptr() };
         }
         error
     }
@@ -131,7 +132,7 @@ impl<'a> Request<'a> {
     }
 }
 
-/// A message that is being written. It is taken back on drop, unless it was ended.
+/// A message that is being written. Dropping it without ending it removes it from the buffer.
 ///
 /// # Invariants
 ///
@@ -213,11 +214,11 @@ impl Drop for Message<'_> {
 }
 
 /// A socket buffer with room for one message.
-pub(super) struct Buffer(NonNull<bindings::sk_buff>);
+pub(super) struct SkBuff(NonNull<bindings::sk_buff>);
 
-impl Buffer {
+impl SkBuff {
     pub(super) fn new(gfp: u32) -> Result<Self> {
-        // SAFETY: It only allocates, and returns null or a buffer that is the caller's.
+        // SAFETY: The helper only allocates, and returns null or a buffer that is the caller's.
         NonNull::new(unsafe { bindings::rdma_helper_genlmsg_new(gfp) })
             .map(Self)
             .ok_or(ENOMEM)
@@ -232,7 +233,7 @@ impl Buffer {
     }
 }
 
-impl Drop for Buffer {
+impl Drop for SkBuff {
     fn drop(&mut self) {
         // SAFETY: This value owns the buffer: `into_raw` is the only way to give it away, and skips
         // this drop.

@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Messages from ib_core, and a queue of them that needs no memory.
+//! Messages from ib_core, and a queue for them that never allocates.
 
 use crate::bindings;
 use core::ptr::{self, NonNull};
 
-/// A message from ib_core. It takes up room in its socket until it is dropped, in any context.
+/// A message from ib_core. It counts against its socket's capacity until it is dropped, which any
+/// context may do.
 ///
 /// # Invariants
 ///
-/// It owns a buffer from `rdma_helper_nl_dequeue()`, which is on no list.
+/// This value owns a buffer from `rdma_helper_nl_dequeue()`, which is on no list.
 pub struct Message(NonNull<bindings::sk_buff>);
 
 // SAFETY: Any thread can read and free a socket buffer that it has a reference to.
@@ -25,7 +26,7 @@ impl Message {
         NonNull::new(unsafe { bindings::rdma_helper_nl_dequeue(sk) }).map(Self)
     }
 
-    /// Returns its bytes, from the netlink header on.
+    /// Returns the message's bytes, from the netlink header on.
     pub fn bytes(&self) -> &[u8] {
         let mut len = 0;
         // SAFETY: By the type invariant the buffer is live, and its head has `len` bytes. Nobody
@@ -36,8 +37,8 @@ impl Message {
         }
     }
 
-    /// Returns whether another member of the group has got it too. The first reply wins, even if
-    /// it is a refusal.
+    /// Returns whether another member of the group received the message too. ib_core acts on the
+    /// first reply, even a failure reply.
     pub fn is_shared(&self) -> bool {
         // SAFETY: By the type invariant the buffer is live.
         unsafe { bindings::rdma_helper_nl_is_shared(self.0.as_ptr()) }
@@ -55,18 +56,18 @@ impl Drop for Message {
 ///
 /// # Invariants
 ///
-/// It owns the buffers that `next` links from the first of `ends` to the second, each as a
-/// [`Message`] would.
+/// This value owns a chain of buffers, each as a [`Message`] would. `ends` are the first and the
+/// last buffer, and `skb->next` links them.
 #[derive(Default)]
 pub struct Messages {
     ends: Option<(NonNull<bindings::sk_buff>, NonNull<bindings::sk_buff>)>,
 }
 
-// SAFETY: It holds nothing but messages, which are `Send`.
+// SAFETY: The queue holds nothing but messages, which are `Send`.
 unsafe impl Send for Messages {}
 
 impl Messages {
-    /// Returns whether it holds none.
+    /// Returns whether the queue is empty.
     pub fn is_empty(&self) -> bool {
         self.ends.is_none()
     }

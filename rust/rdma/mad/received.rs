@@ -8,14 +8,15 @@ use kernel::{container_of, prelude::*};
 
 const MAD_LEN: usize = HEADER_LEN + DATA_LEN;
 
-/// What came from the fabric. Nothing about it has been checked, not even who sent it.
+/// A MAD from the fabric. Neither its contents nor its sender have been checked.
 ///
 /// # Invariants
 ///
-/// It owns the work completion and its segments, each of which has at least `MAD_LEN` bytes.
+/// This value owns the work completion and its segments, each of which has at least `MAD_LEN`
+/// bytes.
 pub struct Received(*mut bindings::ib_mad_recv_wc);
 
-// SAFETY: It is plain memory that any thread can free.
+// SAFETY: The completion is plain memory that any thread can free.
 unsafe impl Send for Received {}
 
 impl Received {
@@ -32,12 +33,12 @@ impl Received {
         unsafe { (&*(*self.0).wc, (*self.0).recv_buf.grh) }
     }
 
-    /// Returns the LID that it came from.
+    /// Returns the source LID.
     pub fn slid(&self) -> u32 {
         self.origin().0.slid
     }
 
-    /// Returns the GID that it came from, if it had a GRH.
+    /// Returns the source GID, if the MAD had a GRH.
     pub fn sgid(&self) -> Option<[u8; 16]> {
         let (wc, grh) = self.origin();
         // SAFETY: The GRH lies in the first segment's allocation, which `self` owns. Any bytes are
@@ -49,15 +50,15 @@ impl Received {
         // SAFETY: By the type invariant the completion is ours, and only a field's address is
         // taken.
         let head = unsafe { &raw mut (*self.0).rmpp_list };
-        let mut link = head;
+        let mut node = head;
         core::iter::from_fn(move || {
             // SAFETY: ib_mad links the `list` of each segment into this ring, and no longer changes
             // it. By the type invariant each segment has `MAD_LEN` bytes and lasts as long as
             // `self`.
             unsafe {
-                link = (*link).next;
-                (link != head).then(|| {
-                    let segment = container_of!(link, bindings::ib_mad_recv_buf, list);
+                node = (*node).next;
+                (node != head).then(|| {
+                    let segment = container_of!(node, bindings::ib_mad_recv_buf, list);
                     &*(*segment).__bindgen_anon_1.mad.cast()
                 })
             }
@@ -70,7 +71,8 @@ impl Received {
     }
 
     /// Returns the headers and all data in one piece, using `spare` if there are several segments.
-    /// What exceeds `limit` is cut to one byte more, so that the caller can tell.
+    /// A transfer longer than `limit` is cut to `limit + 1` bytes, so that the caller can detect
+    /// it.
     pub fn joined<'a>(&'a self, spare: &'a mut KVVec<u8>, limit: usize) -> Result<&'a [u8]> {
         // SAFETY: By the type invariant the completion is ours. The sender can make the length
         // anything, even negative, so no access relies on it.

@@ -9,7 +9,7 @@ use crate::{
     irq_lock::IrqLock,
     layout::{Envelope, Identity, PortState, MAX_GIDS, MULTICAST_QPN},
     new_irq_lock,
-    queue_pair::Context,
+    queue_pair::QpContext,
     resources::{Link, Resources},
 };
 use kernel::{prelude::*, sync::Arc};
@@ -24,7 +24,7 @@ pub(crate) enum Service {
 }
 
 pub(crate) struct QueuePair {
-    pub(crate) context: Context,
+    pub(crate) context: QpContext,
     pub(crate) service: Service,
 }
 
@@ -42,9 +42,9 @@ impl QueuePair {
     }
 }
 
-pub(crate) struct State {
+pub(crate) struct AdapterState {
     pub(crate) resources: Resources,
-    /// There is room for [`MAX_QUEUE_PAIRS`].
+    /// Preallocated for [`MAX_QUEUE_PAIRS`].
     pub(crate) queue_pairs: KVVec<QueuePair>,
     last_qpn: u32,
 }
@@ -55,7 +55,7 @@ pub(crate) struct State {
 pub struct Adapter {
     pub(crate) identity: Identity,
     #[pin]
-    pub(crate) state: IrqLock<State>,
+    pub(crate) state: IrqLock<AdapterState>,
 }
 
 impl Adapter {
@@ -66,7 +66,7 @@ impl Adapter {
         {
             return Err(EINVAL);
         }
-        let state = State {
+        let state = AdapterState {
             resources: Resources::new(link, identity.ports)?,
             queue_pairs: KVVec::with_capacity(MAX_QUEUE_PAIRS, GFP_KERNEL)?,
             last_qpn: 1,
@@ -75,7 +75,7 @@ impl Adapter {
         Arc::pin_init(adapter, GFP_KERNEL)
     }
 
-    /// Numbers are not used twice, so that a late packet finds no new owner.
+    /// QPNs are never reused, so that a late packet finds no new owner.
     pub(crate) fn new_qpn(&self) -> Result<u32> {
         self.state.with(|state| {
             state.last_qpn = (state.last_qpn + 1).min(MULTICAST_QPN);
@@ -96,12 +96,12 @@ impl Adapter {
 
     /// Gives a packet to the queue pairs that it is for.
     ///
-    /// If none takes it, the error says why: `ENOENT` for no such queue pair, `EPERM` for the
-    /// P_Key, `EACCES` for the Q_Key, `ENOTCONN` for another path than the connection's, `EAGAIN`
-    /// for no posted receive and `E2BIG` for one that is too small.
+    /// If no queue pair takes the packet, the error says why: `ENOENT` for no such queue pair,
+    /// `EPERM` for the P_Key, `EACCES` for the Q_Key, `ENOTCONN` for another path than the
+    /// connection's, `EAGAIN` for no posted receive and `E2BIG` for one that is too small.
     pub fn receive(&self, port: u32, envelope: &Envelope, payload: &[u8]) -> Result {
         self.state.with(
-            |State {
+            |AdapterState {
                  resources,
                  queue_pairs,
                  ..
@@ -128,9 +128,9 @@ impl Adapter {
         )
     }
 
-    /// Sends again what connections have waited too long for, and says whether some still wait.
+    /// Retransmits the fragments that have timed out. Returns whether any connection still waits.
     ///
-    /// The adapter has no timer. Once it has sent a connection's packet, its driver calls this
+    /// The adapter has no timer. After the adapter has sent an RC packet, the driver must call this
     /// every few milliseconds until it returns `false`.
     pub fn expire(&self) -> bool {
         self.state.with(|state| {

@@ -58,7 +58,7 @@ impl Address {
         }
     }
 
-    /// The attributes that this was made of, for an InfiniBand port.
+    /// The attributes that this address was made from, for an InfiniBand port.
     pub(crate) fn attributes(&self, port: u32) -> bindings::rdma_ah_attr {
         let mut attr = bindings::rdma_ah_attr {
             type_: bindings::RDMA_AH_ATTR_TYPE_IB,
@@ -79,7 +79,8 @@ impl Address {
         attr
     }
 
-    /// The headers for `length` bytes from `port`, with 0 for what the queue pair adds.
+    /// The headers for `length` bytes from `port`, with 0 in the fields that the queue pair fills
+    /// in.
     pub(crate) fn envelope(
         &self,
         port: &PortState,

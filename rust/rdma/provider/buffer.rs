@@ -64,7 +64,7 @@ impl Buffer {
         })
     }
 
-    /// Copies an inline send's data, whatever the keys. From the calling process, that sleeps.
+    /// Copies an inline send's data, whatever the keys. Sleeps if the data is in user memory.
     ///
     /// # Safety
     ///

@@ -11,7 +11,7 @@ use kernel::{
 /// A work completion. Its pointers are the consumer's, and only handed back.
 pub(crate) struct Completion(pub(crate) bindings::ib_wc);
 
-// SAFETY: Nothing here follows the pointers.
+// SAFETY: Nothing here dereferences the pointers.
 unsafe impl Send for Completion {}
 
 /// What the completions of a process's queue pair point to, in place of its `ib_qp`.
@@ -39,7 +39,7 @@ impl StandIn {
     }
 }
 
-/// Bounds what a process holds that creates queue pairs on one completion queue for ever.
+/// Bounds the memory of a process that keeps creating queue pairs on one completion queue.
 const MAX_STAND_INS: usize = 1 << 16;
 
 struct Entries {
@@ -112,7 +112,8 @@ impl CompletionQueue {
         self.entries.with(|entries| entries.ring.pop())
     }
 
-    /// Asks for an interrupt at the next completion, and says whether some are there already.
+    /// Asks for an interrupt at the next completion, and returns whether the queue already has
+    /// completions.
     pub(crate) fn arm(&self) -> bool {
         self.entries.with(|entries| {
             entries.armed = true;
@@ -120,7 +121,7 @@ impl CompletionQueue {
         })
     }
 
-    /// Drops the completions of a queue pair, since they point to it.
+    /// Drops the completions of a queue pair, since they point to its `ib_qp`.
     pub(crate) fn forget(&self, qp: *mut bindings::ib_qp) {
         self.entries
             .with(|entries| entries.ring.retain(|entry| entry.0.qp != qp));

@@ -7,7 +7,7 @@
 //! sender's path.
 
 use crate::{
-    address::Address, bindings, interrupt::Interrupt, layout::Envelope, queue_pair::Context,
+    address::Address, bindings, interrupt::Interrupt, layout::Envelope, queue_pair::QpContext,
     resources::Resources,
 };
 use kernel::prelude::*;
@@ -30,7 +30,7 @@ pub(crate) struct Attributes {
     pub(crate) path_mtu: u32,
     pub(crate) dest_qp_num: u32,
     pub(crate) access: u32,
-    /// The PSN of the request to send, or of the one whose acknowledgement is awaited.
+    /// The PSN of the request to send, or of the request whose acknowledgement is awaited.
     pub(crate) sq_psn: u32,
     /// The PSN of the next new request to arrive.
     pub(crate) rq_psn: u32,
@@ -94,7 +94,7 @@ impl Connection {
         self.events.raise(1 << event);
     }
 
-    pub(crate) fn set_state(&mut self, context: &mut Context, state: bindings::ib_qp_state) {
+    pub(crate) fn set_state(&mut self, context: &mut QpContext, state: bindings::ib_qp_state) {
         let old = core::mem::replace(&mut context.state, state);
         if matches!(state, bindings::IB_QPS_ERR | bindings::IB_QPS_RESET) {
             self.requester.flush(context);
@@ -107,11 +107,12 @@ impl Connection {
 
     fn envelope(
         &self,
-        context: &Context,
+        context: &QpContext,
         resources: &mut Resources,
         length: usize,
     ) -> Result<Envelope> {
-        let (own, port) = (&self.attributes, resources.ports.get(context.port)?);
+        let own = &self.attributes;
+        let port = resources.ports.get(context.port)?;
         Ok(Envelope {
             dqpn: own.dest_qp_num,
             sqpn: context.number,
@@ -123,7 +124,7 @@ impl Connection {
     /// Sends a header and the first `length` bytes of the adapter's fragment.
     fn transmit(
         &self,
-        context: &Context,
+        context: &QpContext,
         resources: &mut Resources,
         header: Header,
         length: usize,
@@ -141,7 +142,7 @@ impl Connection {
     /// Takes a packet, if it comes along the reverse of the connection's own path.
     pub(crate) fn receive(
         &mut self,
-        context: &mut Context,
+        context: &mut QpContext,
         resources: &mut Resources,
         envelope: &Envelope,
         payload: &[u8],

@@ -8,7 +8,7 @@ use crate::{
     buffer::Buffer,
     layout::{Envelope, Grh, MAX_PAYLOAD, MULTICAST_QPN},
     memory::Place,
-    queue_pair::Context,
+    queue_pair::QpContext,
     resources::Resources,
     ring::Ring,
 };
@@ -30,7 +30,7 @@ pub(crate) struct Destination {
 pub(crate) struct Datagrams {
     pub(crate) qkey: u32,
     receives: Ring<Buffer>,
-    /// The MGIDs that it is attached to. There is room for [`MAX_GROUPS`].
+    /// The MGIDs that the queue pair is attached to. Preallocated for [`MAX_GROUPS`].
     pub(crate) groups: KVec<[u8; 16]>,
 }
 
@@ -43,7 +43,7 @@ impl Datagrams {
         })
     }
 
-    pub(crate) fn set_state(&mut self, context: &mut Context, state: bindings::ib_qp_state) {
+    pub(crate) fn set_state(&mut self, context: &mut QpContext, state: bindings::ib_qp_state) {
         context.state = state;
         if state == bindings::IB_QPS_ERR {
             while let Some(receive) = self.receives.pop() {
@@ -56,7 +56,7 @@ impl Datagrams {
 
     /// # Safety
     ///
-    /// The buffer must be a receive's.
+    /// The buffer must belong to a receive request.
     pub(crate) unsafe fn post_receive(&mut self, buffer: Buffer) -> Result {
         self.receives.push(buffer)
     }
@@ -64,7 +64,7 @@ impl Datagrams {
     /// Sends a datagram, and returns the status of its completion.
     pub(crate) fn send(
         &self,
-        context: &mut Context,
+        context: &mut QpContext,
         resources: &mut Resources,
         to: &Destination,
         buffer: &Buffer,
@@ -105,7 +105,7 @@ impl Datagrams {
         Ok(bindings::IB_WC_SUCCESS)
     }
 
-    pub(crate) fn is_addressed_by(&self, context: &Context, envelope: &Envelope) -> bool {
+    pub(crate) fn is_addressed_by(&self, context: &QpContext, envelope: &Envelope) -> bool {
         match envelope.dqpn {
             _ if envelope.is_reliable() => false,
             // QP0 takes only what came on VL15, from another QP0.
@@ -117,7 +117,7 @@ impl Datagrams {
 
     pub(crate) fn receive(
         &mut self,
-        context: &mut Context,
+        context: &mut QpContext,
         resources: &mut Resources,
         envelope: &Envelope,
         data: &[u8],

@@ -7,7 +7,7 @@ use crate::bindings;
 /// Names a protection domain.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Domain {
-    /// The address of the `ib_pd`, which is never followed.
+    /// The address of the `ib_pd`, which is never dereferenced.
     address: usize,
     is_user: bool,
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Calls a consumer from an interrupt, as hardware does, so that its handler never runs inside one
-//! of its own calls.
+//! Calls a consumer from an interrupt, as hardware does, so that a handler never runs inside a verb
+//! that the consumer called.
 
 use crate::{bindings, irq_lock::IrqLock, new_irq_lock};
 use kernel::{container_of, prelude::*, types::Opaque};
@@ -89,7 +89,8 @@ impl Interrupt {
         if self.causes.with(Option::take).is_some() {
             // SAFETY: The work is initialised.
             unsafe { bindings::irq_work_sync(self.work.get()) };
-            // If the work ran on two CPUs at once, that waited only for the first to finish.
+            // If the work ran on two CPUs at once, `irq_work_sync` waited only for the first to
+            // finish.
             // SAFETY: There is no precondition.
             unsafe { bindings::synchronize_rcu_expedited() };
         }

@@ -13,7 +13,7 @@ pub const MAX_GIDS: usize = 256;
 pub const MAX_PAYLOAD: usize = 4096;
 /// The most data in a connection's packet, whatever the MTU.
 pub const MAX_FRAGMENT: usize = 16384;
-/// What a connection's packet has besides.
+/// The most header bytes in a connection's packet.
 pub const MAX_FRAGMENT_HEADER: usize = 32;
 /// The destination QP of a multicast packet.
 pub const MULTICAST_QPN: u32 = 0xff_ffff;

@@ -15,8 +15,8 @@ use kernel::{page::PAGE_SIZE, prelude::*};
 
 pub(crate) const MAX_REGIONS: usize = 1 << 15;
 pub(crate) const MAX_PAGES: u32 = 512;
-/// The kernel's key of all memory, for local access. It is 0 in a new `ib_device`, and names no
-/// region.
+/// The `local_dma_lkey`, which gives the kernel local access to all memory. It is 0 in a new
+/// `ib_device`, and names no region.
 const LOCAL_DMA_KEY: u32 = 0;
 const REMOTE: u32 = bindings::IB_ACCESS_REMOTE_READ | bindings::IB_ACCESS_REMOTE_WRITE;
 const WRITE: u32 = bindings::IB_ACCESS_LOCAL_WRITE | bindings::IB_ACCESS_REMOTE_WRITE;
@@ -37,7 +37,7 @@ pub(crate) enum Place<'a> {
     Remote(Remote, Domain),
 }
 
-/// What a region lets through.
+/// The key, the range and the access rights of a valid region.
 #[derive(Clone, Copy)]
 pub(crate) struct Window {
     pub(crate) key: u32,
@@ -71,12 +71,12 @@ enum Backing {
 ///
 /// # Invariants
 ///
-/// While there is a `window`, the adapter may use what it shows as its access says.
+/// While there is a `window`, the adapter may access the window's range with the window's rights.
 pub(crate) struct Region {
     pd: Domain,
     window: Option<Window>,
     backing: Backing,
-    /// Names the present list of pages among all that the adapter has had.
+    /// A serial number of the current page list, unique within the adapter.
     mapping: u64,
 }
 
@@ -141,10 +141,11 @@ impl Region {
 
 /// An adapter's regions. The top 24 bits of a key are a slot's number, counted from 1.
 pub(crate) struct Regions {
-    /// There is room for [`MAX_REGIONS`].
+    /// Preallocated for [`MAX_REGIONS`].
     slots: KVVec<Option<KBox<Region>>>,
     mappings: u64,
-    /// The low byte of the next key, so that a removed region's key fails in its slot's next one.
+    /// The low byte of the next key, so that a removed region's key does not match the next region
+    /// in that slot.
     variant: u8,
 }
 
@@ -201,7 +202,8 @@ impl Regions {
         self.mappings += 1;
         let mapping = self.mappings;
         let region = self.paged(key)?;
-        (region.window, region.mapping) = (None, mapping);
+        region.window = None;
+        region.mapping = mapping;
         if let Backing::Mapped(pages) = &mut region.backing {
             pages.clear();
         }
@@ -239,7 +241,7 @@ impl Regions {
 
     pub(crate) fn register(&mut self, registration: FastRegistration) -> Result {
         let region = self.paged(registration.window.key)?;
-        // A consumer that gave a request up may have used the region for another since.
+        // Skip an outdated request: the consumer may have mapped the region again since posting.
         if region.mapping == registration.mapping {
             if region.window.is_some() {
                 return Err(EBUSY);
@@ -308,7 +310,7 @@ impl Regions {
     }
 
     /// Calls `visit` for each piece of the `length` bytes at `place`, with its kernel address and
-    /// its range among them.
+    /// its range within those bytes.
     fn walk(
         &self,
         access: u32,
@@ -349,8 +351,8 @@ impl Regions {
         (done == length).then_some(()).ok_or(E2BIG)
     }
 
-    /// Fills `to` from a consumer's memory. Fails with `EACCES` for a key, and `E2BIG` for a
-    /// length.
+    /// Fills `to` from a consumer's memory. Fails with `EACCES` for a bad key, and `E2BIG` for a
+    /// bad length.
     pub(crate) fn read(&self, from: Place<'_>, to: &mut [u8]) -> Result {
         let access = match from {
             Place::Local(buffer, offset) => match buffer.inline_data() {
@@ -365,8 +367,8 @@ impl Regions {
         self.walk(access, from, to.len(), |address, range| {
             if let Some(to) = to.get_mut(range) {
                 // SAFETY: The piece lies in a `Buffer` or behind a `Region`'s window, whose
-                // invariants let the adapter read it. It is the consumer's, so `to` is no part of
-                // it.
+                // invariants let the adapter read it. That memory is the consumer's, so it does not
+                // overlap `to`.
                 unsafe { address.copy_to_nonoverlapping(to.as_mut_ptr(), to.len()) };
             }
         })
@@ -385,7 +387,8 @@ impl Regions {
         self.walk(access, to, from.len(), |address, range| {
             if let Some(from) = from.get(range) {
                 // SAFETY: The piece lies in a `Buffer` whose request asks for a write, or behind a
-                // window with write access. It is the consumer's, so `from` is no part of it.
+                // window with write access. That memory is the consumer's, so it does not overlap
+                // `from`.
                 unsafe { address.copy_from_nonoverlapping(from.as_ptr(), from.len()) };
             }
         })

@@ -5,8 +5,8 @@
 use crate::{bindings, completion_queue::CompletionQueue, domain::Domain, layout::PortState};
 use kernel::sync::Arc;
 
-pub(crate) struct Context {
-    /// The address of the `ib_qp`, which names the queue pair and is never followed.
+pub(crate) struct QpContext {
+    /// The address of the `ib_qp`, which names the queue pair and is never dereferenced.
     pub(crate) handle: usize,
     /// The address that its completions carry: `handle`, or that of a process's `StandIn`.
     pub(crate) name: usize,
@@ -21,7 +21,7 @@ pub(crate) struct Context {
     pub(crate) receive_cq: Arc<CompletionQueue>,
 }
 
-impl Context {
+impl QpContext {
     /// A completion whose status is success, or a flush in the error state.
     pub(crate) fn completion(&self, id: u64, opcode: bindings::ib_wc_opcode) -> bindings::ib_wc {
         let mut completion = bindings::ib_wc {

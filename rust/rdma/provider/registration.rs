@@ -17,7 +17,7 @@ extern "C" {
     fn provider_helper_module_put();
 }
 
-/// An adapter that ib_core's clients can use. Dropping it removes them, which sleeps.
+/// An adapter that ib_core's clients can use. Dropping it unregisters the device, which sleeps.
 ///
 /// # Invariants
 ///

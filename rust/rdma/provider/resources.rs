@@ -39,7 +39,7 @@ impl Ports {
 }
 
 pub(crate) struct SharedQueue {
-    /// The address of the `ib_srq`, which names the queue and is never followed.
+    /// The address of the `ib_srq`, which names the queue and is never dereferenced.
     pub(crate) handle: usize,
     pub(crate) receives: Ring<Buffer>,
 }
@@ -48,7 +48,7 @@ pub(crate) struct Resources {
     pub(crate) link: Arc<dyn Link>,
     pub(crate) ports: Ports,
     pub(crate) regions: Regions,
-    /// There is room for [`MAX_SHARED_QUEUES`].
+    /// Preallocated for [`MAX_SHARED_QUEUES`].
     pub(crate) shared_queues: KVec<SharedQueue>,
     /// The data of the fragment or the datagram that is being sent.
     pub(crate) fragment: KVec<u8>,

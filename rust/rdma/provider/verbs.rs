@@ -5,7 +5,8 @@
 //! They share one contract, which their SAFETY comments call "the verbs' contract": ib_core calls
 //! them for a device of [`Registration`](crate::Registration), between registration and removal.
 //! Each pointer is valid for the call, and each object has the size that [`operations`] gives. An
-//! object's create verb has succeeded and its destroy verb has not run, but in those two.
+//! object's create verb has succeeded and its destroy verb has not run, except within those two
+//! verbs.
 
 #![allow(
     clippy::missing_safety_doc,

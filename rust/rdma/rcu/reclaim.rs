@@ -3,8 +3,9 @@
 //! Freeing a node once its readers are gone.
 //!
 //! A node whose value needs no drop goes to `kfree_rcu()`, which runs no code of any module. Any
-//! other waits for a grace period and is then dropped by a work item, where it may sleep. Its drop
-//! is code of the module that made it, so no module is freed before that work is done.
+//! other node waits for a grace period, and is then dropped by a work item, where the drop may
+//! sleep. The drop is code of the module that created the value, so module unload waits for that
+//! work item.
 
 use super::Node;
 use crate::{
@@ -18,7 +19,7 @@ use kernel::{
     sync::atomic::{Acquire, Atomic, Full, Relaxed},
 };
 
-/// Counts the nodes that were retired by the drop of another.
+/// Counts the nodes that were retired while another node was being dropped.
 static NESTED: Atomic<usize> = Atomic::new(0);
 
 /// Frees `node` after a grace period, from any context.
@@ -45,7 +46,7 @@ pub(super) unsafe fn retire<T: Send + 'static>(node: *mut Node<T>) {
     }
 
     if !core::mem::needs_drop::<T>() {
-        // SAFETY: A `KBox` is `kmalloc()` memory, and this one starts with an unused head.
+        // SAFETY: A `KBox` is `kmalloc()` memory, and the node starts with an unused head.
         return unsafe { bindings::rdma_helper_kfree_rcu(node.cast()) };
     }
     // A lazy callback can take 10 s, and the removal of an adapter may be waiting for the drop.
@@ -54,7 +55,7 @@ pub(super) unsafe fn retire<T: Send + 'static>(node: *mut Node<T>) {
     #[cfg(CONFIG_RCU_LAZY)]
     use bindings::call_rcu_hurry as call_rcu;
     // SAFETY: The node starts with an unused head. `T` is `Send` and borrows nothing, so any thread
-    // can drop it at any time, and the `Reclaimer` keeps the code for that in memory.
+    // can drop it at any time, and the `Reclaimer` keeps the code of that drop in memory.
     unsafe { call_rcu(node.cast(), Some(defer::<T>)) };
     if in_deferred_drop() {
         NESTED.fetch_add(1, Full);
@@ -68,11 +69,12 @@ fn in_deferred_drop() -> bool {
 
 #[cfg(LINUX_7_2)]
 fn rcu_barrier() {
-    // SAFETY: It takes no argument, and only waits.
+    // SAFETY: The function takes no argument, and only waits.
     unsafe { bindings::rcu_barrier() }
 }
 
-/// Waits until every value that was retired so far has been dropped, and what those drops retire.
+/// Waits until every value that was retired so far has been dropped, including the values that
+/// those drops retire in turn.
 fn barrier() {
     // A drop cannot wait for itself.
     if in_deferred_drop() {
@@ -80,11 +82,11 @@ fn barrier() {
     }
     loop {
         // Pairs with the addition in `retire`. `rcu_barrier()` starts with an unordered load, and
-        // if that came first, it could settle for another's barrier that began before the
+        // without acquire ordering could piggyback on another CPU's barrier that began before the
         // `call_rcu()`.
         let nested = NESTED.load(Acquire);
         rcu_barrier();
-        // SAFETY: It takes no argument, and the work item is a static.
+        // SAFETY: The function takes no argument, and the work item is a static.
         unsafe { bindings::rdma_helper_flush_deferred() };
         if NESTED.load(Relaxed) == nested {
             break;
@@ -92,9 +94,10 @@ fn barrier() {
     }
 }
 
-/// Waits, when it is dropped, until all that the containers let go of has been dropped.
+/// Dropping a barrier waits until every value removed from a container so far has been dropped.
 ///
-/// It is for code that depends on the effect of such a drop. Unloading a module needs none.
+/// A barrier is for code that depends on the effect of such a drop. Module unload needs no explicit
+/// barrier.
 pub struct Barrier;
 
 impl Drop for Barrier {
@@ -109,10 +112,11 @@ impl Going for Barrier {
     }
 }
 
-/// Keeps each module that goes in memory until the values that it let go of have been dropped.
+/// Delays each module's unload until the values that the module retired have been dropped.
 ///
-/// This is the crate's own init and exit. The module that the crate is linked into makes it first
-/// and drops it last. Every other user depends on that module, and has nothing to do.
+/// This is the crate's own init and exit. The module that the crate is linked into creates the
+/// reclaimer first and drops it last. Every other user depends on that module, and has nothing to
+/// do.
 pub struct Reclaimer {
     _others: Notifier<Barrier>,
     _own: Barrier,

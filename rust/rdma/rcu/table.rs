@@ -2,21 +2,22 @@
 
 //! A hash table with open addressing.
 
-use super::{Guard, Link, Node, Prepared};
+use super::{Guard, Node, NodePtr, Prepared};
 use crate::{alloc::NOWAIT, clock, lock_class, LockClass};
 use kernel::{
     prelude::*,
     sync::{atomic::Relaxed, Mutex, MutexGuard},
 };
 
-/// A value that knows where it is filed.
+/// A value that can be stored in a [`Table`].
 pub trait Keyed: Send + Sync + 'static {
-    /// Returns its hash, which never changes for one seed.
+    /// Returns the value's hash, which must never change for a given seed.
     fn hash(&self, seed: u64) -> u64;
 }
 
-/// A power of two of links. They do not own their nodes by themselves: the table does.
-type Slots<T> = KVVec<Link<T>>;
+/// The slot array, whose length is a power of two. The table owns the nodes, so dropping an array
+/// frees none of them.
+type Slots<T> = KVVec<NodePtr<T>>;
 
 #[derive(Default)]
 struct Occupancy {
@@ -24,7 +25,8 @@ struct Occupancy {
     vacated: usize,
 }
 
-/// A set of values, of which several may have one hash. It grows without waiting for reclaim.
+/// A set of values, of which several may have the same hash. The table grows without waiting for
+/// reclaim.
 ///
 /// # Examples
 ///
@@ -56,19 +58,19 @@ struct Occupancy {
 ///
 /// # Invariants
 ///
-/// Each node in the current slots is owned by the table, and is freed only a grace period after
-/// it left them. The links and the slots change only under `occupancy`.
+/// Each node in the current slots is owned by the table, and is freed only a grace period after it
+/// left them. The slots and the pointer to their array change only under `occupancy`.
 #[pin_data(PinnedDrop)]
 pub struct Table<T: Keyed> {
-    slots: Link<Slots<T>>,
+    slots: NodePtr<Slots<T>>,
     seed: u64,
     #[pin]
     occupancy: Mutex<Occupancy>,
 }
 
-/// The values of a table, for as long as none of them can be freed.
+/// Read access to a table. No value is freed while the reader exists.
 pub struct Reader<'a, T> {
-    slots: &'a [Link<T>],
+    slots: &'a [NodePtr<T>],
 }
 
 impl<'a, T> Reader<'a, T> {
@@ -76,30 +78,30 @@ impl<'a, T> Reader<'a, T> {
     fn value(node: *mut Node<T>) -> Option<&'a T> {
         // SAFETY: A reader exists only under an RCU guard or the table's mutex, which `'a` borrows.
         // By the table's invariant, no node of its slots is freed under either.
-        Link::is_node(node).then(|| unsafe { &(*node).value })
+        NodePtr::is_node(node).then(|| unsafe { &(*node).value })
     }
 
-    /// Returns the links that a value with `hash` can be in, in the order of search.
+    /// Returns the slots that a value with `hash` can be in, in the order of search.
     #[inline(always)]
-    fn probe(&self, hash: u64) -> impl Iterator<Item = &'a Link<T>> {
+    fn probe(&self, hash: u64) -> impl Iterator<Item = &'a NodePtr<T>> {
         let slots = self.slots;
         let mask = slots.len().wrapping_sub(1);
         (0..slots.len()).map_while(move |step| slots.get((hash as usize).wrapping_add(step) & mask))
     }
 
-    /// Returns the values that have `hash`, and maybe others.
+    /// Returns the values that have `hash`, and possibly others that collide with them.
     #[inline(always)]
     pub fn candidates(&self, hash: u64) -> impl Iterator<Item = &'a T> {
         self.probe(hash)
-            .map(Link::load)
+            .map(NodePtr::load)
             .take_while(|node| !node.is_null())
             .filter_map(Self::value)
     }
 
-    /// Returns the values from `position` on, each with its own.
+    /// Returns the values from `position` on, each with its position.
     pub fn iter_from(&self, position: usize) -> impl Iterator<Item = (usize, &'a T)> {
-        let links = self.slots.iter().enumerate().skip(position);
-        links.filter_map(|(position, link)| Some((position, Self::value(link.load())?)))
+        let slots = self.slots.iter().enumerate().skip(position);
+        slots.filter_map(|(position, slot)| Some((position, Self::value(slot.load())?)))
     }
 }
 
@@ -109,10 +111,10 @@ impl<T: Keyed> Table<T> {
         Self::with_class(lock_class!())
     }
 
-    /// Like [`Self::new`], for a table whose lock has another place in the order than the others'.
+    /// Like [`Self::new`], for a table whose lock needs its own lock class.
     pub fn with_class((name, key): LockClass) -> impl PinInit<Self> {
         pin_init!(Self {
-            slots: Link::new(),
+            slots: NodePtr::new(),
             seed: clock::random(),
             occupancy <- Mutex::new(Occupancy::default(), name, key),
         })
@@ -129,7 +131,7 @@ impl<T: Keyed> Table<T> {
     /// The result must not be used past the end of an RCU read section, or past a change.
     #[inline(always)]
     unsafe fn reader(&self) -> Reader<'_, T> {
-        // SAFETY: This link is null or a node, never vacated. The caller guarantees that the result
+        // SAFETY: `slots` is null or a node, never `VACATED`. The caller guarantees that the result
         // is gone before replaced slots can be freed.
         let slots = unsafe { self.slots.load().as_ref() };
         Reader {
@@ -137,14 +139,14 @@ impl<T: Keyed> Table<T> {
         }
     }
 
-    /// Reads the table. A value that is there all the while is found.
+    /// Reads the table. A search finds any value that stays in the table throughout the search.
     #[inline(always)]
     pub fn read<'a>(&'a self, _guard: &'a Guard) -> Reader<'a, T> {
         // SAFETY: The result borrows the guard, so it cannot be used past the read section.
         unsafe { self.reader() }
     }
 
-    /// Waits for the right to change the table.
+    /// Locks the table for writing. May sleep.
     pub fn lock(&self) -> Writer<'_, T> {
         Writer {
             table: self,
@@ -158,16 +160,16 @@ impl<T: Keyed> PinnedDrop for Table<T> {
     fn drop(self: Pin<&mut Self>) {
         // SAFETY: Only `slots` is touched, which is not structurally pinned.
         let this = unsafe { self.get_unchecked_mut() };
-        // SAFETY: This link is null or a node, never vacated. Readers borrow the table, so the
+        // SAFETY: `slots` is null or a node, never `VACATED`. Readers borrow the table, so the
         // exclusive reference shows that there are none.
         if let Some(slots) = unsafe { this.slots.load().as_mut() } {
-            slots.value.iter_mut().for_each(Link::clear);
+            slots.value.iter_mut().for_each(NodePtr::clear);
         }
         this.slots.clear();
     }
 }
 
-/// The right to change a table.
+/// Write access to a table, under its mutex.
 pub struct Writer<'a, T: Keyed> {
     table: &'a Table<T>,
     occupancy: MutexGuard<'a, Occupancy>,
@@ -185,13 +187,14 @@ impl<T: Keyed> Writer<'_, T> {
         self.occupancy.live
     }
 
-    /// Adds a value in place of the first with its hash that it `replaces`. No reader misses both.
+    /// Adds a value. If `replaces` accepts a value with the same hash, the first such value is
+    /// replaced atomically: a reader sees either the old or the new value.
     pub fn insert(&mut self, new: Prepared<T>, replaces: impl Fn(&T) -> bool) -> Result {
         let hash = new.get().hash(self.table.seed);
         let reader = self.read();
-        let mut chain = reader.probe(hash).take_while(|link| !link.load().is_null());
-        if let Some(link) = chain.find(|link| Reader::value(link.load()).is_some_and(&replaces)) {
-            link.set(Some(new));
+        let mut chain = reader.probe(hash).take_while(|slot| !slot.load().is_null());
+        if let Some(slot) = chain.find(|slot| Reader::value(slot.load()).is_some_and(&replaces)) {
+            slot.set(Some(new));
             return Ok(());
         }
         drop(chain);
@@ -202,31 +205,31 @@ impl<T: Keyed> Writer<'_, T> {
             self.rebuild()
                 .or_else(|error| if nearly_full { Err(error) } else { Ok(()) })?;
         }
-        let link = self
+        let slot = self
             .read()
             .probe(hash)
-            .find(|link| !Link::is_node(link.load()))
+            .find(|slot| !NodePtr::is_node(slot.load()))
             .ok_or(ENOMEM)?;
-        let reused = !link.load().is_null();
-        link.set(Some(new));
+        let reused = !slot.load().is_null();
+        slot.set(Some(new));
         self.occupancy.vacated -= usize::from(reused);
         self.occupancy.live += 1;
         Ok(())
     }
 
-    /// Moves the values to slots of which they fill a sixth to a third.
+    /// Rehashes into a new array that is between a sixth and a third full.
     fn rebuild(&mut self) -> Result {
         let count = (self.occupancy.live * 3).next_power_of_two().max(16);
         let mut slots = Slots::with_capacity(count, NOWAIT)?;
         while slots.len() < count {
-            slots.push(Link::new(), NOWAIT)?;
+            slots.push(NodePtr::new(), NOWAIT)?;
         }
         let fresh = Reader { slots: &slots };
-        for node in self.read().slots.iter().map(Link::load) {
+        for node in self.read().slots.iter().map(NodePtr::load) {
             if let Some(value) = Reader::value(node) {
                 let mut free = fresh.probe(value.hash(self.table.seed));
-                let link = free.find(|link| link.load().is_null()).ok_or(ENOMEM)?;
-                link.node.store(node.cast(), Relaxed);
+                let slot = free.find(|slot| slot.load().is_null()).ok_or(ENOMEM)?;
+                slot.node.store(node.cast(), Relaxed);
             }
         }
         self.table.slots.set(Some(Prepared::new(slots, NOWAIT)?));
@@ -235,11 +238,11 @@ impl<T: Keyed> Writer<'_, T> {
     }
 
     fn vacate<'a>(
-        links: impl Iterator<Item = &'a Link<T>>,
-        mut doomed: impl FnMut(&T) -> bool,
+        slots: impl Iterator<Item = &'a NodePtr<T>>,
+        mut matches: impl FnMut(&T) -> bool,
     ) -> usize {
-        let links = links.filter(|link| Reader::value(link.load()).is_some_and(&mut doomed));
-        links.map(|link| link.replace(Link::VACATED)).count()
+        let slots = slots.filter(|slot| Reader::value(slot.load()).is_some_and(&mut matches));
+        slots.map(|slot| slot.replace(NodePtr::VACATED)).count()
     }
 
     fn removed(&mut self, count: usize) -> usize {
@@ -252,32 +255,19 @@ impl<T: Keyed> Writer<'_, T> {
         count
     }
 
-    /// Removes the `doomed` among the values that may have `hash`, and returns how many.
-    pub fn remove(&mut self, hash: u64, doomed: impl FnMut(&T) -> bool) -> usize {
+    /// Removes the candidates for `hash` that `matches` accepts, and returns how many.
+    pub fn remove(&mut self, hash: u64, matches: impl FnMut(&T) -> bool) -> usize {
         let chain = self
             .read()
             .probe(hash)
-            .take_while(|link| !link.load().is_null());
-        let count = Self::vacate(chain, doomed);
+            .take_while(|slot| !slot.load().is_null());
+        let count = Self::vacate(chain, matches);
         self.removed(count)
     }
 
-    /// Removes all the `doomed`, and returns how many.
-    pub fn remove_all(&mut self, doomed: impl FnMut(&T) -> bool) -> usize {
-        let count = Self::vacate(self.read().slots.iter(), doomed);
+    /// Removes all values that `matches` accepts, and returns how many.
+    pub fn remove_all(&mut self, matches: impl FnMut(&T) -> bool) -> usize {
+        let count = Self::vacate(self.read().slots.iter(), matches);
         self.removed(count)
-    }
-
-    /// Removes the value that ranks highest among a few that are picked at random.
-    pub fn evict<R: Ord>(&mut self, rank: impl Fn(&T) -> R) {
-        let links = self.read().probe(clock::random());
-        let sample = links
-            .filter_map(|link| Some((link, Reader::value(link.load())?)))
-            .take(8);
-        let victim = sample
-            .max_by_key(|(_, value)| rank(value))
-            .map(|(link, _)| link);
-        let count = Self::vacate(victim.into_iter(), |_| true);
-        self.removed(count);
     }
 }

@@ -6,8 +6,8 @@ use kernel::sync::atomic::{Atomic, Release};
 
 /// A `u64` that a writer publishes, and that readers load without a call into C.
 ///
-/// A reader sees some value that was set, never a torn one. Its load orders nothing that does not
-/// depend on the value.
+/// A reader sees some value that was set, never a torn value. The load orders only the accesses
+/// that depend on the value.
 pub struct Word(Atomic<u64>);
 
 impl Word {

@@ -12,28 +12,30 @@ pub(super) enum Direction {
     Receive,
 }
 
-/// Bytes that stay mapped, so that no post can fail for want of a mapping. They are the CPU's or,
-/// from [`Self::lend`] to [`Self::reclaim`], the adapter's.
+/// A buffer that stays mapped for DMA, so that posting never needs a new mapping. The adapter owns
+/// the bytes from [`Self::lend`] to [`Self::reclaim`], and the CPU otherwise.
 ///
-/// Whoever posts it must neither reclaim nor drop it until the work request has completed or its
-/// queue pair is destroyed.
+/// A posted buffer must be neither reclaimed nor dropped until the work request has completed or
+/// its queue pair is destroyed.
 ///
 /// # Invariants
 ///
 /// All of `bytes` is mapped at `address` for the domain's device, in `direction`.
-pub(super) struct Buffer {
+pub(super) struct DmaBuffer {
     bytes: KVec<u8>,
     address: u64,
     direction: Direction,
-    /// How many bytes the adapter has.
+    /// How many bytes are lent to the adapter.
     lent: Option<usize>,
     domain: Arc<Domain>,
 }
 
-impl Buffer {
+impl DmaBuffer {
     pub(super) fn new(domain: &Arc<Domain>, size: usize, direction: Direction) -> Result<Self> {
-        let (mut bytes, mut address) = (KVec::from_elem(0u8, size, GFP_KERNEL)?, 0);
-        let (device, data) = (domain.device.as_raw(), bytes.as_mut_ptr().cast());
+        let mut bytes = KVec::from_elem(0u8, size, GFP_KERNEL)?;
+        let mut address = 0;
+        let device = domain.device.as_raw();
+        let data = bytes.as_mut_ptr().cast();
         let to_device = direction == Direction::Send;
         // SAFETY: The device is attached. The bytes are one whole allocation of `kmalloc`, so they
         // are contiguous, and share no cache line where that matters to DMA.
@@ -54,7 +56,7 @@ impl Buffer {
         self.bytes.len()
     }
 
-    /// Returns the first `len` bytes, if there are so many and they are the CPU's.
+    /// Returns the first `len` bytes, unless the buffer is shorter or is lent to the adapter.
     pub(super) fn get(&mut self, len: usize) -> Option<&mut [u8]> {
         match self.lent {
             None => self.bytes.get_mut(..len),
@@ -62,10 +64,11 @@ impl Buffer {
         }
     }
 
-    /// Hands the adapter the first `len` bytes, or all if that is less.
+    /// Hands the adapter the first `len` bytes, or the whole buffer if it is shorter.
     pub(super) fn lend(&mut self, len: usize) -> bindings::ib_sge {
         let len = len.min(self.size());
-        let (device, to_device) = (self.domain.device.as_raw(), self.is_for_sending());
+        let device = self.domain.device.as_raw();
+        let to_device = self.is_for_sending();
         self.lent = Some(len);
         // SAFETY: By the type invariant the range is mapped, in this direction.
         unsafe { bindings::rdma_helper_dma_sync_for_device(device, self.address, len, to_device) };
@@ -78,7 +81,8 @@ impl Buffer {
 
     /// Takes the bytes back.
     pub(super) fn reclaim(&mut self) {
-        let (device, to_device) = (self.domain.device.as_raw(), self.is_for_sending());
+        let device = self.domain.device.as_raw();
+        let to_device = self.is_for_sending();
         if let Some(len) = self.lent.take() {
             // SAFETY: By the type invariant the range that was lent is mapped, in this direction.
             unsafe { bindings::rdma_helper_dma_sync_for_cpu(device, self.address, len, to_device) };
@@ -90,9 +94,10 @@ impl Buffer {
     }
 }
 
-impl Drop for Buffer {
+impl Drop for DmaBuffer {
     fn drop(&mut self) {
-        let (device, to_device) = (self.domain.device.as_raw(), self.is_for_sending());
+        let device = self.domain.device.as_raw();
+        let to_device = self.is_for_sending();
         // SAFETY: By the type invariant these are the mapping's device, size and direction.
         unsafe { bindings::rdma_helper_dma_unmap(device, self.address, self.size(), to_device) };
     }

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Completion queues, and the way from a completion back to its work request.
+//! Completion queues, and the mapping from a completion to its work request.
 
 use super::domain::{Domain, OWNER};
 use crate::bindings;
 use core::marker::PhantomData;
 use kernel::{error::from_err_ptr, prelude::*, sync::Arc};
 
-/// The address of a queue pair. Whoever stores one says for how long it is valid.
+/// The address of a queue pair. Each struct that stores a `RawQp` documents how long it is valid.
 #[derive(Clone, Copy)]
 pub(super) struct RawQp(pub(super) *mut bindings::ib_qp);
 
@@ -16,19 +16,19 @@ unsafe impl Send for RawQp {}
 // SAFETY: A shared reference gives only the address.
 unsafe impl Sync for RawQp {}
 
-/// What takes the completions of a queue, in process context and one at a time.
-pub(super) trait Handler: Send + Sync + Sized + 'static {
+/// Handles the completions of a queue, in process context and one at a time.
+pub(super) trait CompletionHandler: Send + Sync + Sized + 'static {
     fn tags(&self) -> &Tags<Self>;
 
-    /// Takes the completion of the work request that had the tag of `slot`.
+    /// Handles the completion of the work request that had the tag of `slot`.
     fn complete(&self, slot: usize, wc: &bindings::ib_wc);
 }
 
-/// An `ib_cqe` for each slot of a work queue. They lie apart from the slots and never change, since
-/// ib_core reads them under none of our locks.
+/// An `ib_cqe` for each slot of a work queue. The tags are stored apart from the slots and never
+/// change, since ib_core reads them under none of our locks.
 pub(super) struct Tags<H>(KVVec<bindings::ib_cqe>, PhantomData<fn(&H)>);
 
-impl<H: Handler> Tags<H> {
+impl<H: CompletionHandler> Tags<H> {
     pub(super) fn new(slots: u32) -> Result<Self> {
         let tag = bindings::ib_cqe {
             done: Some(Self::done),
@@ -50,7 +50,8 @@ impl<H: Handler> Tags<H> {
         // SAFETY: By the invariant of `CompletionQueue`, the context is a handler that lasts until
         // this call is over. The union holds the tag, which lies in the handler's array.
         let (handler, wc, slot) = unsafe {
-            let (handler, wc) = (&*(*cq).cq_context.cast::<H>(), &*wc);
+            let handler = &*(*cq).cq_context.cast::<H>();
+            let wc = &*wc;
             let first = handler.tags().0.as_ptr();
             (handler, wc, wc.__bindgen_anon_1.wr_cqe.offset_from(first))
         };
@@ -58,11 +59,11 @@ impl<H: Handler> Tags<H> {
     }
 }
 
-/// A completion queue. Dropping it waits for its handler, and discards what that has not seen.
+/// A completion queue. Dropping it waits for its handler, and discards unhandled completions.
 ///
 /// # Invariants
 ///
-/// It owns `raw`, whose context is `handler`.
+/// This value owns `raw`, whose context is `handler`.
 pub(super) struct CompletionQueue<H> {
     raw: *mut bindings::ib_cq,
     handler: Arc<H>,
@@ -70,11 +71,11 @@ pub(super) struct CompletionQueue<H> {
 }
 
 // SAFETY: Any thread can free a completion queue, and the handler is `Send` and `Sync`.
-unsafe impl<H: Handler> Send for CompletionQueue<H> {}
+unsafe impl<H: CompletionHandler> Send for CompletionQueue<H> {}
 // SAFETY: A shared reference gives only the address and the handler, which is `Sync`.
-unsafe impl<H: Handler> Sync for CompletionQueue<H> {}
+unsafe impl<H: CompletionHandler> Sync for CompletionQueue<H> {}
 
-impl<H: Handler> CompletionQueue<H> {
+impl<H: CompletionHandler> CompletionQueue<H> {
     pub(super) fn new(domain: &Arc<Domain>, size: u32, handler: Arc<H>) -> Result<Self> {
         // SAFETY: The domain keeps the device, the name is static, and `drop` frees the queue
         // before the handler goes.
@@ -106,8 +107,8 @@ impl<H: Handler> CompletionQueue<H> {
 
 impl<H> Drop for CompletionQueue<H> {
     fn drop(&mut self) {
-        // SAFETY: By the type invariant the queue is ours, and whoever gave it to a queue pair has
-        // destroyed that. The function cancels the polling work, and waits for it.
+        // SAFETY: By the type invariant the queue is ours, and any queue pair that used it has been
+        // destroyed. The function cancels the polling work, and waits for it.
         unsafe { bindings::ib_free_cq(self.raw) };
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Datagrams that came in, and the way back to their senders.
+//! Received datagrams, and the attributes for replying to their senders.
 
 use crate::{ah::AhAttr, bindings, gid, Port};
 use kernel::{error::to_result, prelude::*};
@@ -8,11 +8,11 @@ use kernel::{error::to_result, prelude::*};
 /// What precedes the payload in a receive buffer, whether or not the datagram has a GRH.
 pub(super) const GRH_LEN: usize = size_of::<bindings::ib_grh>();
 
-/// A datagram that came in.
+/// A received datagram.
 pub struct Datagram<'a> {
     wc: &'a bindings::ib_wc,
     grh: &'a [u8; GRH_LEN],
-    /// What it carries.
+    /// The payload, without the GRH.
     pub payload: &'a [u8],
 }
 
@@ -22,25 +22,25 @@ impl<'a> Datagram<'a> {
         Some(Self { wc, grh, payload })
     }
 
-    /// Returns the LID that it came from.
+    /// Returns the source LID.
     pub fn slid(&self) -> u32 {
         self.wc.slid
     }
 
-    /// Returns the queue pair that it came from.
+    /// Returns the source QPN.
     pub fn qpn(&self) -> u32 {
         self.wc.src_qp
     }
 
-    /// Returns the GIDs that it came from and went to, if it has a GRH.
+    /// Returns the source and destination GIDs, if the datagram has a GRH.
     pub fn gids(&self) -> Option<(gid::Bytes, gid::Bytes)> {
         let (rest, dgid) = self.grh.split_last_chunk()?;
         (self.wc.wc_flags & bindings::IB_WC_GRH as c_int != 0)
             .then_some((*rest.last_chunk()?, *dgid))
     }
 
-    /// Returns the attributes that lead from `port` back to the sender. May sleep.
-    pub(super) fn way_back<'p>(&self, port: Port<'p>) -> Result<AhAttr<'p>> {
+    /// Returns the attributes for a reply from `port` to the sender. May sleep.
+    pub(super) fn reply_attr<'p>(&self, port: Port<'p>) -> Result<AhAttr<'p>> {
         // SAFETY: The array is as large as a GRH, which consists of integers.
         let mut grh = unsafe {
             self.grh
@@ -49,12 +49,14 @@ impl<'a> Datagram<'a> {
                 .read_unaligned()
         };
         let mut wc = *self.wc;
-        // ib_core replies from the address that the datagram went to, which a group's cannot be.
+        // ib_core uses the datagram's DGID as the reply's SGID. An MGID cannot be a source, so
+        // substitute the base GID.
         if port.is_ib() && matches!(self.gids(), Some((_, [0xff, ..]))) {
             grh.dgid = gid::to_raw(gid::Entry::at(port, 0)?.gid());
             wc.dlid_path_bits = 0;
         }
-        let (device, mut attr) = (port.device().as_raw(), AhAttr::zeroed());
+        let device = port.device().as_raw();
+        let mut attr = AhAttr::zeroed();
         // SAFETY: `port` borrows the device, and the other arguments are locals. The reference that
         // the function leaves in `attr` is to an entry of that device.
         to_result(unsafe {

@@ -6,20 +6,21 @@ use crate::{bindings, client::Attached, worker::Completion, Port};
 use core::mem::ManuallyDrop;
 use kernel::{error::from_err_ptr, prelude::*, sync::Arc};
 
-/// Whose objects `rdma resource` says these are.
+/// The owner that `rdma resource` shows for these objects.
 pub(super) const OWNER: &CStr = c"rust_ud";
 
-/// A protection domain on one port. Any context can drop the last reference, since that only tells
-/// the [`DomainOwner`].
+/// A protection domain on one port. Any context can drop the last reference, since the drop only
+/// wakes the [`DomainOwner`].
 ///
 /// # Invariants
 ///
-/// `raw` is a domain of `device`, and is not freed before this value opens `unused` in its drop.
+/// `raw` is a domain of `device`, and is not freed before this value completes `unused` in its
+/// drop.
 pub(super) struct Domain {
     raw: *mut bindings::ib_pd,
     pub(super) device: Attached,
     port: u32,
-    /// The most that the port can send or receive in one datagram.
+    /// The largest payload that the port can send or receive in one datagram.
     pub(super) max_mtu: usize,
     unused: Arc<Completion>,
 }
@@ -78,12 +79,14 @@ impl DomainOwner {
 
 impl Drop for DomainOwner {
     fn drop(&mut self) {
-        let (raw, unused, _device) = (self.0.raw, self.0.unused.clone(), self.0.device.clone());
+        let raw = self.0.raw;
+        let unused = self.0.unused.clone();
+        let _device = self.0.device.clone();
         // SAFETY: This is the last use of the field.
         unsafe { ManuallyDrop::drop(&mut self.0) };
         unused.wait();
-        // SAFETY: Whatever was made from the domain had a reference to it, and none is left.
-        // `_device` keeps the adapter.
+        // SAFETY: Whatever was made from the domain held a reference to the domain, and no
+        // reference is left. `_device` keeps the adapter.
         unsafe { bindings::ib_dealloc_pd_user(raw, core::ptr::null_mut()) };
     }
 }

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Address handles that can be kept.
+//! Address handles that a ULP can store, even beyond the adapter's removal.
 //!
-//! The `ib_ah`s are in a table that the queue pair empties when it goes, and a ULP has only their
-//! keys. So however long it keeps those, it holds nothing of the adapter.
+//! The `ib_ah`s are in a table that the queue pair empties when it is dropped. A ULP holds only
+//! keys into that table, and so never delays the adapter's removal.
 
 use super::domain::Domain;
 use crate::{
@@ -20,7 +20,7 @@ use kernel::{
     sync::Arc,
 };
 
-/// An `ib_ah`, and the most that its path carries. Each send in flight has a reference.
+/// An `ib_ah`, and the MTU of its path. Each send in flight has a reference.
 pub(super) struct Target {
     /// Dropped before the domain.
     pub(super) ah: RawAh,
@@ -57,13 +57,13 @@ struct Entries {
 
 /// The address handles of one queue pair. Targets are made and dropped outside its lock.
 #[pin_data]
-pub(super) struct Table {
-    /// None once the queue pair has gone.
+pub(super) struct HandleTable {
+    /// `None` once the queue pair has been dropped.
     #[pin]
     entries: IrqLock<Option<Entries>>,
 }
 
-impl Table {
+impl HandleTable {
     pub(super) fn new(domain: &Arc<Domain>) -> Result<Arc<Self>> {
         let entries = Some(Entries {
             targets: RBTree::new(),
@@ -87,22 +87,23 @@ impl Table {
     }
 }
 
-struct Key {
-    table: Arc<Table>,
+struct HandleKey {
+    table: Arc<HandleTable>,
     key: u64,
 }
 
-impl Drop for Key {
+impl Drop for HandleKey {
     fn drop(&mut self) {
         drop((self.table).with(|entries| entries.targets.remove_node(&self.key)));
     }
 }
 
-/// An address handle of one queue pair, to keep for as long as its peer.
+/// An address handle of one queue pair, meant to be stored with a peer.
 ///
-/// Clones are the same handle, so a watch can [`set`](Self::set) one while other threads send
-/// through theirs. A send in flight keeps the path that it was posted with. Once the queue pair has
-/// gone, the handle holds nothing of the adapter and gives `ENODEV`. Dropping it does not sleep.
+/// Clones share one handle, so a path watch can [`set`](Self::set) the path while other threads
+/// send. A send in flight keeps the path that it was posted with. Once the queue pair has been
+/// dropped, the handle holds no reference to the adapter and fails with `ENODEV`. Dropping it does
+/// not sleep.
 ///
 /// # Examples
 ///
@@ -125,11 +126,11 @@ impl Drop for Key {
 /// }
 /// ```
 #[derive(Clone)]
-pub struct AddressHandle(Arc<Key>);
+pub struct AddressHandle(Arc<HandleKey>);
 
 impl AddressHandle {
     pub(super) fn new(
-        table: &Arc<Table>,
+        table: &Arc<HandleTable>,
         target: Option<Arc<Target>>,
         flags: Flags,
     ) -> Result<Self> {
@@ -141,20 +142,20 @@ impl AddressHandle {
             Some(entries.last_key)
         })?;
         let table = table.clone();
-        Ok(Self(Arc::new(Key { table, key }, flags)?))
+        Ok(Self(Arc::new(HandleKey { table, key }, flags)?))
     }
 
-    /// Has it lead along a path that carries payloads of up to `mtu` bytes. Sleeps, but starts no
-    /// I/O. After a failure it leads nowhere, since the path that it had is no longer wanted.
+    /// Sets the handle's path, with payloads of up to `mtu` bytes. Sleeps, but starts no I/O. A
+    /// failure clears the handle, since the old path is no longer wanted.
     pub fn set(&self, attr: &AhAttr<'_>, mtu: usize) -> Result {
         let target = Target::new(self.0.table.domain()?, attr, mtu, NOIO);
         self.replace(target.as_ref().ok().cloned())?;
         target.map(drop)
     }
 
-    /// Has it lead nowhere, so that sends give `EDESTADDRREQ`. Does not sleep.
+    /// Clears the handle's path, so that sends fail with `EDESTADDRREQ`. Does not sleep.
     pub fn clear(&self) {
-        // A handle whose queue pair has gone leads nowhere already.
+        // This fails only if the queue pair is gone, and the handle then has no path anyway.
         let _ = self.replace(None);
     }
 
@@ -164,15 +165,15 @@ impl AddressHandle {
     }
 
     fn replace(&self, mut target: Option<Arc<Target>>) -> Result {
-        let Key { table, key } = &*self.0;
+        let HandleKey { table, key } = &*self.0;
         table.with(|entries| {
             core::mem::swap(entries.targets.get_mut(key)?, &mut target);
             Some(())
         })
     }
 
-    /// Returns where it leads now, if it is one of `table`.
-    pub(super) fn target(&self, table: &Arc<Table>) -> Result<Arc<Target>> {
+    /// Returns the current target. Fails with `EINVAL` unless the handle belongs to `table`.
+    pub(super) fn target(&self, table: &Arc<HandleTable>) -> Result<Arc<Target>> {
         if !Arc::ptr_eq(table, &self.0.table) {
             return Err(EINVAL);
         }

@@ -3,8 +3,8 @@
 //! The buffers that wait for datagrams.
 
 use super::{
-    buffer::{Buffer, Direction},
-    completion::{Handler, RawQp, Tags},
+    buffer::{Direction, DmaBuffer},
+    completion::{CompletionHandler, RawQp, Tags},
     datagram::{Datagram, GRH_LEN},
     domain::Domain,
     sender::Sender,
@@ -17,23 +17,24 @@ use kernel::{
     sync::{Arc, Mutex},
 };
 
-/// What a queue pair calls with each datagram, in process context and one at a time. It may send.
+/// The callback for received datagrams. It runs in process context, for one datagram at a time. It
+/// may send.
 pub type Receiver = KBox<dyn Fn(&Sender, &Datagram<'_>) + Send + Sync>;
 
 /// # Invariants
 ///
 /// `qp` is live, and completes its receives on the queue that has this as its handler. A buffer
 /// that is posted stays in its slot.
-struct State {
+struct ReceiveState {
     qp: Option<RawQp>,
     /// A slot is empty while the receiver has its buffer.
-    slots: KVVec<Option<Buffer>>,
+    slots: KVVec<Option<DmaBuffer>>,
 }
 
 #[pin_data]
 pub(super) struct ReceiveQueue {
     #[pin]
-    state: Mutex<State>,
+    state: Mutex<ReceiveState>,
     tags: Tags<Self>,
     sender: Sender,
     receiver: Receiver,
@@ -48,14 +49,14 @@ impl ReceiveQueue {
     ) -> Result<Arc<Self>> {
         let mut slots = KVVec::with_capacity(depth as usize, GFP_KERNEL)?;
         for _ in 0..depth {
-            // No smaller, since a datagram that does not fit puts the queue pair in the error
-            // state.
-            let buffer = Buffer::new(domain, GRH_LEN + domain.max_mtu, Direction::Receive)?;
+            // Allow for the largest MTU: a datagram that does not fit puts the queue pair in the
+            // error state.
+            let buffer = DmaBuffer::new(domain, GRH_LEN + domain.max_mtu, Direction::Receive)?;
             slots.push(Some(buffer), GFP_KERNEL)?;
         }
         let tags = Tags::new(depth)?;
         let queue = pin_init!(Self {
-            state <- new_mutex!(State { qp: None, slots }),
+            state <- new_mutex!(ReceiveState { qp: None, slots }),
             tags,
             sender: sender.clone(),
             receiver,
@@ -68,22 +69,22 @@ impl ReceiveQueue {
     /// # Safety
     ///
     /// `qp` is a datagram queue pair of this domain and depth, which completes its receives on the
-    /// queue that has this as its handler. It is destroyed after [`Self::close`], and before this
+    /// queue that has this as its handler. `qp` is destroyed after [`Self::close`], and before this
     /// value is dropped.
     pub(super) unsafe fn open(&self, qp: RawQp) -> Result {
         let mut state = self.state.lock();
-        // INVARIANT: The caller guarantees it.
+        // INVARIANT: The caller guarantees that `qp` is live and completes here.
         state.qp = Some(qp);
         (0..state.slots.len()).try_for_each(|index| self.post(&mut state, index))
     }
 
-    /// Lets go of the queue pair.
+    /// Stops using the queue pair.
     pub(super) fn close(&self) {
         self.state.lock().qp = None;
     }
 
     /// Posts the buffer of a slot for which the adapter has no request.
-    fn post(&self, state: &mut State, index: usize) -> Result {
+    fn post(&self, state: &mut ReceiveState, index: usize) -> Result {
         let qp = state.qp.ok_or(ENODEV)?;
         let buffer = (state.slots.get_mut(index).and_then(Option::as_mut)).ok_or(EIO)?;
         let mut sge = buffer.lend(buffer.size());
@@ -93,13 +94,14 @@ impl ReceiveQueue {
             ..Default::default()
         };
         request.__bindgen_anon_1.wr_cqe = self.tags.of(index)?;
-        // SAFETY: By the invariant of `State`, the queue pair is live while that is borrowed, the
-        // tag is one of its completion queue, and the buffer stays until the completion.
+        // SAFETY: By the invariant of `ReceiveState`, the queue pair is live while `state` is
+        // borrowed, the tag is one of its completion queue, and the buffer stays until the
+        // completion.
         to_result(unsafe { bindings::rdma_helper_ib_post_recv(qp.0, &request) })
     }
 }
 
-impl Handler for ReceiveQueue {
+impl CompletionHandler for ReceiveQueue {
     fn tags(&self) -> &Tags<Self> {
         &self.tags
     }
@@ -127,7 +129,7 @@ impl Handler for ReceiveQueue {
         if let Some(slot) = state.slots.get_mut(index) {
             *slot = Some(buffer);
         }
-        // The queue has room, so this fails only if it is closed or the adapter is broken.
+        // The queue has room, so this fails only if the queue is closed or the adapter is broken.
         let _ = self.post(&mut state, index);
     }
 }

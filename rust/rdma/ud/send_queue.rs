@@ -3,8 +3,8 @@
 //! The sends in flight.
 
 use super::{
-    buffer::{Buffer, Direction},
-    completion::{Handler, RawQp, Tags},
+    buffer::{Direction, DmaBuffer},
+    completion::{CompletionHandler, RawQp, Tags},
     domain::Domain,
     handle::Target,
 };
@@ -20,13 +20,13 @@ use kernel::{
     time::msecs_to_jiffies,
 };
 
-/// Where a sender who waits finds the status of its completion.
+/// The completion status of a send, shared with the thread that waits for it.
 type Status = Arc<Atomic<u32>>;
-/// The status until then.
+/// The status before the send completes.
 const PENDING: u32 = u32::MAX;
 
-struct Slot {
-    buffer: Buffer,
+struct SendSlot {
+    buffer: DmaBuffer,
     /// What a send in flight needs until it completes.
     send: Option<(Arc<Target>, Option<Status>)>,
 }
@@ -35,10 +35,10 @@ struct Slot {
 ///
 /// `qp` is live, and completes its sends on the queue that has this as its handler. A slot is idle
 /// only while the adapter has no request for it.
-struct State {
+struct SendState {
     qp: Option<RawQp>,
-    slots: KVVec<Slot>,
-    /// It has room for all slots.
+    slots: KVVec<SendSlot>,
+    /// The indices of the idle slots. Its capacity covers all slots, so a push never allocates.
     idle: KVVec<usize>,
     failures: u64,
 }
@@ -46,11 +46,11 @@ struct State {
 #[pin_data]
 pub(super) struct SendQueue {
     #[pin]
-    state: IrqLock<State>,
+    state: IrqLock<SendState>,
     /// Taken before `state`, to wait, to complete a send and to close.
     #[pin]
     pub(super) control: Mutex<()>,
-    /// A send has completed, or the queue has closed.
+    /// Signalled when a send completes or the queue closes.
     #[pin]
     progress: CondVar,
     tags: Tags<Self>,
@@ -60,15 +60,17 @@ pub(super) struct SendQueue {
 
 impl SendQueue {
     pub(super) fn new(domain: &Arc<Domain>, qkey: u32, depth: u32) -> Result<Arc<Self>> {
-        let mut state = State {
+        let mut state = SendState {
             qp: None,
             slots: KVVec::with_capacity(depth as usize, GFP_KERNEL)?,
             idle: KVVec::with_capacity(depth as usize, GFP_KERNEL)?,
             failures: 0,
         };
         for index in 0..depth as usize {
-            let buffer = Buffer::new(domain, domain.max_mtu, Direction::Send)?;
-            state.slots.push(Slot { buffer, send: None }, GFP_KERNEL)?;
+            let buffer = DmaBuffer::new(domain, domain.max_mtu, Direction::Send)?;
+            state
+                .slots
+                .push(SendSlot { buffer, send: None }, GFP_KERNEL)?;
             state.idle.push(index, GFP_KERNEL)?;
         }
         let tags = Tags::new(depth)?;
@@ -86,23 +88,23 @@ impl SendQueue {
     /// # Safety
     ///
     /// `qp` is a datagram queue pair of this domain and depth, which completes its sends on the
-    /// queue that has this as its handler. It is destroyed after [`Self::close`], and before
+    /// queue that has this as its handler. `qp` is destroyed after [`Self::close`], and before
     /// [`Self::free_slots`].
     pub(super) unsafe fn open(&self, qp: RawQp) {
         // SAFETY: The caller guarantees that the queue pair is live.
         self.qpn.store(unsafe { (*qp.0).qp_num }, Relaxed);
-        // INVARIANT: The caller guarantees it.
+        // INVARIANT: The caller guarantees that `qp` is live and completes here.
         self.state.with(|state| state.qp = Some(qp));
     }
 
-    /// Lets go of the queue pair, and ends every wait.
+    /// Stops using the queue pair, and wakes all waiters.
     pub(super) fn close(&self) {
         let _control = self.control.lock();
         self.state.with(|state| state.qp = None);
         self.progress.notify_all();
     }
 
-    /// Frees all that refers to the adapter, with the sends that never completed.
+    /// Frees all that refers to the adapter, including the sends that never completed.
     pub(super) fn free_slots(&self) {
         use core::mem::take;
         drop((self.state).with(|state| (take(&mut state.slots), take(&mut state.idle))));
@@ -132,7 +134,8 @@ impl SendQueue {
         self.state.with(|state| {
             let qp = state.qp.ok_or(ENODEV)?;
             let index = *state.idle.last().ok_or(EAGAIN)?;
-            let (slot, tag) = (state.slots.get_mut(index).ok_or(EIO)?, self.tags.of(index)?);
+            let slot = state.slots.get_mut(index).ok_or(EIO)?;
+            let tag = self.tags.of(index)?;
             (slot.buffer.get(payload.len()).ok_or(EIO)?).copy_from_slice(payload);
             let mut sge = slot.buffer.lend(payload.len());
             let mut request = bindings::ib_ud_wr {
@@ -142,12 +145,13 @@ impl SendQueue {
                 ..Default::default()
             };
             request.wr.__bindgen_anon_1.wr_cqe = tag;
-            (request.wr.sg_list, request.wr.num_sge) = (&mut sge, 1);
+            request.wr.sg_list = &mut sge;
+            request.wr.num_sge = 1;
             request.wr.opcode = bindings::IB_WR_SEND;
             request.wr.send_flags = bindings::IB_SEND_SIGNALED as c_int;
-            // SAFETY: By the invariant of `State`, the queue pair is live while we hold the lock,
-            // and the tag is one of its completion queue. The slot keeps the buffer and the address
-            // handle until the completion, whose handler needs the same lock.
+            // SAFETY: By the invariant of `SendState`, the queue pair is live while we hold the
+            // lock, and the tag is one of its completion queue. The slot keeps the buffer and the
+            // address handle until the completion, whose handler needs the same lock.
             to_result(unsafe {
                 bindings::rdma_helper_ib_post_send(qp.0, (&raw const request).cast())
             })
@@ -179,8 +183,9 @@ impl SendQueue {
     }
 
     pub(super) fn wait_for_room(&self, ms: u32) -> Result {
-        let (mut control, mut left) = (self.control.lock(), msecs_to_jiffies(ms));
-        let is_full = |state: &mut State| state.qp.map(|_| state.idle.is_empty());
+        let mut control = self.control.lock();
+        let mut left = msecs_to_jiffies(ms);
+        let is_full = |state: &mut SendState| state.qp.map(|_| state.idle.is_empty());
         while self.state.with(is_full).ok_or(ENODEV)? {
             left = match self.progress.wait_interruptible_timeout(&mut control, left) {
                 CondVarTimeoutResult::Woken { jiffies } => jiffies,
@@ -196,7 +201,7 @@ impl SendQueue {
     }
 }
 
-impl Handler for SendQueue {
+impl CompletionHandler for SendQueue {
     fn tags(&self) -> &Tags<Self> {
         &self.tags
     }
@@ -205,7 +210,7 @@ impl Handler for SendQueue {
         let _control = self.control.lock();
         let failed = wc.status != bindings::IB_WC_SUCCESS;
         if failed && wc.status != bindings::IB_WC_WR_FLUSH_ERR {
-            // A failed send puts the queue pair in SQE, where it would flush every later one.
+            // A failed send puts the queue pair in SQE, where it would flush every later send.
             let mut attr = bindings::ib_qp_attr {
                 qp_state: bindings::IB_QPS_RTS,
                 cur_qp_state: bindings::IB_QPS_SQE,
@@ -213,8 +218,8 @@ impl Handler for SendQueue {
             };
             let mask = (bindings::IB_QP_STATE | bindings::IB_QP_CUR_STATE) as c_int;
             if let Some(qp) = self.qp() {
-                // SAFETY: By the invariant of `State` the queue pair is live until `close`, which
-                // needs `control`. In any other state the driver refuses the change.
+                // SAFETY: By the invariant of `SendState` the queue pair is live until `close`,
+                // which needs `control`. In any other state the driver refuses the change.
                 unsafe { bindings::ib_modify_qp(qp.0, &mut attr, mask) };
             }
         }
@@ -223,7 +228,7 @@ impl Handler for SendQueue {
             let send = slot.send.take()?;
             slot.buffer.reclaim();
             state.failures = state.failures.wrapping_add(failed.into());
-            // INVARIANT: The slot's request has completed. There is room for it.
+            // INVARIANT: The slot's request has completed. `idle` has room for the index.
             let _ = state.idle.push_within_capacity(index);
             Some(send)
         });

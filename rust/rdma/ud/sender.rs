@@ -5,7 +5,7 @@
 use super::{
     datagram::Datagram,
     domain::Domain,
-    handle::{AddressHandle, Table, Target},
+    handle::{AddressHandle, HandleTable, Target},
     send_queue::SendQueue,
 };
 use crate::{ah::AhAttr, alloc::NOIO};
@@ -44,7 +44,7 @@ use kernel::{prelude::*, sync::Arc};
 #[derive(Clone)]
 pub struct Sender {
     pub(super) queue: Arc<SendQueue>,
-    handles: Arc<Table>,
+    handles: Arc<HandleTable>,
 }
 
 impl Sender {
@@ -53,13 +53,13 @@ impl Sender {
         self.queue.qpn()
     }
 
-    /// Makes an address handle that leads nowhere until it is [set](AddressHandle::set). Sleeps.
+    /// Makes an address handle that has no path until it is [set](AddressHandle::set). Sleeps.
     pub fn empty_ah(&self) -> Result<AddressHandle> {
         AddressHandle::new(&self.handles, None, NOIO)
     }
 
-    /// Makes an address handle, without sleeping. Attributes do not say what their path carries,
-    /// so its MTU is the port's largest.
+    /// Makes an address handle, without sleeping. Attributes carry no path MTU, so the handle gets
+    /// the port's largest MTU.
     pub fn create_ah(&self, attr: &AhAttr<'_>) -> Result<AddressHandle> {
         let target = Target::new(self.handles.domain()?, attr, usize::MAX, GFP_ATOMIC)?;
         AddressHandle::new(&self.handles, Some(target), GFP_ATOMIC)
@@ -67,12 +67,12 @@ impl Sender {
 
     /// Makes the address handle that [`Self::reply`] would use, to reply later or often. Sleeps.
     pub fn ah_back_to(&self, datagram: &Datagram<'_>) -> Result<AddressHandle> {
-        AddressHandle::new(&self.handles, Some(self.way_back(datagram)?), NOIO)
+        AddressHandle::new(&self.handles, Some(self.reply_target(datagram)?), NOIO)
     }
 
-    fn way_back(&self, datagram: &Datagram<'_>) -> Result<Arc<Target>> {
+    fn reply_target(&self, datagram: &Datagram<'_>) -> Result<Arc<Target>> {
         let domain = self.handles.domain()?;
-        let attr = datagram.way_back(domain.port()?)?;
+        let attr = datagram.reply_attr(domain.port()?)?;
         Target::new(domain.clone(), &attr, usize::MAX, NOIO)
     }
 
@@ -81,14 +81,15 @@ impl Sender {
         (self.queue).post(&ah.target(&self.handles)?, qpn, payload, None)
     }
 
-    /// Posts a datagram to whoever sent `datagram`, with a GRH if that had one. It may sleep to
-    /// make the address handle, but waits neither for room nor for the adapter.
+    /// Posts a datagram to whoever sent `datagram`, with a GRH if `datagram` had one. It may sleep
+    /// to make the address handle, but waits neither for room nor for the adapter.
     ///
     /// The reply takes the request's service level, and fits the path if it is no longer than the
-    /// request. For a group's datagram on InfiniBand, it goes from the base LID and GID. Where the
-    /// routing engine picks a service level for each path, resolve a group's sender instead.
+    /// request. For a multicast datagram on InfiniBand, the reply goes from the base LID and GID.
+    /// Where the routing engine picks a service level for each path, resolve a path to the sender
+    /// of a multicast datagram instead.
     pub fn reply(&self, datagram: &Datagram<'_>, payload: &[u8]) -> Result {
-        (self.queue).post(&self.way_back(datagram)?, datagram.qpn(), payload, None)
+        (self.queue).post(&self.reply_target(datagram)?, datagram.qpn(), payload, None)
     }
 
     /// Sends a datagram, and sleeps until there is room and then until the adapter is done. Gives
@@ -103,20 +104,20 @@ impl Sender {
     }
 
     /// Returns how many sends the adapter has completed with an error. A datagram that the fabric
-    /// loses is not among them.
+    /// loses is not counted.
     pub fn failures(&self) -> u64 {
         self.queue.failures()
     }
 }
 
-/// Takes from a sender and its handles, on drop, all that refers to the adapter.
+/// On drop, frees everything in a sender and its handles that refers to the adapter.
 pub(super) struct SenderOwner(pub(super) Sender);
 
 impl SenderOwner {
     pub(super) fn new(domain: &Arc<Domain>, qkey: u32, depth: u32) -> Result<Self> {
         Ok(Self(Sender {
             queue: SendQueue::new(domain, qkey, depth)?,
-            handles: Table::new(domain)?,
+            handles: HandleTable::new(domain)?,
         }))
     }
 }

@@ -49,7 +49,7 @@ impl Client for Lab {
 #[derive(Default, Clone, Copy, PartialEq, Debug)]
 struct Seen {
     datagrams: usize,
-    /// Only those that have the value of their first byte count.
+    /// Counts only the bytes that equal the first byte of their payload.
     bytes: usize,
     with_grh: usize,
 }
@@ -104,7 +104,8 @@ impl Lab {
     }
 
     fn to_itself(&self, grh: bool) -> Result<AhAttr<'_>> {
-        let (port, mut attr) = (self.port()?, AhAttr::zeroed());
+        let port = self.port()?;
+        let mut attr = AhAttr::zeroed();
         attr.set_port(port, 0, 0);
         attr.set_lid(port.query()?.lid, 0, false);
         if grh {
@@ -155,8 +156,10 @@ mod datagrams {
     fn a_payload_of_the_mtu_is_echoed_with_and_without_a_grh() -> Result {
         need_adapter!();
         let lab = Lab::new()?;
-        let ((qp, tally), server) = (lab.counter()?, lab.echo_server()?);
-        let (mtu, qpn) = (lab.port()?.max_mtu()?, server.sender().qpn());
+        let (qp, tally) = lab.counter()?;
+        let server = lab.echo_server()?;
+        let mtu = lab.port()?.max_mtu()?;
+        let qpn = server.sender().qpn();
         let payload = KVec::from_elem(0x5a, mtu, GFP_KERNEL)?;
         assert!(mtu > MAX_PAYLOAD);
         for (round, grh) in [(1, false), (2, true)] {
@@ -172,7 +175,8 @@ mod datagrams {
         need_adapter!();
         let lab = Lab::new()?;
         let (qp, tally) = lab.counter()?;
-        let (sender, depth) = (qp.sender(), DEPTH as usize);
+        let sender = qp.sender();
+        let depth = DEPTH as usize;
         let ah = sender.create_ah(&lab.to_itself(false)?)?;
         assert_eq!(fill(sender, &ah, sender.qpn()), depth);
         sender.wait_for_room(30_000)?;
@@ -187,7 +191,8 @@ mod datagrams {
         need_adapter!();
         let lab = Lab::new()?;
         let (qp, tally) = lab.counter()?;
-        let (sender, ah) = (qp.sender(), qp.sender().empty_ah()?);
+        let sender = qp.sender();
+        let ah = qp.sender().empty_ah()?;
         let clone = ah.clone();
         let post = |len| sender.post(&clone, sender.qpn(), [1; 513].get(..len).ok_or(E2BIG)?);
         assert!(post(1) == Err(EDESTADDRREQ));
@@ -211,8 +216,10 @@ mod datagrams {
             let made = lab.queue_pair(Depths { send, receive }, |_, _| {});
             assert!(made.err() == Some(EINVAL));
         }
-        let (qp, other) = (lab.echo_server()?, lab.echo_server()?);
-        let (sender, ah) = (qp.sender(), qp.sender().create_ah(&lab.to_itself(false)?)?);
+        let qp = lab.echo_server()?;
+        let other = lab.echo_server()?;
+        let sender = qp.sender();
+        let ah = qp.sender().create_ah(&lab.to_itself(false)?)?;
         assert!(other.sender().post(&ah, NOBODY, &[1]) == Err(EINVAL));
         assert!(sender.post(&ah, NOBODY, &[]) == Err(EINVAL));
         assert!(sender.post(&ah, MULTICAST_QPN + 1, &[1]) == Err(EINVAL));
@@ -226,8 +233,10 @@ mod datagrams {
         need_adapter!();
         let lab = Lab::new()?;
         let qp = lab.echo_server()?;
-        let (sender, attr) = (qp.sender().clone(), lab.to_itself(true)?);
-        let (ah, kept) = (sender.create_ah(&attr)?, attr.to_owned());
+        let sender = qp.sender().clone();
+        let attr = lab.to_itself(true)?;
+        let ah = sender.create_ah(&attr)?;
+        let kept = attr.to_owned();
         assert_eq!(fill(&sender, &ah, NOBODY), Depths::default().send as usize);
         drop(qp);
         assert!(ah.set(&attr, 256) == Err(ENODEV));

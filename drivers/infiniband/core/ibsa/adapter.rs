@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Follows adapters and modules as they come and go.
+//! ibsa's `ib_client`, which starts and stops ports, and its hook for modules that unload.
 
 use crate::{
     api::QueryId,
     host::PortRef,
+    ls_requests::LsRequests,
     ls_socket,
     memory::now,
     params,
-    port::{Port, Task},
+    port::{BoxedJob, Port},
     registry::{self, PortEntry, Registry},
-    requests::Requests,
     stats::Counter,
     worker::PortWorker,
 };
@@ -26,7 +26,7 @@ use rdma::{
 };
 use sa::{client::Event, time::Millis};
 
-/// How often to look again, while waiting for something that is rare and brief.
+/// Polling interval for the rare, short waits during adapter removal and module unload.
 const POLL_PERIOD: Delta = Delta::from_millis(2);
 
 pub(crate) struct Client;
@@ -40,10 +40,10 @@ impl client::Client for Client {
             entries: KVec::new(),
             registry: registry::get().ok_or(ENODEV)?,
         };
-        for link in device.ports().filter(|link| link.has_sa()) {
+        for ib_port in device.ports().filter(|ib_port| ib_port.has_sa()) {
             adapter.start_port(PortRef {
                 device: device.clone(),
-                number: link.number(),
+                number: ib_port.number(),
             })?;
         }
         if adapter.entries.is_empty() {
@@ -52,10 +52,11 @@ impl client::Client for Client {
         let events = event::Registration::new(device, adapter)?;
         let Adapter { entries, registry } = events.handler();
         for entry in entries {
-            // Only now can no event slip between the snapshot and the handler,
-            entry.port.read(entry.link.port().ok_or(ENODEV)?, true);
+            // Query the port only now that the event handler is registered, so no event is missed.
+            let ib_port = entry.port_ref.port().ok_or(ENODEV)?;
+            entry.port.refresh(ib_port, true);
             registry.insert(entry)?;
-            // and only now no change of a parameter.
+            // Parameter writes reach only ports in the registry, so read the parameters again.
             let configure = || Event::Configured(params::config());
             (entry.port).with_client(|client| client.handle(configure(), now()))?;
         }
@@ -70,48 +71,52 @@ pub(crate) struct Adapter {
 }
 
 impl Adapter {
-    /// How long an adapter that goes waits for the SA to forget its subscriptions and aliases.
-    const FAREWELL: Millis = Millis(500);
+    /// How long adapter removal waits for the SA to delete the ports' subscriptions and aliases.
+    const LEAVE_TIMEOUT: Millis = Millis(500);
 
-    fn start_port(&mut self, link: PortRef) -> Result {
+    fn start_port(&mut self, port_ref: PortRef) -> Result {
         let Registry {
             events,
             leases,
-            queue,
+            workqueue,
             ..
         } = self.registry.clone();
-        // Nothing may fail between the making of a port and the start of its worker.
+        // Allocate first: a `Port` must be closed, and closing waits for its worker to run.
         self.entries.reserve(1, GFP_KERNEL)?;
-        let requests = Requests::new(ls_socket::get().ok_or(ENODEV)?)?;
+        let requests = LsRequests::new(ls_socket::get().ok_or(ENODEV)?)?;
         let room = KBox::new_uninit(GFP_KERNEL)?;
-        let port = Port::new(&link, events, leases, queue)?;
-        let worker = KBox::write(room, PortWorker::new(port.clone(), link.clone(), requests));
-        port.worker.start(Task(worker));
-        Ok(self.entries.push(PortEntry::new(link, port), GFP_KERNEL)?)
+        let port = Port::new(&port_ref, events, leases, workqueue)?;
+        let worker = KBox::write(
+            room,
+            PortWorker::new(port.clone(), port_ref.clone(), requests),
+        );
+        port.worker.start(BoxedJob(worker));
+        let entry = PortEntry::new(port_ref, port);
+        Ok(self.entries.push(entry, GFP_KERNEL)?)
     }
 }
 
 impl event::Handler for Adapter {
-    fn event(&self, link: rdma::Port<'_>, event: event::Event) {
-        let is_it = |entry: &&PortEntry| entry.link.number == link.number();
-        if let Some(PortEntry { port, .. }) = self.entries.iter().find(is_it) {
-            port.read(link, true);
+    fn event(&self, ib_port: rdma::Port<'_>, event: event::Event) {
+        let is_this_port = |entry: &&PortEntry| entry.port_ref.number == ib_port.number();
+        if let Some(PortEntry { port, .. }) = self.entries.iter().find(is_this_port) {
+            port.refresh(ib_port, true);
             port.cache.stats.count(Counter::PortEvents);
-            self.registry.events.port_event(link, event);
+            self.registry.events.port_event(ib_port, event);
         }
     }
 }
 
 impl Drop for Adapter {
     fn drop(&mut self) {
-        let deadline = now().after(Self::FAREWELL);
+        let deadline = now().after(Self::LEAVE_TIMEOUT);
         for PortEntry { port, .. } in &self.entries {
-            // Only this function closes a port.
+            // This cannot fail: only this function closes a port.
             let _ = port.with_client(|client| client.handle(Event::Leaving, now()));
         }
         for entry in &self.entries {
-            // What the SA is not told costs it a few Reports, or an alias that nobody restores.
-            // But every request of the local service must be back with the kernel's client.
+            // Give up on the SA at the deadline: a leftover subscription or alias does little harm.
+            // Local service requests have no deadline, since each must be handed back to ib_sa.
             let is_busy = |client: &mut sa::client::Client<_>| {
                 client.local_requests() > 0 || (!client.has_left() && now() < deadline)
             };
@@ -124,10 +129,10 @@ impl Drop for Adapter {
     }
 }
 
-/// Ends the queries and handles that a Rust module leaves behind, before its code is freed.
-pub(crate) struct Departures;
+/// Ends the queries and handles that an unloading Rust module left, before its code is freed.
+pub(crate) struct ModuleUnload;
 
-impl Going for Departures {
+impl Going for ModuleUnload {
     fn going(module: &Module) {
         let Some(Registry { leases, .. }) = registry::get() else {
             return;
@@ -142,8 +147,8 @@ impl Going for Departures {
                 }
                 fsleep(POLL_PERIOD);
             }
-            // A closure may have retired a value whose drop is the module's code, and such a drop
-            // may start another query.
+            // A closure may have left a value for RCU to drop. That destructor is the module's code
+            // too, and may start another query.
             drop(rcu::Barrier);
             if leases.of(module, None).is_none() {
                 return;

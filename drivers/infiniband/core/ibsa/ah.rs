@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Address handle attributes, with their source from the port's GID cache.
+//! Builds address handle attributes, taking the source GID entry from ib_core's GID cache.
 
 use kernel::{
     prelude::*,
@@ -19,23 +19,23 @@ use sa::{
     Gid, Lmc, Mtu,
 };
 
-/// All that a sender needs. It borrows its port; [`Self::to_owned`] gives a form that does not.
+/// A resolved path, ready for sending. It borrows its port: to store it, use [`Self::to_owned`].
 #[derive(Clone)]
 pub struct Ah<'a> {
-    /// For the address handle. They have a GRH if either end is an alias.
+    /// The address handle attributes. They include a GRH if either end is an alias GUID.
     pub attr: AhAttr<'a>,
     /// The path's MTU.
     pub mtu: Mtu,
-    /// Where the port has the path's P_Key.
+    /// The index of the path's P_Key in the port's P_Key table.
     pub pkey_index: u16,
-    /// A packet lives at most 4.096 µs times two to this power.
+    /// PacketLifeTime: a packet lives at most 4.096 µs × 2^`packet_lifetime`.
     pub packet_lifetime: u8,
-    /// The SA cannot be reached, and this is the last path that it gave.
+    /// The SA is unreachable, and this is the last known path.
     pub stale: bool,
 }
 
-/// An [`Ah`] as plain data, to store for a peer. It holds nothing of the adapter, so it can go to
-/// any thread and need not be dropped when the adapter goes.
+/// An [`Ah`] as plain data, to store for a peer. It holds no reference to the adapter, so it can go
+/// to any thread and can outlive the adapter.
 ///
 /// # Examples
 ///
@@ -54,21 +54,21 @@ pub struct Ah<'a> {
 /// ```
 #[derive(Clone, Copy)]
 pub struct OwnedAh {
-    /// For the address handle.
+    /// The address handle attributes.
     pub attr: OwnedAhAttr,
     /// The path's MTU.
     pub mtu: Mtu,
-    /// Where the port had the path's P_Key.
+    /// The index of the path's P_Key when the path was resolved.
     pub pkey_index: u16,
-    /// A packet lives at most 4.096 µs times two to this power.
+    /// PacketLifeTime: a packet lives at most 4.096 µs × 2^`packet_lifetime`.
     pub packet_lifetime: u8,
-    /// The SA could not be reached, and this was the last path that it gave.
+    /// The SA was unreachable, and this was the last known path.
     pub stale: bool,
 }
 
 impl OwnedAh {
-    /// Returns it for use on the port that it was resolved on, in any context. Gives `ENOENT` if
-    /// the port no longer has the source GID.
+    /// Turns this back into an [`Ah`] for `port`, the port it was resolved on, in any context.
+    /// Fails with `ENOENT` if the port no longer has the source GID.
     pub fn on<'a>(&self, port: rdma::Port<'a>) -> Result<Ah<'a>> {
         Ok(Ah {
             attr: self.attr.on(port)?,
@@ -92,14 +92,14 @@ impl<'a> Ah<'a> {
         }
     }
 
-    /// Has `handle` lead along this path, for payloads up to its MTU. Sleeps, but starts no I/O, so
-    /// a callback may call it.
+    /// Points `handle` at this path, and limits its payloads to the path MTU. Sleeps, but starts no
+    /// I/O, so a callback may call it.
     pub fn apply_to(&self, handle: &AddressHandle) -> Result {
         let mtu = self.mtu.bytes().map_or(ud::MAX_PAYLOAD, |mtu| mtu as usize);
         handle.set(&self.attr, mtu)
     }
 
-    /// Looks up the source GID of a path, and its P_Key unless the index is known.
+    /// Looks up the path's source GID entry, and its P_Key index unless `pkey_index` is given.
     pub(crate) fn of_path(
         port: rdma::Port<'a>,
         resolution: &Resolution,
@@ -131,22 +131,23 @@ impl<'a> Ah<'a> {
     }
 }
 
-/// Where the source of a GRH comes from.
+/// Selects the GID table entry for the SGID of a GRH.
 pub enum Source<'a> {
-    /// The port's entry of this kind for the source GID.
+    /// Search the port's GID table for the path's SGID, with this GID type.
     Find(Kind),
-    /// This entry, whatever the source GID is.
+    /// Use this entry, whatever the path's SGID is.
     Entry(Entry<'a>),
 }
 
-/// The slots in which source GIDs were last found. ib_core tells nobody when an InfiniBand GID
-/// changes, so each is checked at use, and a wrong one costs only the search.
+/// The GID table index at which each source GID was last found, by hash of the GID. ib_core does
+/// not report InfiniBand GID changes, so a hint is checked on each use. A wrong hint only costs a
+/// search.
 static HINTS: [Atomic<u32>; 1024] = [const { Atomic::new(0) }; 1024];
 
 #[inline(always)]
 pub(crate) fn find_source(port: rdma::Port<'_>, gid: Gid, kind: Kind) -> Result<Entry<'_>> {
     let bytes = gid.to_bytes();
-    // A RoCE port has one GID in several slots.
+    // No hints on RoCE, where the same GID can be at several indices.
     let hint = HINTS
         .get(mix(gid.guid.0) as usize % 1024)
         .filter(|_| kind == Kind::IB && port.is_ib());
@@ -161,7 +162,7 @@ pub(crate) fn find_source(port: rdma::Port<'_>, gid: Gid, kind: Kind) -> Result<
     Ok(entry)
 }
 
-/// Fills in `attr`, which is zero. After a failure it has all but the GRH.
+/// Fills in `attr`, which must be zeroed. On failure, only the GRH is missing.
 #[inline(always)]
 pub(crate) fn fill<'a>(
     attr: &mut AhAttr<'a>,
@@ -216,7 +217,8 @@ pub(crate) fn attributes(port: rdma::Port<'_>, path: &Path) -> Attributes {
     )
 }
 
-/// Turns a path into attributes, in any context. Gives `ENOENT` if the port lacks the source GID.
+/// Builds the address handle attributes for a path, in any context. Fails with `ENOENT` if the port
+/// lacks the source GID.
 pub fn ah_from_path<'a>(
     port: rdma::Port<'a>,
     path: &Path,
@@ -225,7 +227,7 @@ pub fn ah_from_path<'a>(
     make(port, &attributes(port, path), source)
 }
 
-/// Turns a membership into the attributes for sending to its group, likewise.
+/// Builds the attributes for sending to a multicast group. Otherwise like [`ah_from_path`].
 pub fn ah_from_member<'a>(
     port: rdma::Port<'a>,
     member: &McMemberRecord,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a caller can do, whether it comes from C, from Rust or through netlink.
+//! The operations behind the C API, the Rust API and the netlink commands.
 
 mod cached;
 mod handles;
@@ -29,7 +29,7 @@ pub(crate) use mailbox::Mailbox;
 pub(crate) use queries::{ah_in, path_in, records_in};
 pub(crate) use submit::Call;
 
-/// The SA, as one port sees it.
+/// Access to the SA through one local port.
 ///
 /// # Examples
 ///
@@ -47,23 +47,23 @@ pub(crate) use submit::Call;
 /// }
 /// ```
 #[derive(Clone)]
-pub struct Sa<'l> {
-    pub(crate) link: rdma::Port<'l>,
+pub struct Sa<'p> {
+    pub(crate) ib_port: rdma::Port<'p>,
     pub(crate) port: Arc<Port>,
 }
 
-impl<'l> Sa<'l> {
-    /// Returns the SA of a port, in any context. Gives `ENODEV` if it has none.
-    pub fn of(port: rdma::Port<'l>) -> Result<Self> {
+impl<'p> Sa<'p> {
+    /// Returns the SA of a port, in any context. Fails with `ENODEV` if the port has no SA.
+    pub fn of(port: rdma::Port<'p>) -> Result<Self> {
         Ok(Self {
-            link: port,
+            ib_port: port,
             port: registry::find(port, &rcu::read_lock())?.clone(),
         })
     }
 
-    pub(crate) fn of_entry(entry: &'l PortEntry) -> Result<Self> {
+    pub(crate) fn of_entry(entry: &'p PortEntry) -> Result<Self> {
         Ok(Self {
-            link: entry.link.port().ok_or(ENODEV)?,
+            ib_port: entry.port_ref.port().ok_or(ENODEV)?,
             port: entry.port.clone(),
         })
     }

@@ -7,11 +7,11 @@ use kernel::prelude::*;
 use rdma::genl::Message;
 use sa::Gid;
 
-pub(crate) fn put_port(message: &mut Message<'_>, link: rdma::Port<'_>) -> Result {
-    let name = link.device().name();
+pub(crate) fn put_port(message: &mut Message<'_>, ib_port: rdma::Port<'_>) -> Result {
+    let name = ib_port.device().name();
     let name = CStr::from_bytes_until_nul(&name).unwrap_or_default();
     message.put(uapi::IBSA_A_DEVICE, name.to_bytes_with_nul())?;
-    message.put(uapi::IBSA_A_PORT, &link.number())
+    message.put(uapi::IBSA_A_PORT, &ib_port.number())
 }
 
 pub(crate) fn put_gid(message: &mut Message<'_>, id: u32, gid: Gid) -> Result {

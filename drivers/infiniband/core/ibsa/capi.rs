@@ -1,19 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The C boundary: the functions of `<rdma/ibsa.h>`, and the one that `glue.c` calls.
+//! The C boundary: the functions of `<rdma/ibsa.h>`, and the hooks that `glue.c` calls.
 //!
 //! # Safety
 //!
-//! That header asks three things of every caller, and the exports rely on them. The device stays
-//! registered during the call. A pointer is null, or valid for the call. A callback can be called
-//! with its context, from any thread, until its query is over or its handle has been released.
+//! The exports rely on three rules that `<rdma/ibsa.h>` sets for every caller. The device stays
+//! registered during the call. Each pointer is null or valid during the call. A callback may be
+//! called with its context, from any thread, until its query completes or its handle is released.
 
 mod ah;
 mod handles;
 mod records;
 mod resolve;
+mod sa_queries;
 mod services;
-mod twins;
 
 use crate::{api::Sa, memory::now, params, registry};
 use ibsa_bindings as bindings;
@@ -21,7 +21,7 @@ use kernel::prelude::*;
 use rdma::Device;
 use sa::{client::Event, time::Millis};
 
-/// Has the compiler hold each export to its prototype.
+/// Fails the build unless each export has the type of its C prototype.
 macro_rules! declared_in_c {
     ($($module:ident: $($name:ident)+;)*) => {
         const _: () = {
@@ -32,7 +32,7 @@ macro_rules! declared_in_c {
 
 declared_in_c! {
     ah: ibsa_init_ah_attr_from_path ibsa_init_ah_from_mcmember;
-    twins: ibsa_path_rec_get ibsa_service_rec_get ibsa_guid_info_rec_query ibsa_cancel_query;
+    sa_queries: ibsa_path_rec_get ibsa_service_rec_get ibsa_guid_info_rec_query ibsa_cancel_query;
     resolve: ibsa_resolve_ah ibsa_resolve_ah_wait ibsa_resolve_ah_async
         ibsa_invalidate ibsa_prefetch;
     handles: ibsa_release ibsa_watch_path ibsa_subscribe ibsa_join;
@@ -47,13 +47,13 @@ const _: [unsafe extern "C" fn(); 2] = [
     __ibsa_local_service_switched,
 ];
 
-/// Has the local service follow its parameter. Sleeps.
+/// Applies a write to the parameter `local_service`. Sleeps.
 #[no_mangle]
 extern "C" fn __ibsa_local_service_switched() {
     crate::ls_socket::switched();
 }
 
-/// Tells every port that a parameter was written to, which was `sa_key` if `key`. Sleeps.
+/// Tells every port that a parameter changed. `key` is set if that was `sa_key`. Sleeps.
 #[no_mangle]
 extern "C" fn __ibsa_params_changed(key: bool) {
     registry::for_each(|port| {
@@ -69,7 +69,7 @@ extern "C" fn __ibsa_params_changed(key: bool) {
 ///
 /// The device stays registered during `'a`.
 #[inline(always)]
-unsafe fn link<'a>(device: *mut bindings::ib_device, number: u32) -> Result<rdma::Port<'a>> {
+unsafe fn borrow_port<'a>(device: *mut bindings::ib_device, number: u32) -> Result<rdma::Port<'a>> {
     // SAFETY: The caller keeps the device registered during `'a`.
     unsafe { Device::from_raw(device) }.port(number)
 }
@@ -79,10 +79,10 @@ unsafe fn link<'a>(device: *mut bindings::ib_device, number: u32) -> Result<rdma
 /// The device stays registered during `'a`.
 unsafe fn sa_of<'a>(device: *mut bindings::ib_device, number: u32) -> Result<Sa<'a>> {
     // SAFETY: The caller keeps the device registered during `'a`.
-    Sa::of(unsafe { link(device, number) }?)
+    Sa::of(unsafe { borrow_port(device, number) }?)
 }
 
-/// Borrows an argument, and refuses a null one.
+/// Borrows a pointer argument. Fails with `EINVAL` for null.
 ///
 /// # Safety
 ///
@@ -105,15 +105,15 @@ fn status<T>(result: &Result<T>) -> c_int {
     result.as_ref().err().map_or(0, |error| error.to_errno())
 }
 
-/// What a caller wants passed to its callback.
+/// The `context` pointer of a C callback.
 #[derive(Clone, Copy)]
 struct Context(*mut c_void);
 
-// SAFETY: It is only handed back, and the caller knows that a worker will do so.
+// SAFETY: ibsa never dereferences the pointer, and the C API says that callbacks run on a worker.
 unsafe impl Send for Context {}
 
 impl Context {
-    /// Closures capture the whole value through a method, and only the pointer through a field.
+    /// Use this in closures: `.0` would capture only the pointer, which is not `Send`.
     fn get(self) -> *mut c_void {
         self.0
     }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The errno of each failure of the protocol.
+//! Maps the errors of the `sa` crate to errnos.
 
 use kernel::prelude::*;
 use rdma::errno;
@@ -14,7 +14,7 @@ pub(crate) fn of_failure(failure: Failure) -> Error {
     sa::errno_of!(failure, errno)
 }
 
-/// The first five are also what ib_core's multicast layer means by their errno.
+/// ib_core's multicast layer uses the first five errnos with the same meaning.
 const JOIN_ERRORS: [(JoinError, Error); 13] = [
     (JoinError::Reset, errno::ENETRESET),
     (JoinError::NotReady, errno::EAGAIN),
@@ -38,7 +38,7 @@ pub(crate) fn of_join_error(join_error: JoinError) -> Error {
         .map_or(EIO, |(_, error)| *error)
 }
 
-/// Reads an error of the multicast layer, which reports every status of the SA as `EINVAL`.
+/// Converts an error of ib_core's multicast layer, which reports any SA status as `EINVAL`.
 pub(crate) fn to_join_error(error: Error) -> JoinError {
     let found = JOIN_ERRORS
         .iter()

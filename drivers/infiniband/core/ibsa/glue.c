@@ -27,7 +27,7 @@ static int changed(int error, bool key)
 		.get = param_get_uint,							\
 	}
 
-/* ib_mad would hold back the requests beyond 128, while their time runs. */
+/* ib_mad would queue any requests beyond 128, while their timeouts run. */
 DEFINE_RANGE_OPS(window, 1, 128);
 DEFINE_RANGE_OPS(positive, 1, UINT_MAX);
 DEFINE_RANGE_OPS(cache_size, 0, 1 << 22);

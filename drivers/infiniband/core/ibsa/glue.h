@@ -13,7 +13,7 @@ enum ibsa_notices_mode {
 	IBSA_NOTICES_MODE_CACHE,	/* what ULPs ask for, and the traps that outdate paths */
 };
 
-/* What has been found out about a cached path. */
+/* The outcome of confirming a cached path. */
 enum ibsa_path_event {
 	IBSA_PATH_PEER_REPLIED,
 	IBSA_PATH_PEER_SILENT,
@@ -36,7 +36,7 @@ struct ibsa_params {
 
 extern struct tracepoint __tracepoint_ibsa_hit;
 
-/* What the Rust side defines for glue.c. The underscores keep it from being exported. */
+/* What the Rust side defines for glue.c. The underscores keep these symbols from being exported. */
 extern struct ibsa_params __ibsa_params;
 void __ibsa_params_changed(bool key);
 void __ibsa_local_service_switched(void);

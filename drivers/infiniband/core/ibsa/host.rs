@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The kernel, as a port's state machine sees it: memory, ib_core's caches, and an operator.
+//! The kernel's implementation of `sa::client::Host`: memory, ib_core's caches, counters and
+//! events.
 
 use crate::{
     ah::find_source,
@@ -21,7 +22,7 @@ use sa::{
     Gid, PKey,
 };
 
-/// A port of an adapter whose removal waits for this value.
+/// An owned reference to an adapter's port. The adapter's removal waits until it is dropped.
 #[derive(Clone)]
 pub(crate) struct PortRef {
     pub(crate) device: Attached,
@@ -39,13 +40,13 @@ impl PortRef {
     }
 }
 
-/// Returns the GID in a slot of a port's table, or zero.
-pub(crate) fn gid_at(link: rdma::Port<'_>, index: u16) -> Gid {
-    gid::Entry::at(link, index).map_or(Gid::ZERO, |entry| Gid::from_bytes(entry.gid()))
+/// Returns the GID at `index` of the port's GID table, or zero if there is none.
+pub(crate) fn gid_at(ib_port: rdma::Port<'_>, index: u16) -> Gid {
+    gid::Entry::at(ib_port, index).map_or(Gid::ZERO, |entry| Gid::from_bytes(entry.gid()))
 }
 
 pub(crate) struct Host {
-    pub(crate) link: PortRef,
+    pub(crate) port_ref: PortRef,
     pub(crate) cache: Arc<Cache>,
     pub(crate) events: Events,
     pub(crate) receives_reports: bool,
@@ -57,26 +58,23 @@ impl sa::memory::Memory for Host {
 }
 
 impl client::Host for Host {
-    type Paths = Paths;
-    type Identities = Identities;
+    type Paths = PathTableWriter;
+    type Identities = IdentityTableWriter;
 
-    fn find_path(
-        &self,
-        question: &PathKey,
-        view: &View,
-        max_age: MaxAge,
-    ) -> Option<(Entry, Freshness)> {
+    fn find_path(&self, key: &PathKey, view: &View, max_age: MaxAge) -> Option<(Entry, Freshness)> {
         let guard = rcu::read_lock();
-        let (slot, freshness) = self.cache.find_path(&guard, question, view, max_age)?;
+        let (slot, freshness) = self.cache.find_path(&guard, key, view, max_age)?;
         Some((slot.entry, freshness))
     }
 
     fn is_dispatching_event(&self) -> bool {
-        self.link.device.is_dispatching_event()
+        self.port_ref.device.is_dispatching_event()
     }
 
     fn is_infiniband(&self) -> bool {
-        self.link.port().is_some_and(|link| !link.is_opa())
+        self.port_ref
+            .port()
+            .is_some_and(|ib_port| !ib_port.is_opa())
     }
 
     fn receives_reports(&self) -> bool {
@@ -84,73 +82,76 @@ impl client::Host for Host {
     }
 
     fn gid(&self, index: u8) -> Option<Gid> {
-        let link = self.link.port()?;
-        (u32::from(index) < link.gid_slots()).then(|| gid_at(link, index.into()))
+        let ib_port = self.port_ref.port()?;
+        (u32::from(index) < ib_port.gid_slots()).then(|| gid_at(ib_port, index.into()))
     }
 
     fn has_gid(&self, gid: Gid) -> bool {
-        (self.link.port()).is_some_and(|link| find_source(link, gid, gid::Kind::IB).is_ok())
+        (self.port_ref.port())
+            .is_some_and(|ib_port| find_source(ib_port, gid, gid::Kind::IB).is_ok())
     }
 
     fn pkey_index(&self, pkey: PKey) -> Option<u16> {
-        self.link.pkey_index(pkey)
+        self.port_ref.pkey_index(pkey)
     }
 
     fn is_full_member(&self, pkey: PKey) -> bool {
-        let own = || self.link.port()?.pkey(self.link.pkey_index(pkey)?);
+        let own = || self.port_ref.port()?.pkey(self.port_ref.pkey_index(pkey)?);
         own().is_some_and(|own| PKey(own).is_full())
     }
 
     fn known_group(&self, mgid: Gid) -> Option<McMemberRecord> {
-        let known = multicast::known_group(self.link.port()?, mgid.to_bytes());
+        let known = multicast::known_group(self.port_ref.port()?, mgid.to_bytes());
         known.as_ref().map(member_from_c)
     }
 
     fn observe(&self, observation: Observation<'_>) {
-        let (Some(link), cache) = (self.link.port(), &self.cache) else {
+        let Some(ib_port) = self.port_ref.port() else {
             return;
         };
+        let cache = &self.cache;
         match observation {
             Observation::Count(counter, amount) => cache.stats.add(counter.into(), amount),
-            Observation::Request(post) => trace::request(link, post),
+            Observation::Request(send) => trace::request(ib_port, send),
             Observation::Reply { tid, error, micros } => {
                 cache.stats.count(Counter::Replies);
                 cache.stats.round_trip(micros);
-                trace::reply(link, tid, error, micros);
+                trace::reply(ib_port, tid, error, micros);
             }
             Observation::Hit(entry, freshness) => {
-                let (hash, guard) = (entry.hash(cache.seed), rcu::read_lock());
+                let hash = entry.hash(cache.seed);
+                let guard = rcu::read_lock();
                 let slot = cache
                     .paths
                     .find(hash, &guard, |other| entry.replaces(other));
-                slot.inspect(|slot| cache.count_hit(link, slot, freshness));
+                slot.inspect(|slot| cache.count_hit(ib_port, slot, freshness));
             }
-            Observation::Miss(question) => cache.count_miss(link, question),
+            Observation::Miss(key) => cache.count_miss(ib_port, key),
             Observation::Path(event, path) => {
                 match event {
                     PathEvent::PeerReplied => {}
                     PathEvent::PeerSilent => _ = cache.stats.count(Counter::PeerSilent),
                     PathEvent::FoundWrong => _ = cache.stats.count(Counter::FoundWrong),
                 }
-                trace::confirm(link, event, path);
+                trace::confirm(ib_port, event, path);
             }
             Observation::Invalidated(address, count) => {
                 cache.stats.add(Counter::Invalidated, count);
-                trace::invalidate(link, address, count);
-                self.events.invalidation(link, address, count);
+                trace::invalidate(ib_port, address, count);
+                self.events.invalidation(ib_port, address, count);
             }
             Observation::Notice(notice) => {
                 cache.stats.count(Counter::Notices);
-                self.events.notice(link, notice);
+                self.events.notice(ib_port, notice);
             }
         }
     }
 }
 
-/// The right to write the table of paths.
-pub(crate) struct Paths(pub(crate) Arc<Cache>, pub(crate) PortRef);
+/// The state machine's write access to the path table.
+pub(crate) struct PathTableWriter(pub(crate) Arc<Cache>, pub(crate) PortRef);
 
-impl Table<Entry> for Paths {
+impl Table<Entry> for PathTableWriter {
     fn find(&self, hash: u32, wanted: impl FnMut(&Entry) -> bool) -> Option<Entry> {
         Some(self.0.paths.find(hash, &rcu::read_lock(), wanted)?.entry)
     }
@@ -165,10 +166,10 @@ impl Table<Entry> for Paths {
     }
 }
 
-/// The right to write the table of identities.
-pub(crate) struct Identities(pub(crate) Arc<Cache>);
+/// The state machine's write access to the identity table.
+pub(crate) struct IdentityTableWriter(pub(crate) Arc<Cache>);
 
-impl Table<lookup::Entry> for Identities {
+impl Table<lookup::Entry> for IdentityTableWriter {
     fn find(&self, hash: u32, wanted: impl FnMut(&lookup::Entry) -> bool) -> Option<lookup::Entry> {
         Some(
             self.0

@@ -3,10 +3,11 @@
 //! An InfiniBand Subnet Administration client.
 //!
 //! [`ah_from_path`], [`ah_from_member`], [`resolve_ah`] and [`cached_identity`] work in any
-//! context. All else starts from [`Sa::of`]. Callbacks run in process context, on one worker for
-//! each port. They may start and cancel queries, but waiting for the SA there fails with `EDEADLK`.
+//! context. Everything else starts from [`Sa::of`]. Callbacks run in process context, on the port's
+//! worker. Callbacks may start and cancel queries, but waiting for the SA there fails with
+//! `EDEADLK`.
 //!
-//! `<rdma/ibsa.h>` offers the same to C, and lists the errors of each call.
+//! `<rdma/ibsa.h>` offers the same calls to C, and lists the errors of each call.
 //!
 //! # Examples
 //!
@@ -31,7 +32,7 @@
     clippy::unwrap_used
 )]
 
-// A module imports only from the groups below its own. `scripts/check-layers` sees to that.
+// A module imports only from the groups below its own. `scripts/check-layers` enforces this.
 
 #[cfg(CONFIG_INFINIBAND_IBSA_KUNIT_TEST)]
 mod tests;
@@ -47,13 +48,13 @@ mod api;
 mod registry;
 mod worker;
 
-mod requests;
+mod ls_requests;
 
 mod port;
 
-mod health;
 mod ls_socket;
 mod queue;
+mod sa_log;
 mod transport;
 
 mod host;
@@ -90,13 +91,13 @@ module! {
 
 /// The fields are dropped in this order.
 struct Ibsa {
-    _membership: local_service::Membership,
+    _membership: local_service::GroupMembership,
     _client: client::Registration<adapter::Client>,
     _service: local_service::Service,
-    _departures: module::Notifier<adapter::Departures>,
+    _module_notifier: module::Notifier<adapter::ModuleUnload>,
     _registry: registry::Publication,
-    /// The registry has the other references to the family, whose handlers must end before the
-    /// rest.
+    /// Waits until RCU has dropped the registry and its references to the family. Dropping
+    /// `_family` then unregisters the family, before `_reclaimer` goes.
     _registry_freed: rcu::Barrier,
     _family: Arc<genl::Registration<netlink::Family>>,
     _reclaimer: rcu::Reclaimer,
@@ -104,19 +105,19 @@ struct Ibsa {
 
 impl kernel::Module for Ibsa {
     fn init(module: &'static ThisModule) -> Result<Self> {
-        // Declared in the reverse order of the fields, which a failure unwinds in.
+        // Declared in the reverse order of the fields, so that a failure unwinds as an unload does.
         let _reclaimer = rcu::Reclaimer::new()?;
         let _family = Arc::new(genl::Registration::new(module)?, GFP_KERNEL)?;
         let _registry_freed = rcu::Barrier;
         let _registry = registry::Publication::new(events::Events::new(_family.clone()))?;
-        let _departures = module::Notifier::new()?;
+        let _module_notifier = module::Notifier::new()?;
         let _service = local_service::Service::new()?;
         let _client = client::Registration::new()?;
         Ok(Self {
             _membership: _service.join(),
             _client,
             _service,
-            _departures,
+            _module_notifier,
             _registry,
             _registry_freed,
             _family,

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Which modules have closures with ibsa.
+//! Tracks which modules own the closures that ibsa holds.
 //!
-//! A Rust module can unload while one is left: it can forget a `Query` or a `Handle`, or drop it
-//! within a callback, where the drop cannot wait. So each closure has a lease under an address in
-//! its module's code, and a module that goes is held up until its last lease has ended.
+//! A Rust module can unload while ibsa still holds one of its closures: the module may leak a
+//! `Query` or a `Handle`, or drop one inside a callback, where the drop cannot wait. So each
+//! closure has a lease, keyed by an address in its module's code, and unloading waits until the
+//! module's last lease has ended.
 
 use kernel::{
     alloc::Flags,
@@ -20,8 +21,8 @@ use sa::client::Id;
 pub(crate) struct Origin(usize);
 
 impl Origin {
-    /// Returns the origin of a closure. Like the code that calls and drops that, each instance of
-    /// this function is compiled into the module that hands it over.
+    /// Returns the origin of a closure. Each instance of this generic function is compiled into the
+    /// module that passes the closure, as is the code that calls and drops the closure.
     #[inline(never)]
     pub(crate) fn of<F>(_closure: &F) -> Self {
         Self(Self::of::<F> as fn(&F) -> Self as usize)
@@ -40,11 +41,12 @@ impl Leases {
         Arc::pin_init(leases, GFP_KERNEL)
     }
 
-    /// Returns the first lease after `after` whose closure is of `module`.
+    /// Returns the first lease after `after` whose closure belongs to `module`.
     pub(crate) fn of(&self, module: &Module, after: Option<(Origin, Id)>) -> Option<(Origin, Id)> {
         let next = |(origin, id): (Origin, Id)| (origin, Id(id.0.saturating_add(1)));
         let mut from = after.map_or((Origin(0), Id(0)), next);
-        // One look decides, so a closure that leaves another behind cannot slip through.
+        // Search in one critical section. Otherwise a closure could add a lease behind the cursor
+        // and end its own, and the search would miss both.
         self.all.with(|all| loop {
             let key @ (origin, _) = *all.cursor_lower_bound(&from)?.current().0;
             if module.contains(origin.0) {
@@ -55,7 +57,7 @@ impl Leases {
     }
 }
 
-/// Keeps a module from going. It must be dropped after the closure, and not by that module's code.
+/// Delays a module's unload. Drop the lease after the closure, and never from that module's code.
 pub(crate) struct Lease {
     leases: Arc<Leases>,
     key: (Origin, Id),
@@ -63,7 +65,8 @@ pub(crate) struct Lease {
 
 impl Lease {
     pub(crate) fn new(leases: &Arc<Leases>, origin: Origin, id: Id, flags: Flags) -> Result<Self> {
-        let (leases, key) = (leases.clone(), (origin, id));
+        let leases = leases.clone();
+        let key = (origin, id);
         let node = RBTreeNodeReservation::new(flags)?.into_node(key, ());
         leases.all.with(|all| all.insert(node));
         Ok(Self { leases, key })

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The door for the kernel's own SA client, and so for every ULP that knows nothing of ibsa.
+//! The local service (`RDMA_NL_LS`): answers ib_sa's path queries, and so serves unmodified ULPs.
 //!
-//! Each request goes straight from the socket to its port's worker, which replies. So a ULP's
-//! callback that sleeps holds up only its own port, as it does in the kernel's client. What names
-//! no port of ibsa's goes to a worker of its own. None of this needs memory.
+//! Each request goes straight from the socket to the worker of its port, which replies. So a ULP
+//! callback that sleeps delays only its own port, as in ib_sa. Requests that name no port of ibsa
+//! go to a fallback worker. Dispatching allocates no memory.
 
 use crate::{
     ls_socket::{self, LsSocket, Replier},
@@ -24,18 +24,18 @@ use sa::local_service::{self, Disposition, PortName};
 #[derive(Default)]
 struct Inbox {
     messages: Messages,
-    /// No more will come.
+    /// The socket has left the group, so no more messages arrive.
     closed: bool,
 }
 
-/// What the socket reaches.
+/// Receives the socket's messages, and routes each to a port or to the fallback worker.
 #[pin_data]
 struct Dispatcher {
     #[pin]
-    worker: Worker<Strays>,
+    worker: Worker<FallbackJob>,
     #[pin]
     inbox: IrqLock<Inbox>,
-    /// Opens when the inbox is closed and empty.
+    /// Completes when the inbox is closed and empty.
     #[pin]
     drained: Completion,
 }
@@ -46,15 +46,15 @@ impl Wake for Dispatcher {
     }
 }
 
-/// Finds the port that a request names. Adapters of other network namespaces may have the same
-/// name.
+/// Finds the port that a request names. Skips adapters of other network namespaces, which may have
+/// the same name.
 fn port_of<'a>(message: &Message, guard: &'a rcu::Guard) -> Option<&'a Port> {
     let PortName { device, number } = PortName::of(message.bytes())?;
     let name = CStr::from_bytes_until_nul(&device).ok()?;
-    let is_named = |PortEntry { link, .. }: &PortEntry| {
-        link.number == u32::from(number)
-            && CStr::from_bytes_until_nul(&link.device.name()) == Ok(name)
-            && link.device.is_in_initial_namespace()
+    let is_named = |PortEntry { port_ref, .. }: &PortEntry| {
+        port_ref.number == u32::from(number)
+            && CStr::from_bytes_until_nul(&port_ref.device.name()) == Ok(name)
+            && port_ref.device.is_in_initial_namespace()
     };
     registry::find_by(guard, &is_named)
 }
@@ -63,7 +63,7 @@ impl Receiver for Dispatcher {
     fn receive(&self, message: Message) {
         let guard = rcu::read_lock();
         let stray = match port_of(&message, &guard) {
-            Some(port) => port.take_request(message).err(),
+            Some(port) => port.queue_request(message).err(),
             None => Some(message),
         };
         if let Some(message) = stray {
@@ -73,7 +73,7 @@ impl Receiver for Dispatcher {
     }
 }
 
-/// The socket and its worker, which outlast every port.
+/// The socket and the fallback worker, which outlive every port.
 pub(crate) struct Service {
     dispatcher: Arc<Dispatcher>,
     socket: Arc<LsSocket>,
@@ -90,24 +90,25 @@ impl Service {
         let dispatcher: Arc<Dispatcher> = Arc::pin_init(dispatcher, GFP_KERNEL)?;
         let socket = LsSocket::publish(dispatcher.clone(), dispatcher.clone())?;
         let replier = Replier::new(socket.clone()).inspect_err(|_| ls_socket::withdraw())?;
-        dispatcher.worker.start(Strays {
+        dispatcher.worker.start(FallbackJob {
             dispatcher: dispatcher.clone(),
             replier,
         });
         Ok(Self { dispatcher, socket })
     }
 
-    /// Has the kernel's client send its queries here, until the result is dropped.
-    pub(crate) fn join(&self) -> Membership {
+    /// Joins the netlink group, so that ib_sa sends its queries here until the result is dropped.
+    pub(crate) fn join(&self) -> GroupMembership {
         self.socket.set_open(true);
-        Membership(self.socket.clone())
+        GroupMembership(self.socket.clone())
     }
 }
 
 impl Drop for Service {
     fn drop(&mut self) {
         ls_socket::withdraw();
-        // ib_core takes replies only from a task with `CAP_NET_ADMIN`, which rmmod may lack.
+        // Let the worker decline the remaining requests: ib_core takes replies only from a task
+        // with `CAP_NET_ADMIN`, which rmmod may lack.
         self.dispatcher.inbox.with(|inbox| inbox.closed = true);
         self.dispatcher.wake();
         self.dispatcher.drained.wait();
@@ -115,22 +116,22 @@ impl Drop for Service {
     }
 }
 
-/// Keeps the socket in the group, whenever no other listener is there.
-pub(crate) struct Membership(Arc<LsSocket>);
+/// Keeps the socket in the netlink group, except while another listener such as ibacm is there.
+pub(crate) struct GroupMembership(Arc<LsSocket>);
 
-impl Drop for Membership {
+impl Drop for GroupMembership {
     fn drop(&mut self) {
         self.0.set_open(false);
     }
 }
 
-/// Declines what no port has taken, and looks out for other listeners.
-struct Strays {
+/// Declines the requests that no port has taken, and polls for other listeners in the group.
+struct FallbackJob {
     dispatcher: Arc<Dispatcher>,
     replier: Replier,
 }
 
-impl Job for Strays {
+impl Job for FallbackJob {
     fn run(&mut self) -> Option<u32> {
         let socket = self.replier.socket.clone();
         if socket.due() <= now() {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! ibsa's socket in the netlink group to which the kernel's own SA client sends its path queries.
+//! ibsa's socket in `RDMA_NL_GROUP_LS`, the netlink group to which ib_sa sends its path queries.
 
 use crate::{memory::now, params};
 use kernel::{
@@ -18,17 +18,17 @@ use sa::{
     time::Instant,
 };
 
-/// The socket's room for each query of `queue_limit`, in bytes. The default holds some 30,000
-/// requests, which take memory only while they wait.
-const ROOM: u32 = 512;
+/// Bytes of receive buffer for each query of `queue_limit`. By default the buffer holds about
+/// 30,000 requests. Only queued requests take memory.
+const BYTES_PER_QUERY: u32 = 512;
 
 static SOCKET: rcu::Cell<Arc<LsSocket>> = rcu::Cell::new();
 
 #[derive(Default)]
-struct State {
+struct GroupState {
     role: Role,
     member: bool,
-    /// The module is neither coming nor going.
+    /// The module has finished loading, and is not unloading.
     open: bool,
 }
 
@@ -36,25 +36,28 @@ struct State {
 pub(crate) struct LsSocket {
     listener: Listener,
     owner: Arc<dyn Wake>,
-    /// Its holder takes no other lock of ibsa's.
+    /// No other lock of ibsa's is taken under this mutex.
     #[pin]
-    state: Mutex<State>,
-    /// Held while the wait is set, so that the settings of two ports keep their order.
+    state: Mutex<GroupState>,
+    /// Held while ib_sa's local service timeout is set, so that updates from two ports stay in
+    /// order.
     #[pin]
     wait: Mutex<KernelWait>,
-    /// When the owner is to call [`Self::review`].
+    /// When `owner` must next call [`Self::review`].
     due: Word,
 }
 
 impl LsSocket {
-    /// Makes the socket, outside the group. It lasts until [`withdraw`].
+    /// Creates the socket without joining the group. [`get`] returns it until [`withdraw`].
     pub(crate) fn publish(receiver: Arc<dyn Receiver>, owner: Arc<dyn Wake>) -> Result<Arc<Self>> {
-        let capacity = params::queue_limit().saturating_mul(ROOM).min(1 << 30);
+        let capacity = params::queue_limit()
+            .saturating_mul(BYTES_PER_QUERY)
+            .min(1 << 30);
         let listener = Listener::new(capacity, receiver)?;
         let socket = pin_init!(Self {
             listener,
             owner,
-            state <- new_mutex!(State::default()),
+            state <- new_mutex!(GroupState::default()),
             wait <- new_mutex!(KernelWait::default()),
             due: Word::new(Instant::NEVER.0),
         });
@@ -63,7 +66,7 @@ impl LsSocket {
         Ok(socket)
     }
 
-    /// Lets the socket join the group, or has it leave. After that no message comes.
+    /// Allows the socket to join the group, or makes it leave. No message arrives after leaving.
     pub(crate) fn set_open(&self, open: bool) {
         self.state.lock().open = open;
         self.review(|_| {});
@@ -73,12 +76,13 @@ impl LsSocket {
         Instant(self.due.get())
     }
 
-    /// Joins or leaves as the role says after `change`, and returns who serves. May sleep.
+    /// Applies `change` to the role, then joins or leaves the group as the role requires. Returns
+    /// who serves ib_sa now. May sleep.
     pub(crate) fn review(&self, change: impl FnOnce(&mut Role)) -> Server {
         let mut state = self.state.lock();
         change(&mut state.role);
         let enabled = params::local_service() && state.open;
-        // Without the memory to look, it is safer to stand aside for a moment.
+        // If the check fails for lack of memory, assume another listener until the next poll.
         let others = self.listener.others_listen().unwrap_or(true);
         let (mut server, mut due) = state.role.decide(enabled, others, now());
         if state.member != (server == Server::Ibsa) {
@@ -97,14 +101,14 @@ impl LsSocket {
         server
     }
 
-    /// Returns whether a message is another listener's to answer. Even a decline would take it from
-    /// that listener. May sleep.
+    /// Returns whether another listener must answer `message`. ibsa then stays silent, because
+    /// ib_sa acts on the first reply, even if that declines. May sleep.
     pub(crate) fn yields(&self, message: &Message) -> bool {
         message.is_shared() && self.review(|_| {}) == Server::Other
     }
 }
 
-/// One worker's way to ib_core. A ULP's callback runs within a reply, and may sleep.
+/// Sends one worker's replies to ib_sa. The ULP's callback runs inside the send, and may sleep.
 pub(crate) struct Replier {
     pub(crate) socket: Arc<LsSocket>,
     sender: Sender,
@@ -122,12 +126,12 @@ impl Replier {
 
     pub(crate) fn reply(&mut self, sequence: u32, disposition: &Disposition) {
         let reply = Reply::to(sequence, disposition);
-        // Should this ever fail, the kernel asks the SA when its wait is over.
+        // If the send fails, ib_sa asks the SA itself after its local service timeout.
         let _ = self.sender.send(&self.socket.listener, reply.as_bytes());
     }
 
-    /// Has the kernel wait long enough for a request that it made at `oldest`. Returns when to call
-    /// this again.
+    /// Extends ib_sa's local service timeout to cover a request made at `oldest`. Returns when to
+    /// call this again.
     pub(crate) fn extend_wait(&mut self, oldest: Option<Instant>) -> Option<Instant> {
         let before = self.extension;
         self.extension = before.review(oldest, now());
@@ -142,7 +146,7 @@ impl Replier {
     }
 }
 
-/// Returns the socket, unless the module is coming or going.
+/// Returns the socket, unless the module is loading or unloading.
 pub(crate) fn get() -> Option<Arc<LsSocket>> {
     SOCKET.get(&rcu::read_lock()).cloned()
 }
@@ -156,7 +160,7 @@ pub(crate) fn switched() {
     get().inspect(|socket| _ = socket.review(Role::resume));
 }
 
-/// Returns who serves, and how many requests found no room. May sleep.
+/// Returns who serves ib_sa, and how many requests overran the receive buffer. May sleep.
 pub(crate) fn status() -> (Server, u32) {
     let of = |socket: Arc<LsSocket>| (socket.review(|_| {}), socket.listener.overruns());
     get().map_or((Server::Off, 0), of)

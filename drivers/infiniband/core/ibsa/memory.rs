@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The containers, the time and the chance that the state machine runs on.
+//! The containers, the clock and the randomness that the state machine uses.
 //!
 //! Nothing here waits for I/O, since a storage ULP may be waiting for the answer.
 
@@ -25,7 +25,7 @@ impl<K, V> Default for Tree<K, V> {
 }
 
 impl<K: Ord + Copy, V> sa::memory::Map<K, V> for Tree<K, V> {
-    // So that a large value is made in its node.
+    // Inlined so that a large value is built in its node, not copied there.
     #[inline(always)]
     fn insert(&mut self, key: K, value: V) -> Result<(), sa::Error> {
         let room = RBTreeNodeReservation::new(NOIO_NORETRY).map_err(no_memory)?;
@@ -123,7 +123,7 @@ pub(crate) fn now() -> Instant {
     Instant(clock::millis())
 }
 
-// The state machine allows for this much when it sets a deadline.
+// The state machine's deadlines allow for a clock tick of at most `COARSEST_TICK`.
 kernel::static_assert!(clock::TICK <= Instant::COARSEST_TICK.0);
 
 pub(crate) fn jitter() -> Jitter {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The module's parameters, which `glue.c` puts into sysfs, where they can change at any moment.
+//! The module parameters. `glue.c` exposes them in sysfs, so they can change at any time.
 
 use ibsa_bindings::{self as bindings, ibsa_params};
 use sa::{
@@ -35,8 +35,8 @@ static mut PARAMS: ibsa_params = {
 macro_rules! read {
     ($name:ident) => {
         // SAFETY: The struct is a static of this module, and the field an aligned integer no wider
-        // than a word. A volatile load of that is `READ_ONCE`, so a write through sysfs cannot tear
-        // it.
+        // than a word. A volatile load of such a field is `READ_ONCE`, so a write through sysfs
+        // cannot tear it.
         unsafe { (&raw const PARAMS.$name).read_volatile() }
     };
 }
@@ -81,7 +81,7 @@ pub(crate) fn queue_limit() -> u32 {
     read!(queue_limit)
 }
 
-/// A secret. It goes from here into a MAD's header, and the state machine never sees it.
+/// The SA_Key is a secret: it goes straight into the MAD header, bypassing the state machine.
 pub(crate) fn sa_key() -> u64 {
     read!(sa_key)
 }

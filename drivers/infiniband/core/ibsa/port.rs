@@ -1,27 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! One port: its state machine, and the ways to it.
+//! One port: its state machine, and the entry points to that machine.
 //!
 //! # Locks
 //!
-//! They are taken in this order, and callbacks run under the first alone.
+//! Locks are taken in this order. Callbacks run with only the first held.
 //!
-//! 1. The worker's own mutex, for the length of a run.
-//! 2. `Port::reading`, while the adapter is asked about the port, or the mutex of the registry, or
-//!    one of the local service's socket.
+//! 1. The worker's mutex, held for a whole run.
+//! 2. Any one of: `Port::refresh_lock`, the registry's mutex, a mutex of `LsSocket`.
 //! 3. `Port::machine`. Its holder never waits for the fabric, for I/O or for a caller's code.
-//! 4. Any one of: the mutex of a cache table, the spinlock of the queue, that of the leases, that
-//!    of a MAD agent.
+//! 4. Any one of: the mutex of a cache table, or the spinlock of the queue, the leases or a MAD
+//!    agent.
 
 use crate::{
-    cache::{Cache, State},
+    cache::{Cache, QueriedPort},
     events::Events,
-    health::Health,
-    host::{gid_at, Host, Identities, Paths, PortRef},
+    host::{gid_at, Host, IdentityTableWriter, PathTableWriter, PortRef},
     leases::Leases,
     memory::{jitter, now},
     params,
-    queue::{Caller, PendingCommand, Queue},
+    queue::{PendingCommand, PortQueue, QueryOwner},
+    sa_log::SaLog,
     stats::Counter,
     transport::Transport,
 };
@@ -50,50 +49,51 @@ const REREAD_PERIOD: Millis = Millis(1_000);
 pub(crate) struct Machine {
     pub(crate) client: KBox<Client<Host>>,
     pub(crate) transport: Transport,
-    health: Health,
+    sa_log: SaLog,
     /// The worker polls the client at this time at the latest.
     pub(crate) polled_by: Instant,
-    /// What the worker's alarm was last set for.
+    /// The time for which the worker's alarm was last set.
     alarm: Instant,
-    /// When to ask the adapter again, if it could not say how the port is.
+    /// When to retry `ib_query_port()`, if the last call failed.
     pub(crate) reread: Option<Instant>,
 }
 
 impl Machine {
-    /// Sends what the client has to send.
+    /// Posts all requests that the client has ready.
     pub(crate) fn transmit(&mut self) {
         let now = now();
-        while let Some(post) = self.client.poll_transmit(now) {
-            self.transport.send(&mut self.client, &post);
+        while let Some(send) = self.client.poll_transmit(now) {
+            self.transport.send(&mut self.client, &send);
         }
     }
 }
 
-/// What the worker runs. This file need not know what that is.
-pub(crate) struct Task(pub(crate) KBox<dyn Job>);
+/// The worker's job. Its type is erased, so that this file need not import `worker`.
+pub(crate) struct BoxedJob(pub(crate) KBox<dyn Job>);
 
-impl Job for Task {
+impl Job for BoxedJob {
     fn run(&mut self) -> Option<u32> {
         self.0.run()
     }
 }
 
-/// Once it is closed it holds nothing of the adapter, so that handles can outlive that.
+/// ibsa's state for one port. A closed port holds no reference to the adapter, so handles can
+/// outlive the adapter.
 #[pin_data]
 pub(crate) struct Port {
     pub(crate) cache: Arc<Cache>,
     pub(crate) leases: Arc<Leases>,
     #[pin]
-    pub(crate) queue: Queue,
-    /// None once the port is closed.
+    pub(crate) queue: PortQueue,
+    /// `None` once the port is closed.
     #[pin]
     machine: Mutex<Option<Machine>>,
-    /// Keeps snapshots in the order in which they were read.
+    /// Serialises [`Self::refresh`], so that snapshots are published in the order they were read.
     #[pin]
-    reading: Mutex<()>,
+    refresh_lock: Mutex<()>,
     #[pin]
-    pub(crate) worker: Worker<Task>,
-    /// Opens when the last callback has run.
+    pub(crate) worker: Worker<BoxedJob>,
+    /// Completes when the last callback has run.
     #[pin]
     pub(crate) drained: Completion,
 }
@@ -105,9 +105,10 @@ impl Wake for Port {
 }
 
 impl Port {
-    /// Makes a port that is down until [`Self::read`], and must be closed.
+    /// Creates a port, which counts as down until [`Self::refresh`]. It must be closed before it is
+    /// dropped.
     pub(crate) fn new(
-        link: &PortRef,
+        port_ref: &PortRef,
         events: Events,
         leases: Arc<Leases>,
         workqueue: Arc<worker::Queue>,
@@ -116,22 +117,23 @@ impl Port {
         let port = pin_init!(Self {
             cache,
             leases,
-            queue <- Queue::new(),
+            queue <- PortQueue::new(),
             machine <- new_mutex!(None),
-            reading <- new_mutex!(()),
+            refresh_lock <- new_mutex!(()),
             worker <- Worker::with_class(workqueue, rdma::lock_class!()),
             drained <- Completion::new(),
         });
         let port: Arc<Self> = Arc::pin_init(port, GFP_KERNEL)?;
-        let transport = Transport::new(link.clone(), port.clone())?;
+        let transport = Transport::new(port_ref.clone(), port.clone())?;
         let cache = port.cache.clone();
         let tables = (
-            Paths(cache.clone(), link.clone()),
-            Identities(cache.clone()),
+            PathTableWriter(cache.clone(), port_ref.clone()),
+            IdentityTableWriter(cache.clone()),
         );
-        let (seed, room) = (cache.seed, KBox::new_uninit(GFP_KERNEL)?);
+        let seed = cache.seed;
+        let room = KBox::new_uninit(GFP_KERNEL)?;
         let host = Host {
-            link: link.clone(),
+            port_ref: port_ref.clone(),
             cache,
             events,
             receives_reports: transport.receives_reports(),
@@ -140,7 +142,7 @@ impl Port {
         let machine = Machine {
             client: KBox::write(room, client),
             transport,
-            health: Health::new(link.clone()),
+            sa_log: SaLog::new(port_ref.clone()),
             polled_by: Instant::NEVER,
             alarm: Instant::NEVER,
             reread: None,
@@ -149,20 +151,21 @@ impl Port {
         Ok(port)
     }
 
-    /// Runs `f` on the machine, and lets readers of the cache see the result. For the worker.
-    pub(crate) fn drive<R>(&self, f: impl FnOnce(&mut Machine) -> R) -> Option<R> {
+    /// Runs `f` on the machine, and publishes the new state to readers of the cache. Returns `None`
+    /// once the port is closed. Unlike [`Self::with_client`], this neither sends nor schedules.
+    pub(crate) fn with_machine<R>(&self, f: impl FnOnce(&mut Machine) -> R) -> Option<R> {
         let mut guard = self.machine.lock();
         let machine = Option::as_mut(&mut guard)?;
         let result = f(machine);
         self.cache.publish(machine.client.published_state());
-        machine.health.review(&machine.client);
+        machine.sa_log.review(&machine.client);
         Some(result)
     }
 
-    /// Runs `f` on the client, and sees to what comes of that. Gives `ENODEV` once the port is
-    /// closed.
+    /// Runs `f` on the client, then sends or schedules the work that results. Fails with `ENODEV`
+    /// once the port is closed.
     pub(crate) fn with_client<R>(&self, f: impl FnOnce(&mut Client<Host>) -> R) -> Result<R> {
-        let result = self.drive(|machine| {
+        let result = self.with_machine(|machine| {
             let result = f(&mut machine.client);
             self.follow_up(machine);
             result
@@ -170,7 +173,7 @@ impl Port {
         result.ok_or(ENODEV)
     }
 
-    /// Sends at once what a caller has caused, and leaves all else to the worker.
+    /// Posts the requests that are ready, and schedules the worker for everything else.
     fn follow_up(&self, machine: &mut Machine) {
         machine.transmit();
         if let Some(due) = (machine.client.deadline()).filter(|&due| due < machine.polled_by) {
@@ -178,8 +181,8 @@ impl Port {
         }
     }
 
-    /// Has the worker run by `due`. An earlier alarm stays, since a needless run now and then costs
-    /// less than setting a timer for each request.
+    /// Makes the worker run no later than `due`. An earlier alarm is kept, since a needless run now
+    /// and then costs less than setting a timer for each request.
     pub(crate) fn poll_by(&self, machine: &mut Machine, due: Instant) {
         machine.polled_by = due;
         match due.since(now()).0 {
@@ -193,20 +196,20 @@ impl Port {
         }
     }
 
-    /// Accepts a query, from any context that `flags` allow. `admits` gets the number of queries
-    /// that wait, under a spinlock and before the callback can run.
+    /// Accepts a query, from any context that `flags` allow. `admits` gets the number of waiting
+    /// queries and may reject this one. It runs under a spinlock, before the callback can run.
     ///
-    /// Where the caller may sleep and the machine is free, the request is sent before this
+    /// If the caller may sleep and the machine's mutex is free, the request is sent before this
     /// returns. That spares a context switch, which is a large part of the time for one path.
     pub(crate) fn submit(
         &self,
         id: Id,
         pending: PendingCommand,
-        caller: Caller,
+        owner: QueryOwner,
         flags: Flags,
         admits: impl FnOnce(u32) -> Result,
     ) -> Result {
-        let first = self.queue.accept((id, pending, caller), flags, admits)?;
+        let first = self.queue.accept((id, pending, owner), flags, admits)?;
         self.cache.stats.count(Counter::Queries);
         let mut guard = (first && may_sleep(flags))
             .then(|| self.machine.try_lock())
@@ -226,16 +229,16 @@ impl Port {
         Ok(())
     }
 
-    /// Leaves a request of the local service with the worker, in any context. A port that is closed
-    /// gives it back.
-    pub(crate) fn take_request(&self, message: Message) -> Result<(), Message> {
+    /// Queues a local service request for the worker, in any context. A closed port returns the
+    /// message as the error.
+    pub(crate) fn queue_request(&self, message: Message) -> Result<(), Message> {
         if self.queue.add_request(message)? {
             self.worker.schedule();
         }
         Ok(())
     }
 
-    /// Hands the oldest order to the client, and returns whether there was one.
+    /// Starts the oldest pending command. Returns whether there was a command.
     pub(crate) fn start_next(&self, machine: &mut Machine) -> bool {
         let Some((id, pending)) = self.queue.next_pending() else {
             return false;
@@ -249,48 +252,46 @@ impl Port {
         true
     }
 
-    /// Ends a watch, a subscription or a membership. Its callback is not called again, and with
-    /// `wait` is no longer running when this returns.
+    /// Ends a watch, a subscription or a membership. Its callback is not called again. With `wait`,
+    /// this also waits for a running callback to return.
     pub(crate) fn release(&self, id: Id, wait: bool) {
         let owner = self.queue.remove_owner(id);
-        // A port that is closed holds nothing any more.
+        // A closed port has nothing left to release.
         let _ = self.with_client(|client| client.release(id));
         if wait && matches!(owner, Some(None)) {
             self.worker.flush();
         }
     }
 
-    /// Asks the adapter about the port. A change or an `event` begins an epoch, which makes every
-    /// cached answer stale before this returns.
-    pub(crate) fn read(&self, link: rdma::Port<'_>, event: bool) {
-        let _order = self.reading.lock();
-        // A port that cannot be read is taken for one that is down, until it can.
-        let queried = link.query();
+    /// Queries the port's attributes, and publishes a new snapshot. A change or an `event` starts a
+    /// new epoch, which makes every cached answer stale before this returns.
+    pub(crate) fn refresh(&self, ib_port: rdma::Port<'_>, event: bool) {
+        let _guard = self.refresh_lock.lock();
+        // If the query fails, treat the port as down until a retry succeeds.
+        let queried = ib_port.query();
         let reread = queried.is_err().then(|| now().after(REREAD_PERIOD));
         let attributes = queried.unwrap_or_default();
         let lid = |wide: u32| Lid(wide.try_into().unwrap_or(0));
-        let (before, read) = (
-            self.cache.state().snapshot,
-            Snapshot {
-                epoch: 0,
-                active: attributes.state.is_active(),
-                lid: lid(attributes.lid),
-                lmc: Lmc::new(attributes.lmc),
-                sm_lid: lid(attributes.sm_lid),
-                sm_sl: attributes.sm_sl,
-                base_gid: gid_at(link, 0),
-                grh_required: link.requires_grh(),
-                rate: Rate::from_mbps(attributes.mbps).unwrap_or_default(),
-                mtu: Mtu(attributes.mtu),
-            },
-        );
+        let before = self.cache.state().snapshot;
+        let read = Snapshot {
+            epoch: 0,
+            active: attributes.state.is_active(),
+            lid: lid(attributes.lid),
+            lmc: Lmc::new(attributes.lmc),
+            sm_lid: lid(attributes.sm_lid),
+            sm_sl: attributes.sm_sl,
+            base_gid: gid_at(ib_port, 0),
+            grh_required: ib_port.requires_grh(),
+            rate: Rate::from_mbps(attributes.mbps).unwrap_or_default(),
+            mtu: Mtu(attributes.mtu),
+        };
         let snapshot = before.followed_by(read, event);
-        let state = State {
+        let state = QueriedPort {
             snapshot,
             attributes,
         };
         let state = Prepared::new(state, NOIO_NOFAIL).ok();
-        self.drive(|machine| {
+        self.with_machine(|machine| {
             if snapshot.epoch != before.epoch {
                 machine.transport.reset();
             }
@@ -302,9 +303,9 @@ impl Port {
         });
     }
 
-    /// Ends all that waits for the SA, and stops the worker.
+    /// Fails all queries and handles with `ENODEV`, and stops the worker.
     pub(crate) fn close(&self) {
-        // Unregistering the agents waits for ib_mad.
+        // Drop the machine outside its mutex: unregistering the MAD agents waits for ib_mad.
         let machine = self.machine.lock().take();
         drop(machine);
         self.queue.close();

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What callers have left with a port: commands for its state machine, and their callbacks.
+//! A port's queue: the commands that wait for its state machine, and the callers' callbacks.
 //!
-//! It can be reached from any context. A callback is never called or dropped under its lock.
+//! The queue can be used in any context. No callback is called or dropped under its lock.
 
 use crate::{ah::Ah, host::Host, leases::Lease, memory::now};
 use kernel::{
@@ -24,7 +24,7 @@ use sa::{
     time::{Instant, Millis},
 };
 
-/// What a query calls, once.
+/// The callback of a query. It is called once.
 pub(crate) type Callback = KBox<dyn FnMut(rdma::Port<'_>, Result<Answer<Host>>) + Send>;
 
 /// A command that the state machine has yet to see.
@@ -34,41 +34,41 @@ pub(crate) struct PendingCommand {
     pub(crate) made: Instant,
 }
 
-/// Who waits for a query. The fields are dropped in this order, since even the callback's
-/// destructor is the caller's code.
+/// The caller's side of a query. The fields are dropped in this order: the callback's destructor is
+/// the caller's code too, so the lease and the completion must outlast it.
 #[derive(Default)]
-pub(crate) struct Caller {
+pub(crate) struct QueryOwner {
     pub(crate) callback: Option<Callback>,
     pub(crate) _lease: Option<Lease>,
-    pub(crate) _over: Option<Over>,
+    pub(crate) _done: Option<CompleteOnDrop>,
 }
 
-/// Opens a latch when it is dropped.
-pub(crate) struct Over(pub(crate) Arc<Completion>);
+/// Signals a completion when dropped.
+pub(crate) struct CompleteOnDrop(pub(crate) Arc<Completion>);
 
-impl Drop for Over {
+impl Drop for CompleteOnDrop {
     fn drop(&mut self) {
         self.0.open();
     }
 }
 
-impl Caller {
-    pub(crate) fn complete(mut self, link: rdma::Port<'_>, answer: Result<Answer<Host>>) {
+impl QueryOwner {
+    pub(crate) fn complete(mut self, ib_port: rdma::Port<'_>, answer: Result<Answer<Host>>) {
         if let Some(callback) = &mut self.callback {
-            callback(link, answer);
+            callback(ib_port, answer);
         }
     }
 }
 
-pub(crate) struct Query {
+pub(crate) struct QueuedQuery {
     pending: Option<PendingCommand>,
-    caller: Caller,
-    /// What it ends with, if that is not left to the state machine.
+    owner: QueryOwner,
+    /// The result if the query is aborted or its port is closed.
     error: Error,
 }
 
-/// What a watch, a subscription or a membership calls.
-pub(crate) enum Listener {
+/// The callback of a watch, a subscription or a membership.
+pub(crate) enum HandleCallback {
     Watch(KBox<WatchCallback>),
     Subscription(KBox<NoticeCallback>),
     Membership(KBox<GroupCallback>),
@@ -78,7 +78,7 @@ pub(crate) type WatchCallback = dyn FnMut(Result<&Ah<'_>>) + Send;
 pub(crate) type NoticeCallback = dyn FnMut(Result<&Notice>) + Send;
 pub(crate) type GroupCallback = dyn FnMut(Result<(&McMemberRecord, &Ah<'_>)>) + Send;
 
-impl Listener {
+impl HandleCallback {
     pub(crate) fn fail(&mut self, error: Error) {
         match self {
             Self::Watch(callback) => callback(Err(error)),
@@ -88,26 +88,27 @@ impl Listener {
     }
 }
 
-/// The owner of a handle. The fields are dropped in this order.
+/// The caller's side of a handle. The callback must be dropped before the lease.
 pub(crate) struct HandleOwner {
-    pub(crate) listener: Listener,
+    pub(crate) callback: HandleCallback,
     pub(crate) _lease: Lease,
 }
 
-/// A query moves from tree to tree in its node, in this order, so aborting needs no memory.
+/// A query's node moves from `submitted` to `started` to `aborted`, so aborting allocates nothing.
 #[derive(Default)]
 struct Lists {
-    submitted: RBTree<Id, Query>,
-    started: RBTree<Id, Query>,
-    aborted: RBTree<Id, Query>,
-    /// How many queries are in any of them.
+    submitted: RBTree<Id, QueuedQuery>,
+    started: RBTree<Id, QueuedQuery>,
+    aborted: RBTree<Id, QueuedQuery>,
+    /// The number of queries in the three trees above.
     waiting: u32,
-    /// An owner is taken out while the worker calls it.
+    /// The value is `None` while the worker runs the owner's callback.
     owners: RBTree<Id, Option<HandleOwner>>,
-    /// The memberships of which ib_core has news, and whether others may have too.
+    /// The memberships for which ib_core has reported a result. If noting one fails for lack of
+    /// memory, `joined_any` is set, and the worker checks them all.
     joined: RBTree<Id, ()>,
     joined_any: bool,
-    /// Requests of the local service, and when the first of them came.
+    /// Local service requests, and the arrival time of the oldest.
     requests: (Messages, Instant),
     closed: bool,
 }
@@ -128,17 +129,17 @@ impl Lists {
 }
 
 #[pin_data]
-pub(crate) struct Queue {
+pub(crate) struct PortQueue {
     #[pin]
     lists: IrqLock<Lists>,
 }
 
-impl Queue {
+impl PortQueue {
     pub(crate) fn new() -> impl PinInit<Self> {
         pin_init!(Self { lists <- new_irq_lock!(Lists::default()) })
     }
 
-    /// Returns how many queries were accepted and are not over.
+    /// Returns how many queries were accepted and have not completed.
     pub(crate) fn waiting(&self) -> u32 {
         self.lists.with(|lists| lists.waiting)
     }
@@ -148,17 +149,17 @@ impl Queue {
         self.lists.with(|lists| lists.has(id))
     }
 
-    /// Accepts a query if `admits` that many waiting, and returns whether its order is the only
-    /// one.
+    /// Queues a query, unless `admits` rejects the number of waiting queries. Returns whether no
+    /// other command was pending.
     pub(crate) fn accept(
         &self,
-        (id, pending, caller): (Id, PendingCommand, Caller),
+        (id, pending, owner): (Id, PendingCommand, QueryOwner),
         flags: Flags,
         admits: impl FnOnce(u32) -> Result,
     ) -> Result<bool> {
-        let query = Query {
+        let query = QueuedQuery {
             pending: Some(pending),
-            caller,
+            owner,
             error: ENODEV,
         };
         let mut node = Some(RBTreeNode::new(id, query, flags)?);
@@ -182,7 +183,7 @@ impl Queue {
         self.lists.with(|lists| !lists.submitted.is_empty())
     }
 
-    /// Takes the oldest order.
+    /// Takes the oldest pending command, and marks its query as started.
     pub(crate) fn next_pending(&self) -> Option<(Id, PendingCommand)> {
         self.lists.with(|lists| {
             let mut cursor = lists.submitted.cursor_front_mut()?;
@@ -193,7 +194,7 @@ impl Queue {
         })
     }
 
-    /// Has a query end with `error`, and returns whether it was under way.
+    /// Marks a query to complete with `error`. Returns whether the query was under way.
     pub(crate) fn abort(&self, id: Id, error: Error) -> bool {
         self.lists.with(|lists| {
             let entry = (lists.submitted.find_mut(&id)).or_else(|| lists.started.find_mut(&id));
@@ -207,25 +208,25 @@ impl Queue {
     }
 
     /// Takes out a query that was aborted, with its error.
-    pub(crate) fn next_aborted(&self) -> Option<(Id, Caller, Error)> {
+    pub(crate) fn next_aborted(&self) -> Option<(Id, QueryOwner, Error)> {
         let (id, query) = self.lists.with(|lists| {
             let found = pop(&mut lists.aborted);
             lists.count_out(found)
         })?;
-        Some((id, query.caller, query.error))
+        Some((id, query.owner, query.error))
     }
 
     /// Takes out a query that the state machine has completed, unless it was aborted meanwhile.
-    pub(crate) fn complete(&self, id: Id) -> Option<Caller> {
+    pub(crate) fn complete(&self, id: Id) -> Option<QueryOwner> {
         let query = self.lists.with(|lists| {
             let found = lists.started.remove(&id);
             lists.count_out(found)
         });
-        query.map(|query| query.caller)
+        query.map(|query| query.owner)
     }
 
-    /// Accepts a request of the local service, and returns whether it is the only one. A port that
-    /// is closed gives it back.
+    /// Queues a local service request, and returns whether no other was queued. A closed port
+    /// returns the message as the error.
     pub(crate) fn add_request(&self, message: Message) -> Result<bool, Message> {
         self.lists.with(|lists| {
             if lists.closed {
@@ -241,7 +242,7 @@ impl Queue {
         })
     }
 
-    /// Takes out all requests of the local service, with the time at which the first came.
+    /// Takes all local service requests, with the arrival time of the oldest.
     pub(crate) fn take_requests(&self) -> (Messages, Instant) {
         self.lists
             .with(|lists| core::mem::take(&mut lists.requests))
@@ -255,18 +256,18 @@ impl Queue {
         self.lists.with(|lists| lists.owners.insert(node));
     }
 
-    /// Removes an owner. The inner value is none while the worker calls it.
+    /// Removes an owner. Returns `Some(None)` if the worker is running the owner's callback.
     pub(crate) fn remove_owner(&self, id: Id) -> Option<Option<HandleOwner>> {
         self.lists.with(|lists| lists.owners.remove(&id))
     }
 
-    /// Lends the listener of a handle to `call`, unless it has been released.
-    pub(crate) fn tell(&self, id: Id, call: impl FnOnce(&mut Listener)) {
+    /// Passes a handle's callback to `call`, outside the lock, unless the handle has been released.
+    pub(crate) fn with_callback(&self, id: Id, call: impl FnOnce(&mut HandleCallback)) {
         let mut owner = self.lists.with(|lists| lists.owners.get_mut(&id)?.take());
         if let Some(owner) = &mut owner {
-            call(&mut owner.listener);
+            call(&mut owner.callback);
         }
-        // If it was released meanwhile, it is dropped here.
+        // If the handle was released meanwhile, `owner` is dropped on return, outside the lock.
         self.lists.with(|lists| {
             if let Some(slot) = lists.owners.get_mut(&id).filter(|slot| slot.is_none()) {
                 *slot = owner.take();
@@ -274,13 +275,14 @@ impl Queue {
         });
     }
 
-    /// Drops an owner after its last callback. Releasing the handle waits for that too.
+    /// Drops an owner after its last callback. The entry stays during the drop, so that a
+    /// concurrent release waits for the destructor too.
     pub(crate) fn end_owner(&self, id: Id) {
         drop(self.lists.with(|lists| lists.owners.get_mut(&id)?.take()));
         self.remove_owner(id);
     }
 
-    /// Notes that ib_core has news of a membership.
+    /// Notes that ib_core has reported a result for a membership.
     pub(crate) fn note_joined(&self, id: Id) {
         let node = RBTreeNode::new(id, (), NOWAIT);
         self.lists.with(|lists| match node {
@@ -289,7 +291,7 @@ impl Queue {
         });
     }
 
-    /// Returns a membership with news. The inner value is none if any may have some.
+    /// Takes a membership that has a result. `Some(None)` means that all must be checked.
     pub(crate) fn next_joined(&self) -> Option<Option<Id>> {
         self.lists.with(|lists| match pop(&mut lists.joined) {
             Some((id, ())) => Some(Some(id)),
@@ -306,14 +308,14 @@ impl Queue {
         self.lists.with(|lists| lists.closed)
     }
 
-    /// Takes out any query, with the error that it ends with on a port that is closed.
-    pub(crate) fn next_left(&self) -> Option<(Caller, Error)> {
+    /// Takes any remaining query of a closed port, with the error to complete it with.
+    pub(crate) fn next_remaining(&self) -> Option<(QueryOwner, Error)> {
         let (_, query) = self.lists.with(|lists| {
             let trees = [&mut lists.aborted, &mut lists.started, &mut lists.submitted];
             let found = trees.into_iter().find_map(pop);
             lists.count_out(found)
         })?;
-        Some((query.caller, query.error))
+        Some((query.owner, query.error))
     }
 
     /// Returns any handle that has not been released.

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Between ib_core's structs for a GID and a membership, and the protocol crate's values.
+//! Converts GIDs and MCMemberRecords between ib_core's structs and the types of the `sa` crate.
 
 use ibsa_bindings as bindings;
 use sa::{record::McMemberRecord, Gid, Lid, Mtu, PKey, Rate, Selector};

@@ -16,12 +16,12 @@ pub(crate) struct Registry {
     ports: Arc<Table<PortEntry>>,
     pub(crate) events: Events,
     pub(crate) leases: Arc<Leases>,
-    pub(crate) queue: Arc<Queue>,
+    pub(crate) workqueue: Arc<Queue>,
 }
 
 static REGISTRY: rcu::Cell<Registry> = rcu::Cell::new();
 
-/// Returns the registry, unless the module is coming or going.
+/// Returns the registry, unless the module is loading or unloading.
 pub(crate) fn get() -> Option<Registry> {
     REGISTRY.get(&rcu::read_lock()).cloned()
 }
@@ -37,7 +37,7 @@ impl Registry {
     }
 }
 
-/// Keeps the registry in place.
+/// Keeps the registry published until dropped.
 pub(crate) struct Publication(());
 
 impl Publication {
@@ -46,7 +46,7 @@ impl Publication {
             ports: Arc::pin_init(Table::with_class(rdma::lock_class!()), GFP_KERNEL)?,
             events,
             leases: Leases::new()?,
-            queue: Arc::new(Queue::new(c"ibsa")?, GFP_KERNEL)?,
+            workqueue: Arc::new(Queue::new(c"ibsa")?, GFP_KERNEL)?,
         };
         REGISTRY.set(Some(Prepared::new(registry, GFP_KERNEL)?));
         Ok(Self(()))
@@ -59,25 +59,29 @@ impl Drop for Publication {
     }
 }
 
-/// A port in the registry. Its adapter's removal waits for every copy.
+/// A port in the registry. Its adapter's removal waits until every clone is dropped.
 #[derive(Clone)]
 pub(crate) struct PortEntry {
-    key: Key,
-    pub(crate) link: PortRef,
+    key: PortKey,
+    pub(crate) port_ref: PortRef,
     pub(crate) port: Arc<Port>,
 }
 
 impl PortEntry {
-    pub(crate) fn new(link: PortRef, port: Arc<Port>) -> Self {
-        let key = Key(link.device.as_raw().addr(), link.number);
-        Self { key, link, port }
+    pub(crate) fn new(port_ref: PortRef, port: Arc<Port>) -> Self {
+        let key = PortKey(port_ref.device.as_raw().addr(), port_ref.number);
+        Self {
+            key,
+            port_ref,
+            port,
+        }
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Key(usize, u32);
+struct PortKey(usize, u32);
 
-impl Key {
+impl PortKey {
     #[inline]
     fn hash(self) -> u64 {
         mix(self.0 as u64 ^ u64::from(self.1))
@@ -90,16 +94,16 @@ impl Keyed for PortEntry {
     }
 }
 
-/// Returns ibsa's side of `link` for as long as `guard` lasts, without a lock or a write.
+/// Returns ibsa's [`Port`] for `ib_port`. Takes no lock, and writes no shared memory.
 #[inline(always)]
-pub(crate) fn find<'a>(link: rdma::Port<'_>, guard: &'a rcu::Guard) -> Result<&'a Arc<Port>> {
-    let key = Key(link.device().as_raw().addr(), link.number());
+pub(crate) fn find<'a>(ib_port: rdma::Port<'_>, guard: &'a rcu::Guard) -> Result<&'a Arc<Port>> {
+    let key = PortKey(ib_port.device().as_raw().addr(), ib_port.number());
     let ports = REGISTRY.get(guard).ok_or(ENODEV)?.ports.read(guard);
     let mut entries = ports.candidates(key.hash());
-    Ok(&entries.find(|one| one.key == key).ok_or(ENODEV)?.port)
+    Ok(&entries.find(|entry| entry.key == key).ok_or(ENODEV)?.port)
 }
 
-/// Returns the first port from `position` on that is `wanted`, and its own position.
+/// Returns the first port from `position` on that is `wanted`, and that port's position.
 pub(crate) fn search(
     position: usize,
     wanted: impl Fn(&PortEntry) -> bool,
@@ -129,7 +133,7 @@ pub(crate) fn any(test: impl Fn(&Port) -> bool) -> bool {
     find_by(&rcu::read_lock(), &|entry| test(&entry.port)).is_some()
 }
 
-/// Runs `f`, which may sleep, on every port. None comes or goes meanwhile.
+/// Runs `f`, which may sleep, on every port. No port is added or removed meanwhile.
 pub(crate) fn for_each(f: impl Fn(&Port)) {
     if let Some(registry) = get() {
         let ports = registry.ports.lock();

@@ -69,7 +69,7 @@ impl From<client::Counter> for Counter {
 }
 
 const COUNTERS: usize = Counter::FoundWrong as usize + 1;
-/// From 16 µs to 8 s, and one for the rest.
+/// Upper bounds double from 16 µs to 8 s. The last bucket has no bound.
 const BUCKETS: usize = 21;
 
 pub(crate) struct Stats {
@@ -85,7 +85,7 @@ impl Stats {
         })
     }
 
-    /// Counts one, and returns this CPU's count so far.
+    /// Increments a counter, and returns this CPU's count so far.
     #[inline]
     pub(crate) fn count(&self, counter: Counter) -> u64 {
         self.counters.add(counter as usize, 1)
@@ -102,11 +102,11 @@ impl Stats {
         self.add(Counter::LatencyUs, microseconds as usize);
     }
 
-    /// Returns all counters, given the one that belongs to no port.
+    /// Returns all counters, with `local_missed`, which is counted for the whole module.
     pub(crate) fn counters(&self, local_missed: u32) -> [u64; COUNTERS] {
         use Counter::*;
         let saved = [Hits, StaleHits, Shared, FromTable, PeerConfirmed]
-            .map(|one| self.counters.sum(one as usize));
+            .map(|counter| self.counters.sum(counter as usize));
         core::array::from_fn(|index| match index {
             _ if index == LocalMissed as usize => local_missed.into(),
             _ if index == Saved as usize => saved.into_iter().fold(0, u64::wrapping_add),

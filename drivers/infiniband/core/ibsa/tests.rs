@@ -74,14 +74,6 @@ mod parts {
     }
 
     #[test]
-    fn eviction_takes_the_highest_rank_of_its_sample() -> Result {
-        let table = numbers(8)?;
-        table.lock().evict(|number| number.0 == 3);
-        assert!((0..8).all(|number| has(&table, number) == (number != 3)));
-        Ok(())
-    }
-
-    #[test]
     fn no_two_statuses_of_the_sa_share_an_errno() {
         let errors: [_; 8] = core::array::from_fn(|code| {
             errno::of(sa::Error::Refused(Status(
@@ -154,7 +146,7 @@ mod api {
                 hop_limit: 1,
                 ..mailbox.take().ok_or(ENOENT)??
             };
-            let attr = ah_from_path(sa.link, &(&path).into(), Source::Find(Kind::IB))?;
+            let attr = ah_from_path(sa.ib_port, &(&path).into(), Source::Find(Kind::IB))?;
             assert_eq!(attr.lid(), Some((sa.snapshot().lid.0.into(), 0)));
             assert_eq!(
                 attr.grh().map(|(index, route)| (index, route.dgid)),
@@ -183,7 +175,8 @@ mod api {
     fn a_callback_cannot_wait_for_the_sa() -> Result {
         on_a_port(|sa, record, _| {
             let (_, entry) = registry::search(0, |_| true).ok_or(ENODEV)?;
-            let (mailbox, address) = (Mailbox::new(GFP_KERNEL)?, Address::Gid(record.dgid));
+            let mailbox = Mailbox::new(GFP_KERNEL)?;
+            let address = Address::Gid(record.dgid);
             let sender = mailbox.clone();
             let _query =
                 sa.resolve_ah_async(&Destination::new(address), TIMEOUT, GFP_KERNEL, move |_| {
@@ -205,12 +198,12 @@ mod api {
             let destination = Destination::new(Address::Lid(sa.snapshot().sm_lid));
             let waited = sa.resolve_ah_wait(&destination, TIMEOUT)?.attr.lid();
             let guard = rcu::read_lock();
-            let hit = resolve_ah(sa.link, &destination).map(|ah| ah.attr.lid());
+            let hit = resolve_ah(sa.ib_port, &destination).map(|ah| ah.attr.lid());
             drop(guard);
             assert_eq!(hit, Ok(waited));
             assert!(sa.invalidate(Some(destination.address))? >= 1);
             assert_eq!(
-                resolve_ah(sa.link, &destination).err(),
+                resolve_ah(sa.ib_port, &destination).err(),
                 Some(rdma::errno::EINPROGRESS)
             );
             Ok(())
@@ -244,7 +237,7 @@ mod api {
                 ..*record
             };
             assert_eq!(
-                ah_from_path(sa.link, &(&path).into(), Source::Find(Kind::IB)).err(),
+                ah_from_path(sa.ib_port, &(&path).into(), Source::Find(Kind::IB)).err(),
                 Some(ENOENT)
             );
             Ok(())

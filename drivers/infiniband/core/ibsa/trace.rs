@@ -12,7 +12,7 @@ use sa::{
     Gid, Lid,
 };
 
-pub(crate) fn request(link: rdma::Port<'_>, post: &MadSend) {
+pub(crate) fn request(ib_port: rdma::Port<'_>, send: &MadSend) {
     let MadSend {
         tid,
         to,
@@ -20,17 +20,15 @@ pub(crate) fn request(link: rdma::Port<'_>, post: &MadSend) {
         timeout,
         attempt,
         ..
-    } = post;
-    let (device, method, attribute) = (
-        link.device().as_raw(),
-        request.method(),
-        request.attribute(),
-    );
-    // SAFETY: `link` borrows a registered device, of which the function only copies the name.
+    } = send;
+    let device = ib_port.device().as_raw();
+    let method = request.method();
+    let attribute = request.attribute();
+    // SAFETY: `ib_port` borrows a registered device, of which the function only copies the name.
     unsafe {
         bindings::ibsa_trace_request(
             device,
-            link.number(),
+            ib_port.number(),
             *tid,
             method.0,
             attribute.0,
@@ -41,13 +39,13 @@ pub(crate) fn request(link: rdma::Port<'_>, post: &MadSend) {
     }
 }
 
-pub(crate) fn reply(link: rdma::Port<'_>, tid: u32, error: Option<sa::Error>, elapsed_us: u32) {
+pub(crate) fn reply(ib_port: rdma::Port<'_>, tid: u32, error: Option<sa::Error>, elapsed_us: u32) {
     let error = error.map_or(0, |error| errno::of(error).to_errno());
-    // SAFETY: `link` borrows a registered device, of which the function only copies the name.
+    // SAFETY: `ib_port` borrows a registered device, of which the function only copies the name.
     unsafe {
         bindings::ibsa_trace_reply(
-            link.device().as_raw(),
-            link.number(),
+            ib_port.device().as_raw(),
+            ib_port.number(),
             tid,
             error,
             elapsed_us,
@@ -55,22 +53,22 @@ pub(crate) fn reply(link: rdma::Port<'_>, tid: u32, error: Option<sa::Error>, el
     }
 }
 
-/// Costs a hit nothing while it is off.
+/// Behind a static branch, so a hit pays nothing while the tracepoint is off.
 #[inline(always)]
-pub(crate) fn hit(link: rdma::Port<'_>, entry: &Entry, stale: bool) {
+pub(crate) fn hit(ib_port: rdma::Port<'_>, entry: &Entry, stale: bool) {
     #[cold]
     #[inline(never)]
-    fn record(link: rdma::Port<'_>, entry: &Entry, stale: bool) {
+    fn record(ib_port: rdma::Port<'_>, entry: &Entry, stale: bool) {
         let dgid = entry
             .answer()
             .map_or(entry.question().summary().dgid, |path| path.dgid)
             .to_bytes();
-        // SAFETY: `link` borrows a registered device, and the function reads 16 bytes from `dgid`,
-        // which has as many. It keeps neither pointer.
+        // SAFETY: `ib_port` borrows a registered device, and the function reads 16 bytes from
+        // `dgid`, which is 16 bytes long. It keeps neither pointer.
         unsafe {
             bindings::ibsa_trace_hit(
-                link.device().as_raw(),
-                link.number(),
+                ib_port.device().as_raw(),
+                ib_port.number(),
                 dgid.as_ptr(),
                 entry.dlid().0,
                 stale,
@@ -90,50 +88,57 @@ pub(crate) fn hit(link: rdma::Port<'_>, entry: &Entry, stale: bool) {
     #[cfg(not(CONFIG_TRACEPOINTS))]
     let on = false;
     if on {
-        record(link, entry, stale);
+        record(ib_port, entry, stale);
     }
 }
 
-pub(crate) fn miss(link: rdma::Port<'_>, question: &PathKey) {
-    let asked = question.summary();
+pub(crate) fn miss(ib_port: rdma::Port<'_>, key: &PathKey) {
+    let asked = key.summary();
     let dgid = asked.dgid.to_bytes();
-    // SAFETY: `link` borrows a registered device, and the function reads 16 bytes from `dgid`,
-    // which has as many. It keeps neither pointer.
+    // SAFETY: `ib_port` borrows a registered device, and the function reads 16 bytes from `dgid`,
+    // which is 16 bytes long. It keeps neither pointer.
     unsafe {
         bindings::ibsa_trace_miss(
-            link.device().as_raw(),
-            link.number(),
+            ib_port.device().as_raw(),
+            ib_port.number(),
             dgid.as_ptr(),
             asked.dlid.0,
         )
     }
 }
 
-pub(crate) fn invalidate(link: rdma::Port<'_>, address: Option<Address>, count: usize) {
+pub(crate) fn invalidate(ib_port: rdma::Port<'_>, address: Option<Address>, count: usize) {
     let (dgid, dlid) = match address {
         Some(Address::Gid(gid)) => (gid, Lid(0)),
         Some(Address::Lid(lid)) => (Gid::ZERO, lid),
         None => (Gid::ZERO, Lid(0)),
     };
-    let (device, dgid) = (link.device().as_raw(), dgid.to_bytes());
-    // SAFETY: `link` borrows a registered device, and the function reads 16 bytes from `dgid`,
-    // which has as many. It keeps neither pointer.
+    let device = ib_port.device().as_raw();
+    let dgid = dgid.to_bytes();
+    // SAFETY: `ib_port` borrows a registered device, and the function reads 16 bytes from `dgid`,
+    // which is 16 bytes long. It keeps neither pointer.
     unsafe {
-        bindings::ibsa_trace_invalidate(device, link.number(), dgid.as_ptr(), dlid.0, count as u32)
+        bindings::ibsa_trace_invalidate(
+            device,
+            ib_port.number(),
+            dgid.as_ptr(),
+            dlid.0,
+            count as u32,
+        )
     }
 }
 
-pub(crate) fn confirm(link: rdma::Port<'_>, event: PathEvent, path: &PathRecord) {
+pub(crate) fn confirm(ib_port: rdma::Port<'_>, event: PathEvent, path: &PathRecord) {
     let event = match event {
         PathEvent::PeerReplied => bindings::IBSA_PATH_PEER_REPLIED,
         PathEvent::PeerSilent => bindings::IBSA_PATH_PEER_SILENT,
         PathEvent::FoundWrong => bindings::IBSA_PATH_FOUND_WRONG,
     };
-    let device = link.device().as_raw();
+    let device = ib_port.device().as_raw();
     let dgid = path.dgid.to_bytes();
-    // SAFETY: `link` borrows a registered device, and the function reads 16 bytes from `dgid`,
-    // which has as many. It keeps neither pointer.
+    // SAFETY: `ib_port` borrows a registered device, and the function reads 16 bytes from `dgid`,
+    // which is 16 bytes long. It keeps neither pointer.
     unsafe {
-        bindings::ibsa_trace_confirm(device, link.number(), dgid.as_ptr(), path.dlid.0, event)
+        bindings::ibsa_trace_confirm(device, ib_port.number(), dgid.as_ptr(), path.dlid.0, event)
     }
 }

@@ -27,41 +27,46 @@ use sa::{
 use zerocopy::IntoBytes;
 
 pub(crate) struct Transport {
-    /// Where the last request went.
+    /// The destination of the last request, kept to reuse its address handle.
     peer: Option<(SaAddress, Peer)>,
     /// ib_mad lets an agent of the SA's class have 16 requests out, and one without a class 128. So
     /// requests and Reports have an agent each.
     requests: Agent,
     reports: Option<Agent>,
-    /// Silent peers must not take places from requests to the SA.
+    /// A separate agent, so that probes to silent peers do not use up the limit for SA requests.
     probes: Agent,
-    link: PortRef,
+    port_ref: PortRef,
 }
 
 impl Transport {
     /// Registers the agents, which wake `owner` when there is something to receive.
-    pub(crate) fn new(link: PortRef, owner: Arc<dyn Wake>) -> Result<Self> {
+    pub(crate) fn new(port_ref: PortRef, owner: Arc<dyn Wake>) -> Result<Self> {
         Ok(Self {
             peer: None,
-            requests: Agent::new(link.device.clone(), link.number, None, owner.clone())?,
-            probes: Agent::without_rmpp(link.device.clone(), link.number, owner.clone())?,
-            reports: Self::report_agent(&link, owner)?,
-            link,
+            requests: Agent::new(
+                port_ref.device.clone(),
+                port_ref.number,
+                None,
+                owner.clone(),
+            )?,
+            probes: Agent::without_rmpp(port_ref.device.clone(), port_ref.number, owner.clone())?,
+            reports: Self::report_agent(&port_ref, owner)?,
+            port_ref,
         })
     }
 
-    fn report_agent(link: &PortRef, owner: Arc<dyn Wake>) -> Result<Option<Agent>> {
-        if params::config().notices == NoticeMode::Off || link.port().ok_or(ENODEV)?.is_opa() {
+    fn report_agent(port_ref: &PortRef, owner: Arc<dyn Wake>) -> Result<Option<Agent>> {
+        if params::config().notices == NoticeMode::Off || port_ref.port().ok_or(ENODEV)?.is_opa() {
             return Ok(None);
         }
         let method = Some(Method::REPORT.0);
-        match Agent::new(link.device.clone(), link.number, method, owner) {
+        match Agent::new(port_ref.device.clone(), port_ref.number, method, owner) {
             Err(EINVAL) => {
-                let name = link.device.name();
+                let name = port_ref.device.name();
                 let name = CStr::from_bytes_until_nul(&name).unwrap_or_default();
                 pr_notice!(
                     "{name} port {}: another agent takes the SA's notices, so paths only expire\n",
-                    link.number
+                    port_ref.number
                 );
                 Ok(None)
             }
@@ -73,54 +78,64 @@ impl Transport {
         self.reports.is_some()
     }
 
-    /// Forgets what a port event has outdated.
+    /// After a port event: drops the address handle to the SA, and aborts all outstanding sends.
     pub(crate) fn reset(&mut self) {
         self.peer = None;
         self.requests.abort_all();
         self.probes.abort_all();
     }
 
-    /// Has the owner woken only when more than `slack` posts have ended.
+    /// Wakes the owner only once more than `slack` requests have completed.
     pub(crate) fn set_slack(&mut self, slack: u32) {
         self.requests.set_slack(slack as usize);
     }
 
-    /// Sends a request. Its end comes from ib_mad, or at once if it cannot be posted.
-    pub(crate) fn send(&mut self, client: &mut Client<Host>, post: &MadSend) {
-        if let Err(error) = self.post(client.port().base_gid, post) {
-            let (tid, how, micros) = (post.tid, failure(error), 0);
-            client.handle(Event::Ended { tid, how, micros }, now());
+    /// Posts a request. ib_mad reports its completion. If posting fails, the client is told at
+    /// once.
+    pub(crate) fn send(&mut self, client: &mut Client<Host>, send: &MadSend) {
+        if let Err(error) = self.post_request(client.port().base_gid, send) {
+            let ended = Event::Ended {
+                tid: send.tid,
+                how: failure(error),
+                micros: 0,
+            };
+            client.handle(ended, now());
         }
     }
 
-    fn post(&mut self, own: Gid, post: &MadSend) -> Result {
-        let peer = match self.peer.take().filter(|(address, _)| *address == post.to) {
+    fn post_request(&mut self, base_gid: Gid, send: &MadSend) -> Result {
+        let peer = match self.peer.take().filter(|(address, _)| *address == send.to) {
             Some((_, peer)) => peer,
             None => {
-                let link = self.link.port().ok_or(ENODEV)?;
-                let attr = ah::make(link, &post.to.attributes(own), Source::Find(Kind::IB))?;
-                let pkey_index = post.to.pkey_index(link.pkey_index(post.to.pkey.0));
-                (self.requests).peer(&attr, post.to.qpn, pkey_index.ok_or(rdma::errno::ENOKEY)?)?
+                let ib_port = self.port_ref.port().ok_or(ENODEV)?;
+                let attr = ah::make(
+                    ib_port,
+                    &send.to.attributes(base_gid),
+                    Source::Find(Kind::IB),
+                )?;
+                let pkey_index = send.to.pkey_index(ib_port.pkey_index(send.to.pkey.0));
+                (self.requests).peer(&attr, send.to.qpn, pkey_index.ok_or(rdma::errno::ENOKEY)?)?
             }
         };
-        let tid = (u64::from(self.requests.tid_prefix()) << 32) | u64::from(post.tid);
-        let mut header = post.request.header(tid);
-        if post.keyed {
+        let tid = (u64::from(self.requests.tid_prefix()) << 32) | u64::from(send.tid);
+        let mut header = send.request.header(tid);
+        if send.keyed {
             header.sm_key = params::sa_key().into();
         }
         let mad = Outgoing {
             header: &header.to_bytes(),
-            data: post.request.data(),
+            data: send.request.data(),
             // Zero would mean that no reply is due.
-            timeout_ms: post.timeout.0.max(1),
-            tag: post.tid,
+            timeout_ms: send.timeout.0.max(1),
+            tag: send.tid,
         };
         let posted = self.requests.post(&peer, &mad);
-        self.peer = Some((post.to, peer));
+        self.peer = Some((send.to, peer));
         posted
     }
 
-    /// Passes the end of a post to the client, and returns whether there was one.
+    /// Passes the next reply, timeout or send error to the client. Returns whether there was an
+    /// event.
     pub(crate) fn receive_reply(&mut self, client: &mut Client<Host>) -> bool {
         let Some(event) = self.requests.next_event() else {
             return false;
@@ -131,9 +146,11 @@ impl Transport {
             elapsed,
         } = event
         {
-            let (mut spare, limit) = (KVVec::new(), params::config().limits.reply);
+            let mut spare = KVVec::new();
+            let limit = params::config().limits.reply;
             let how = reply.as_ref().map_err(|error| *error).and_then(|received| {
-                let (sender, mad) = (sender(received), received.joined(&mut spare, limit)?);
+                let sender = sender(received);
+                let mad = received.joined(&mut spare, limit)?;
                 Ok(SendResult::Reply { sender, mad })
             });
             let micros = elapsed.as_micros_ceil().try_into().unwrap_or(u32::MAX);
@@ -143,7 +160,7 @@ impl Transport {
         true
     }
 
-    /// Sends a probe. Its end comes from ib_mad, or at once if it cannot be posted.
+    /// Posts a probe. ib_mad reports its completion. If posting fails, the client is told at once.
     pub(crate) fn probe(&mut self, client: &mut Client<Host>, probe: &Probe) {
         if self.post_probe(client.port(), probe).is_err() {
             let reply = Err(sa::Error::Transport);
@@ -157,11 +174,11 @@ impl Transport {
         }
     }
 
-    fn post_probe(&mut self, own: &Snapshot, probe: &Probe) -> Result {
+    fn post_probe(&mut self, snapshot: &Snapshot, probe: &Probe) -> Result {
         const QP1: u32 = 1;
-        let link = self.link.port().ok_or(ENODEV)?;
-        let attr = ah::make(link, &probe.attributes(own), Source::Find(Kind::IB))?;
-        let pkey_index = link.pkey_index(probe.path.pkey.0);
+        let ib_port = self.port_ref.port().ok_or(ENODEV)?;
+        let attr = ah::make(ib_port, &probe.attributes(snapshot), Source::Find(Kind::IB))?;
+        let pkey_index = ib_port.pkey_index(probe.path.pkey.0);
         let peer = (self.probes).peer(&attr, QP1, pkey_index.ok_or(rdma::errno::ENOKEY)?)?;
         let tid = (u64::from(self.probes.tid_prefix()) << 32) | u64::from(probe.tid);
         let mad = Outgoing {
@@ -173,7 +190,7 @@ impl Transport {
         self.probes.post(&peer, &mad)
     }
 
-    /// Passes the end of a probe to the client, and returns whether there was one.
+    /// Passes the result of the next probe to the client. Returns whether there was a result.
     pub(crate) fn receive_probe(&mut self, client: &mut Client<Host>) -> bool {
         let Some(mad::Event::Ended {
             tag: tid, reply, ..
@@ -210,7 +227,8 @@ impl Transport {
 }
 
 fn acknowledge(agent: &mut Agent, received: &Received, report: &Report) -> Result {
-    let (peer, notice) = (agent.sender_of(received)?, report.notice.emit());
+    let peer = agent.sender_of(received)?;
+    let notice = report.notice.emit();
     let mad = Outgoing {
         header: &report.acknowledgment().to_bytes(),
         data: notice.as_bytes(),

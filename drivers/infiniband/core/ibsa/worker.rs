@@ -1,17 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A port's worker. It carries MADs and orders to the state machine, and does what that asks for.
-//! It decides nothing, and it alone runs callbacks: those of the kernel's client too.
+//! A port's worker. It feeds MADs and pending commands to the state machine, and carries out the
+//! machine's actions. It takes no decisions. Only the worker runs callbacks, including those of
+//! ib_sa's callers.
 
 use crate::{
     ah::Ah,
     errno,
     host::{gid_at, Host, PortRef},
+    ls_requests::LsRequests,
     memory::now,
     port::{Machine, Port},
-    queue::Listener,
+    queue::HandleCallback,
     records::{member_from_c, member_to_c},
-    requests::Requests,
     stats::Counter,
 };
 use kernel::{
@@ -31,16 +32,17 @@ use sa::{
     Gid,
 };
 
-/// How long a run goes on before other work on the CPU has its turn.
+/// How long a run may last before the worker requeues itself.
 const SLICE: Millis = Millis(4);
-/// How many replies, Reports, orders and actions are taken in turn.
+/// How many items of one kind (replies, Reports, commands, actions) are handled before the next
+/// kind.
 const BATCH: usize = 16;
-/// For how long replies may gather. The timer rounds that up to a tick.
+/// How long replies may accumulate without a wake-up. The timer rounds this up to a tick.
 const GATHERING: Millis = Millis(1);
-/// For how long a busy worker takes the base GID on trust.
+/// How often a busy worker checks whether the base GID has changed.
 const GID_CHECK_PERIOD: Millis = Millis(100);
 
-/// Says which membership ib_core has news of.
+/// Wakes the worker, and notes for which membership ib_core has a result.
 struct JoinWaker(Arc<Port>, Id);
 
 impl Wake for JoinWaker {
@@ -51,30 +53,32 @@ impl Wake for JoinWaker {
 }
 
 pub(crate) struct PortWorker {
-    /// Leaving waits for ib_core's callback, so these are not under the machine's lock.
+    /// Kept outside the machine's lock, because leaving a group waits for ib_core's callback.
     joins: RBTree<Id, multicast::Join>,
     next_gid_check: Instant,
-    requests: Requests,
+    requests: LsRequests,
     port: Arc<Port>,
-    link: PortRef,
+    port_ref: PortRef,
 }
 
 impl Job for PortWorker {
     fn run(&mut self) -> Option<u32> {
-        let (port, link) = (self.port.clone(), self.link.clone());
-        let link = link.port()?;
+        let port = self.port.clone();
+        let port_ref = self.port_ref.clone();
+        let ib_port = port_ref.port()?;
         let has_other_work = port.worker.take_wakeup();
         if port.queue.is_closed() {
             while self.requests.serve_next(&port).is_some() {
                 yield_now();
             }
             self.requests.extend_wait(None);
-            drain(&port, link);
+            drain(&port, ib_port);
             return None;
         }
-        self.check_base_gid(link);
-        // A caller who is served from the cache asks again at once. If this run is still going on
-        // by then, the next one has to be queued across CPUs, which takes longer than the query.
+        self.check_base_gid(ib_port);
+        // Return early if the run was only for cache hits. A caller that gets a hit often asks
+        // again at once. If this run is still going on by then, the next run is queued across CPUs,
+        // which takes longer than the query.
         if !has_other_work && self.requests.serve_from_cache(&port, BATCH) {
             return None;
         }
@@ -82,15 +86,15 @@ impl Job for PortWorker {
         let mut flowing = false;
         loop {
             let mut busy = (0..BATCH).all(|_| self.requests.serve_next(&port).is_some());
-            busy |= (0..BATCH).all(|_| self.abort_next(link));
+            busy |= (0..BATCH).all(|_| self.abort_next(ib_port));
             busy |= (0..BATCH).all(|_| self.take_join_news());
-            busy |= port.drive(|machine| take_input(&port, machine, &mut flowing))?;
-            busy |= (0..BATCH).all(|_| self.act(link));
+            busy |= port.with_machine(|machine| take_input(&port, machine, &mut flowing))?;
+            busy |= (0..BATCH).all(|_| self.act(ib_port));
             let busy_still = busy && now() < end;
             if !busy_still {
-                let oldest = port.drive(|machine| rest(&port, machine, busy, flowing))?;
+                let oldest = port.with_machine(|machine| end_run(&port, machine, busy, flowing))?;
                 let review = self.requests.extend_wait(oldest)?;
-                port.drive(|machine| port.poll_by(machine, review.min(machine.polled_by)));
+                port.with_machine(|machine| port.poll_by(machine, review.min(machine.polled_by)));
                 return None;
             }
             yield_now();
@@ -112,11 +116,11 @@ fn take_input(port: &Port, machine: &mut Machine, flowing: &mut bool) -> bool {
     (0..BATCH).all(|_| port.start_next(machine)) || probes || reports || replies == BATCH
 }
 
-/// Ends a run, and sets the time of the next. Returns when the oldest request of the local service
-/// was made.
+/// Ends a run, and sets the time of the next. Returns the arrival time of the oldest local service
+/// request.
 ///
-/// While replies flow they are left to gather, since a wake-up costs more than a reply.
-fn rest(port: &Port, machine: &mut Machine, busy: bool, flowing: bool) -> Option<Instant> {
+/// While replies keep arriving, they are batched, since a wake-up costs more than handling a reply.
+fn end_run(port: &Port, machine: &mut Machine, busy: bool, flowing: bool) -> Option<Instant> {
     let slack = if flowing { machine.client.slack() } else { 0 };
     machine.transport.set_slack(slack);
     let deadlines = [
@@ -131,13 +135,14 @@ fn rest(port: &Port, machine: &mut Machine, busy: bool, flowing: bool) -> Option
 }
 
 /// Tells every caller and every owner of a handle that the adapter is going away.
-fn drain(port: &Port, link: rdma::Port<'_>) {
-    while let Some((caller, error)) = port.queue.next_left() {
-        caller.complete(link, Err(error));
+fn drain(port: &Port, ib_port: rdma::Port<'_>) {
+    while let Some((owner, error)) = port.queue.next_remaining() {
+        owner.complete(ib_port, Err(error));
         yield_now();
     }
     while let Some(id) = port.queue.any_owner() {
-        port.queue.tell(id, |listener| listener.fail(ENODEV));
+        port.queue
+            .with_callback(id, |callback| callback.fail(ENODEV));
         port.queue.end_owner(id);
         yield_now();
     }
@@ -145,39 +150,41 @@ fn drain(port: &Port, link: rdma::Port<'_>) {
 }
 
 impl PortWorker {
-    pub(crate) fn new(port: Arc<Port>, link: PortRef, requests: Requests) -> Self {
+    pub(crate) fn new(port: Arc<Port>, port_ref: PortRef, requests: LsRequests) -> Self {
         Self {
             joins: RBTree::new(),
             next_gid_check: now(),
             requests,
             port,
-            link,
+            port_ref,
         }
     }
 
-    /// ib_core tells its clients nothing of a new subnet prefix.
-    fn check_base_gid(&mut self, link: rdma::Port<'_>) {
+    /// Polls the base GID, because ib_core does not tell its clients of a new subnet prefix.
+    fn check_base_gid(&mut self, ib_port: rdma::Port<'_>) {
         if now() >= self.next_gid_check {
             self.next_gid_check = now().after(GID_CHECK_PERIOD);
             let known = self.port.cache.state().snapshot;
-            if known.active && ![Gid::ZERO, known.base_gid].contains(&gid_at(link, 0)) {
-                self.port.read(link, false);
+            if known.active && ![Gid::ZERO, known.base_gid].contains(&gid_at(ib_port, 0)) {
+                self.port.refresh(ib_port, false);
             }
         }
     }
 
-    /// Ends a query that was cancelled or could not start, and returns whether there was one.
-    fn abort_next(&self, link: rdma::Port<'_>) -> bool {
-        let Some((id, caller, error)) = self.port.queue.next_aborted() else {
+    /// Completes a query that was cancelled or could not start. Returns whether there was such a
+    /// query.
+    fn abort_next(&self, ib_port: rdma::Port<'_>) -> bool {
+        let Some((id, owner, error)) = self.port.queue.next_aborted() else {
             return false;
         };
-        self.port.drive(|machine| machine.client.cancel(id, now()));
+        self.port
+            .with_machine(|machine| machine.client.cancel(id, now()));
         (self.port.cache.stats).add(Counter::Cancelled, (error == EINTR).into());
-        caller.complete(link, Err(error));
+        owner.complete(ib_port, Err(error));
         true
     }
 
-    /// Passes on what ib_core says of a membership, and returns whether it said anything.
+    /// Passes the result of a multicast join to the client. Returns whether any was noted.
     fn take_join_news(&self) -> bool {
         let pass_on = |(&id, join): (&Id, &multicast::Join)| {
             let news = join.take_news().map(|news| match news {
@@ -199,12 +206,12 @@ impl PortWorker {
 
     fn handle(&self, event: Event<'_>) {
         self.port
-            .drive(|machine| machine.client.handle(event, now()));
+            .with_machine(|machine| machine.client.handle(event, now()));
     }
 
-    /// Does the next thing that the client wants done, and returns whether there was one.
-    fn act(&mut self, link: rdma::Port<'_>) -> bool {
-        let action = self.port.drive(|machine| {
+    /// Carries out the client's next action. Returns whether there was an action.
+    fn act(&mut self, ib_port: rdma::Port<'_>) -> bool {
+        let action = self.port.with_machine(|machine| {
             machine.transmit();
             match machine.reread {
                 Some(due) if due <= now() => Some(Action::ReadPort),
@@ -213,47 +220,48 @@ impl PortWorker {
         });
         action
             .flatten()
-            .map(|action| self.carry_out(link, action))
+            .map(|action| self.carry_out(ib_port, action))
             .is_some()
     }
 
-    fn carry_out(&mut self, link: rdma::Port<'_>, action: Action<Host>) {
+    fn carry_out(&mut self, ib_port: rdma::Port<'_>, action: Action<Host>) {
         let queue = &self.port.queue;
         match action {
             Action::Continue => {}
-            Action::ReadPort => self.port.read(link, false),
+            Action::ReadPort => self.port.refresh(ib_port, false),
             Action::Probe(probe) => {
-                (self.port).drive(|machine| machine.transport.probe(&mut machine.client, &probe));
+                (self.port)
+                    .with_machine(|machine| machine.transport.probe(&mut machine.client, &probe));
             }
             Action::Reply(sequence, disposition) => {
                 self.requests.replier.reply(sequence, &disposition)
             }
             Action::Complete(id, answer) => {
-                if let Some(caller) = queue.complete(id) {
-                    caller.complete(link, answer.map_err(errno::of_failure));
+                if let Some(owner) = queue.complete(id) {
+                    owner.complete(ib_port, answer.map_err(errno::of_failure));
                 }
             }
-            Action::Watch(id, news) => queue.tell(id, |listener| {
+            Action::Watch(id, news) => queue.with_callback(id, |callback| {
                 let ah = (news.map_err(errno::of_failure))
-                    .and_then(|(resolution, index)| Ah::of_path(link, &resolution, Some(index)));
-                match (listener, ah) {
-                    (Listener::Watch(callback), Ok(ah)) => callback(Ok(&ah)),
-                    (listener, ah) => listener.fail(ah.err().unwrap_or(EINVAL)),
+                    .and_then(|(resolution, index)| Ah::of_path(ib_port, &resolution, Some(index)));
+                match (callback, ah) {
+                    (HandleCallback::Watch(callback), Ok(ah)) => callback(Ok(&ah)),
+                    (callback, ah) => callback.fail(ah.err().unwrap_or(EINVAL)),
                 }
             }),
-            Action::Notice(id, news) => queue.tell(id, |listener| {
-                if let Listener::Subscription(callback) = listener {
+            Action::Notice(id, news) => queue.with_callback(id, |callback| {
+                if let HandleCallback::Subscription(callback) = callback {
                     callback(news.as_ref().map_err(|&failure| errno::of_failure(failure)));
                 }
             }),
-            Action::Membership(id, news) => queue.tell(id, |listener| {
+            Action::Membership(id, news) => queue.with_callback(id, |callback| {
                 let joined = (news.map_err(errno::of_join_error))
-                    .and_then(|(group, index)| Ok((group, Ah::of_group(link, &group, index)?)));
-                match (listener, joined) {
-                    (Listener::Membership(callback), Ok((group, ah))) => {
+                    .and_then(|(group, index)| Ok((group, Ah::of_group(ib_port, &group, index)?)));
+                match (callback, joined) {
+                    (HandleCallback::Membership(callback), Ok((group, ah))) => {
                         callback(Ok((&group, &ah)))
                     }
-                    (listener, joined) => listener.fail(joined.err().unwrap_or(EINVAL)),
+                    (callback, joined) => callback.fail(joined.err().unwrap_or(EINVAL)),
                 }
             }),
             Action::Join(id, record, mask) => {
@@ -271,7 +279,7 @@ impl PortWorker {
     fn join(&mut self, id: Id, record: &McMemberRecord, mask: Mask) -> Result {
         let room = RBTreeNodeReservation::new(NOIO_NORETRY)?;
         let waker = Arc::new(JoinWaker(self.port.clone(), id), NOIO_NORETRY)?;
-        let PortRef { device, number } = &self.link;
+        let PortRef { device, number } = &self.port_ref;
         let join = multicast::Join::new(device, *number, member_to_c(record), mask.0, waker)?;
         self.joins.insert(room.into_node(id, join));
         Ok(())

@@ -5,7 +5,7 @@
 use crate::layout::MAX_FRAGMENT_HEADER;
 use zerocopy_derive::{FromBytes, Immutable, IntoBytes};
 
-/// A fragment of a send that more follow.
+/// A fragment of a send, other than the last.
 pub(super) const SEND: u32 = 1;
 pub(super) const SEND_LAST: u32 = 2;
 /// The last fragment of a send, which also invalidates `key`.
@@ -18,7 +18,7 @@ pub(super) const WRITE: u32 = 5;
 pub(super) const WRITE_LAST_IMMEDIATE: u32 = 6;
 /// Reads `value` bytes from `address` under `key`.
 pub(super) const READ: u32 = 7;
-/// The request is done. The data is a read's.
+/// The request is done. For an RDMA read, the packet carries the data.
 pub(super) const ACK: u32 = 8;
 /// No receive is posted. `value` is the RNR timer's code.
 pub(super) const RNR_NAK: u32 = 9;

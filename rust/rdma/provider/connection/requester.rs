@@ -11,7 +11,7 @@ use crate::{
     buffer::Buffer,
     layout::MAX_FRAGMENT,
     memory::{FastRegistration, Place, Remote},
-    queue_pair::Context,
+    queue_pair::QpContext,
     resources::Resources,
     ring::Ring,
 };
@@ -20,7 +20,7 @@ use kernel::{
     time::{Instant, Monotonic},
 };
 
-/// 268 ms. Hardware has a least timeout too, and the daemon is slower than any fabric.
+/// 268 ms. Hardware has a minimum timeout too, and the `wire` daemon is slower than any fabric.
 const MIN_TIMEOUT: u8 = 16;
 const RETRY_FOR_EVER: u8 = 7;
 
@@ -50,7 +50,7 @@ pub(crate) struct Request {
 }
 
 impl Request {
-    fn completion(&self, context: &Context) -> bindings::ib_wc {
+    fn completion(&self, context: &QpContext) -> bindings::ib_wc {
         let opcode = match self.operation {
             Operation::Send(_) => bindings::IB_WC_SEND,
             Operation::Write(..) => bindings::IB_WC_RDMA_WRITE,
@@ -69,7 +69,7 @@ impl Request {
 struct Wait {
     since: Instant<Monotonic>,
     microseconds: i64,
-    /// It is the pause after an RNR NAK, and not for a response.
+    /// This is the pause after an RNR NAK, not a wait for a response.
     is_pause: bool,
 }
 
@@ -98,7 +98,7 @@ impl Requester {
 
     /// Ends the oldest request. A consumer that lets its completion queue overflow loses
     /// completions.
-    fn complete(&mut self, context: &Context, status: ib_wc_status) {
+    fn complete(&mut self, context: &QpContext, status: ib_wc_status) {
         self.progress = Progress::default();
         let is_heard = |request: &Request| request.signaled || status != bindings::IB_WC_SUCCESS;
         let request = self.queue.pop().filter(is_heard);
@@ -110,7 +110,7 @@ impl Requester {
         }
     }
 
-    pub(super) fn flush(&mut self, context: &Context) {
+    pub(super) fn flush(&mut self, context: &QpContext) {
         while !self.queue.is_empty() {
             self.complete(context, bindings::IB_WC_WR_FLUSH_ERR);
         }
@@ -137,7 +137,7 @@ fn rnr_microseconds(code: u32) -> i64 {
 impl Connection {
     pub(crate) fn post_send(
         &mut self,
-        context: &mut Context,
+        context: &mut QpContext,
         resources: &mut Resources,
         request: Request,
     ) -> Result {
@@ -146,13 +146,13 @@ impl Connection {
         Ok(())
     }
 
-    fn fail(&mut self, context: &mut Context, status: ib_wc_status) {
+    fn fail(&mut self, context: &mut QpContext, status: ib_wc_status) {
         self.requester.complete(context, status);
         self.set_state(context, bindings::IB_QPS_ERR);
     }
 
     /// Works until the queue is empty or has to wait.
-    fn advance(&mut self, context: &mut Context, resources: &mut Resources) {
+    fn advance(&mut self, context: &mut QpContext, resources: &mut Resources) {
         while self.requester.progress.wait.is_none() {
             let Some(request) = self.requester.queue.front() else {
                 return;
@@ -178,11 +178,9 @@ impl Connection {
         }
     }
 
-    fn send_fragment(&mut self, context: &Context, resources: &mut Resources) -> Result {
-        let (request, offset) = (
-            self.requester.queue.front().ok_or(EINVAL)?,
-            self.requester.progress.offset,
-        );
+    fn send_fragment(&mut self, context: &QpContext, resources: &mut Resources) -> Result {
+        let request = self.requester.queue.front().ok_or(EINVAL)?;
+        let offset = self.requester.progress.offset;
         let left = request.buffer.len() - offset;
         let size = left.min(MAX_FRAGMENT);
         let is_last = size == left;
@@ -223,7 +221,7 @@ impl Connection {
 
     pub(super) fn take_response(
         &mut self,
-        context: &mut Context,
+        context: &mut QpContext,
         resources: &mut Resources,
         response: &Header,
         data: &[u8],
@@ -242,8 +240,8 @@ impl Connection {
                 if limit != RETRY_FOR_EVER && progress.rnr_retries >= limit {
                     return self.fail(context, bindings::IB_WC_RNR_RETRY_EXC_ERR);
                 }
-                (progress.retries, progress.rnr_retries) =
-                    (0, progress.rnr_retries.saturating_add(1));
+                progress.retries = 0;
+                progress.rnr_retries = progress.rnr_retries.saturating_add(1);
                 self.requester.wait(rnr_microseconds(response.value), true);
             }
             header::NAK if response.value != bindings::IB_WC_SUCCESS => {
@@ -255,7 +253,7 @@ impl Connection {
 
     fn take_ack(
         &mut self,
-        context: &Context,
+        context: &QpContext,
         resources: &Resources,
         data: &[u8],
     ) -> Result<(), ib_wc_status> {
@@ -264,13 +262,14 @@ impl Connection {
             .queue
             .front()
             .ok_or(bindings::IB_WC_BAD_RESP_ERR)?;
-        let (length, offset) = (request.buffer.len(), self.requester.progress.offset);
+        let length = request.buffer.len();
+        let offset = self.requester.progress.offset;
         let size = (length - offset).min(MAX_FRAGMENT);
         if let Operation::Read(_) = request.operation {
             if data.len() != size {
                 return Err(bindings::IB_WC_BAD_RESP_ERR);
             }
-            // SAFETY: The buffer is an RDMA read's.
+            // SAFETY: The buffer belongs to an RDMA read.
             unsafe {
                 resources
                     .regions
@@ -289,8 +288,8 @@ impl Connection {
         Ok(())
     }
 
-    /// Sends the fragment again if its time is up, and says whether the queue waits.
-    pub(crate) fn expire(&mut self, context: &mut Context, resources: &mut Resources) -> bool {
+    /// Sends the fragment again if its time is up, and returns whether the queue still waits.
+    pub(crate) fn expire(&mut self, context: &mut QpContext, resources: &mut Resources) -> bool {
         let progress = &mut self.requester.progress;
         let is_over = |wait: &mut Wait| wait.since.elapsed().as_nanos() / 1000 >= wait.microseconds;
         if let Some(wait) = progress.wait.take_if(is_over) {

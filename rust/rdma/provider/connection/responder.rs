@@ -10,7 +10,7 @@ use crate::{
     bindings::{self, ib_wc_status},
     buffer::Buffer,
     memory::{Place, Remote},
-    queue_pair::Context,
+    queue_pair::QpContext,
     resources::Resources,
     ring::Ring,
 };
@@ -25,13 +25,13 @@ pub(crate) enum Receives {
 
 pub(super) struct Responder {
     receives: Receives,
-    /// The receive that a send is filling, and the bytes that it has.
+    /// The receive that a send is filling, and how many bytes it has so far.
     filling: Option<(Buffer, usize)>,
     /// The PSN of the request that was carried out last.
     last_psn: Option<u32>,
 }
 
-enum Refusal {
+enum Nak {
     NotReady,
     /// The connection fails, and the requester's completion has this status.
     Fatal(ib_wc_status),
@@ -50,7 +50,7 @@ impl Responder {
         matches!(self.receives, Receives::Shared(_))
     }
 
-    pub(super) fn flush(&mut self, context: &Context) {
+    pub(super) fn flush(&mut self, context: &QpContext) {
         self.last_psn = None;
         if let Some((buffer, _)) = self.filling.take() {
             context.flush_receive(buffer.id);
@@ -74,7 +74,7 @@ impl Responder {
 impl Connection {
     /// # Safety
     ///
-    /// The buffer must be a receive's.
+    /// The buffer must belong to a receive request.
     pub(crate) unsafe fn post_receive(&mut self, buffer: Buffer) -> Result {
         match &mut self.responder.receives {
             Receives::Own(ring) => ring.push(buffer),
@@ -84,7 +84,7 @@ impl Connection {
 
     pub(super) fn respond(
         &mut self,
-        context: &mut Context,
+        context: &mut QpContext,
         resources: &mut Resources,
         request: &Header,
         data: &[u8],
@@ -98,7 +98,7 @@ impl Connection {
         }
         let outcome = match request.opcode {
             header::READ => self.access(context, resources, request, None),
-            // Its acknowledgement was lost.
+            // A duplicate: the acknowledgement was lost, so only acknowledge again.
             _ if is_repeated => Ok(0),
             header::WRITE => self.access(context, resources, request, Some(data)),
             header::WRITE_LAST_IMMEDIATE => self
@@ -111,14 +111,14 @@ impl Connection {
         };
         let (opcode, value, length) = match outcome {
             Ok(length) => {
-                (self.responder.last_psn, self.attributes.rq_psn) =
-                    (Some(request.psn), next_psn(request.psn));
+                self.responder.last_psn = Some(request.psn);
+                self.attributes.rq_psn = next_psn(request.psn);
                 (header::ACK, 0, length)
             }
-            // A late copy of a read can find its region gone, and nobody waits for it.
+            // A late copy of a read can find its region gone, and nobody waits for the response.
             Err(_) if is_repeated => return,
-            Err(Refusal::NotReady) => (header::RNR_NAK, self.attributes.min_rnr_timer.into(), 0),
-            Err(Refusal::Fatal(status)) => (header::NAK, status, 0),
+            Err(Nak::NotReady) => (header::RNR_NAK, self.attributes.min_rnr_timer.into(), 0),
+            Err(Nak::Fatal(status)) => (header::NAK, status, 0),
         };
         let response = Header {
             opcode,
@@ -132,15 +132,15 @@ impl Connection {
         }
     }
 
-    /// Writes `data`, or else reads into the adapter's fragment, and returns the bytes to send
+    /// Writes `data`, or else reads into the adapter's fragment, and returns how many bytes to send
     /// back.
     fn access(
         &self,
-        context: &Context,
+        context: &QpContext,
         resources: &mut Resources,
         request: &Header,
         data: Option<&[u8]>,
-    ) -> Result<usize, Refusal> {
+    ) -> Result<usize, Nak> {
         let place = Place::Remote(
             Remote {
                 address: request.address,
@@ -163,21 +163,21 @@ impl Connection {
             if self.responder.last_psn != Some(request.psn) {
                 self.raise(bindings::IB_EVENT_QP_ACCESS_ERR);
             }
-            Refusal::Fatal(bindings::IB_WC_REM_ACCESS_ERR)
+            Nak::Fatal(bindings::IB_WC_REM_ACCESS_ERR)
         })
     }
 
     /// Completes a receive with the immediate data of a write.
     fn report_write(
         &mut self,
-        context: &Context,
+        context: &QpContext,
         resources: &mut Resources,
         request: &Header,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), Nak> {
         let (buffer, _) = self
             .responder
             .next_receive(resources)
-            .ok_or(Refusal::NotReady)?;
+            .ok_or(Nak::NotReady)?;
         let mut completion = context.completion(buffer.id, bindings::IB_WC_RECV_RDMA_WITH_IMM);
         completion.byte_len = request.total;
         completion.wc_flags = bindings::IB_WC_WITH_IMM as c_int;
@@ -186,7 +186,7 @@ impl Connection {
         Ok(())
     }
 
-    fn complete_receive(&self, context: &Context, completion: bindings::ib_wc) {
+    fn complete_receive(&self, context: &QpContext, completion: bindings::ib_wc) {
         // A consumer that lets its completion queue overflow loses completions.
         let _ = context.receive_cq.push(bindings::ib_wc {
             src_qp: self.attributes.dest_qp_num,
@@ -198,15 +198,15 @@ impl Connection {
 
     fn take_send(
         &mut self,
-        context: &Context,
+        context: &QpContext,
         resources: &mut Resources,
         request: &Header,
         data: &[u8],
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), Nak> {
         let (buffer, offset) = self
             .responder
             .next_receive(resources)
-            .ok_or(Refusal::NotReady)?;
+            .ok_or(Nak::NotReady)?;
         let mut completion = context.completion(buffer.id, bindings::IB_WC_RECV);
         // SAFETY: Only the buffers of receives are posted to a receive queue.
         let mut done = unsafe { resources.regions.write(Place::Local(&buffer, offset), data) };
@@ -237,6 +237,6 @@ impl Connection {
         completion.status = status;
         completion.byte_len = filled as u32;
         self.complete_receive(context, completion);
-        outcome.map_err(Refusal::Fatal)
+        outcome.map_err(Nak::Fatal)
     }
 }

@@ -10,7 +10,7 @@ use crate::{
 };
 use kernel::prelude::*;
 
-/// The driver's part is the region's first key, since the consumer changes those in the `ib_mr`.
+/// The driver's part is the region's first key, since the consumer changes the keys in the `ib_mr`.
 type Mr = Object<ib_mr, u32>;
 
 /// Runs `f` on an adapter's regions and the key of one, under the adapter's lock.
@@ -44,15 +44,17 @@ unsafe fn create(pd: *mut ib_pd, region: Result<KBox<Region>>) -> *mut ib_mr {
             .state
             .with(|state| state.resources.regions.insert(region))
             .map_err(|_| ENOMEM)?;
-        (mr.own, mr.core.lkey, mr.core.rkey) = (key, key, key);
+        mr.own = key;
+        mr.core.lkey = key;
+        mr.core.rkey = key;
         Ok(mr)
     });
     made.map_or_else(Error::to_ptr, |mr| KBox::into_raw(mr).cast())
 }
 
 pub(super) unsafe extern "C" fn get_dma_mr(pd: *mut ib_pd, access: c_int) -> *mut ib_mr {
-    // SAFETY: By the verbs' contract. Who asks for a key to all memory trusts those that it gives
-    // the key to, as with hardware: ib_core calls that `IB_PD_UNSAFE_GLOBAL_RKEY`.
+    // SAFETY: By the verbs' contract. A consumer that asks for a key to all memory trusts the peers
+    // that get the key, as with hardware: ib_core calls that `IB_PD_UNSAFE_GLOBAL_RKEY`.
     unsafe { create(pd, Region::all_memory(Domain::new(pd), access as u32)) }
 }
 

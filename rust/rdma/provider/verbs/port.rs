@@ -38,7 +38,8 @@ pub(super) unsafe extern "C" fn query_device(
         (bindings::IB_DEVICE_MEM_MGT_EXTENSIONS | bindings::IB_DEVICE_RC_RNR_NAK_GEN) as _;
     out.max_sge_rd = MAX_SEGMENTS as _;
     // Reads wait their turn in the send queue, so any depth will do.
-    (out.max_qp_rd_atom, out.max_qp_init_rd_atom) = (16, 16);
+    out.max_qp_rd_atom = 16;
+    out.max_qp_init_rd_atom = 16;
     out.max_srq = MAX_SHARED_QUEUES as _;
     out.max_srq_wr = MAX_QUEUE_SIZE as _;
     out.max_srq_sge = MAX_SEGMENTS as _;
@@ -47,7 +48,9 @@ pub(super) unsafe extern "C" fn query_device(
     out.max_fast_reg_page_list_len = MAX_PAGES;
     out.page_size_cap = !0xfff;
     // Only memory limits these.
-    (out.max_cq, out.max_pd, out.max_ah) = (1 << 24, 1 << 24, 1 << 24);
+    out.max_cq = 1 << 24;
+    out.max_pd = 1 << 24;
+    out.max_ah = 1 << 24;
     0
 }
 

@@ -158,7 +158,7 @@ unsafe fn send(
     let signaled = context.signal_all || flags & bindings::IB_SEND_SIGNALED != 0;
     match service {
         Service::Datagram(own) => {
-            // SAFETY: The request is for this queue pair, which is a datagram one.
+            // SAFETY: The request is for this queue pair, which is a datagram queue pair.
             let to = unsafe { destination(raw) }?;
             completion.status = own.send(context, resources, &to, &buffer)?;
             if signaled || completion.status != bindings::IB_WC_SUCCESS {
@@ -188,8 +188,8 @@ pub(super) unsafe extern "C" fn post_send(
     bad: *mut *const ib_send_wr,
 ) -> c_int {
     while !request.is_null() {
-        // SAFETY: By the verbs' contract. The link is read before a completion can free it. A
-        // completion and a reset each drop the buffer.
+        // SAFETY: By the verbs' contract. `next` is read before a completion can free the request.
+        // A completion and a reset each drop the buffer.
         unsafe {
             let next = (*request).next;
             let posted = buffer(Domain::new((*qp).pd), request).and_then(|buffer| {
@@ -205,7 +205,7 @@ pub(super) unsafe extern "C" fn post_send(
     0
 }
 
-/// Has `post` post the id and the segments of each receive in a list, until one fails.
+/// Calls `post` with the id and the segments of each receive in a list, until one fails.
 ///
 /// # Safety
 ///
@@ -216,7 +216,7 @@ pub(super) unsafe fn each_receive(
     post: impl Fn(u64, &[ib_sge]) -> Result,
 ) -> c_int {
     while !request.is_null() {
-        // SAFETY: By the verbs' contract. The link is read before a completion can free it.
+        // SAFETY: By the verbs' contract. `next` is read before a completion can free the request.
         unsafe {
             let ib_recv_wr {
                 next,
@@ -239,8 +239,8 @@ pub(super) unsafe extern "C" fn post_recv(
     first: *const ib_recv_wr,
     bad: *mut *const ib_recv_wr,
 ) -> c_int {
-    // SAFETY: By the verbs' contract. The segments are a receive's, and the adapter's until it
-    // completes or its queue pair is reset, each of which drops what is made of them here.
+    // SAFETY: By the verbs' contract. The segments belong to a receive, so the adapter owns them
+    // until the receive completes or its queue pair is reset. Both events drop the buffer.
     unsafe {
         each_receive(first, bad, |id, list| {
             with_qp(qp, |QueuePair { context, service }, _| {

@@ -13,7 +13,7 @@ use crate::{
     datagram::Datagrams,
     domain::Domain,
     layout::PKEYS,
-    queue_pair::Context,
+    queue_pair::QpContext,
     resources::Resources,
     ring::Ring,
 };
@@ -137,7 +137,8 @@ pub(super) unsafe extern "C" fn create_qp(
         }
         // SAFETY: By the verbs' contract, and neither is null.
         let (send_cq, receive_cq) = unsafe { (queue(init.send_cq), queue(init.recv_cq)) };
-        let (sends, receives) = (init.cap.max_send_wr as usize, init.cap.max_recv_wr as usize);
+        let sends = init.cap.max_send_wr as usize;
+        let receives = init.cap.max_recv_wr as usize;
         let service = match (init.qp_type, init.srq as usize) {
             (bindings::IB_QPT_RC, shared) => {
                 let receives = match shared {
@@ -166,7 +167,7 @@ pub(super) unsafe extern "C" fn create_qp(
             receive_cq.keep(stand_in)?;
             init.cap.max_inline_data = MAX_INLINE;
         }
-        let context = Context {
+        let context = QpContext {
             handle: qp as usize,
             name,
             domain,
@@ -190,11 +191,11 @@ pub(super) unsafe extern "C" fn create_qp(
     })
 }
 
-/// A connection's attributes, with those changed that `mask` names.
+/// A connection's attributes, updated with the fields of `new` that `mask` names.
 ///
 /// # Safety
 ///
-/// `new` must point to attributes of which those are initialised.
+/// `new` must point to attributes in which the fields that `mask` names are initialised.
 unsafe fn modified(
     mut own: Attributes,
     new: *const bindings::ib_qp_attr,
@@ -270,7 +271,7 @@ pub(super) unsafe extern "C" fn modify_qp(
     })
 }
 
-fn attributes(context: &Context, service: &Service) -> bindings::ib_qp_attr {
+fn attributes(context: &QpContext, service: &Service) -> bindings::ib_qp_attr {
     let (qkey, connection) = match service {
         Service::Datagram(own) => (own.qkey, Attributes::default()),
         Service::Reliable(own) => (0, own.attributes),

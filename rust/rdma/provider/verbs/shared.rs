@@ -48,7 +48,7 @@ pub(super) unsafe extern "C" fn destroy_srq(srq: *mut ib_srq, _: *mut ib_udata) 
             )
             .ok()
     });
-    // Freeing it can sleep.
+    // Freeing the queue can sleep, so do it outside the lock.
     drop(removed);
     0
 }

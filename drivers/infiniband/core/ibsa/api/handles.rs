@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What lasts until its owner releases it: watches, subscriptions and memberships.
+//! Path watches, notice subscriptions and multicast memberships, which last until released.
 
 use super::{
     mailbox::Mailbox,
@@ -13,7 +13,7 @@ use crate::{
     host::Host,
     leases::{Lease, Origin},
     port::Port,
-    queue::{HandleOwner, Listener},
+    queue::{HandleCallback, HandleOwner},
 };
 use kernel::{prelude::*, rbtree::RBTreeNode, sync::Arc};
 use rdma::{alloc::NOIO, ud::AddressHandle};
@@ -28,9 +28,9 @@ use sa::{
 
 /// A watch, a subscription or a membership. It may outlive its adapter.
 ///
-/// Dropping it ends that, and sleeps until its callback is not running. Within a callback, dropping
-/// does not wait, so callbacks may drop any handle. A module that unloads waits for all its
-/// callbacks.
+/// Dropping the handle ends the callbacks, and sleeps until a running callback has returned. A drop
+/// inside a callback does not wait, so a callback may drop any handle. Module unload waits for all
+/// of the module's callbacks.
 #[must_use]
 pub struct Handle {
     port: Arc<Port>,
@@ -38,7 +38,8 @@ pub struct Handle {
 }
 
 impl Handle {
-    /// Ends it, and waits even within another port's callback: a caller in C frees the context.
+    /// Like dropping, but waits even inside another port's callback, because a C caller frees the
+    /// callback's context next.
     pub(crate) fn release(mut self) {
         self.id.take().inspect(|&id| self.port.release(id, true));
     }
@@ -46,7 +47,7 @@ impl Handle {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        // The callbacks of two ports could otherwise wait for each other.
+        // Do not wait inside a callback: the workers of two ports could deadlock on each other.
         self.id.inspect(|&id| self.port.release(id, !in_callback()));
     }
 }
@@ -55,15 +56,21 @@ type Start<'a> = &'a dyn Fn(&mut Client<Host>, Id) -> Result<(), Failure>;
 
 impl Sa<'_> {
     #[inline(never)]
-    fn enrol(&self, listener: Listener, origin: Origin, start: Start<'_>) -> Result<Handle> {
-        let (id, port) = (new_id(), self.port.clone());
+    fn add_handle(
+        &self,
+        callback: HandleCallback,
+        origin: Origin,
+        start: Start<'_>,
+    ) -> Result<Handle> {
+        let id = new_id();
+        let port = self.port.clone();
         let _lease = Lease::new(&port.leases, origin, id, NOIO)?;
         let mut owner = Some(RBTreeNode::new(
             id,
-            Some(HandleOwner { listener, _lease }),
+            Some(HandleOwner { callback, _lease }),
             NOIO,
         )?);
-        // Under the machine's lock, so that a call which fails has run no callback.
+        // Add the owner under the state machine's lock, so that a failed call runs no callback.
         let started = port.with_client(|client| {
             start(client, id).map(|()| owner.take().map(|owner| port.queue.add_owner(owner)))
         });
@@ -73,24 +80,25 @@ impl Sa<'_> {
 
     /// Keeps a destination resolved. May sleep.
     ///
-    /// `callback` gets the first result, each that differs from the one before, and `ENODEV` last.
+    /// `callback` gets the first result, then every change, and finally `ENODEV` if the adapter is
+    /// removed.
     pub fn watch_path(
         &self,
         destination: &Destination,
         callback: impl FnMut(Result<&Ah<'_>>) + Send + 'static,
     ) -> Result<Handle> {
         let origin = Origin::of(&callback);
-        let listener = Listener::Watch(KBox::new(callback, NOIO)?);
-        self.enrol(listener, origin, &|client, id| {
+        let callback = HandleCallback::Watch(KBox::new(callback, NOIO)?);
+        self.add_handle(callback, origin, &|client, id| {
             client.watch(id, destination)
         })
     }
 
-    /// Keeps an address handle on the path to a destination. May sleep.
+    /// Keeps an address handle pointed at the current path to a destination. May sleep.
     ///
-    /// `callback` is that of [`Self::watch_path`], and runs once `handle` has changed. After an
-    /// error the handle leads nowhere. The P_Key of a datagram is its queue pair's, so name that
-    /// partition in the destination's scope.
+    /// `callback` is as for [`Self::watch_path`], and runs after `handle` has been updated. An
+    /// error clears `handle`. A datagram carries the P_Key of its queue pair, so set that partition
+    /// in the destination's scope.
     ///
     /// # Examples
     ///
@@ -129,49 +137,52 @@ impl Sa<'_> {
         })
     }
 
-    /// Hears of the generic notices with a trap number. The port subscribes in the background, and
-    /// again after the SA has forgotten. May sleep.
+    /// Subscribes to the generic notices with a trap number. The port subscribes in the background,
+    /// and again whenever the SA loses the subscription. May sleep.
     ///
     /// `callback` gets `EOVERFLOW` if notices were dropped, `EOPNOTSUPP` if the port turns out to
-    /// be a virtual function, which no notice reaches, and `ENODEV` last.
+    /// be a virtual function, which receives no notices, and finally `ENODEV` if the adapter is
+    /// removed.
     pub fn subscribe(
         &self,
         trap: Trap,
         callback: impl FnMut(Result<&Notice>) + Send + 'static,
     ) -> Result<Handle> {
         let origin = Origin::of(&callback);
-        let listener = Listener::Subscription(KBox::new(callback, NOIO)?);
-        self.enrol(listener, origin, &|client, id| client.subscribe(id, trap))
+        let callback = HandleCallback::Subscription(KBox::new(callback, NOIO)?);
+        self.add_handle(callback, origin, &|client, id| client.subscribe(id, trap))
     }
 
-    /// Is a member of a group for as long as the handle lasts. May sleep.
+    /// Joins a multicast group, and stays a member until the handle is dropped. May sleep.
     ///
-    /// `callback` gets the group and its attributes after each join, and otherwise why the port is
-    /// no member for now. Joining is tried again, with backoff, after all but `ENODEV`.
+    /// `callback` gets the member record and the address handle attributes after each successful
+    /// join, or the reason why the port is not a member. After any error but `ENODEV`, the join is
+    /// retried with backoff.
     pub fn join(
         &self,
         join: &Join,
         callback: impl FnMut(Result<(&McMemberRecord, &Ah<'_>)>) + Send + 'static,
     ) -> Result<Handle> {
         let origin = Origin::of(&callback);
-        let listener = Listener::Membership(KBox::new(callback, NOIO)?);
-        self.enrol(listener, origin, &|client, id| client.join(id, join))
+        let callback = HandleCallback::Membership(KBox::new(callback, NOIO)?);
+        self.add_handle(callback, origin, &|client, id| client.join(id, join))
     }
 
-    /// Joins for an operator, until [`Self::leave`]. It gives up at the first refusal, or after
-    /// `timeout`.
+    /// Joins for a netlink request, and stays a member until [`Self::leave`]. Gives up at the first
+    /// error that is not transient, or after `timeout`.
     pub(crate) fn join_and_hold(&self, join: &Join, timeout: Millis) -> Result<McMemberRecord> {
         let mailbox = Mailbox::new(GFP_KERNEL)?;
         let sender = mailbox.clone();
-        let passing =
+        let transient =
             [JoinError::TimedOut, JoinError::NotReady, JoinError::Reset].map(errno::of_join_error);
         let mut handle = self.join(join, move |news| {
-            if !news.is_err_and(|error| passing.contains(&error)) {
+            if !news.is_err_and(|error| transient.contains(&error)) {
                 sender.put(news.map(|(group, _)| *group));
             }
         })?;
         mailbox.filled.wait_at_most(timeout.0)?;
-        let (group, id) = (mailbox.take().ok_or(EINTR)??, handle.id.ok_or(EINVAL)?);
+        let group = mailbox.take().ok_or(EINTR)??;
+        let id = handle.id.ok_or(EINVAL)?;
         (self.port.with_client(|client| client.hold(id))?).map_err(errno::of_failure)?;
         handle.id = None;
         Ok(group)

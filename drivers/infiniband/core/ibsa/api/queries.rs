@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Paths, address handle attributes and any other records, by callback or by sleeping.
+//! Queries for paths, address handle attributes and other records, with a callback or blocking.
 
 use super::{Call, Query, Sa};
 use crate::{ah::Ah, host::Host};
@@ -23,7 +23,7 @@ impl Records {
     }
 }
 
-/// Each command has one kind of answer, so the functions below never give this.
+/// The error for an answer of the wrong variant. It cannot occur: each command has one variant.
 pub(super) const OTHER_ANSWER: Error = EIO;
 
 pub(crate) fn path_in(answer: Result<Answer<Host>>) -> Result<PathRecord> {
@@ -40,19 +40,20 @@ pub(crate) fn records_in(answer: Result<Answer<Host>>) -> Result<Records> {
     }
 }
 
-pub(crate) fn ah_in(link: rdma::Port<'_>, answer: Result<Answer<Host>>) -> Result<Ah<'_>> {
+pub(crate) fn ah_in(ib_port: rdma::Port<'_>, answer: Result<Answer<Host>>) -> Result<Ah<'_>> {
     match answer? {
-        Answer::Resolved(resolution, _) => Ah::of_path(link, &resolution, None),
+        Answer::Resolved(resolution, _) => Ah::of_path(ib_port, &resolution, None),
         _ => Err(OTHER_ANSWER),
     }
 }
 
-impl<'l> Sa<'l> {
-    /// Asks for the path that has the fields of `record` which `mask` names. The SA or the peer
-    /// confirms it first: see [`sa::cache::Caller`]. `timeout` means
-    /// what it means to `ib_sa_path_rec_get()`: it starts when the request is sent.
+impl<'p> Sa<'p> {
+    /// Queries the path that matches `record` in the components of `mask`. A cached path needs a
+    /// confirmation by the SA or the peer: see [`sa::cache::Caller`]. As in `ib_sa_path_rec_get()`,
+    /// `timeout` starts when the request is sent.
     ///
-    /// Works in any context that `flags` allow. `callback` runs exactly once, and not in this call.
+    /// Works in any context that `flags` allow. `callback` runs exactly once, and never inside this
+    /// call.
     pub fn path(
         &self,
         record: &PathRecord,
@@ -83,9 +84,9 @@ impl<'l> Sa<'l> {
     }
 
     /// Resolves a destination, and sleeps for the SA if need be.
-    pub fn resolve_ah_wait(&self, destination: &Destination, timeout: Millis) -> Result<Ah<'l>> {
+    pub fn resolve_ah_wait(&self, destination: &Destination, timeout: Millis) -> Result<Ah<'p>> {
         let command = Command::Resolve(*destination, Purpose::Send);
-        ah_in(self.link, self.wait(command, timeout))
+        ah_in(self.ib_port, self.wait(command, timeout))
     }
 
     /// Resolves a destination within `timeout`. Otherwise like [`Self::path`].
@@ -101,10 +102,10 @@ impl<'l> Sa<'l> {
             timeout,
             flags,
         );
-        self.start(call, |link, answer| callback(ah_in(link, answer)))
+        self.start(call, |ib_port, answer| callback(ah_in(ib_port, answer)))
     }
 
-    /// Resolves a destination for an operator, who wants the record too. Sleeps.
+    /// Resolves a destination for netlink, which also reports the PathRecord. Sleeps.
     pub(crate) fn resolve(
         &self,
         destination: &Destination,

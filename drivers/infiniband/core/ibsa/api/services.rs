@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The calls that sleep: steering the caches, lookup, multipath and aliases.
+//! Blocking calls: invalidation, prefetch, port lookup, multipath and alias GUIDs.
 
 use super::{queries::OTHER_ANSWER, Sa};
 use crate::{
@@ -22,22 +22,23 @@ use sa::{
     Gid, Guid,
 };
 
-/// A path, or why a source has none to a destination.
+/// One result of [`Sa::multipath`].
 pub struct FoundPath {
-    /// The position of the source among those asked for.
+    /// The index into `sources`.
     pub source: usize,
-    /// The position of the destination among those asked for.
+    /// The index into `destinations`.
     pub destination: usize,
-    /// The path.
+    /// The path, or the reason why this pair has none.
     pub path: Result<PathRecord>,
     resolution: Option<Resolution>,
 }
 
 impl FoundPath {
-    /// Returns what a sender needs. Gives `ENOENT` for a path from another port.
-    pub fn ah<'l>(&self, sa: &Sa<'l>) -> Result<Ah<'l>> {
+    /// Returns the attributes for sending on the path. Fails with `ENOENT` if the path starts at
+    /// another port.
+    pub fn ah<'p>(&self, sa: &Sa<'p>) -> Result<Ah<'p>> {
         self.path?;
-        Ah::of_path(sa.link, &self.resolution.ok_or(ENOENT)?, None)
+        Ah::of_path(sa.ib_port, &self.resolution.ok_or(ENOENT)?, None)
     }
 }
 
@@ -51,8 +52,9 @@ fn gid_list(gids: &[Gid]) -> Result<Array<Gid>> {
 }
 
 impl Sa<'_> {
-    /// Forgets what is cached about a port, or about all, because a path failed. Returns how many
-    /// paths that was. May sleep, and may be called by a callback.
+    /// Drops what is cached for the port at `address`, or for all ports if `None`. Call this when a
+    /// path has failed. Returns the number of paths dropped. May sleep, and may be called by a
+    /// callback.
     pub fn invalidate(&self, address: Option<Address>) -> Result<usize> {
         if address.is_some_and(|address| !address.is_unicast()) {
             return Err(EINVAL);
@@ -73,18 +75,19 @@ impl Sa<'_> {
         }
     }
 
-    /// Caches a path within `scope` to every port, with one request. Returns how many. Sleeps.
+    /// Caches a path within `scope` to every port, with one request. Returns the number of paths.
+    /// Sleeps.
     pub fn prefetch(&self, scope: &Scope, timeout: Millis) -> Result<usize> {
         self.prefetch_and_hold(scope, Millis(0), timeout)
     }
 
-    /// Like [`Self::prefetch`]. Their peers then confirm the paths, in place of the SA, for `hold`
-    /// (at most 18 hours) or until an invalidation.
+    /// Like [`Self::prefetch`]. For `hold` (at most 18 hours) or until an invalidation, each path
+    /// is then confirmed by its peer instead of the SA.
     pub fn prefetch_and_hold(&self, scope: &Scope, hold: Millis, timeout: Millis) -> Result<usize> {
         self.count(Command::Prefetch(*scope, None, hold), timeout)
     }
 
-    /// Says who is behind a LID, a GID or an alias, and sleeps for the SA if need be.
+    /// Looks up the port that has a LID, GID or alias GID, and sleeps for the SA if need be.
     pub fn lookup(&self, address: Address, timeout: Millis) -> Result<Identity> {
         match self.wait(Command::Lookup(address), timeout)? {
             Answer::Identity(identity) => Ok(identity),
@@ -92,13 +95,13 @@ impl Sa<'_> {
         }
     }
 
-    /// Finds out who is behind every LID, with two requests. Returns how many ports. Sleeps.
+    /// Caches the identity of every port, with two requests. Returns the number of ports. Sleeps.
     pub fn lookup_prefetch(&self, timeout: Millis) -> Result<usize> {
         self.count(Command::LookupPrefetch, timeout)
     }
 
-    /// Finds the paths from `sources`, or else from the source of `scope`, to `destinations`.
-    /// `timeout` is for the whole search. Sleeps.
+    /// Finds the paths from `sources` to `destinations`. If `sources` is empty, the source is that
+    /// of `scope`. `timeout` is for the whole search. Sleeps.
     pub fn multipath(
         &self,
         sources: &[Gid],
@@ -108,8 +111,12 @@ impl Sa<'_> {
         force_grh: bool,
         timeout: Millis,
     ) -> Result<KVVec<FoundPath>> {
-        let own = [scope.source.unwrap_or(self.snapshot().base_gid)];
-        let sources = gid_list(if sources.is_empty() { &own } else { sources })?;
+        let default_source = [scope.source.unwrap_or(self.snapshot().base_gid)];
+        let sources = gid_list(if sources.is_empty() {
+            &default_source
+        } else {
+            sources
+        })?;
         let search = Search::new(sources, gid_list(destinations)?, scope, choice, force_grh);
         let Answer::Paths(all) = self.wait(Command::Multipath(search.ok_or(EINVAL)?), timeout)?
         else {
@@ -128,8 +135,8 @@ impl Sa<'_> {
         Ok(paths)
     }
 
-    /// Gives the port an alias, which the SM assigns if `guid` is zero, and keeps it registered.
-    /// Returns its slot and its GID once the GID cache has it. Sleeps.
+    /// Adds an alias GUID to the port, and keeps it registered. The SM assigns the GUID if `guid`
+    /// is zero. Sleeps until ib_core's GID cache has the alias, and returns its index and GID.
     pub fn alias_add(&self, guid: Guid, timeout: Millis) -> Result<(u8, Gid)> {
         match self.wait(Command::AddAlias(guid), timeout)? {
             Answer::Alias(index, gid) => Ok((index, gid)),
@@ -137,14 +144,18 @@ impl Sa<'_> {
         }
     }
 
-    /// Takes an alias from the port. Gives `ENOENT` if ibsa did not register it. Sleeps.
+    /// Removes an alias GUID. Fails with `ENOENT` if ibsa did not register the alias. Sleeps.
     pub fn alias_delete(&self, guid: Guid, timeout: Millis) -> Result {
         self.wait(Command::DeleteAlias(guid), timeout).map(drop)
     }
 
     /// Returns the aliases that ibsa keeps registered, and whether each is being restored.
     pub fn aliases(&self) -> impl Iterator<Item = (Alias, bool)> + '_ {
-        let from = |index| self.port.with_client(|all| all.alias_from(index)).ok()?;
+        let from = |index| {
+            self.port
+                .with_client(|client| client.alias_from(index))
+                .ok()?
+        };
         core::iter::successors(from(0), move |(last, _)| from(last.index.checked_add(1)?))
     }
 }

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The twins that turn records into address handle attributes.
+//! The `ib_sa`-compatible calls that turn records into address handle attributes.
 
-use super::{argument, link, status};
+use super::{argument, borrow_port, status};
 use crate::{
     ah::{self, Source},
     records::{gid_from_c, member_from_c},
@@ -22,16 +22,17 @@ use sa::{
     Lid, Rate,
 };
 
-/// Returns the path and the kind of its source, or none for a RoCE route that is unresolved.
+/// Returns the path and the type of its source GID, or `None` for an unresolved RoCE route.
 #[inline(always)]
 fn path_of(record: &bindings::sa_path_rec) -> Result<Option<(Path, Kind)>> {
     let ends = &record.__bindgen_anon_1;
-    // SAFETY: The type says which member of the union the caller has filled in. Reading the flag as
-    // a byte takes whatever is there.
+    // SAFETY: `rec_type` says which member of the union the caller has filled in. `route_resolved`
+    // is read as a byte, so any value is valid.
     let (link, kind) = unsafe {
         match record.rec_type {
             bindings::SA_PATH_REC_TYPE_IB => {
-                let (dlid, slid) = (u16::from_be(ends.ib.dlid), u16::from_be(ends.ib.slid));
+                let dlid = u16::from_be(ends.ib.dlid);
+                let slid = u16::from_be(ends.ib.slid);
                 (
                     Link::Ib {
                         dlid: Lid(dlid),
@@ -41,7 +42,8 @@ fn path_of(record: &bindings::sa_path_rec) -> Result<Option<(Path, Kind)>> {
                 )
             }
             bindings::SA_PATH_REC_TYPE_OPA => {
-                let (dlid, slid) = (u32::from_be(ends.opa.dlid), u32::from_be(ends.opa.slid));
+                let dlid = u32::from_be(ends.opa.dlid);
+                let slid = u32::from_be(ends.opa.slid);
                 (Link::Opa { dlid, slid }, Kind::IB)
             }
             bindings::SA_PATH_REC_TYPE_ROCE_V1 | bindings::SA_PATH_REC_TYPE_ROCE_V2 => {
@@ -89,21 +91,21 @@ pub(super) unsafe extern "C" fn ibsa_init_ah_attr_from_path(
     sgid_attr: *const bindings::ib_gid_attr,
 ) -> c_int {
     // SAFETY: The caller keeps the device registered for the call, and `rec` valid.
-    if let (Ok(port), Ok(record)) = unsafe { (link(device, port_num), argument(rec)) } {
-        // The usual case needs so few registers that it pays to settle it before the others.
+    if let (Ok(port), Ok(record)) = unsafe { (borrow_port(device, port_num), argument(rec)) } {
+        // Fast path for an IB record without a GRH, kept apart because it needs few registers.
         if record.rec_type == bindings::SA_PATH_REC_TYPE_IB && sgid_attr.is_null() {
             if let Ok(Some((path, kind))) = path_of(record) {
                 let attributes = ah::attributes(port, &path);
                 if attributes.grh.is_none() {
                     // SAFETY: `ah_attr` is the caller's to write, and holds no reference yet. The
-                    // caller owns the one that it gets.
+                    // caller owns the GID reference that is stored there.
                     let attr = unsafe { AhAttr::zero_at(ah_attr) };
                     return status(&ah::fill(attr, port, &attributes, Source::Find(kind)));
                 }
             }
         }
     }
-    // SAFETY: The arguments are those of the caller, whose contract is that function's.
+    // SAFETY: The arguments are those of the caller, and `from_any_path` has the same contract.
     unsafe { from_any_path(device, port_num, rec, ah_attr, sgid_attr) }
 }
 
@@ -120,17 +122,17 @@ unsafe fn from_any_path(
 ) -> c_int {
     from_result(|| {
         // SAFETY: The caller keeps the device registered for the call, and `rec` valid. `ah_attr`
-        // is the caller's to write, and holds no reference yet. The caller owns the one that it
-        // gets.
+        // is the caller's to write, and holds no reference yet. The caller owns the GID reference
+        // that is stored there.
         let (attr, port, record) = unsafe {
             (
                 AhAttr::zero_at(ah_attr),
-                link(device, port_num)?,
+                borrow_port(device, port_num)?,
                 argument(rec)?,
             )
         };
         let given = NonNull::new(sgid_attr.cast_mut())
-            // SAFETY: The caller holds a reference to the entry that it gives.
+            // SAFETY: The caller holds a reference to `sgid_attr`.
             .map(|entry| unsafe { Entry::hold(port, entry) })
             .transpose()?;
         match path_of(record)? {
@@ -138,7 +140,8 @@ unsafe fn from_any_path(
                 let source = given.map_or(Source::Find(kind), Source::Entry);
                 ah::fill(attr, port, &ah::attributes(port, &path), source)
             }
-            // SAFETY: The arguments are those of the caller, whose contract is this function's.
+            // SAFETY: The arguments are those of the caller, and ib_core's function has the same
+            // contract.
             None => to_result(unsafe {
                 bindings::ib_init_ah_attr_from_path(device, port_num, rec, ah_attr, sgid_attr)
             }),
@@ -161,7 +164,12 @@ pub(super) unsafe extern "C" fn ibsa_init_ah_from_mcmember(
 ) -> c_int {
     from_result(|| {
         // SAFETY: The caller keeps the device registered for the call, and `rec` valid.
-        let (port, member) = unsafe { (link(device, port_num)?, member_from_c(argument(rec)?)) };
+        let (port, member) = unsafe {
+            (
+                borrow_port(device, port_num)?,
+                member_from_c(argument(rec)?),
+            )
+        };
         let source = match (port.is_ib(), port.is_roce()) {
             (true, _) => ah::find_source(port, member.port_gid, Kind(gid_type)),
             (_, true) => Entry::find(
@@ -173,7 +181,7 @@ pub(super) unsafe extern "C" fn ibsa_init_ah_from_mcmember(
             _ => Err(EINVAL),
         }?;
         // SAFETY: `ah_attr` is the caller's to write, and holds no reference yet. The caller owns
-        // the one that it gets.
+        // the GID reference that is stored there.
         let attr = unsafe { AhAttr::zero_at(ah_attr) };
         ah::fill(
             attr,

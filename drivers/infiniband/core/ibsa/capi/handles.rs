@@ -20,7 +20,8 @@ use sa::{
     record::{Mask, Trap},
 };
 
-/// Allocates first, so that a call which fails has run no callback.
+/// Runs `start`, and boxes its handle for C. Allocates first, so that a failed call runs no
+/// callback.
 fn boxed(start: impl FnOnce() -> Result<Handle>) -> *mut bindings::ibsa_handle {
     let handle = KBox::new_uninit(NOIO)
         .map_err(Error::from)
@@ -54,7 +55,8 @@ pub(super) unsafe extern "C" fn ibsa_watch_path(
     boxed(|| {
         // SAFETY: The caller keeps the device registered for the call, and `dest` valid.
         let (sa, dest) = unsafe { (sa_of(device, port_num)?, argument(dest)?) };
-        let (callback, context) = (callback.ok_or(EINVAL)?, Context(context));
+        let callback = callback.ok_or(EINVAL)?;
+        let context = Context(context);
         // SAFETY: The caller lets its callback be called until it releases the handle, and
         // releasing waits for this closure.
         sa.watch_path(&destination_from_c(dest)?, move |ah| unsafe {
@@ -77,7 +79,8 @@ pub(super) unsafe extern "C" fn ibsa_subscribe(
     boxed(|| {
         // SAFETY: The caller keeps the device registered for the call.
         let sa = unsafe { sa_of(device, port_num) }?;
-        let (callback, context) = (callback.ok_or(EINVAL)?, Context(context));
+        let callback = callback.ok_or(EINVAL)?;
+        let context = Context(context);
         sa.subscribe(Trap(trap), move |notice| {
             let raw = notice.map(|notice| bindings::ibsa_notice {
                 gid: gid_to_c(notice.subject().unwrap_or_default()),
@@ -114,13 +117,12 @@ pub(super) unsafe extern "C" fn ibsa_join(
     boxed(|| {
         // SAFETY: The caller keeps the device registered for the call, and `rec` valid.
         let (sa, record) = unsafe { (sa_of(device, port_num)?, argument(rec)?) };
-        let (callback, context) = (callback.ok_or(EINVAL)?, Context(context));
+        let callback = callback.ok_or(EINVAL)?;
+        let context = Context(context);
         let join = Join::from_record(&member_from_c(record), Mask(u64::from_be(comp_mask)));
         sa.join(&join, move |news| {
-            let (group, ah) = (
-                news.map(|news| member_to_c(news.0)),
-                news.map(|news| ah_to_c(news.1)),
-            );
+            let group = news.map(|news| member_to_c(news.0));
+            let ah = news.map(|news| ah_to_c(news.1));
             // SAFETY: The caller lets its callback be called until it releases the handle, and
             // releasing waits for this closure. The records outlast the call.
             unsafe {

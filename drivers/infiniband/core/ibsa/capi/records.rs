@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Between the C structs and the protocol crate's values.
+//! Conversions between the structs of the C API and the types of the `sa` crate.
 
 use crate::{ah::Ah, records::gid_from_c};
 use core::ptr;
@@ -13,12 +13,14 @@ use sa::{
 };
 use zerocopy::{FromZeros, IntoBytes};
 
-/// Takes an IB or an OPA record.
+/// Converts an IB or OPA record. Fails with `EINVAL` for RoCE.
 pub(super) fn path_from_c(record: &bindings::sa_path_rec) -> Result<PathRecord> {
-    let (mut ib, mut wire) = (*record, <PathRecord as Record>::Wire::new_zeroed());
+    let mut ib = *record;
+    let mut wire = <PathRecord as Record>::Wire::new_zeroed();
     match record.rec_type {
         bindings::SA_PATH_REC_TYPE_IB => {}
-        // SAFETY: Both records are locals, and the source is an OPA one, as the function requires.
+        // SAFETY: Both records are locals, and the source is an OPA record, as the function
+        // requires.
         bindings::SA_PATH_REC_TYPE_OPA => unsafe {
             bindings::rdma_helper_sa_convert_path_opa_to_ib(&mut ib, &mut { *record })
         },
@@ -31,7 +33,8 @@ pub(super) fn path_from_c(record: &bindings::sa_path_rec) -> Result<PathRecord> 
 }
 
 pub(super) fn path_to_c(path: &PathRecord, opa: bool) -> bindings::sa_path_rec {
-    let (mut ib, mut wide): (bindings::sa_path_rec, bindings::sa_path_rec) = Default::default();
+    let mut ib = bindings::sa_path_rec::default();
+    let mut wide = bindings::sa_path_rec::default();
     // SAFETY: The first function reads the 64 bytes of a PathRecord, which `emit` returns. Both
     // structs are locals, and a zeroed one has the type IB, which the second function requires.
     unsafe {
@@ -44,7 +47,7 @@ pub(super) fn path_to_c(path: &PathRecord, opa: bool) -> bindings::sa_path_rec {
     wide
 }
 
-/// Refuses flags that a later version may give a meaning.
+/// Rejects unknown flags, so that a later version can define them.
 #[inline(always)]
 pub(super) fn destination_from_c(dest: &bindings::ibsa_dest) -> Result<Destination> {
     let has = |flag: u32| u32::from(dest.flags) & flag != 0;
@@ -66,7 +69,7 @@ pub(super) fn destination_from_c(dest: &bindings::ibsa_dest) -> Result<Destinati
     })
 }
 
-/// The C struct, which shares the reference to the source GID with `ah`.
+/// Converts `ah` for C. The result borrows `ah`'s reference to the source GID entry.
 pub(super) fn ah_to_c(ah: &Ah<'_>) -> bindings::ibsa_ah {
     bindings::ibsa_ah {
         attr: *ah.attr.raw(),
@@ -77,7 +80,7 @@ pub(super) fn ah_to_c(ah: &Ah<'_>) -> bindings::ibsa_ah {
     }
 }
 
-/// Returns the pointer that a callback gets for a result.
+/// Returns a pointer to the value, or null for an error, as C callbacks expect.
 pub(super) fn pointer_to<T>(result: &Result<T>) -> *const T {
     result.as_ref().map_or(ptr::null(), ptr::from_ref)
 }

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Resolving destinations, and steering the cache.
+//! Resolving destinations, invalidation and prefetch.
 
 use super::{
-    argument, count, link, millis,
+    argument, borrow_port, count, millis,
     records::{ah_to_c, destination_from_c, pointer_to},
-    sa_of, status,
-    twins::Async,
-    Context,
+    sa_of,
+    sa_queries::AsyncArgs,
+    status, Context,
 };
 use crate::{
     ah::Ah,
@@ -22,18 +22,19 @@ use sa::{
 
 pub(super) type AhCallback = unsafe extern "C" fn(c_int, *const bindings::ibsa_ah, *mut c_void);
 
-/// Lends attributes to a callback.
+/// Calls a C callback, which only borrows the attributes.
 ///
 /// # Safety
 ///
 /// The callback can be called with the context.
 pub(super) unsafe fn lend(ah: Result<&Ah<'_>>, callback: AhCallback, context: Context) {
     let raw = ah.map(ah_to_c);
-    // SAFETY: The caller vouches for the callback, and `ah` keeps the reference that `raw` shows.
+    // SAFETY: The caller vouches for the callback, and `ah` holds the GID reference that `raw`
+    // borrows.
     unsafe { callback(status(&raw), pointer_to(&raw), context.get()) }
 }
 
-/// Hands attributes, and the reference in them, to a caller.
+/// Writes `ah` to `to`. The C caller takes over the reference to the source GID entry.
 ///
 /// # Safety
 ///
@@ -68,9 +69,10 @@ pub(super) unsafe extern "C" fn ibsa_resolve_ah(
     ah: *mut bindings::ibsa_ah,
 ) -> c_int {
     // SAFETY: The caller keeps the device registered for the call, and `dest` valid.
-    let fresh = unsafe { link(device, port_num).and_then(|port| Ok((port, argument(dest)?))) }
-        .ok()
-        .and_then(|(port, dest)| api::resolve_fresh(port, &destination_from_c(dest).ok()?));
+    let fresh =
+        unsafe { borrow_port(device, port_num).and_then(|port| Ok((port, argument(dest)?))) }
+            .ok()
+            .and_then(|(port, dest)| api::resolve_fresh(port, &destination_from_c(dest).ok()?));
     // SAFETY: `ah` is null or the caller's to write, and the other arguments are passed on under
     // the same contract.
     unsafe {
@@ -81,7 +83,7 @@ pub(super) unsafe extern "C" fn ibsa_resolve_ah(
     }
 }
 
-/// Reads the arguments anew, so that a fresh hit need not keep what it read of them.
+/// The slow path. It parses the arguments again, so that the fast path need not keep them.
 ///
 /// # Safety
 ///
@@ -96,7 +98,7 @@ unsafe fn resolve_not_fresh(
 ) -> c_int {
     from_result(|| {
         // SAFETY: The caller keeps the device registered for the call, and `dest` valid.
-        let (port, dest) = unsafe { (link(device, port_num)?, argument(dest)?) };
+        let (port, dest) = unsafe { (borrow_port(device, port_num)?, argument(dest)?) };
         let found = api::resolve_not_fresh(port, &destination_from_c(dest)?)?;
         // SAFETY: `ah` is null or the caller's to write.
         unsafe { give(found, ah) }
@@ -143,17 +145,17 @@ pub(super) unsafe extern "C" fn ibsa_resolve_ah_async(
         let (sa, dest) = unsafe { (sa_of(device, port_num)?, argument(dest)?) };
         let resolve = Command::Resolve(destination_from_c(dest)?, Purpose::Send);
         let context = Context(context);
-        let deliver = move |link: rdma::Port<'_>, answer| {
-            let ah = ah_in(link, answer);
-            // SAFETY: The caller lets its callback be called until the query is over, which it is
-            // only after this.
+        let deliver = move |ib_port: rdma::Port<'_>, answer| {
+            let ah = ah_in(ib_port, answer);
+            // SAFETY: The caller lets its callback be called until the query completes, which is
+            // after this closure returns.
             callback.inspect(|&callback| unsafe {
                 lend(ah.as_ref().map_err(|error| *error), callback, context)
             });
         };
-        // SAFETY: The caller has registered `client`, and `query` is null or its to write.
+        // SAFETY: The caller has registered `client`, and `query` is null or writable.
         unsafe {
-            Async {
+            AsyncArgs {
                 client,
                 timeout_ms,
                 gfp_mask,

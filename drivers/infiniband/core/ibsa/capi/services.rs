@@ -3,7 +3,7 @@
 //! Multipath, aliases and lookup.
 
 use super::{
-    argument, count, link, millis,
+    argument, borrow_port, count, millis,
     records::{ah_to_c, destination_from_c, path_to_c},
     resolve::optional,
     sa_of, status,
@@ -95,8 +95,8 @@ pub(super) unsafe extern "C" fn ibsa_multipath(
                     .unwrap_or_default(),
                 ah: raw_ah.as_ref().map_or(ptr::null(), ptr::from_ref),
             };
-            // SAFETY: The caller lets `each` be called during this call, and `ah` keeps the
-            // reference that `path` shows.
+            // SAFETY: The caller lets `each` be called during this call, and `ah` holds the GID
+            // reference that `path` borrows.
             unsafe { each(&path, context) };
         }
         Ok(0)
@@ -156,13 +156,11 @@ pub(super) unsafe extern "C" fn ibsa_alias_list(
     from_result(|| {
         // SAFETY: The caller keeps the device registered for the call.
         let sa = unsafe { sa_of(device, port_num) }?;
-        let (prefix, room) = (
-            sa.snapshot().base_gid.prefix,
-            if gids.is_null() { 0 } else { max as usize },
-        );
+        let prefix = sa.snapshot().base_gid.prefix;
+        let room = if gids.is_null() { 0 } else { max as usize };
         let copied = sa.aliases().enumerate().inspect(|&(index, (alias, _))| {
             if index < room {
-                // SAFETY: `gids` is not null, and `index` is below the `max` that it has room for.
+                // SAFETY: `gids` is not null, and `index` is below `max`, the length of the array.
                 unsafe {
                     gids.add(index)
                         .write(gid_to_c(Gid::new(prefix, alias.guid)))
@@ -186,11 +184,9 @@ pub(super) unsafe extern "C" fn ibsa_lookup(
 ) -> c_int {
     from_result(|| {
         // SAFETY: The caller keeps the device registered for the call, and `dest` valid.
-        let (port, dest) = unsafe { (link(device, port_num)?, argument(dest)?) };
-        let (address, identity) = (
-            destination_from_c(dest)?.address,
-            NonNull::new(identity).ok_or(EINVAL)?,
-        );
+        let (port, dest) = unsafe { (borrow_port(device, port_num)?, argument(dest)?) };
+        let address = destination_from_c(dest)?.address;
+        let identity = NonNull::new(identity).ok_or(EINVAL)?;
         let found = match timeout_ms {
             0 => cached_identity(port, address),
             _ => Sa::of(port)?.lookup(address, millis(timeout_ms)),

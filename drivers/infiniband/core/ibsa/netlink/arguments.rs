@@ -15,33 +15,33 @@ use sa::{
     Gid, Lid, PKey,
 };
 
-pub(super) fn invalid(words: &'static CStr) -> ExtAck {
-    ExtAck(EINVAL, Some(words))
+pub(super) fn invalid(text: &'static CStr) -> ExtAck {
+    ExtAck(EINVAL, Some(text))
 }
 
-/// A port whose adapter stays for as long as this value does.
-pub(super) struct Named(PortEntry);
+/// The port that a request names. The adapter's removal waits until this is dropped.
+pub(super) struct RequestedPort(PortEntry);
 
-impl Named {
+impl RequestedPort {
     pub(super) fn sa(&self) -> Result<Sa<'_>> {
         Sa::of_entry(&self.0)
     }
 }
 
-/// Returns the port that the request names, if its network namespace may use it.
-pub(super) fn port(request: &Request<'_>) -> Result<Named, ExtAck> {
+/// Returns the port that the request names, if the sender's network namespace may use the adapter.
+pub(super) fn port(request: &Request<'_>) -> Result<RequestedPort, ExtAck> {
     let named = request
         .bytes(uapi::IBSA_A_DEVICE)
         .zip(request.get::<u32>(uapi::IBSA_A_PORT)?);
     let (name, number) = named.ok_or(invalid(c"the request needs a device and a port"))?;
     let found = registry::search(0, |entry| {
-        CStr::from_bytes_until_nul(&entry.link.device.name()).ok()
+        CStr::from_bytes_until_nul(&entry.port_ref.device.name()).ok()
             == CStr::from_bytes_until_nul(name).ok()
-            && entry.link.number == number
-            && request.may_use(&entry.link.device)
+            && entry.port_ref.number == number
+            && request.may_use(&entry.port_ref.device)
     });
     found
-        .map(|(_, entry)| Named(entry))
+        .map(|(_, entry)| RequestedPort(entry))
         .ok_or(ExtAck(ENODEV, Some(c"there is no such port with an SA")))
 }
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the kernel's log says of a port's contact with its SA.
+//! Logs when a port's SA starts or stops answering.
 
 use crate::{
     host::{Host, PortRef},
@@ -12,28 +12,29 @@ use sa::{
     engine::{SaStateChange, SaStateLog},
 };
 
-pub(crate) struct Health {
-    link: PortRef,
+pub(crate) struct SaLog {
+    port_ref: PortRef,
     log: SaStateLog,
 }
 
-impl Health {
-    pub(crate) fn new(link: PortRef) -> Self {
+impl SaLog {
+    pub(crate) fn new(port_ref: PortRef) -> Self {
         let log = SaStateLog::default();
-        Self { link, log }
+        Self { port_ref, log }
     }
 
-    /// Logs the contact if it has changed since the last line.
+    /// Logs the SA's state if it has changed since the last message.
     #[inline]
     pub(crate) fn review(&mut self, client: &Client<Host>) {
         if let Some(change) = self.log.review(client.sa_state(), client.port(), now) {
-            self.tell(change);
+            self.print(change);
         }
     }
 
     #[cold]
-    fn tell(&self, change: SaStateChange) {
-        let (name, number) = (self.link.device.name(), self.link.number);
+    fn print(&self, change: SaStateChange) {
+        let name = self.port_ref.device.name();
+        let number = self.port_ref.number;
         let name = CStr::from_bytes_until_nul(&name).unwrap_or_default();
         match change {
             SaStateChange::Answering(lid) => {

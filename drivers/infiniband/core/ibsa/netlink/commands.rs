@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The requests that reach the fabric or change state. A signal interrupts their wait.
+//! The commands that send to the fabric or change state. A signal interrupts their wait.
 
 use super::arguments::{self, destination, flag, invalid, scope, timeout};
 use crate::{
@@ -34,7 +34,7 @@ pub(super) fn path(request: &Request<'_>, reply: &mut Message<'_>) -> Served {
     Ok(reply.put_flag(uapi::IBSA_A_STALE, resolution.stale)?)
 }
 
-/// What a reply says of an [`Ah`], without its reference to the source GID.
+/// The fields of an [`Ah`] that a reply reports. Holds no reference to the source GID entry.
 struct AhSummary {
     lid: (u32, u8),
     sl: u8,
@@ -53,10 +53,8 @@ impl AhSummary {
             ..
         }: Ah<'_>,
     ) -> Self {
-        let (lid, sgid_index) = (
-            attr.lid().unwrap_or_default(),
-            attr.grh().map(|(index, _)| index),
-        );
+        let lid = attr.lid().unwrap_or_default();
+        let sgid_index = attr.grh().map(|(index, _)| index);
         Self {
             lid,
             sl: attr.sl(),
@@ -84,7 +82,7 @@ pub(super) fn ah(request: &Request<'_>, reply: &mut Message<'_>) -> Served {
     let entry = arguments::port(request)?;
     let sa = entry.sa()?;
     let resolution = sa.resolve(&destination(request)?, Purpose::Send, timeout(request)?)?;
-    let summary = AhSummary::new(Ah::of_path(sa.link, &resolution, None)?);
+    let summary = AhSummary::new(Ah::of_path(sa.ib_port, &resolution, None)?);
     reply.put(uapi::IBSA_A_PATH, &resolution.path.emit())?;
     Ok(summary.put(reply)?)
 }
@@ -104,7 +102,8 @@ pub(super) fn prefetch(request: &Request<'_>, reply: &mut Message<'_>) -> Served
 }
 
 fn gids(request: &Request<'_>, id: u32) -> Result<KVVec<Gid>, ExtAck> {
-    let (mut gids, mut rest) = (KVVec::new(), request.bytes(id).unwrap_or_default());
+    let mut gids = KVVec::new();
+    let mut rest = request.bytes(id).unwrap_or_default();
     while let Some((gid, more)) = rest.split_first_chunk() {
         gids.push(Gid::from_bytes(*gid), GFP_KERNEL)?;
         rest = more;
@@ -114,23 +113,22 @@ fn gids(request: &Request<'_>, id: u32) -> Result<KVVec<Gid>, ExtAck> {
         .ok_or(invalid(c"a list of GIDs ends within one"))
 }
 
-struct Paths {
+struct MultipathDump {
     sources: KVVec<Gid>,
     destinations: KVVec<Gid>,
     found: KVVec<(FoundPath, Option<AhSummary>)>,
 }
 
 pub(super) fn multipath(request: &Request<'_>) -> Result<KBox<dyn Dump>, ExtAck> {
-    let (entry, scope) = (arguments::port(request)?, scope(request)?);
+    let entry = arguments::port(request)?;
+    let scope = scope(request)?;
     let sa = entry.sa()?;
-    let (mut sources, destinations) = (
-        gids(request, uapi::IBSA_A_SOURCES)?,
-        gids(request, uapi::IBSA_A_DESTINATIONS)?,
-    );
+    let mut sources = gids(request, uapi::IBSA_A_SOURCES)?;
+    let destinations = gids(request, uapi::IBSA_A_DESTINATIONS)?;
     if sources.is_empty() {
         sources.push(scope.source.unwrap_or(sa.snapshot().base_gid), GFP_KERNEL)?;
     }
-    let most = request
+    let max_paths = request
         .get::<u32>(uapi::IBSA_A_COUNT)?
         .unwrap_or(0)
         .try_into()
@@ -138,7 +136,7 @@ pub(super) fn multipath(request: &Request<'_>) -> Result<KBox<dyn Dump>, ExtAck>
     let choice = if flag(request, uapi::IBSA_A_FAILOVER) {
         Choice::Failover
     } else {
-        Choice::Each(most)
+        Choice::Each(max_paths)
     };
     let paths = match sa.multipath(
         &sources,
@@ -161,7 +159,7 @@ pub(super) fn multipath(request: &Request<'_>) -> Result<KBox<dyn Dump>, ExtAck>
         found.push((path, summary), GFP_KERNEL)?;
     }
     Ok(KBox::new(
-        Paths {
+        MultipathDump {
             sources,
             destinations,
             found,
@@ -170,7 +168,7 @@ pub(super) fn multipath(request: &Request<'_>) -> Result<KBox<dyn Dump>, ExtAck>
     )?)
 }
 
-impl Dump for Paths {
+impl Dump for MultipathDump {
     fn fill(
         &self,
         _: &Request<'_>,
@@ -265,7 +263,7 @@ pub(super) fn lookup_prefetch(request: &Request<'_>, reply: &mut Message<'_>) ->
     Ok(put_count(reply, count)?)
 }
 
-/// Every SA answers this, even a locked-down one, and has nothing to search for it.
+/// Works as a ping: even a locked-down SA answers ClassPortInfo, and needs no search to do so.
 pub(super) fn class_port_info(request: &Request<'_>, reply: &mut Message<'_>) -> Served {
     let records = arguments::port(request)?
         .sa()?
@@ -278,19 +276,17 @@ pub(super) fn table(request: &Request<'_>) -> Result<KBox<dyn Dump>, ExtAck> {
     let attribute = request
         .get(uapi::IBSA_A_ATTRIBUTE)?
         .ok_or(invalid(c"the request needs an attribute ID"))?;
-    let (like, mask) = (
-        request.bytes(uapi::IBSA_A_RECORD).unwrap_or_default(),
-        request.get(uapi::IBSA_A_MASK)?,
-    );
-    let question = mad::Request::from_wire(
+    let template = request.bytes(uapi::IBSA_A_RECORD).unwrap_or_default();
+    let mask = request.get(uapi::IBSA_A_MASK)?;
+    let query = mad::Request::from_wire(
         Method::GET_TABLE,
         Attribute(attribute),
-        like,
+        template,
         Mask(mask.unwrap_or(0)),
     );
     let records = arguments::port(request)?
         .sa()?
-        .request_wait(question.ok_or(EINVAL)?, timeout(request)?)?;
+        .request_wait(query.ok_or(EINVAL)?, timeout(request)?)?;
     Ok(KBox::new(records, GFP_KERNEL)?)
 }
 

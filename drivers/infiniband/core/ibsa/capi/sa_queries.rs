@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The twins that ask the SA, and the calling contract that they share with the kernel's client.
+//! The `ib_sa`-compatible queries. They keep the calling contract of `sa_query.c`.
 
 use super::{
-    argument, count, link, millis,
+    argument, borrow_port, count, millis,
     records::{path_from_c, path_to_c},
     status, Context,
 };
@@ -24,7 +24,7 @@ use sa::{
     record::Mask,
 };
 
-/// The kernel's client counts its ids from 0, so those from here on are ibsa's.
+/// ib_sa allocates query IDs upwards from 0. ibsa's IDs start here, so the two never collide.
 const FIRST_ID: c_int = 1 << 30;
 
 type PathCount = bindings::ibsa_path_count_t;
@@ -33,28 +33,28 @@ fn id_of(query: QueryId) -> c_int {
     FIRST_ID | (query.0 .0 as c_int & (FIRST_ID - 1))
 }
 
-/// A use of a client, for which `ib_sa_unregister_client` waits.
+/// A reference to an `ib_sa_client`, for which `ib_sa_unregister_client()` waits.
 struct ClientUse(NonNull<bindings::ib_sa_client>);
 
-// SAFETY: The count is atomic.
+// SAFETY: The client's reference count is atomic.
 unsafe impl Send for ClientUse {}
 
 impl Drop for ClientUse {
     fn drop(&mut self) {
-        // SAFETY: This value is a use, so the client is there.
+        // SAFETY: This value owns a reference, so the client is alive.
         unsafe { bindings::rdma_helper_sa_client_put(self.0.as_ptr()) }
     }
 }
 
 /// The arguments that every asynchronous call has.
-pub(super) struct Async {
+pub(super) struct AsyncArgs {
     pub(super) client: *mut bindings::ib_sa_client,
     pub(super) timeout_ms: c_ulong,
     pub(super) gfp_mask: bindings::gfp_t,
     pub(super) query: *mut *mut bindings::ib_sa_query,
 }
 
-impl Async {
+impl AsyncArgs {
     /// Submits a query, and returns its id.
     ///
     /// # Safety
@@ -69,17 +69,17 @@ impl Async {
         let (client, query) = NonNull::new(self.client)
             .zip(NonNull::new(self.query))
             .ok_or(EINVAL)?;
-        // SAFETY: The client is registered, which is a use that keeps it alive.
+        // SAFETY: The client is registered, and the registration's reference keeps it alive.
         unsafe { bindings::rdma_helper_sa_client_get(client.as_ptr()) };
         let client = ClientUse(client);
         let store = |id: QueryId| {
-            // SAFETY: `query` is not null, so it is the caller's to write. What is stored is a
-            // name, and never followed as a pointer.
+            // SAFETY: `query` is not null, so it is the caller's to write. The stored value is an
+            // ID, and is never dereferenced.
             unsafe { query.write(ptr::without_provenance_mut(id.0 .0 as usize)) }
         };
         let call = Call::new(command, millis(self.timeout_ms), from_gfp(self.gfp_mask));
-        let submitted = sa.submit(call, store, move |link, answer| {
-            callback(link, answer);
+        let submitted = sa.submit(call, store, move |ib_port, answer| {
+            callback(ib_port, answer);
             drop(client);
         });
         submitted.map(id_of).inspect_err(|_| store(QueryId(Id(0))))
@@ -106,9 +106,9 @@ pub(super) unsafe extern "C" fn ibsa_path_rec_get(
 ) -> c_int {
     from_result(|| {
         // SAFETY: The caller keeps the device registered for the call, and `rec` valid.
-        let (sa, record) = unsafe { (Sa::of(link(device, port_num)?)?, argument(rec)?) };
-        if sa.link.is_opa() {
-            // SAFETY: The port has an SA, and the caller's contract is this function's.
+        let (sa, record) = unsafe { (Sa::of(borrow_port(device, port_num)?)?, argument(rec)?) };
+        if sa.ib_port.is_opa() {
+            // SAFETY: The port has an SA, and ib_sa's function has the same contract.
             return Ok(unsafe {
                 bindings::ib_sa_path_rec_get(
                     client, device, port_num, rec, comp_mask, timeout_ms, gfp_mask, callback,
@@ -116,33 +116,32 @@ pub(super) unsafe extern "C" fn ibsa_path_rec_get(
                 )
             });
         }
-        let question = Command::Path(path_from_c(record)?, Mask(u64::from_be(comp_mask)));
-        let (opa, context) = (
-            record.rec_type == bindings::SA_PATH_REC_TYPE_OPA,
-            Context(context),
-        );
+        let command = Command::Path(path_from_c(record)?, Mask(u64::from_be(comp_mask)));
+        let opa = record.rec_type == bindings::SA_PATH_REC_TYPE_OPA;
+        let context = Context(context);
         let deliver = move |_: rdma::Port<'_>, answer| {
-            let mut own = path_in(answer).map(|path| path_to_c(&path, opa));
-            let (status, paths) = (status(&own), own.is_ok().into());
-            let own = own.as_mut().map_or(ptr::null_mut(), ptr::from_mut);
-            // SAFETY: The caller lets its callback be called until the query is over, which it is
-            // only after this. `own` outlasts the call.
-            callback.inspect(|callback| unsafe { callback(status, own, paths, context.get()) });
+            let mut result = path_in(answer).map(|path| path_to_c(&path, opa));
+            let status = status(&result);
+            let paths = result.is_ok().into();
+            let result = result.as_mut().map_or(ptr::null_mut(), ptr::from_mut);
+            // SAFETY: The caller lets its callback be called until the query completes, which is
+            // after this closure returns. `result` outlasts the call.
+            callback.inspect(|callback| unsafe { callback(status, result, paths, context.get()) });
         };
-        // SAFETY: The caller has registered `client`, and `query` is null or its to write.
+        // SAFETY: The caller has registered `client`, and `query` is null or writable.
         unsafe {
-            Async {
+            AsyncArgs {
                 client,
                 timeout_ms,
                 gfp_mask,
                 query,
             }
-            .submit(&sa, question, deliver)
+            .submit(&sa, command, deliver)
         }
     })
 }
 
-/// The C struct has no padding, and is the record on the wire.
+/// The C struct has no padding, and has the layout of the record on the wire.
 type ServiceWire = [u8; size_of::<bindings::sa_service_rec>()];
 kernel::static_assert!(size_of::<ServiceWire>() == 176);
 
@@ -150,7 +149,7 @@ fn services(records: Records) -> Result<KVVec<bindings::sa_service_rec>> {
     let mut services = KVVec::new();
     for wire in records.reply().wire_records() {
         let wire = *wire.first_chunk().ok_or(rdma::errno::EBADMSG)?;
-        // SAFETY: The struct is integers, for which any bytes are valid.
+        // SAFETY: The struct has only integers, for which any bytes are valid.
         let mut service = unsafe { transmute::<ServiceWire, bindings::sa_service_rec>(wire) };
         service.reserved = [0; 2];
         services.push(service, NOIO_NORETRY)?;
@@ -180,12 +179,13 @@ pub(super) unsafe extern "C" fn ibsa_service_rec_get(
 ) -> c_int {
     from_result(|| {
         // SAFETY: The caller keeps the device registered for the call, and `rec` valid.
-        let (sa, mut record) = unsafe { (Sa::of(link(device, port_num)?)?, *argument(rec)?) };
-        if sa.link.is_opa() {
+        let (sa, mut record) =
+            unsafe { (Sa::of(borrow_port(device, port_num)?)?, *argument(rec)?) };
+        if sa.ib_port.is_opa() {
             #[cfg(NO_SERVICE_REC_GET)]
             return Err(rdma::errno::EOPNOTSUPP);
             #[cfg(not(NO_SERVICE_REC_GET))]
-            // SAFETY: The port has an SA, and the caller's contract is this function's.
+            // SAFETY: The port has an SA, and ib_sa's function has the same contract.
             return Ok(unsafe {
                 bindings::ib_sa_service_rec_get(
                     client, device, port_num, rec, comp_mask, timeout_ms, gfp_mask, callback,
@@ -200,20 +200,20 @@ pub(super) unsafe extern "C" fn ibsa_service_rec_get(
         let request = Request::from_wire(Method::GET_TABLE, Attribute::SERVICE_RECORD, &wire, mask);
         let context = Context(context);
         let deliver = move |_: rdma::Port<'_>, answer| {
-            let mut own = records_in(answer).and_then(services);
-            let status = status(&own);
-            let (first, len) = own
+            let mut result = records_in(answer).and_then(services);
+            let status = status(&result);
+            let (first, len) = result
                 .as_mut()
                 .map_or((ptr::null_mut(), 0), |all| (all.as_mut_ptr(), all.len()));
-            // SAFETY: The caller lets its callback be called until the query is over, which it is
-            // only after this. `own` outlasts the call.
+            // SAFETY: The caller lets its callback be called until the query completes, which is
+            // after this closure returns. `result` outlasts the call.
             callback.inspect(|callback| unsafe {
                 callback(status, first, count(len) as c_uint, context.get())
             });
         };
-        // SAFETY: The caller has registered `client`, and `query` is null or its to write.
+        // SAFETY: The caller has registered `client`, and `query` is null or writable.
         unsafe {
-            Async {
+            AsyncArgs {
                 client,
                 timeout_ms,
                 gfp_mask,
@@ -224,14 +224,14 @@ pub(super) unsafe extern "C" fn ibsa_service_rec_get(
     })
 }
 
-/// The C struct has no padding, and is the record on the wire.
+/// The C struct has no padding, and has the layout of the record on the wire.
 type GuidInfoWire = [u8; size_of::<bindings::ib_sa_guidinfo_rec>()];
 kernel::static_assert!(size_of::<GuidInfoWire>() == 72);
 
 fn guid_info(records: Records) -> Result<bindings::ib_sa_guidinfo_rec> {
     let reply = records.reply();
     let wire = reply.wire_records().next().and_then(<[u8]>::first_chunk);
-    // SAFETY: The struct is integers, for which any bytes are valid.
+    // SAFETY: The struct has only integers, for which any bytes are valid.
     Ok(unsafe {
         transmute::<GuidInfoWire, bindings::ib_sa_guidinfo_rec>(*wire.ok_or(rdma::errno::EBADMSG)?)
     })
@@ -259,12 +259,12 @@ pub(super) unsafe extern "C" fn ibsa_guid_info_rec_query(
         // without padding can be read as bytes.
         let (sa, wire) = unsafe {
             (
-                Sa::of(link(device, port_num)?)?,
+                Sa::of(borrow_port(device, port_num)?)?,
                 argument(rec.cast::<GuidInfoWire>())?,
             )
         };
-        if sa.link.is_opa() {
-            // SAFETY: The port has an SA, and the caller's contract is this function's.
+        if sa.ib_port.is_opa() {
+            // SAFETY: The port has an SA, and ib_sa's function has the same contract.
             return Ok(unsafe {
                 bindings::ib_sa_guid_info_rec_query(
                     client, device, port_num, rec, comp_mask, method, timeout_ms, gfp_mask,
@@ -279,18 +279,19 @@ pub(super) unsafe extern "C" fn ibsa_guid_info_rec_query(
             Mask(u64::from_be(comp_mask)),
         );
         let known = [Method::GET, Method::SET, Method::DELETE].contains(&Method(method));
-        let (request, context) = (request.filter(|_| known).ok_or(EINVAL)?, Context(context));
+        let request = request.filter(|_| known).ok_or(EINVAL)?;
+        let context = Context(context);
         let deliver = move |_: rdma::Port<'_>, answer| {
-            let mut own = records_in(answer).and_then(guid_info);
-            let status = status(&own);
-            let own = own.as_mut().map_or(ptr::null_mut(), ptr::from_mut);
-            // SAFETY: The caller lets its callback be called until the query is over, which it is
-            // only after this. `own` outlasts the call.
-            callback.inspect(|callback| unsafe { callback(status, own, context.get()) });
+            let mut result = records_in(answer).and_then(guid_info);
+            let status = status(&result);
+            let result = result.as_mut().map_or(ptr::null_mut(), ptr::from_mut);
+            // SAFETY: The caller lets its callback be called until the query completes, which is
+            // after this closure returns. `result` outlasts the call.
+            callback.inspect(|callback| unsafe { callback(status, result, context.get()) });
         };
-        // SAFETY: The caller has registered `client`, and `query` is null or its to write.
+        // SAFETY: The caller has registered `client`, and `query` is null or writable.
         unsafe {
-            Async {
+            AsyncArgs {
                 client,
                 timeout_ms,
                 gfp_mask,
@@ -303,14 +304,15 @@ pub(super) unsafe extern "C" fn ibsa_guid_info_rec_query(
 
 /// # Safety
 ///
-/// None: `query` is only compared. The signature is the prototype's.
+/// None: `query` is only compared. The function is `unsafe` only to match the type of its C
+/// prototype.
 #[no_mangle]
 pub(super) unsafe extern "C" fn ibsa_cancel_query(id: c_int, query: *mut bindings::ib_sa_query) {
-    let own = QueryId(Id(query.addr() as u64));
-    if id == id_of(own) {
-        own.cancel();
+    let query_id = QueryId(Id(query.addr() as u64));
+    if id == id_of(query_id) {
+        query_id.cancel();
     } else if (0..FIRST_ID).contains(&id) && !query.is_null() {
-        // SAFETY: The function follows `query` only if that is what it has under `id`.
+        // SAFETY: ib_sa dereferences `query` only if that is the query it has stored under `id`.
         unsafe { bindings::ib_sa_cancel_query(id, query) }
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A port's share of the local service: it carries requests to the state machine, and replies back.
+//! A port's part of the local service: passes ib_sa's requests to the state machine, and replies.
 
 use crate::{
     ls_socket::{LsSocket, Replier},
@@ -14,13 +14,13 @@ use sa::{
     time::Instant,
 };
 
-pub(crate) struct Requests {
-    /// Those that have been taken from the port's queue, and when the first of them came.
+pub(crate) struct LsRequests {
+    /// The requests taken from the port's queue, and the arrival time of the oldest.
     batch: (Messages, Instant),
     pub(crate) replier: Replier,
 }
 
-impl Requests {
+impl LsRequests {
     pub(crate) fn new(socket: Arc<LsSocket>) -> Result<Self> {
         Ok(Self {
             batch: Default::default(),
@@ -28,7 +28,8 @@ impl Requests {
         })
     }
 
-    /// Deals with the next request, if there is one. Returns whether the cache had its path.
+    /// Serves the next request, and returns whether it was a cache hit. Returns `None` if no
+    /// request is left.
     pub(crate) fn serve_next(&mut self, port: &Port) -> Option<bool> {
         if self.batch.0.is_empty() {
             self.batch = port.queue.take_requests();
@@ -39,14 +40,14 @@ impl Requests {
             Some(Message::Resolve(request)) if !self.replier.socket.yields(&message) => request,
             _ => return Some(false),
         };
-        let disposition = port.drive(|machine| {
+        let disposition = port.with_machine(|machine| {
             let disposition = machine.client.serve(&request, *made, now());
             if disposition.is_none() {
                 machine.transmit();
             }
             disposition
         });
-        // A port that is closed has no machine.
+        // A closed port has no machine, and declines.
         let disposition = disposition.unwrap_or(Some(Disposition::Decline));
         if let Some(disposition) = &disposition {
             self.replier.reply(request.sequence, disposition);
@@ -54,15 +55,15 @@ impl Requests {
         Some(matches!(disposition, Some(Disposition::Answer(_))))
     }
 
-    /// Serves up to `limit` requests while the cache has their paths. Returns whether that was all,
-    /// in which case the state machine has nothing new to do.
+    /// Serves up to `limit` requests, and stops after the first that is not a cache hit. Returns
+    /// whether all requests were hits and none is left. The state machine then has no new work.
     pub(crate) fn serve_from_cache(&mut self, port: &Port, limit: usize) -> bool {
         let mut served = (0..limit).map(|_| self.serve_next(port));
         served.find(|&outcome| outcome != Some(true)) == Some(None)
     }
 
-    /// Has the kernel wait for what the port holds, given the `oldest` that its machine has.
-    /// Returns when to call this again.
+    /// Extends ib_sa's timeout to cover the port's requests: the batch, and the `oldest` in the
+    /// state machine. Returns when to call this again.
     pub(crate) fn extend_wait(&mut self, oldest: Option<Instant>) -> Option<Instant> {
         let (messages, made) = &self.batch;
         let unread = (!messages.is_empty()).then_some(*made);

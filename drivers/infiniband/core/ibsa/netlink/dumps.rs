@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Dumps of what the module knows. None holds up an adapter's removal between two messages.
+//! Dumps of the module's state. No dump holds a reference to an adapter between two messages.
 
 use super::arguments;
 use crate::{
     api::Sa,
     attributes::{put_error, put_gid, put_port},
-    cache::Slot,
+    cache::CacheSlot,
     errno,
     host::gid_at,
     ls_socket,
@@ -31,7 +31,7 @@ use sa::{
 
 type Started = Result<KBox<dyn Dump>, ExtAck>;
 
-/// Adds the seconds that are left of a hold, if it has not ended.
+/// Adds the remaining seconds of a prefetch hold, unless the hold has ended.
 fn put_hold(message: &mut Message<'_>, end: Instant) -> Result {
     match end.since(now()).0.div_ceil(1000) {
         0 => Ok(()),
@@ -39,13 +39,13 @@ fn put_hold(message: &mut Message<'_>, end: Instant) -> Result {
     }
 }
 
-struct Ports;
+struct PortDump;
 
 pub(super) fn ports(_: &Request<'_>) -> Started {
-    Ok(KBox::new(Ports, GFP_KERNEL)?)
+    Ok(KBox::new(PortDump, GFP_KERNEL)?)
 }
 
-impl Dump for Ports {
+impl Dump for PortDump {
     fn fill(
         &self,
         request: &Request<'_>,
@@ -53,7 +53,7 @@ impl Dump for Ports {
         message: &mut Message<'_>,
     ) -> Result<Option<usize>> {
         let Some((position, entry)) =
-            registry::search(position, |entry| request.may_use(&entry.link.device))
+            registry::search(position, |entry| request.may_use(&entry.port_ref.device))
         else {
             return Ok(None);
         };
@@ -64,12 +64,14 @@ impl Dump for Ports {
 
 fn describe_port(sa: &Sa<'_>, message: &mut Message<'_>) -> Result {
     let port = &sa.port;
-    // No event tells of a link that comes up and waits for a subnet manager, and others get lost.
-    if (sa.link.query()).is_ok_and(|live| live.state != port.cache.state().attributes.state) {
-        port.read(sa.link, false);
+    // Check the live port state: a link that comes up and waits for an SM raises no event, and
+    // drivers can lose other events.
+    if (sa.ib_port.query()).is_ok_and(|live| live.state != port.cache.state().attributes.state) {
+        port.refresh(sa.ib_port, false);
     }
     let known = port.with_client(|client| {
-        let (capabilities, cached) = (client.capabilities(), client.cached() as u32);
+        let capabilities = client.capabilities();
+        let cached = client.cached() as u32;
         (client.sa_state(), capabilities, client.notices(), cached)
     });
     let (sa_state, capabilities, notices, cached) =
@@ -97,15 +99,15 @@ fn describe_port(sa: &Sa<'_>, message: &mut Message<'_>) -> Result {
         Server::Paused => uapi::IBSA_SERVER_PAUSED,
     };
     let state = port.cache.state();
-    put_port(message, sa.link)?;
+    put_port(message, sa.ib_port)?;
     message.put(uapi::IBSA_A_STATE, &state.attributes.state.0)?;
-    put_gid(message, uapi::IBSA_A_GID, gid_at(sa.link, 0))?;
+    put_gid(message, uapi::IBSA_A_GID, gid_at(sa.ib_port, 0))?;
     message.put(uapi::IBSA_A_LID, &state.attributes.lid)?;
     message.put(uapi::IBSA_A_LMC, &state.attributes.lmc)?;
     message.put(uapi::IBSA_A_SM_LID, &state.attributes.sm_lid)?;
     message.put(uapi::IBSA_A_SM_SL, &state.attributes.sm_sl)?;
-    message.put_flag(uapi::IBSA_A_GRH, sa.link.requires_grh())?;
-    message.put_flag(uapi::IBSA_A_OPA, sa.link.is_opa())?;
+    message.put_flag(uapi::IBSA_A_GRH, sa.ib_port.requires_grh())?;
+    message.put_flag(uapi::IBSA_A_OPA, sa.ib_port.is_opa())?;
     message.put(uapi::IBSA_A_CONTACT, &(sa_state as u8))?;
     if let Some(capabilities) = capabilities {
         message.put(uapi::IBSA_A_CLASS_PORT_INFO, &capabilities.emit())?;
@@ -125,34 +127,35 @@ fn describe_port(sa: &Sa<'_>, message: &mut Message<'_>) -> Result {
     Ok(())
 }
 
-/// Writes the item at or after a position, and returns the position that it had.
-type Writer = fn(&Sa<'_>, usize, &mut Message<'_>) -> Result<Option<usize>>;
+/// Writes the item at or after a position, and returns that item's position.
+type ItemWriter = fn(&Sa<'_>, usize, &mut Message<'_>) -> Result<Option<usize>>;
 
-/// A list of one port, which is looked up again for each message.
-struct OfPort(Writer);
+/// A dump of one port's items. The port is looked up again for each message.
+struct PerPortDump(ItemWriter);
 
-impl OfPort {
+impl PerPortDump {
     fn start(self, request: &Request<'_>) -> Started {
         arguments::port(request)?;
         Ok(KBox::new(self, GFP_KERNEL)?)
     }
 }
 
-impl Dump for OfPort {
+impl Dump for PerPortDump {
     fn fill(
         &self,
         request: &Request<'_>,
         position: usize,
         message: &mut Message<'_>,
     ) -> Result<Option<usize>> {
-        let entry = arguments::port(request).map_err(|refusal| refusal.0)?;
+        let entry = arguments::port(request).map_err(|ext_ack| ext_ack.0)?;
         Ok(self.0(&entry.sa()?, position, message)?.and_then(|position| position.checked_add(1)))
     }
 }
 
 pub(super) fn cache(request: &Request<'_>) -> Started {
-    OfPort(|sa, position, message| {
-        let (view, guard) = (sa.port.cache.view(&sa.snapshot()), rcu::read_lock());
+    PerPortDump(|sa, position, message| {
+        let view = sa.port.cache.view(&sa.snapshot());
+        let guard = rcu::read_lock();
         let alive = |entry: &Entry| match entry.freshness(&view) {
             Freshness::Dead => false,
             Freshness::Expired => entry.answer().is_ok(),
@@ -165,7 +168,7 @@ pub(super) fn cache(request: &Request<'_>) -> Started {
     .start(request)
 }
 
-fn describe_entry(slot: &Slot<Entry>, view: &View, message: &mut Message<'_>) -> Result {
+fn describe_entry(slot: &CacheSlot<Entry>, view: &View, message: &mut Message<'_>) -> Result {
     let entry = &slot.entry;
     message.put(uapi::IBSA_A_MASK, &entry.question().mask().0)?;
     message.put(uapi::IBSA_A_RECORD, &entry.question().record().emit())?;
@@ -189,7 +192,7 @@ fn describe_entry(slot: &Slot<Entry>, view: &View, message: &mut Message<'_>) ->
 }
 
 pub(super) fn memberships(request: &Request<'_>) -> Started {
-    OfPort(|sa, position, message| {
+    PerPortDump(|sa, position, message| {
         let from = Id(position as u64);
         let Some((id, state)) = sa.port.with_client(|client| client.membership_from(from))? else {
             return Ok(None);
@@ -207,7 +210,7 @@ pub(super) fn memberships(request: &Request<'_>) -> Started {
 }
 
 pub(super) fn aliases(request: &Request<'_>) -> Started {
-    OfPort(|sa, position, message| {
+    PerPortDump(|sa, position, message| {
         let Some((alias, restoring)) = sa
             .aliases()
             .find(|(alias, _)| usize::from(alias.index) >= position)
