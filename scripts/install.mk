@@ -43,6 +43,7 @@ install-tool:
 	install -D $(tool) $(prefix)/bin/ibsa
 	install -d $(manual) $(dir $(bash-completion) $(fish-completion) $(zsh-completion))
 	install -Dm644 tools/ibsa/alerts/alerts.yml $(alerts)
+	install -D -t $(dir $(alerts))slurm tools/ibsa/slurm/*
 	$(run-tool) man $(manual)
 	$(run-tool) completions bash >$(bash-completion)
 	$(run-tool) completions fish >$(fish-completion)

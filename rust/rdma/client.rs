@@ -124,7 +124,8 @@ unsafe impl<T: Client> Sync for Registration<T> {}
 
 impl<T: Client> Registration<T> {
     /// Registers the client, which is offered every adapter before this returns. Fails with `EBUSY`
-    /// while `T` has another registration.
+    /// while `T` has another registration. As in C, registering or dropping one inside
+    /// [`Client::add`] deadlocks.
     pub fn new() -> Result<Self> {
         let raw = bindings::ib_client {
             name: T::NAME.as_char_ptr(),

@@ -63,7 +63,8 @@ pub struct Registration<H: Handler> {
 unsafe impl<H: Handler> Send for Registration<H> {}
 
 impl<H: Handler> Registration<H> {
-    /// Registers `handler`.
+    /// Registers `handler`. As in C, registering or dropping one inside [`Handler::event`]
+    /// deadlocks.
     pub fn new(device: Attached, handler: H) -> Result<Pin<KBox<Self>>> {
         let raw = Opaque::zeroed();
         let this = KBox::pin(

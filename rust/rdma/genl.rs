@@ -187,6 +187,7 @@ fn policy(operation: &Operation) -> Result<KVec<bindings::nla_policy>> {
 
 impl<F: Family> Registration<F> {
     /// Registers the family. A dump or a privileged request holds `module` while it is under way.
+    /// As in C, registering or dropping a family inside a handler deadlocks.
     pub fn new(module: &'static ThisModule) -> Result<Self> {
         let mut operations = KVec::new();
         let mut policies = KVec::new();

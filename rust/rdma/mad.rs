@@ -250,6 +250,7 @@ impl Agent {
     /// Sends a MAD of the SA's or the CM's class once, as an RMPP transfer if its header says so.
     pub fn post(&mut self, peer: &Peer, mad: &Outgoing<'_>) -> Result {
         const MGMT_CLASS: usize = 1;
+        const RMPP_TYPE: usize = 25;
         const RMPP_FLAGS: usize = 26;
         // Restrict the class, because ib_mad trusts the header. It would answer a directed-route
         // SMP itself, with a work completion on its stack, which a `Received` would outlive.
@@ -258,6 +259,11 @@ impl Agent {
             return Err(EINVAL);
         }
         let rmpp = u32::from(mad.header[RMPP_FLAGS]) & bindings::IB_MGMT_RMPP_FLAG_ACTIVE != 0;
+        // ib_mad takes any other type for its own ACK, STOP or ABORT. It frees such a buffer
+        // without calling the send handler, so `posted` would keep a dangling pointer.
+        if rmpp && u32::from(mad.header[RMPP_TYPE]) != bindings::IB_MGMT_RMPP_TYPE_DATA {
+            return Err(EINVAL);
+        }
         // SAFETY: `peer` keeps the handle, whose device never changes.
         let foreign = unsafe { (*peer.ah.as_raw()).device } != self.device.as_raw();
         if foreign || mad.data.len() > DATA_LEN || (rmpp && mad.data.is_empty()) {

@@ -33,6 +33,9 @@ struct Node<T> {
 }
 
 /// A value that is ready to be published, so that allocating can come before locking.
+///
+/// One work item drops all retired values in turn. So a value whose drop waits for another retired
+/// value, or for a module to unload, must not be published.
 pub struct Prepared<T>(KBox<Node<T>>);
 
 impl<T> Prepared<T> {

@@ -8,7 +8,7 @@ use kernel::{
     container_of,
     prelude::*,
     sync::{
-        atomic::{Atomic, Full, Relaxed},
+        atomic::{Atomic, Full, Relaxed, Release},
         Arc, Mutex,
     },
     types::Opaque,
@@ -137,7 +137,7 @@ impl<J: Job> Worker<J> {
         })
     }
 
-    /// Hands over the job, and wakes it.
+    /// Hands over the job, and wakes it. Deadlocks inside the job.
     pub fn start(&self, job: J) {
         *self.job.lock() = Some(job);
         self.wake();
@@ -156,8 +156,8 @@ impl<J: Job> Worker<J> {
 
     /// Makes the job run soon, from any context. Does nothing once the worker is stopped.
     pub fn wake(&self) {
-        // Queueing the item orders this store before the run that follows.
-        self.woken.store(true, Relaxed);
+        // A run that is under way may take the flag, and must then see what the waker wrote.
+        self.woken.store(true, Release);
         self.schedule();
     }
 
@@ -203,7 +203,8 @@ impl<J: Job> Worker<J> {
         core::ptr::eq(unsafe { bindings::current_work() }, self.item())
     }
 
-    /// Waits until the current run has ended. Inside the job, returns at once.
+    /// Waits until the current run has ended. Inside the job, returns at once. Two jobs must not
+    /// flush each other.
     pub fn flush(&self) {
         // Take the job's mutex, because `flush_work()` can return early if a wake-up takes the item
         // off the queue meanwhile.
@@ -212,7 +213,8 @@ impl<J: Job> Worker<J> {
         }
     }
 
-    /// Stops the worker for good, waits for the current run, and returns the job.
+    /// Stops the worker for good, waits for the current run, and returns the job. Deadlocks inside
+    /// the job, as does dropping the worker there.
     pub fn stop(&self) -> Option<J> {
         self.stopped.store(true, Relaxed);
         if cfg!(NO_DISABLE_WORK) {

@@ -66,7 +66,7 @@ impl Alias {
 
 /// The state of an alias at the SA.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum AliasState {
     /// A query is registering or deleting the alias.
     Reserved,
     /// The SA has the alias.
@@ -78,7 +78,7 @@ pub enum Standing {
     Abandoned,
 }
 
-impl Standing {
+impl AliasState {
     /// Returns whether the port keeps the alias registered.
     pub fn is_kept(self) -> bool {
         matches!(self, Self::Registered | Self::Restoring)
@@ -91,12 +91,12 @@ impl Standing {
 
 /// The aliases of one port. They are restored or deleted one at a time.
 pub struct Aliases<M: Memory> {
-    slots: M::Map<u8, (Guid, Standing)>,
+    slots: M::Map<u8, (Guid, AliasState)>,
     /// The slot that was tried last. Slots take turns, so that a failing slot blocks no other.
     last: u8,
     /// `Some` while the request for `last` is outstanding. Holds the slot's state when the request
     /// was sent, or `None` after a port event.
-    in_flight: Option<Option<Standing>>,
+    in_flight: Option<Option<AliasState>>,
     /// Whether a slot may need a request.
     unsettled: bool,
     due: Instant,
@@ -121,7 +121,7 @@ impl<M: Memory> Aliases<M> {
     const SPREAD: Millis = Millis(500);
     const LONGEST_PAUSE: Millis = Millis(60_000);
 
-    fn slots_from(&self, index: u8) -> impl Iterator<Item = (Alias, Standing)> + '_ {
+    fn slots_from(&self, index: u8) -> impl Iterator<Item = (Alias, AliasState)> + '_ {
         let first = self.slots.key_from(&index);
         let indexes = core::iter::successors(first, |index| self.slots.key_after(index));
         indexes.filter_map(|index| {
@@ -133,11 +133,11 @@ impl<M: Memory> Aliases<M> {
     /// Returns the first alias from slot `index` on that is kept, and whether it is being restored.
     pub fn listed_from(&self, index: u8) -> Option<(Alias, bool)> {
         let (alias, standing) = self.slots_from(index).find(|slot| slot.1.is_kept())?;
-        Some((alias, standing == Standing::Restoring))
+        Some((alias, standing == AliasState::Restoring))
     }
 
     /// Returns the slot that holds `guid`.
-    pub fn find(&self, guid: Guid) -> Option<(Alias, Standing)> {
+    pub fn find(&self, guid: Guid) -> Option<(Alias, AliasState)> {
         self.slots_from(0).find(|(alias, _)| alias.guid == guid)
     }
 
@@ -148,16 +148,17 @@ impl<M: Memory> Aliases<M> {
 
     /// Returns whether no alias is kept or has yet to be deleted.
     pub fn are_gone(&self) -> bool {
-        self.slots_from(0).all(|slot| slot.1 == Standing::Reserved)
+        self.slots_from(0)
+            .all(|slot| slot.1 == AliasState::Reserved)
     }
 
     /// Reserves a slot for a query.
     pub fn reserve(&mut self, alias: Alias) -> Result<(), Error> {
-        (self.slots).insert(alias.index, (alias.guid, Standing::Reserved))
+        (self.slots).insert(alias.index, (alias.guid, AliasState::Reserved))
     }
 
     /// Sets the GUID and the state of a slot that is in use.
-    pub fn set(&mut self, alias: Alias, standing: Standing) {
+    pub fn set(&mut self, alias: Alias, standing: AliasState) {
         if let Some(slot) = self.slots.get_mut(&alias.index) {
             *slot = (alias.guid, standing);
             self.unsettled |= standing.needs_request();
@@ -174,7 +175,7 @@ impl<M: Memory> Aliases<M> {
         self.in_flight.take_if(|_| self.last == index).is_some()
     }
 
-    fn change_kept(&mut self, standing: Standing) {
+    fn change_kept(&mut self, standing: AliasState) {
         let mut next = self.listed_from(0);
         while let Some((alias, _)) = next {
             self.set(alias, standing);
@@ -184,7 +185,7 @@ impl<M: Memory> Aliases<M> {
 
     /// Notes a port event, after which the SA may have forgotten every alias.
     pub fn port_changed(&mut self, now: Instant, jitter: &mut Jitter) {
-        self.change_kept(Standing::Restoring);
+        self.change_kept(AliasState::Restoring);
         self.in_flight = self.in_flight.and(Some(None));
         self.due = now.after(jitter.shorten(Self::SPREAD, 100));
         self.failures = 0;
@@ -192,7 +193,7 @@ impl<M: Memory> Aliases<M> {
 
     /// Marks every alias for deletion.
     pub fn abandon_all(&mut self) {
-        self.change_kept(Standing::Abandoned);
+        self.change_kept(AliasState::Abandoned);
         self.due = Instant(0);
     }
 
@@ -205,7 +206,7 @@ impl<M: Memory> Aliases<M> {
         self.last = alias.index;
         self.in_flight = Some(Some(standing));
         Some(match standing {
-            Standing::Abandoned => alias.delete(lid),
+            AliasState::Abandoned => alias.delete(lid),
             _ => alias.register(lid),
         })
     }
@@ -224,12 +225,12 @@ impl<M: Memory> Aliases<M> {
         let alias = Alias { index, guid };
         match (standing, reply) {
             // A refused Delete is final. After a timeout retry, or the alias might stay for good.
-            (Standing::Abandoned, Ok(_)) => self.free(index),
-            (Standing::Abandoned, Err(error @ Error::Refused(_))) if !error.is_silence() => {
+            (AliasState::Abandoned, Ok(_)) => self.free(index),
+            (AliasState::Abandoned, Err(error @ Error::Refused(_))) if !error.is_silence() => {
                 self.free(index);
             }
             (_, Ok(reply)) if alias.granted(&reply).is_ok() => {
-                self.set(alias, Standing::Registered);
+                self.set(alias, AliasState::Registered);
             }
             _ => {
                 let pause = Self::SPREAD.doubled(self.failures, Self::LONGEST_PAUSE);

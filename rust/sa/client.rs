@@ -104,7 +104,7 @@ use watch::Watches;
 
 pub use host::{Counter, Host, Observation, PathEvent};
 pub use interface::{
-    Action, Answer, Command, Config, Event, Failure, Id, JoinNews, MembershipState, NoticeMode,
+    Action, Answer, Command, Config, Event, Failure, Id, JoinResult, MembershipState, NoticeMode,
     NoticeState, PublishedState, Purpose,
 };
 pub use invalidation::Invalidation;

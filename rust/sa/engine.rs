@@ -256,7 +256,7 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
     }
 
     /// Returns whether a waiter's request is in the window.
-    pub fn is_posted(&self, waiter: T) -> bool {
+    pub fn is_in_window(&self, waiter: T) -> bool {
         let transaction =
             (self.waiters.transaction(waiter)).and_then(|id| self.transactions.get(id));
         transaction.is_some_and(|found| found.queue == Queue::InWindow)

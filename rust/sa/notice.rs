@@ -10,7 +10,7 @@ use crate::{
 mod report;
 mod subscriptions;
 
-pub use report::{Admission, Gate, Report};
+pub use report::{Admission, Report, ReportFilter};
 pub use subscriptions::{InformRequest, Subscriptions, TooManyTraps};
 
 /// The traps that [`Outdated::by`] acts on. A port subscribes to them in

@@ -4,10 +4,14 @@
 
 use crate::{
     address::{self, number},
-    destination::Destination,
+    destination::{Destination, List},
     options::{Options, Scope},
+    output::escape,
 };
-use clap::{error::ErrorKind, Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use clap::{
+    error::{ContextValue, ErrorKind},
+    Args, CommandFactory, Parser, Subcommand, ValueEnum,
+};
 use sa::{Gid, Guid, Mtu, PKey, Rate, Selector};
 use std::{ffi::OsString, path::PathBuf};
 
@@ -15,7 +19,10 @@ const NOTES: &str = "\
 A DEST is a LID (12 or 0xc), the GUID of a port or a node (0x0002c90300a1b2c3 or \
 0002:c903:00a1:b2c3), a GID (fe80::2:c903:a1:b2c3), an IPoIB address (192.0.2.7, 2001:db8::7 or \
 fe80::202:c903:a1:b2c3%ib0), an IPoIB hardware address, or a name: one of the node-name-map, a \
-host name, or a node description or its host part, in either case.
+host name, or a node description or its host part, in either case. Lists such as node[01-64] and \
+a,b are taken too, and so are ADDRESS@o2ib, server:/path and host:port.
+
+Without the module, ports, ping, why, path, multipath, lookup, trace and fabric use ib_umad.
 
 Anybody may run ports, stats, monitor and the lists of cache, mcast and alias. Whatever reaches \
 the fabric or changes state needs CAP_NET_ADMIN.
@@ -32,15 +39,32 @@ pub struct Arguments {
     pub command: Command,
 }
 
+/// Escapes the words of the command line that a usage error repeats.
+fn with_plain_words(mut error: clap::Error) -> clap::Error {
+    let context = Vec::from_iter(error.context().map(|(kind, value)| (kind, value.clone())));
+    for (kind, value) in context {
+        let plain = match value {
+            ContextValue::String(word) => ContextValue::String(escape(&word)),
+            ContextValue::StyledStrs(tips) => {
+                let tips = tips.iter().map(|tip| escape(&tip.to_string()).into());
+                ContextValue::StyledStrs(tips.collect())
+            }
+            other => other,
+        };
+        error.insert(kind, plain);
+    }
+    error
+}
+
 impl Arguments {
     /// Reads a command line, and takes the port's number out of `-C DEVICE/PORT`.
     pub fn read(words: impl IntoIterator<Item = OsString>) -> Result<Self, clap::Error> {
-        let mut arguments = Self::try_parse_from(words)?;
+        let mut arguments = Self::try_parse_from(words).map_err(with_plain_words)?;
         let options = &mut arguments.options;
         let Some((device, port)) = options.device.as_deref().and_then(|c| c.split_once('/')) else {
             return Ok(arguments);
         };
-        let wrong = |why: String| Self::command().error(ErrorKind::ValueValidation, why);
+        let wrong = |why: String| Self::command().error(ErrorKind::ValueValidation, escape(&why));
         let port = number::<u32, 0, 255>(port)
             .map_err(|why| wrong(format!("invalid port in '-C {device}/{port}': {why}")))?;
         if let Some(other) = options.port.filter(|&other| other != port) {
@@ -57,15 +81,17 @@ impl Arguments {
 pub enum Command {
     /// List the local ports, and what each knows of its SA
     Ports(Ports),
+    /// Test the paths to ports, which need to run nothing for that
+    Ping(Ping),
     /// Tell why a port cannot be reached, and what to do about it
     Why(Why),
     /// Show the path that the kernel uses to a port
     Path {
         #[command(flatten)]
         scope: Scope,
-        /// Names, IPoIB addresses, LIDs, GUIDs or GIDs
+        /// Names, host lists, IPoIB addresses, LIDs, GUIDs or GIDs
         #[arg(required = true)]
-        dest: Vec<Destination>,
+        dest: Vec<List>,
     },
     /// Show the address handle attributes that a sender gets
     Ah {
@@ -74,9 +100,9 @@ pub enum Command {
         /// Have a GRH even where none is needed
         #[arg(long)]
         grh: bool,
-        /// Names, IPoIB addresses, LIDs, GUIDs or GIDs
+        /// Names, host lists, IPoIB addresses, LIDs, GUIDs or GIDs
         #[arg(required = true)]
-        dest: Vec<Destination>,
+        dest: Vec<List>,
     },
     /// Find all paths between several sources and destinations
     Multipath(Multipath),
@@ -92,7 +118,7 @@ pub enum Command {
     },
     /// Find out who is behind a name or an address
     Lookup(Lookup),
-    /// Follow the route to a port, and find its bottleneck
+    /// Follow the route to a port, and show its bottleneck and its error counters
     Trace {
         /// Start at this port [default: the local one]
         #[arg(long, value_name = "SOURCE")]
@@ -100,11 +126,11 @@ pub enum Command {
         /// Compare with the SA's path in this partition
         #[arg(long, value_parser = address::pkey)]
         pkey: Option<PKey>,
-        /// Names, IPoIB addresses, LIDs, GUIDs or GIDs
+        /// Names, host lists, IPoIB addresses, LIDs, GUIDs or GIDs
         #[arg(required = true)]
-        dest: Vec<Destination>,
+        dest: Vec<List>,
     },
-    /// List, draw or save the subnet's nodes and links
+    /// List, draw, save or compare the subnet's nodes and links
     Fabric(Fabric),
     /// Show, flush or fill the path cache
     Cache {
@@ -144,11 +170,24 @@ pub struct Ports {
 }
 
 #[derive(Args)]
+pub struct Ping {
+    /// Send this many pings to each destination
+    #[arg(short, long, value_name = "N", default_value = "3")]
+    #[arg(value_parser = number::<u32, 1, 10_000>)]
+    pub count: u32,
+    #[command(flatten)]
+    pub scope: Scope,
+    /// Names, host lists, IPoIB addresses, LIDs, GUIDs or GIDs
+    #[arg(required = true)]
+    pub dest: Vec<List>,
+}
+
+#[derive(Args)]
 pub struct Why {
     #[command(flatten)]
     pub scope: Scope,
     /// The peer. An IP address also gives the local port and the partition
-    pub dest: Destination,
+    pub dest: List,
 }
 
 #[derive(Args)]
@@ -167,9 +206,9 @@ pub struct Multipath {
     pub grh: bool,
     #[command(flatten)]
     pub scope: Scope,
-    /// Names, IPoIB addresses, LIDs, GUIDs or GIDs
+    /// Names, host lists, IPoIB addresses, LIDs, GUIDs or GIDs
     #[arg(required = true)]
-    pub dest: Vec<Destination>,
+    pub dest: Vec<List>,
 }
 
 #[derive(Subcommand)]
@@ -251,9 +290,9 @@ pub struct Lookup {
     /// Answer from a file of "ibnetdiscover --cache", without the module
     #[arg(long, value_name = "FILE", conflicts_with = "prefetch")]
     pub load_cache: Option<PathBuf>,
-    /// Names, IPoIB addresses, LIDs, GUIDs or GIDs
+    /// Names, host lists, IPoIB addresses, LIDs, GUIDs or GIDs
     #[arg(required_unless_present = "prefetch")]
-    pub dest: Vec<Destination>,
+    pub dest: Vec<List>,
 }
 
 #[derive(Args)]
@@ -272,6 +311,9 @@ pub struct Fabric {
     /// Save the fabric for "ibnetdiscover --load-cache", and print only its size
     #[arg(long, value_name = "FILE", conflicts_with = "dot")]
     pub cache: Option<PathBuf>,
+    /// List what has changed since this file of "fabric --cache" or "ibnetdiscover --cache"
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["dot", "cache"])]
+    pub diff: Option<PathBuf>,
     /// Read a file of "ibnetdiscover --cache", and not the SA
     #[arg(long, value_name = "FILE")]
     pub load_cache: Option<PathBuf>,
@@ -285,18 +327,32 @@ pub enum Cache {
     /// List every port's entries, with their ages and approximate hits (the default)
     #[command(alias = "list")]
     Show,
-    /// Have every port forget its paths to one destination, or all
+    /// Have every port forget its paths to some destinations, or to all
     Flush {
-        /// A name, IPoIB address, LID, GUID or GID
-        dest: Option<Destination>,
+        /// Names, host lists, IPoIB addresses, LIDs, GUIDs or GIDs
+        dest: Vec<List>,
     },
-    /// Cache a path to every port, with one request
-    Prefetch {
-        #[command(flatten)]
-        scope: Scope,
-        /// Have the peers confirm these paths, and not the SA, for so long, such as 90s, 10m or 2h,
-        /// or until a flush
-        #[arg(long, value_name = "TIME", value_parser = address::seconds)]
-        hold: Option<u32>,
-    },
+    /// Have every active port cache its paths to some destinations, or to all
+    Prefetch(Prefetch),
+}
+
+#[derive(Args)]
+pub struct Prefetch {
+    #[command(flatten)]
+    pub scope: Scope,
+    /// Ask for the QoS of rdma_cm connections over IPv4 to these ports, as in 4420,988
+    #[arg(
+        long,
+        value_name = "PORTS",
+        value_delimiter = ',',
+        conflicts_with = "service_id"
+    )]
+    #[arg(value_parser = number::<u16, 1, 0xffff>)]
+    pub tcp_port: Vec<u16>,
+    /// Have the peers confirm these paths, and not the SA, for so long, such as 90s, 10m or 2h,
+    /// or until a flush
+    #[arg(long, value_name = "TIME", value_parser = address::seconds)]
+    pub hold: Option<u32>,
+    /// Names, host lists, IPoIB addresses, LIDs, GUIDs or GIDs [default: every port]
+    pub dest: Vec<List>,
 }

@@ -1,20 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Requests to the module, on the port that the user chose.
+//! Requests to the module or its stand-in, on the port that the user chose.
 
 use crate::{
     address::Target,
+    backend::{self, Backend},
     failure,
-    netlink::{Attributes, Family, Refusal},
+    netlink::{Attributes, Refusal},
     options::{Options, Scope},
     port::Port,
     uapi::{self, Operation},
 };
-use anyhow::{anyhow, bail, Context, Result};
+use anyhow::{bail, Context, Result};
 use sa::{
     cache::Address,
-    record::{Mask, PortInfo, Record},
-    Gid, Guid,
+    lookup::Identity,
+    record::{ClassPortInfo, Description, Mask, NodeType, PathRecord, PortInfo, Record},
+    Gid, Guid, Lid, Lmc,
 };
 use std::{
     rc::Rc,
@@ -30,46 +32,10 @@ const INTERRUPTIONS: usize = 16;
 const CONTACT_POLLS: u32 = 20;
 const CONTACT_PAUSE: Duration = Duration::from_millis(50);
 
-pub fn connect() -> Result<Family> {
-    Family::open(uapi::FAMILY, uapi::VERSION).map_err(|error| match Refusal::errno_of(&error) {
-        Some(libc::ENOENT) => anyhow!("the ibsa module is not loaded; run \"modprobe ibsa\""),
-        _ => error,
-    })
-}
-
-fn all_ports(family: &Family) -> Result<Vec<Port>> {
-    let replies = family.request(Operation::PortGet as u8, true, &Attributes::default())?;
-    replies.into_iter().map(Port::new).collect()
-}
-
-/// Returns the ports that `-C` and `-P` leave in. If they are given, they must leave one.
-pub fn ports(family: &Family, options: &Options) -> Result<Vec<Port>> {
-    let mut ports = all_ports(family)?;
-    ports.sort_by_key(|port| (port.device.len(), port.device.clone(), port.number));
-    let (chosen, others): (Vec<_>, Vec<_>) = ports
-        .into_iter()
-        .partition(|port| options.allow(&port.device, port.number));
-    let wanted = match (&options.device, options.port) {
-        _ if !chosen.is_empty() => return Ok(chosen),
-        (None, None) => return Ok(chosen),
-        (Some(device), Some(port)) => format!("{device} port {port}"),
-        (Some(device), None) => format!("adapter {device}"),
-        (None, Some(port)) => format!("port {port}"),
-    };
-    let names: Vec<_> = others.iter().map(Port::name).collect();
-    if names.is_empty() {
-        bail!("there is no {wanted}: {}", failure::NO_PORTS);
-    }
-    bail!(
-        "there is no {wanted} with an SA; choose from {}",
-        names.join(", ")
-    )
-}
-
-/// A connection to the module, for one port.
+/// A backend, for one port.
 #[derive(Clone)]
 pub struct Client {
-    family: Rc<Family>,
+    backend: Rc<Backend>,
     timeout_ms: u32,
     /// When the timeout began, if all requests share it.
     start: Option<Instant>,
@@ -79,17 +45,45 @@ pub struct Client {
 impl Client {
     /// Chooses the first active port, or else the most promising one to explain.
     pub fn open(options: &Options) -> Result<Self> {
-        let family = connect()?;
-        let port = ports(&family, options)?
+        let backend = Backend::open()?;
+        let port = (backend.ports(options)?)
             .into_iter()
             .min_by_key(|port| port.state.abs_diff(PortInfo::STATE_ACTIVE))
             .context(failure::NO_PORTS)?;
         Ok(Self {
-            family: family.into(),
+            backend: backend.into(),
             timeout_ms: options.timeout,
             start: None,
             port,
         })
+    }
+
+    /// Like [`Self::open`], for a command that works on what the module keeps.
+    pub fn of_module(options: &Options) -> Result<Self> {
+        backend::connect()?;
+        Self::open(options)
+    }
+
+    pub fn has_module(&self) -> bool {
+        matches!(*self.backend, Backend::Module(_))
+    }
+
+    /// Returns a client for each active port that `options` leave in, or else this one.
+    pub fn rails(&self, options: &Options) -> Result<Vec<Self>> {
+        let active = self.ports(options)?.into_iter().filter(Port::is_usable);
+        let rails: Vec<_> = active.map(|port| self.on(port)).collect();
+        Ok(if rails.is_empty() {
+            vec![self.clone()]
+        } else {
+            rails
+        })
+    }
+
+    /// Returns what the SA last said that it can do.
+    pub fn capabilities(&self) -> Option<ClassPortInfo> {
+        let mut ports = self.all_ports().ok()?.into_iter();
+        let port = ports.find(|port| port.name() == self.port.name())?;
+        port.attributes.get(uapi::CLASS_PORT_INFO)
     }
 
     /// Returns the same connection, for another port.
@@ -102,12 +96,12 @@ impl Client {
 
     /// Returns the ports that `options` leave in.
     pub fn ports(&self, options: &Options) -> Result<Vec<Port>> {
-        ports(&self.family, options)
+        self.backend.ports(options)
     }
 
     /// Returns every port, whatever `-C` and `-P` say.
     pub fn all_ports(&self) -> Result<Vec<Port>> {
-        all_ports(&self.family)
+        self.backend.all_ports()
     }
 
     /// Has the timeout run from now, for all requests together.
@@ -129,7 +123,7 @@ impl Client {
             if poll > 0 {
                 thread::sleep(CONTACT_PAUSE);
             }
-            let mut ports = all_ports(&self.family).ok()?.into_iter();
+            let mut ports = self.all_ports().ok()?.into_iter();
             ports.find(|port| port.name() == self.port.name() && !port.contact_is("unconfirmed"))
         })
     }
@@ -141,32 +135,45 @@ impl Client {
         failure::Failure::new(refusal, operation, &self.port, ignored)
     }
 
-    /// Returns all replies to a request. A refusal becomes a [`failure::Failure`].
-    pub fn request(&self, operation: Operation, with: Attributes) -> Result<Vec<Attributes>> {
+    /// Passes each reply to a request to `take`. A refusal becomes a [`failure::Failure`].
+    pub fn for_each_reply(
+        &self,
+        operation: Operation,
+        with: Attributes,
+        mut take: impl FnMut(Attributes) -> Result<()>,
+    ) -> Result<()> {
+        let timeout = (!operation.is_local()).then(|| self.remaining_ms());
         let with = with
-            .with(uapi::DEVICE, self.port.device.clone())
+            .with(uapi::DEVICE, self.port.raw_device.clone())
             .with(uapi::PORT, self.port.number)
-            .with(
-                uapi::TIMEOUT_MS,
-                (!operation.is_local()).then(|| self.remaining_ms()),
-            );
+            .with(uapi::TIMEOUT_MS, timeout);
         let mut repeats = if operation.is_repeatable() {
             0..INTERRUPTIONS
         } else {
             0..0
         };
         loop {
-            let error = match self
-                .family
-                .request(operation as u8, operation.is_dump(), &with)
-            {
-                Ok(replies) => return Ok(replies),
-                Err(error) => error.downcast::<Refusal>()?,
+            let Err(error) = self
+                .backend
+                .request(&self.port, operation, &with, &mut take)
+            else {
+                return Ok(());
             };
+            let error = error.downcast::<Refusal>()?;
             if error.errno != libc::EINTR || repeats.next().is_none() {
                 bail!(self.failure(error, operation));
             }
         }
+    }
+
+    /// Returns all replies to a request.
+    pub fn request(&self, operation: Operation, with: Attributes) -> Result<Vec<Attributes>> {
+        let mut replies = Vec::new();
+        self.for_each_reply(operation, with, |reply| {
+            replies.push(reply);
+            Ok(())
+        })?;
+        Ok(replies)
     }
 
     /// Returns the one reply to a request.
@@ -180,14 +187,33 @@ impl Client {
             .with(uapi::ATTRIBUTE, R::ATTRIBUTE.0)
             .with(uapi::MASK, mask.0)
             .with(uapi::RECORD, like.emit().as_bytes().to_vec());
-        let replies = match self.request(Operation::TableGet, question) {
-            Err(error) if failure::not_found(&error).is_some() => Vec::new(),
-            replies => replies?,
-        };
-        let read = |reply: &Attributes| {
-            R::read(&reply.need(uapi::RECORD)?).context("the SA sent a truncated record")
-        };
-        replies.iter().map(read).collect()
+        let mut records = Vec::new();
+        let outcome = self.for_each_reply(Operation::TableGet, question, |reply| {
+            let record = R::read(&reply.need(uapi::RECORD)?);
+            records.push(record.context("the SA sent a truncated record")?);
+            Ok(())
+        });
+        match outcome {
+            Err(error) if failure::not_found(&error).is_none() => Err(error),
+            _ => Ok(records),
+        }
+    }
+
+    /// Returns the path that a sender on this port gets.
+    pub fn path(&self, target: Target, scope: &Scope) -> Result<PathRecord> {
+        (self.ask(Operation::PathGet, self.to(target, self.within(scope)))?).need(uapi::PATH)
+    }
+
+    /// Returns who is behind an address.
+    pub fn lookup(&self, target: Target) -> Result<Identity> {
+        let reply = self.ask(Operation::LookupGet, self.to(target, Attributes::default()))?;
+        Ok(Identity {
+            gid: reply.need(uapi::GID)?,
+            base_lid: Lid(reply.need(uapi::LID)?.try_into()?),
+            lmc: Lmc::new(reply.need(uapi::LMC)?),
+            node_type: NodeType(reply.need(uapi::NODE_TYPE)?),
+            description: Description::new(&reply.need(uapi::DESCRIPTION)?),
+        })
     }
 
     /// Returns the GID that `guid` has in this port's subnet.

@@ -8,15 +8,19 @@ use sa::Gid;
 use std::{fmt, net::IpAddr, str::FromStr};
 
 mod ipoib;
+pub mod list;
 mod name;
 mod name_map;
+mod neighbours;
 mod nodes;
 mod resolver;
 mod rtnetlink;
 
-pub use ipoib::Interface;
+pub use ipoib::{Interface, OnLink};
+pub use list::List;
 pub use name::Name;
 pub use name_map::NameMap;
+pub use neighbours::Claims;
 pub use nodes::Nodes;
 pub use resolver::{Peer, Resolver};
 
@@ -95,11 +99,32 @@ fn is_numeric(text: &str) -> bool {
         || grouped && text.contains(':')
 }
 
+/// Returns the host in what Lustre, NFS and others print: `ADDRESS@o2ib`, `server:/path` or
+/// `host:port`.
+fn host_in(text: &str) -> Result<&str, String> {
+    let text = text.split_once(":/").map_or(text, |(server, _)| server);
+    if let Some((address, network)) = text.split_once('@') {
+        let is_network = ["o2ib", "tcp"].contains(&network.trim_end_matches(char::is_numeric));
+        let form = "expected a Lustre NID such as 192.0.2.7@o2ib, or a name without @";
+        return is_network.then_some(address).ok_or_else(|| form.into());
+    }
+    let has_port = |&(host, port): &(&str, &str)| {
+        let is_host = host.ends_with(']') || !host.contains(':') && host.parse::<u64>().is_err();
+        is_host && port.parse::<u16>().is_ok()
+    };
+    Ok((text.rsplit_once(':').filter(has_port)).map_or(text, |(host, _)| host))
+}
+
 impl FromStr for Destination {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let text = name::unquote(text);
+        let is_quoted = name::unquote(text) != text.trim();
+        let mut text = name::unquote(text);
+        // An IPv6 network such as 2001:db8::/64 has ":/" too.
+        if !is_quoted && !text.contains(char::is_whitespace) && read_ip(text).is_none() {
+            text = host_in(text)?;
+        }
         if let Some(gid) = read_hardware_address(text) {
             return Target::of_gid(gid).map(Self::Port);
         }

@@ -11,6 +11,7 @@ use sa::{
 use std::collections::{BTreeMap, BTreeSet};
 
 pub mod cache_file;
+pub mod diff;
 pub mod graphviz;
 
 /// A node's GUID, and the number of one of its ports.

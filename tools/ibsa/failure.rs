@@ -5,6 +5,7 @@
 use crate::{
     netlink::Refusal,
     port::Port,
+    sysfs,
     uapi::Operation::{self, *},
 };
 use libc::*;
@@ -14,6 +15,11 @@ use std::{fmt, io};
 pub const NO_PORTS: &str = "this network namespace has no InfiniBand port; \
     load the adapter's driver, or look for it with \"rdma link\"";
 
+pub const NO_MODULE: &str =
+    "the ibsa module is not loaded, and this command needs it; run \"modprobe ibsa\"";
+
+pub const NO_UMAD: &str = "without the ibsa module, this takes root and \"modprobe ib_umad\"";
+
 const START_SM: &str = "start OpenSM, or the subnet manager of a switch";
 const SEE_SM_LOG: &str = "see the subnet manager's log";
 
@@ -21,6 +27,11 @@ const SEE_SM_LOG: &str = "see the subnet manager's log";
 const IGNORED: (&str, &str) = (
     "timeout: the SA answers, but not this request",
     "it may want a key, so set or check the module parameter sa_key, or else wait longer with -t",
+);
+
+const UNSERVED: (&str, &str) = (
+    "the port is down, though its link is up",
+    "its cable is sound, so see why the subnet manager does not serve it",
 );
 
 /// Returns the cause that `errno` stands for in an answer to `operation`, and the remedy.
@@ -163,6 +174,7 @@ pub struct Failure {
     operation: Operation,
     port: String,
     state: u8,
+    has_link: bool,
     /// Whether it timed out while the SA answered other requests.
     ignored: bool,
 }
@@ -170,11 +182,12 @@ pub struct Failure {
 impl Failure {
     pub fn new(refusal: Refusal, operation: Operation, port: &Port, ignored: bool) -> Self {
         Self {
-            refusal,
             operation,
             port: port.name(),
             state: port.state,
+            has_link: refusal.errno == ENETDOWN && sysfs::has_link(port),
             ignored,
+            refusal,
         }
     }
 }
@@ -187,7 +200,8 @@ impl fmt::Display for Failure {
             ENETDOWN if linked => EAGAIN,
             errno => errno,
         };
-        let explanation = self.ignored.then_some(IGNORED);
+        let unserved = errno == ENETDOWN && self.has_link;
+        let explanation = (self.ignored.then_some(IGNORED)).or(unserved.then_some(UNSERVED));
         match explanation.or_else(|| explain(errno, self.operation)) {
             Some((cause, remedy)) => write!(f, "{cause} ({}); {remedy}", self.port),
             None => write!(f, "{} ({})", self.refusal, self.port),

@@ -7,19 +7,24 @@
 pub mod address;
 pub mod arguments;
 pub mod command;
+pub mod counters;
 pub mod destination;
 pub mod fabric;
+pub mod manual;
 pub mod netlink;
 pub mod options;
 pub mod output;
+pub mod port;
+pub mod probe;
 pub mod prometheus;
 pub mod route;
 pub mod uapi;
 pub mod why;
 
+mod backend;
 mod cache_entry;
 mod client;
 mod failure;
-mod port;
 mod smp;
 mod sysfs;
+mod umad;

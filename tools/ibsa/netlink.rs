@@ -103,7 +103,10 @@ impl Family {
         socket.set_cap_ack(true)?;
         let question = controller::question(name);
         send(&socket, controller::ID, NLM_F_ACK, &question)?;
-        let description = replies(&socket, Description::parse)?.pop();
+        let mut description = None;
+        replies(&socket, &mut |payload| {
+            Description::parse(payload).map(|parsed| description = Some(parsed))
+        })?;
         let description = description.context("the kernel did not describe the netlink family")?;
         Ok(Self {
             socket,
@@ -113,8 +116,14 @@ impl Family {
         })
     }
 
-    /// Sends a request and returns all its replies. The kernel's "no" is a [`Refusal`].
-    pub fn request(&self, command: u8, dump: bool, with: &Attributes) -> Result<Vec<Attributes>> {
+    /// Sends a request, and passes each reply to `take`. The kernel's "no" is a [`Refusal`].
+    pub fn request(
+        &self,
+        command: u8,
+        dump: bool,
+        with: &Attributes,
+        take: &mut dyn FnMut(Attributes) -> Result<()>,
+    ) -> Result<()> {
         let header = GenlHeader {
             cmd: command,
             version: self.version,
@@ -124,7 +133,7 @@ impl Family {
         payload.extend(with.emit()?);
         let flags = if dump { NLM_F_DUMP } else { NLM_F_ACK };
         send(&self.socket, self.id, flags, &payload)?;
-        replies(&self.socket, attributes)
+        replies(&self.socket, &mut |payload| take(attributes(payload)?))
     }
 
     /// Joins a multicast group. The socket is then good for [`Self::listen`] only.
@@ -177,10 +186,10 @@ fn send(socket: &Socket, family: u16, flags: u16, payload: &[u8]) -> Result<()> 
 }
 
 /// Reads the replies to the request that was just sent.
-fn replies<T>(socket: &Socket, parse: fn(&[u8]) -> Result<T>) -> Result<Vec<T>> {
+fn replies(socket: &Socket, take: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
     // The kernel works inside `send` and `recv`, so there is nothing to wait for. It does not
     // answer a request that a signal ended with EINTR, and waiting then would never end.
-    let mut replies = Vec::new();
+    let mut taken = Ok(());
     loop {
         let datagram = match receive(socket, libc::MSG_DONTWAIT) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
@@ -193,8 +202,11 @@ fn replies<T>(socket: &Socket, parse: fn(&[u8]) -> Result<T>) -> Result<Vec<T>> 
         };
         for message in split(&datagram)? {
             match message {
-                Message::Data { payload, .. } => replies.push(parse(payload)?),
-                Message::End(outcome) => return Ok(outcome.map(|()| replies)?),
+                Message::Data { payload, .. } => {
+                    // The rest is still read, or the next request would get it.
+                    taken = taken.and_then(|()| take(payload));
+                }
+                Message::End(outcome) => return taken.and(Ok(outcome?)),
             }
         }
     }

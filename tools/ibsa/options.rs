@@ -3,17 +3,21 @@
 //! The options that several commands share.
 
 use crate::address::{self, number};
-use clap::Args;
-use sa::{Guid, PKey};
+use clap::{
+    builder::{OsStringValueParser, TypedValueParser},
+    Args,
+};
+use sa::{Gid, Guid, PKey};
 use std::path::PathBuf;
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Global options")]
 pub struct Options {
-    /// The adapter, or its port as in mlx5_0/1 [default: that of the first active port]
+    /// The adapter, or its port as in mlx5_0/1 [default: the first active one, or all]
     #[arg(short = 'C', long, visible_alias = "Ca", global = true)]
+    #[arg(value_parser = OsStringValueParser::new().map(|name| name.to_string_lossy().into_owned()))]
     pub device: Option<String>,
-    /// The port's number [default: the first active one]
+    /// The port's number [default: the first active one, or all]
     #[arg(short = 'P', long, visible_alias = "Port", global = true)]
     #[arg(value_parser = number::<u32, 0, 255>)]
     pub port: Option<u32>,
@@ -52,4 +56,16 @@ pub struct Scope {
     /// Ask for the QoS of this class
     #[arg(long, value_name = "CLASS", value_parser = number::<u16, 0, 0xfff>)]
     pub qos_class: Option<u16>,
+}
+
+impl Scope {
+    /// Returns the scope as the SA client takes it, in the subnet with this prefix.
+    pub fn in_subnet(&self, prefix: u64) -> sa::cache::Scope {
+        sa::cache::Scope {
+            source: self.sgid.map(|alias| Gid::new(prefix, alias)),
+            pkey: self.pkey,
+            service_id: self.service_id,
+            qos_class: self.qos_class,
+        }
+    }
 }

@@ -19,24 +19,27 @@ pub fn description(description: &Description) -> String {
 }
 
 /// Returns whether a terminal would obey `c` rather than show it: controls, line separators and
-/// what changes the direction of text.
+/// what changes the direction of text. XML, and so a graph's SVG, also forbids U+FFFE and U+FFFF.
 fn is_active(c: char) -> bool {
     c.is_control()
         || matches!(
             c,
             '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}'
         )
-        || matches!(c, '\u{2066}'..='\u{2069}')
+        || matches!(c, '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
 }
 
 /// Returns `text` fit for a terminal.
 pub fn escape(text: &str) -> String {
-    let escape = |c: char| match c {
-        _ if !is_active(c) => c.to_string(),
-        '\0'..='\u{ff}' => format!("\\x{:02x}", u32::from(c)),
-        _ => c.escape_unicode().to_string(),
-    };
-    text.chars().map(escape).collect()
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            _ if !is_active(c) => escaped.push(c),
+            '\0'..='\u{ff}' => escaped += &format!("\\x{:02x}", u32::from(c)),
+            _ => escaped.extend(c.escape_unicode()),
+        }
+    }
+    escaped
 }
 
 /// Returns `value` as a line of JSON. `serde_json` leaves what is active above U+001F as it is.
@@ -75,6 +78,8 @@ pub fn text(key: &str, value: &Value) -> String {
         (Value::String(text), _) => escape(text),
         _ if key.ends_with("_gbps") => format!("{value} Gb/s"),
         (_, Some(ms)) if key.ends_with("_ms") => format!("{:.1} s", ms as f64 / 1000.0),
+        (_, Some(us)) if key.ends_with("_us") => format!("{us} µs"),
+        (_, Some(seconds)) if key.ends_with("_s") => format!("{seconds} s"),
         (_, Some(number)) => match key {
             "pkey" | "for_pkey" | "mlid" => format!("{number:#06x}"),
             "qkey" => format!("{number:#010x}"),
@@ -87,7 +92,8 @@ pub fn text(key: &str, value: &Value) -> String {
 
 /// Returns `key` without the unit that [`text`] puts after its value.
 pub fn label(key: &str) -> &str {
-    key.trim_end_matches("_gbps").trim_end_matches("_ms")
+    let mut units = ["_gbps", "_ms", "_us", "_s"].into_iter();
+    units.find_map(|unit| key.strip_suffix(unit)).unwrap_or(key)
 }
 
 fn widen(widths: &mut Vec<usize>, row: &[String]) {
@@ -213,11 +219,31 @@ impl Output {
 
     /// Prints an array, or a table of its `columns`.
     pub fn list(&mut self, rows: Vec<Value>, columns: &[&str]) -> Result<()> {
-        self.write(&if self.json {
-            to_json(&rows.into())
-        } else {
-            table(&rows, columns)
-        })
+        self.long_list(|| rows.iter().cloned(), columns)
+    }
+
+    /// Like [`Self::list`], a row at a time. As JSON values, rows take many times their own size.
+    pub fn long_list<I: Iterator<Item = Value>>(
+        &mut self,
+        rows: impl Fn() -> I,
+        columns: &[&str],
+    ) -> Result<()> {
+        match self.json {
+            true => self.stream(json_array(rows()).chain(["\n".into()])),
+            false => self.stream(table_lines(rows, columns)),
+        }
+    }
+
+    /// Prints `value` if the output is JSON.
+    pub fn json_only(&mut self, value: &Value) -> Result<()> {
+        match self.json {
+            true => self.write(&to_json(value)),
+            false => Ok(()),
+        }
+    }
+
+    pub fn is_json(&self) -> bool {
+        self.json
     }
 
     /// Prints how many things a request affected.

@@ -94,7 +94,15 @@ pub fn render(ports: &[Value]) -> String {
         "gauge",
         "Calls that wait for the SA.",
     ];
+    let hold = [
+        "ibsa_hold_remaining_seconds",
+        "gauge",
+        "The time until the last hold of a prefetch ends.",
+    ];
     let mut text = health(ports);
+    text += &metric(ports, hold, |port| {
+        Some(port["hold_s"].as_u64().unwrap_or(0).into())
+    });
     text += &metric(ports, cached, |port| port.get("cached").cloned());
     text += &metric(ports, waiting, |port| port.get("waiting").cloned());
     for (name, help) in uapi::COUNTER_NAMES {

@@ -5,6 +5,10 @@
 //!
 //! Only Get is ever sent, one at a time, and with no M_Key.
 
+use crate::{
+    port::Port,
+    umad::{Address, Agent, Traffic, Umad},
+};
 use anyhow::{bail, Context, Result};
 use sa::{
     record::{NodeRecord, PortInfo, Record},
@@ -13,13 +17,12 @@ use sa::{
 use std::fmt;
 use zerocopy::{
     byteorder::big_endian::{U16, U32, U64},
-    transmute, FromZeros,
+    transmute, FromBytes as _, FromZeros, IntoBytes as _,
 };
-use zerocopy_derive::{FromBytes, IntoBytes};
+use zerocopy_derive::{FromBytes, Immutable, IntoBytes};
 
 mod search;
 mod subnet;
-mod umad;
 
 pub use search::{Census, MAX_SMPS};
 pub use subnet::LiveSubnet;
@@ -36,7 +39,7 @@ enum Attribute {
 }
 
 /// A directed-route SMP (IBA 14.2.1.2).
-#[derive(FromBytes, IntoBytes)]
+#[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 struct Smp {
     base_version: u8,
@@ -111,15 +114,45 @@ pub struct Station {
 
 /// Sends SMPs from one local port.
 pub struct Prober {
-    agent: umad::Agent,
+    umad: Umad,
+    agent: Agent,
+    timeout_ms: u32,
     sent: u32,
 }
 
 impl Prober {
+    /// VL15 has no flow control, so an SMP can be lost on a sound fabric.
+    const ATTEMPTS: u32 = 3;
+
     /// Each SMP has `timeout_ms` for all its attempts.
-    pub fn open(device: &str, port: u32, timeout_ms: u32) -> Result<Self> {
-        let agent = umad::Agent::open(device, port, timeout_ms)?;
-        Ok(Self { agent, sent: 0 })
+    pub fn open(port: &Port, timeout_ms: u32) -> Result<Self> {
+        let umad = Umad::open(port)?;
+        Ok(Self {
+            agent: (umad.register(Traffic::Subnet)).context("the port has no QP0")?,
+            umad,
+            timeout_ms,
+            sent: 0,
+        })
+    }
+
+    /// Returns the reply to `smp`, unless there is none in time.
+    fn exchange(&self, smp: &Smp) -> Result<Option<Smp>> {
+        let to = Address::directed();
+        (self.umad.send(
+            self.agent,
+            to,
+            smp.as_bytes(),
+            self.timeout_ms,
+            Self::ATTEMPTS,
+        ))
+        .context("the adapter sends no SMP")?;
+        while let Some(ended) = self.umad.await_end(self.timeout_ms)? {
+            // Any other is the end of a request that was given up on.
+            if ended.tid == self.sent {
+                return Ok((ended.reply).and_then(|(_, mad)| Smp::read_from_bytes(&mad).ok()));
+            }
+        }
+        Ok(None)
     }
 
     fn get(&mut self, route: &Route, attribute: Attribute, modifier: u32) -> Result<[u8; 64]> {
@@ -140,8 +173,7 @@ impl Prober {
         let path = smp.initial_path.get_mut(1..=route.hops());
         path.context("the route has more hops than an SMP can take")?
             .copy_from_slice(&route.0);
-        let reply = self.agent.exchange(transmute!(smp))?;
-        let reply: Smp = transmute!(reply.ok_or_else(|| Unanswered(route.clone()))?);
+        let reply = (self.exchange(&smp)?).ok_or_else(|| Unanswered(route.clone()))?;
         match reply.status.get() & !Smp::RETURNING {
             0 => Ok(reply.data),
             status => bail!(

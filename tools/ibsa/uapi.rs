@@ -4,6 +4,7 @@
 
 use crate::netlink::Attribute;
 use sa::{record::*, Gid, Guid, Lid, PKey, Rate};
+use std::ffi::OsString;
 
 pub const FAMILY: &str = "ibsa";
 pub const VERSION: u8 = 1;
@@ -20,7 +21,7 @@ macro_rules! attributes {
 }
 
 attributes! {
-    DEVICE: String = 1,
+    DEVICE: OsString = 1,
     PORT: u32 = 2,
     TIMEOUT_MS: u32 = 3,
     DGID: Gid = 4,

@@ -20,9 +20,9 @@ pub struct BaseGuid(pub Guid);
 
 impl BaseGuid {
     /// No NodeRecord has been requested yet.
-    pub const UNASKED: Self = Self(Guid(0));
+    pub const NOT_REQUESTED: Self = Self(Guid(0));
     /// The SA gave no NodeRecord. The path then gets a GRH as for an alias, which is always safe.
-    pub const UNTOLD: Self = Self(Guid(u64::MAX));
+    pub const UNAVAILABLE: Self = Self(Guid(u64::MAX));
 
     /// Returns the NodeRecord request for the port with `lid`.
     pub fn request(lid: Lid) -> Request {
@@ -38,12 +38,12 @@ impl BaseGuid {
         let nearest = nodes
             .filter(|node| lid.0.wrapping_sub(node.lid.0) < 128 && node.port_guid.0 != 0)
             .max_by_key(|node| node.lid);
-        nearest.map_or(Self::UNTOLD, |node| Self(node.port_guid))
+        nearest.map_or(Self::UNAVAILABLE, |node| Self(node.port_guid))
     }
 
     /// Returns whether this is a port's GUID.
     pub fn is_known(self) -> bool {
-        self != Self::UNASKED && self != Self::UNTOLD
+        self != Self::NOT_REQUESTED && self != Self::UNAVAILABLE
     }
 }
 
@@ -76,7 +76,7 @@ impl<M: Memory> PathsPerLid<M> {
     pub fn base_guid(&self, path: &PathRecord) -> BaseGuid {
         match self.0.get(usize::from(path.dlid.0)) {
             Some(1) => BaseGuid(path.dgid.guid),
-            _ => BaseGuid::UNASKED,
+            _ => BaseGuid::NOT_REQUESTED,
         }
     }
 }

@@ -34,7 +34,7 @@ impl<M: Memory> Default for BaseGuidCache<M> {
         Self {
             known: Set::default(),
             len: 0,
-            own: BaseGuid::UNASKED,
+            own: BaseGuid::NOT_REQUESTED,
             refilled_at: Instant(0),
             next_table: Instant(0),
             highest: Lid(0),
@@ -62,25 +62,25 @@ impl<M: Memory> BaseGuidCache<M> {
     /// Returns whether the port is a virtual function, whose GID 0 is an alias GUID of the physical
     /// port. If the SA gives no NodeRecord, a port that requires a GRH counts as a virtual
     /// function.
-    pub fn is_function(&self, port: &Snapshot) -> bool {
+    pub fn is_virtual_function(&self, port: &Snapshot) -> bool {
         match self.own {
-            BaseGuid::UNASKED => false,
-            BaseGuid::UNTOLD => port.grh_required,
+            BaseGuid::NOT_REQUESTED => false,
+            BaseGuid::UNAVAILABLE => port.grh_required,
             BaseGuid(guid) => guid != port.base_gid.guid,
         }
     }
 
-    /// Marks the port's own base GUID as [`BaseGuid::UNTOLD`], unless it has been learnt.
+    /// Marks the port's own base GUID as [`BaseGuid::UNAVAILABLE`], unless it has been learnt.
     pub fn own_untold(&mut self) {
-        if self.own == BaseGuid::UNASKED {
-            self.own = BaseGuid::UNTOLD;
+        if self.own == BaseGuid::NOT_REQUESTED {
+            self.own = BaseGuid::UNAVAILABLE;
         }
     }
 
     /// Notes a port event. A virtual function may have moved to another port.
     pub fn port_changed(&mut self, port: &Snapshot) {
         if self.own.0 != port.base_gid.guid {
-            self.own = BaseGuid::UNASKED;
+            self.own = BaseGuid::NOT_REQUESTED;
         }
     }
 

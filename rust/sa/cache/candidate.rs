@@ -40,7 +40,7 @@ pub(crate) enum Known {
 impl Entry {
     /// Returns whether the entry's key and `asked` are both plain, and name the same two ports.
     pub(crate) fn has_ends_of(&self, asked: &PathKey) -> bool {
-        let stored = self.question();
+        let stored = self.key();
         // An SA answers a link-local GID with the port's global one.
         let given = self
             .answer()
@@ -53,7 +53,7 @@ impl Entry {
 
     /// Returns how well the entry's path fits `asked`, or `None` if it cannot be used at all.
     pub(crate) fn fit(&self, asked: &PathKey, qos_off: bool) -> Option<Fit> {
-        let stored = self.question();
+        let stored = self.key();
         let path = self.answer().ok()?;
         if stored.same(asked) {
             return Some(Fit::Exact);
@@ -104,7 +104,7 @@ impl CandidateSearch<'_> {
         }
         self.no_path |= entry.answer().is_err()
             && entry.has_ends_of(asked)
-            && entry.question().partition() == asked.partition();
+            && entry.key().partition() == asked.partition();
         if let Some(fit) = entry.fit(asked, view.qos_off_in != 0) {
             self.held |= fit != Fit::SamePeer && view.now < entry.stamp.held_until();
             let rank = |fit, entry: &Entry| (fit, core::cmp::Reverse(entry.stamp.age(view.now)));
@@ -150,10 +150,10 @@ pub(crate) fn known<S: Table<Entry>, M: Memory>(
     let candidate = search.best.and_then(|(fit, entry)| {
         Some(Candidate {
             path: entry.answer_to(asked).ok()?,
-            // Turn `UNTOLD` into `UNASKED`, so that the NodeRecord is requested again.
+            // Turn `UNAVAILABLE` into `NOT_REQUESTED`, so that the NodeRecord is requested again.
             base_guid: Some(entry.base_guid)
                 .filter(|base_guid| base_guid.is_known())
-                .unwrap_or(BaseGuid::UNASKED),
+                .unwrap_or(BaseGuid::NOT_REQUESTED),
             trusted: fit != Fit::SamePeer && entry.stamp.trust == view.trust.generation,
             held: search.held,
         })

@@ -106,7 +106,7 @@ impl Scope {
     }
 
     /// Returns the key of the path to `address`.
-    pub fn question(&self, base: Gid, address: Address) -> Option<PathKey> {
+    pub fn key(&self, base: Gid, address: Address) -> Option<PathKey> {
         let (record, mask) = self.query(base, Some(address));
         PathKey::new(&record, mask)
     }
@@ -116,7 +116,7 @@ impl Scope {
     pub fn key_of_record(&self, base: Gid, path: &Path) -> Option<PathKey> {
         let fits = path.sgid.guid == self.source.unwrap_or(base).guid
             && self.pkey.is_none_or(|pkey| pkey.same_partition(path.pkey));
-        self.question(base, Address::Gid(path.dgid))
+        self.key(base, Address::Gid(path.dgid))
             .filter(|_| fits && path.is_usable())
     }
 }
@@ -151,7 +151,7 @@ impl Destination {
     /// Returns the cache key of the path from the port with GID `base`, if the destination is
     /// valid.
     #[inline(always)]
-    pub fn question(&self, base: Gid) -> Option<PathKey> {
+    pub fn key(&self, base: Gid) -> Option<PathKey> {
         self.is_valid()
             .then(|| PathKey::of_scope(&self.scope, base, self.address))
     }
@@ -185,9 +185,9 @@ impl Destination {
         let global = self.force_grh || port.grh_required || path.hop_limit > 0;
         let grh_required = global || base_guids.near.0 != path.sgid.guid || far.0 != path.dgid.guid;
         if grh_required && !global {
-            // The GUIDs may differ only because a base GUID is still `UNASKED`.
+            // The GUIDs may differ only because a base GUID is still `NOT_REQUESTED`.
             let is_alias = |base_guid: BaseGuid, gid: Gid| {
-                base_guid != BaseGuid::UNASKED && base_guid.0 != gid.guid
+                base_guid != BaseGuid::NOT_REQUESTED && base_guid.0 != gid.guid
             };
             let certain = is_alias(base_guids.near, path.sgid)
                 || is_alias(far, path.dgid)

@@ -30,12 +30,12 @@ impl Entry {
             key: if general { key.without_qos() } else { key },
             answer,
             stamp: EntryAge::new(view, answer.is_ok(), chance),
-            base_guid: BaseGuid::UNASKED,
+            base_guid: BaseGuid::NOT_REQUESTED,
         })
     }
 
     /// Returns the entry's key.
-    pub fn question(&self) -> &PathKey {
+    pub fn key(&self) -> &PathKey {
         &self.key
     }
 
@@ -121,7 +121,7 @@ impl Cached for Entry {
         self.key.same(&other.key)
     }
 
-    /// Keeps the hold and a known base GUID. `UNTOLD` is not kept, so that the NodeRecord is
+    /// Keeps the hold and a known base GUID. `UNAVAILABLE` is not kept, so that the NodeRecord is
     /// requested again.
     fn inherit(&mut self, earlier: &Self) {
         if self.answer.is_ok() {

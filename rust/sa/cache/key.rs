@@ -68,7 +68,7 @@ impl PathKey {
         })
     }
 
-    /// Returns the same key as [`Scope::question`], for a unicast `address`. Every cache hit runs
+    /// Returns the same key as [`Scope::key`], for a unicast `address`. Every cache hit runs
     /// this, so it avoids building a PathRecord.
     #[inline(always)]
     pub(super) fn of_scope(scope: &Scope, base: Gid, address: Address) -> Self {

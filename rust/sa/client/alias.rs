@@ -9,7 +9,7 @@ use super::{
     Action, Answer, Command, Failure, Host,
 };
 use crate::{
-    alias::{Alias, Standing},
+    alias::{Alias, AliasState},
     engine::RequestOptions,
     time::{Instant, Millis},
     Error, Gid, Guid,
@@ -51,7 +51,7 @@ impl AddAlias {
 
     fn reserve<H: Host>(&self, cx: &mut Context<H>) -> Result<Alias, Failure> {
         // A virtual function shares the physical port's GUID table with other functions.
-        if cx.base_guids.is_function(&cx.port) {
+        if cx.base_guids.is_virtual_function(&cx.port) {
             return Err(Failure::Unsupported);
         }
         let mut table =
@@ -122,8 +122,8 @@ impl<H: Host> Operation<H> for AddAlias {
         let step = await_table(cx, task, alias, true)?;
         if matches!(step, Step::Done(_)) {
             let standing = match cx.leaving {
-                true => Standing::Abandoned,
-                false => Standing::Registered,
+                true => AliasState::Abandoned,
+                false => AliasState::Registered,
             };
             cx.aliases.set(alias, standing);
             cx.follow_up = Some(FollowUp::Invalidate(gid_of(cx, alias)));
@@ -134,7 +134,7 @@ impl<H: Host> Operation<H> for AddAlias {
     /// The SA may have applied the Set without its reply arriving, so the alias must be deleted.
     fn abort(&mut self, cx: &mut Context<H>, _: &Task) {
         if let Some(alias) = self.alias.take() {
-            cx.aliases.set(alias, Standing::Abandoned);
+            cx.aliases.set(alias, AliasState::Abandoned);
         }
     }
 }
@@ -164,7 +164,7 @@ impl<H: Host> Operation<H> for DeleteAlias {
         let listed = || cx.aliases.find(self.guid).filter(|found| found.1.is_kept());
         let alias = self.alias.or_else(|| Some(listed()?.0));
         let alias = *self.alias.insert(alias.ok_or(Failure::NotFound)?);
-        cx.aliases.set(alias, Standing::Reserved);
+        cx.aliases.set(alias, AliasState::Reserved);
         // A Set that is still being retried could reach the SA after the Delete.
         if cx.aliases.withdraw(alias.index) {
             cx.engine.withdraw(WaiterKey::Alias);
@@ -195,10 +195,14 @@ impl<H: Host> Operation<H> for DeleteAlias {
     }
 
     /// The caller gets an error, so the alias must stay. The SA may have applied the Delete anyway,
-    /// so register the alias again.
+    /// so register the alias again, unless the port is going away.
     fn abort(&mut self, cx: &mut Context<H>, _: &Task) {
         if let Some(alias) = self.alias.take().filter(|_| !self.deleted) {
-            cx.aliases.set(alias, Standing::Restoring);
+            let standing = match cx.leaving {
+                true => AliasState::Abandoned,
+                false => AliasState::Restoring,
+            };
+            cx.aliases.set(alias, standing);
         }
     }
 }

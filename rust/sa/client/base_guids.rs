@@ -77,7 +77,7 @@ pub(super) fn ask_own_port<H: Host>(
     let asks = !own.is_known()
         && lid.is_unicast()
         && !sa_ignores_node_records(cx, lid)
-        && (own == BaseGuid::UNASKED
+        && (own == BaseGuid::NOT_REQUESTED
             || cx.engine.is_waiting(WaiterKey::BaseGuid(lid))
             || cx.base_guids.claim_record(lid, cx.now))
         && ask(cx, lid, waiter, options);
@@ -87,7 +87,7 @@ pub(super) fn ask_own_port<H: Host>(
     asks
 }
 
-/// Ends the lookup of the port's own base GUID, which becomes `UNTOLD` unless it was learnt.
+/// Ends the lookup of the port's own base GUID, which becomes `UNAVAILABLE` unless it was learnt.
 pub(super) fn finish_own_lookup<H: Host>(cx: &mut Context<H>) {
     cx.base_guids.own_untold();
 }
@@ -151,7 +151,7 @@ impl BaseGuidSearch {
         let settle = |cx: &Context<H>, near, far| {
             destination.resolve(*path, EndGuids { near, far }, &cx.port, false, || true)
         };
-        if self.asked == Asked::Nothing && settle(cx, BaseGuid::UNASKED, self.far).is_none() {
+        if self.asked == Asked::Nothing && settle(cx, BaseGuid::NOT_REQUESTED, self.far).is_none() {
             self.asked = Asked::OwnPort;
             if ask_own_port(cx, waiter, options) {
                 return None;
@@ -165,7 +165,7 @@ impl BaseGuidSearch {
         {
             return None;
         }
-        self.far = BaseGuid::UNTOLD;
+        self.far = BaseGuid::UNAVAILABLE;
         Some(Resolution::with_grh(*path, &cx.port, false))
     }
 

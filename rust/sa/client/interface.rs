@@ -209,7 +209,7 @@ impl From<Error> for Failure {
 
 /// The result of an [`Action::Join`].
 #[derive(Clone, Copy, Debug)]
-pub enum JoinNews {
+pub enum JoinResult {
     /// The port is a member of this group.
     Joined(McMemberRecord),
     /// The SA accepted the join, but ib_core finds that the group does not match the request.
@@ -241,7 +241,7 @@ pub enum Event<'a> {
         reply: Result<Responder, Error>,
     },
     /// ib_core's multicast layer has run the callback of a join.
-    Joined(Id, JoinNews),
+    Joined(Id, JoinResult),
     /// A module parameter has changed.
     Configured(Config),
     /// The port has another SA_Key.

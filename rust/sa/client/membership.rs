@@ -5,7 +5,7 @@
 mod member;
 
 use super::{
-    context::Context, notices::Notices, Action, Failure, Host, Id, JoinNews, MembershipState,
+    context::Context, notices::Notices, Action, Failure, Host, Id, JoinResult, MembershipState,
 };
 use crate::{mad::Reply, memory::Map, multicast::Join, record::Trap, time::Instant, Error, Gid};
 use member::Member;
@@ -118,7 +118,7 @@ impl<H: Host> Memberships<H> {
         }
     }
 
-    pub(super) fn on_join_result(&mut self, id: Id, news: JoinNews) {
+    pub(super) fn on_join_result(&mut self, id: Id, news: JoinResult) {
         self.update(id, |member| member.on_join_result(news));
     }
 

@@ -9,7 +9,7 @@ use super::{
     Answer, Failure, Host,
 };
 use crate::{
-    cache::{BaseGuid, EndGuids, Resolution},
+    cache::{BaseGuid, EndGuids},
     engine::{RequestOptions, TimeLimit},
     memory::List,
     multipath::{failover_pair, Advice, Found, Search},
@@ -120,14 +120,9 @@ impl<H: Host> Multipath<H> {
         let near = cx.base_guids.own();
         let far = base_guids.far;
         for item in found.iter_mut() {
-            item.resolution = item.path.ok().map(|path| {
-                let resolution = Resolution::with_grh(path, &cx.port, false);
-                let attributes = destination.attributes(&path, EndGuids { near, far }, &cx.port);
-                Resolution {
-                    attributes: attributes.unwrap_or(resolution.attributes),
-                    ..resolution
-                }
-            });
+            let ends = EndGuids { near, far };
+            let resolve = |path| destination.resolve(path, ends, &cx.port, false, || false);
+            item.resolution = item.path.ok().and_then(resolve);
         }
         None
     }
@@ -159,7 +154,7 @@ impl<H: Host> Operation<H> for Multipath<H> {
                     cx,
                     (task, tag),
                     pair,
-                    BaseGuidSearch::new(BaseGuid::UNASKED),
+                    BaseGuidSearch::new(BaseGuid::NOT_REQUESTED),
                 )
             }
             Some(Lane::EndGuids(pair, mut base_guids)) => {

@@ -13,7 +13,9 @@ use crate::{
     cache::BaseGuid,
     mad::Reply,
     memory::Map,
-    notice::{Admission, Gate, InformRequest, Outdated, Report, Subscriptions, CACHE_TRAPS},
+    notice::{
+        Admission, InformRequest, Outdated, Report, ReportFilter, Subscriptions, CACHE_TRAPS,
+    },
     record::{Notice, Trap},
     time::{Instant, Jitter},
     Error, Gid, Lid,
@@ -44,7 +46,7 @@ pub(super) struct Notices<H: Host> {
     /// Whether Reports can reach the port, as far as it knows.
     listens: bool,
     subscriptions: Subscriptions,
-    gate: Gate,
+    gate: ReportFilter,
     subscribers: H::Map<Id, Trap>,
     by_trap: H::Map<(u16, Id), ()>,
     current: Option<Delivery>,
@@ -65,7 +67,7 @@ impl<H: Host> Notices<H> {
             mode,
             listens,
             subscriptions: Subscriptions::new(jitter),
-            gate: Gate::new(),
+            gate: ReportFilter::new(),
             subscribers: Default::default(),
             by_trap: Default::default(),
             current: None,
@@ -88,7 +90,7 @@ impl<H: Host> Notices<H> {
     }
 
     pub(super) fn subscribe(&mut self, cx: &Context<H>, id: Id, trap: Trap) -> Result<(), Failure> {
-        if !self.listens || cx.base_guids.is_function(&cx.port) {
+        if !self.listens || cx.base_guids.is_virtual_function(&cx.port) {
             return Err(Failure::Unsupported);
         }
         self.subscriptions.add(trap).map_err(|_| Failure::NoSpace)?;
@@ -201,7 +203,7 @@ impl<H: Host> Notices<H> {
         // The functions of an mlx4 port share its LID and QP1. Reports reach only the physical
         // function, and the SA keeps one subscription for all functions, which any of them could
         // end.
-        if self.listens && cx.base_guids.is_function(&cx.port) {
+        if self.listens && cx.base_guids.is_virtual_function(&cx.port) {
             self.listens = false;
             self.subscriptions.forget();
             return Some(Delivery::new(Err(Failure::Unsupported), None));
@@ -243,7 +245,7 @@ impl<H: Host> Notices<H> {
     fn send_inform(&mut self, cx: &mut Context<H>) -> Action<H> {
         let options = cx.own_options(Command::<H>::UNWAITED);
         if self.listens
-            && cx.base_guids.own() == BaseGuid::UNASKED
+            && cx.base_guids.own() == BaseGuid::NOT_REQUESTED
             && ask_own_port(cx, WaiterKey::OwnPort, options)
         {
             return Action::Continue;
@@ -260,7 +262,7 @@ impl<H: Host> Notices<H> {
         if self.current.is_some()
             || self.deleted.is_some()
             || self.queue.key_from(&0).is_some()
-            || (self.listens && cx.base_guids.is_function(&cx.port))
+            || (self.listens && cx.base_guids.is_virtual_function(&cx.port))
         {
             return Some(Instant(0));
         }
@@ -274,7 +276,7 @@ impl<H: Host> Notices<H> {
         let statuses = CACHE_TRAPS.map(|trap| self.subscriptions.status(trap));
         if self.mode != NoticeMode::Cache {
             NoticeState::Off
-        } else if !self.listens || cx.base_guids.is_function(&cx.port) {
+        } else if !self.listens || cx.base_guids.is_virtual_function(&cx.port) {
             NoticeState::Unavailable
         } else if statuses.iter().flatten().any(Result::is_err) {
             NoticeState::Failed

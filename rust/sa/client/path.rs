@@ -127,7 +127,7 @@ impl PathGet {
     /// returns when to check again.
     fn check_overtaken<H: Host>(&self, cx: &Context<H>, task: &Task) -> Result<Instant, Error> {
         let waiter = task.waiter(PATH);
-        if task.has_timeout() || !cx.engine.is_waiting(waiter) || cx.engine.is_posted(waiter) {
+        if task.has_timeout() || !cx.engine.is_waiting(waiter) || cx.engine.is_in_window(waiter) {
             return Ok(Instant::NEVER);
         }
         let since = self.started.0;
@@ -249,7 +249,7 @@ impl PathGet {
                 .then(|| entry.answer_to(&asked).ok())?
         };
         let answer = answer();
-        if !cx.engine.is_posted(task.waiter(PATH)) {
+        if !cx.engine.is_in_window(task.waiter(PATH)) {
             cx.engine.withdraw(task.waiter(PATH));
             answer.inspect(|_| cx.count(Counter::FromTable));
         }

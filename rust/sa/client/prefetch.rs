@@ -148,13 +148,13 @@ impl<H: Host> Operation<H> for Prefetch<H> {
             return self.start(cx, task);
         }
         if let Some(address) = self.destination {
-            let key = self.scope.question(cx.port.base_gid, address);
+            let key = self.scope.key(cx.port.base_gid, address);
             let sa_answer = SaAnswer {
                 key: key.ok_or(Failure::Invalid)?,
                 answer: Ok(outcome.reply?.record()?),
                 serial: outcome.serial,
             };
-            let stored = cx.store_path(&sa_answer, BaseGuid::UNASKED, self.hold)?;
+            let stored = cx.store_path(&sa_answer, BaseGuid::NOT_REQUESTED, self.hold)?;
             return Ok(Step::Done(Answer::Count(stored.into())));
         }
         let per_lid = PathsPerLid::new(outcome.reply?.records()?)?;

@@ -27,7 +27,7 @@ pub(super) fn complete_send<'a, H: Host>(
         NextStep::Obsolete => return None,
         NextStep::Retry(reason) => {
             cx.count(match reason {
-                RetryReason::TimedOut | RetryReason::Vacant => Counter::Timeouts,
+                RetryReason::TimedOut | RetryReason::SmAbsent => Counter::Timeouts,
                 RetryReason::Busy => Counter::Busy,
                 RetryReason::Redirected => Counter::Redirects,
                 RetryReason::Foreign => Counter::Foreign,
@@ -46,7 +46,7 @@ pub(super) fn complete_send<'a, H: Host>(
             serial: finished.serial,
         };
         // Without memory, the next caller asks again.
-        let _ = cx.store_path(&sa_answer, BaseGuid::UNASKED, Millis(0));
+        let _ = cx.store_path(&sa_answer, BaseGuid::NOT_REQUESTED, Millis(0));
         reply = answer.and(reply);
     } else if let Ok(reply) = &reply {
         cx.base_guids.learn(reply, &cx.port);

@@ -60,7 +60,7 @@ impl Resolve {
             purpose,
             confirmed: None,
             confirmation: Confirmation::default(),
-            base_guids: BaseGuidSearch::new(BaseGuid::UNASKED),
+            base_guids: BaseGuidSearch::new(BaseGuid::NOT_REQUESTED),
         }
     }
 
@@ -69,7 +69,7 @@ impl Resolve {
     }
 
     fn key<H: Host>(&self, cx: &Context<H>) -> Result<PathKey, Failure> {
-        (self.destination(cx).question(cx.port.base_gid)).ok_or(Failure::Invalid)
+        (self.destination(cx).key(cx.port.base_gid)).ok_or(Failure::Invalid)
     }
 
     /// Continues with a cached answer.
@@ -100,7 +100,9 @@ impl Resolve {
         if let Some(found) = destination.resolve(answer?, base_guids, &cx.port, stale, || true) {
             // A renewal requests the port's own NodeRecord again if that failed before. Otherwise
             // one lost MAD would add a GRH for good.
-            if stale || self.purpose != Purpose::Renewal || cx.base_guids.own() != BaseGuid::UNTOLD
+            if stale
+                || self.purpose != Purpose::Renewal
+                || cx.base_guids.own() != BaseGuid::UNAVAILABLE
             {
                 return Ok(Step::Done(Answer::Resolved(found, entry.stamp)));
             }
@@ -197,7 +199,7 @@ impl Resolve {
         withdraw(cx, task);
         // The path is cached by now, with the destination's base GUID if that was known.
         let known = self.entry_for(cx, &path)?.map(|entry| entry.base_guid);
-        self.base_guids = BaseGuidSearch::new(known.unwrap_or(BaseGuid::UNASKED));
+        self.base_guids = BaseGuidSearch::new(known.unwrap_or(BaseGuid::NOT_REQUESTED));
         self.confirmed = Some(Confirmed {
             path: Some(path),
             stamp,

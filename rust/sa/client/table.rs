@@ -193,7 +193,7 @@ fn answer<H: Host>(
             serial: table.serial,
         };
         // Without memory, the next caller asks again.
-        let _ = cx.store_path(&sa_answer, BaseGuid::UNASKED, Millis(0));
+        let _ = cx.store_path(&sa_answer, BaseGuid::NOT_REQUESTED, Millis(0));
     }
     if let Some(id) = cx.burst.member_for(guid) {
         cx.burst.leave(guid, id);

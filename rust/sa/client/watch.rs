@@ -48,7 +48,7 @@ impl Watch {
     /// Returns the watch's answer from the cache or from `last`, with its freshness.
     fn known<H: Host>(&self, cx: &Context<H>, max_age: MaxAge) -> Option<(Resolved, Freshness)> {
         let destination = self.destination.renumbered(&cx.port, self.prefix);
-        let key = destination.question(cx.port.base_gid)?;
+        let key = destination.key(cx.port.base_gid)?;
         if let Some((entry, freshness)) = cx.find_path(&key, max_age) {
             let stale = freshness == Freshness::Stale;
             let base_guids = EndGuids {
@@ -75,7 +75,7 @@ impl Watch {
     fn has_peer<H: Host>(&self, cx: &Context<H>) -> bool {
         let destination = self.destination.renumbered(&cx.port, self.prefix);
         let known = destination
-            .question(cx.port.base_gid)
+            .key(cx.port.base_gid)
             .map(|asked| cx.known(&asked));
         matches!(known, Some(Known::Path(candidate)) if !cx.probes.was_silent(&candidate.path))
     }

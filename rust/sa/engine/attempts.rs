@@ -182,7 +182,7 @@ impl Attempts {
             RetryReason::Busy
             | RetryReason::Failed
             | RetryReason::Foreign
-            | RetryReason::Vacant => self.step(transaction.base_timeout, Self::LONGEST_FIRST),
+            | RetryReason::SmAbsent => self.step(transaction.base_timeout, Self::LONGEST_FIRST),
         };
         self.doublings = self.doublings.saturating_add(1);
         pause

@@ -61,7 +61,7 @@ pub enum RetryReason {
     /// The reply's SLID is not the LID that the request went to.
     Foreign,
     /// The SM does not seem to be running: ib_mad on its host answered "unsupported attribute".
-    Vacant,
+    SmAbsent,
     /// The adapter could not send the MAD.
     Failed,
 }
@@ -105,7 +105,7 @@ impl<T: Ord + Copy + Default, M: Memory> Engine<T, M> {
         });
         if status == Status::UNSUPPORTED_ATTRIBUTE && self.is_sm_absent(tid, now)? {
             self.window.narrow(now);
-            return self.retry(tid, RetryReason::Vacant, Some(Error::TimedOut), now);
+            return self.retry(tid, RetryReason::SmAbsent, Some(Error::TimedOut), now);
         }
         let attempts = self.in_window.get_mut(&tid)?;
         self.liveness.note_reply(attempts.first.at);

@@ -58,7 +58,7 @@ pub enum Admission {
     Fresh,
     /// Only acknowledge it: the SA missed the first acknowledgment.
     Duplicate,
-    /// Only acknowledge it. [`Gate::take_overflow`] causes a flush in its place.
+    /// Only acknowledge it. [`ReportFilter::take_overflow`] causes a flush in its place.
     OverLimit,
     /// Ignore it: the SA did not send it.
     Foreign,
@@ -66,7 +66,7 @@ pub enum Admission {
 
 /// Filters duplicate and foreign Reports, and rate-limits the rest.
 #[derive(Debug)]
-pub struct Gate {
+pub struct ReportFilter {
     /// The fingerprints of the latest Reports. The first `remembered` are valid.
     recent: [u64; Self::MEMORY],
     remembered: usize,
@@ -76,7 +76,7 @@ pub struct Gate {
     overflow_due: Option<Instant>,
 }
 
-impl Gate {
+impl ReportFilter {
     /// How many notices are admitted in a [`Self::PERIOD`].
     pub const LIMIT: usize = 128;
     /// The span that [`Self::LIMIT`] applies to.
@@ -162,7 +162,7 @@ impl Gate {
     }
 }
 
-impl Default for Gate {
+impl Default for ReportFilter {
     fn default() -> Self {
         Self::new()
     }

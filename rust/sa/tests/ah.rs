@@ -145,7 +145,10 @@ fn an_alias_at_either_end_implies_a_grh() {
     assert_eq!(global(plain, path_to(3), gid(3).guid), Some(false));
     assert_eq!(global(plain, path_to(3), gid(4).guid), Some(true));
     assert_eq!(global(plain, path_to(3), Guid(0)), None);
-    assert_eq!(global(plain, path_to(3), BaseGuid::UNTOLD.0), Some(true));
+    assert_eq!(
+        global(plain, path_to(3), BaseGuid::UNAVAILABLE.0),
+        Some(true)
+    );
     let by_lid = Destination::new(Address::Lid(path_to(3).dlid));
     assert_eq!(global(by_lid, path_to(3), Guid(0)), Some(false));
     assert_eq!(

@@ -71,7 +71,7 @@ fn forgotten(list: &[Alias]) -> Aliases<Heap> {
     let mut aliases = Aliases::default();
     for &alias in list {
         aliases.reserve(alias).unwrap();
-        aliases.set(alias, Standing::Registered);
+        aliases.set(alias, AliasState::Registered);
     }
     assert_eq!(aliases.deadline(), None);
     aliases.port_changed(Instant(0), &mut Jitter::new(0));
@@ -109,7 +109,10 @@ fn a_restoration_from_before_another_reset_does_not_count() {
     let request = aliases.begin(OWN_LID).unwrap();
     aliases.port_changed(Instant(501), &mut Jitter::new(0));
     answer(&mut aliases, &request, Status::OK, Instant(502));
-    assert_eq!(aliases.find(NINTH.guid), Some((NINTH, Standing::Restoring)));
+    assert_eq!(
+        aliases.find(NINTH.guid),
+        Some((NINTH, AliasState::Restoring))
+    );
 }
 
 #[test]

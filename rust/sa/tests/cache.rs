@@ -445,9 +445,7 @@ fn no_path_is_remembered_briefly_never_as_stale_and_only_for_its_own_query() {
 
 #[test]
 fn a_notice_finds_entries_by_gid_by_lid_and_without_a_path() {
-    let by_lid = Scope::default()
-        .question(OWN, Address::Lid(Lid(12)))
-        .unwrap();
+    let by_lid = Scope::default().key(OWN, Address::Lid(Lid(12))).unwrap();
     for (question, answer) in [
         (plain(PLAIN), Ok(path_to(3))),
         (by_lid, Ok(path_to(3))),
@@ -478,6 +476,6 @@ fn a_destination_has_the_key_of_the_request_that_it_causes() {
             ..Destination::new(address)
         };
         let asked = PathKey::of(&scope.request(OWN, Some(address)));
-        assert_eq!(destination.question(OWN), Some(asked.unwrap()));
+        assert_eq!(destination.key(OWN), Some(asked.unwrap()));
     }
 }

@@ -32,7 +32,7 @@ fn report_mad(tid: u64, trap: u16) -> Vec<u8> {
     [request.header(tid).as_bytes(), request.data()].concat()
 }
 
-fn admit(gate: &mut Gate, tid: u64, trap: u16, now: u64) -> Admission {
+fn admit(gate: &mut ReportFilter, tid: u64, trap: u16, now: u64) -> Admission {
     gate.admit(
         &Report::parse(&report_mad(tid, trap)).unwrap(),
         SM,
@@ -72,7 +72,7 @@ fn a_truncated_report_is_malformed() {
 
 #[test]
 fn a_repeated_report_is_a_duplicate_but_a_reused_tid_is_not() {
-    let mut gate = Gate::new();
+    let mut gate = ReportFilter::new();
     let verdicts =
         [(64, 0), (64, 1), (65, 2), (64, 60_000)].map(|(trap, now)| admit(&mut gate, 1, trap, now));
     assert_eq!(
@@ -88,12 +88,12 @@ fn a_repeated_report_is_a_duplicate_but_a_reused_tid_is_not() {
 
 #[test]
 fn a_flood_of_notices_becomes_one_invalidation_a_period() {
-    let mut gate = Gate::new();
+    let mut gate = ReportFilter::new();
     assert_eq!(
         (0..2_000)
             .filter(|&tid| admit(&mut gate, tid, 64, 5) == Admission::Fresh)
             .count(),
-        Gate::LIMIT
+        ReportFilter::LIMIT
     );
     assert_eq!(gate.deadline(), Some(Instant(1_005)));
     assert_eq!(

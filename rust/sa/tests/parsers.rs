@@ -14,7 +14,7 @@ use sa::{
     lookup::{self, Inquiry},
     mad::{Attribute, Method, Reply, Request, HEADER_LEN},
     multipath::{failover_pair, Choice, Search},
-    notice::{Admission, Gate, Outdated, Report},
+    notice::{Admission, Outdated, Report, ReportFilter},
     record::*,
     time::{Instant, Jitter},
     Error, Guid, Lid, Status,
@@ -126,7 +126,7 @@ pub fn report(changes: &[u8]) {
         (0x86, &mad[8..16])
     );
     assert!(Outdated::by(&report.notice).is_none() || report.notice.is_generic);
-    let mut gate = Gate::new();
+    let mut gate = ReportFilter::new();
     let verdicts = [Lid(7), SM, SM].map(|sender| gate.admit(&report, sender, &[SM], Instant(0)));
     assert_eq!(
         verdicts,

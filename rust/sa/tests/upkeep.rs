@@ -31,7 +31,7 @@ const VIEW: View = View {
 
 fn entry(address: Address, answer: Result<PathRecord, Error>) -> Entry {
     Entry::new(
-        Scope::default().question(OWN, address).unwrap(),
+        Scope::default().key(OWN, address).unwrap(),
         answer,
         &VIEW,
         0,
@@ -101,7 +101,11 @@ fn only_a_path_with_a_lid_to_itself_leads_to_a_base_guid() {
     let per_lid = PathsPerLid::<Heap>::new(paths.into_iter()).unwrap();
     assert_eq!(
         paths.map(|path| per_lid.base_guid(&path)),
-        [BaseGuid(gid(3).guid), BaseGuid::UNASKED, BaseGuid::UNASKED]
+        [
+            BaseGuid(gid(3).guid),
+            BaseGuid::NOT_REQUESTED,
+            BaseGuid::NOT_REQUESTED
+        ]
     );
 }
 
@@ -118,9 +122,12 @@ fn the_node_record_at_a_lid_gives_its_base_guid() {
         BaseGuid::told(lid, Reply::parse(&request, &mad))
     };
     assert_eq!(told(Lid(9), Status(0), Guid(7)), BaseGuid(Guid(7)));
-    assert_eq!(told(Lid(9), Status(0), Guid(0)), BaseGuid::UNTOLD);
-    assert_eq!(told(Lid(4), Status(0), Guid(7)), BaseGuid::UNTOLD);
-    assert_eq!(told(Lid(9), Status::NO_RECORDS, Guid(7)), BaseGuid::UNTOLD);
+    assert_eq!(told(Lid(9), Status(0), Guid(0)), BaseGuid::UNAVAILABLE);
+    assert_eq!(told(Lid(4), Status(0), Guid(7)), BaseGuid::UNAVAILABLE);
+    assert_eq!(
+        told(Lid(9), Status::NO_RECORDS, Guid(7)),
+        BaseGuid::UNAVAILABLE
+    );
 }
 
 #[test]

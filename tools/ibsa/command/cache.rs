@@ -2,150 +2,22 @@
 
 //! `ibsa cache`.
 
-use super::path;
+mod prefetch;
+mod show;
+
 use crate::{
     address::Target,
     arguments::Cache,
-    cache_entry::CacheEntry,
     client::Client,
-    destination::{Destination, Peer, Resolver, Unresolved},
-    failure,
+    destination::{list, Destination, Peer, Resolver, Unresolved},
     netlink::Attributes,
-    options::{Options, Scope},
-    output::{merge, Output},
+    options::Options,
+    output::Output,
     uapi::{self, Operation},
 };
 use anyhow::{Context, Result};
-use sa::record::{Mask, PathRecord, PortInfo};
-use serde_json::{json, Value};
-
-const COLUMNS: [&str; 20] = [
-    "device",
-    "port",
-    "dgid",
-    "dlid",
-    "pkey",
-    "asked_by",
-    "source",
-    "for_pkey",
-    "for_service",
-    "for_class",
-    "also_asked",
-    "sl",
-    "mtu",
-    "rate_gbps",
-    "confirmed_by",
-    "age_ms",
-    "hold_s",
-    "hits",
-    "stale",
-    "error",
-];
-
-/// Returns the fields of the question that have no column. These tell IPoIB's entry from rdma_cm's.
-fn also_asked(entry: &CacheEntry) -> Option<String> {
-    use PathRecord as P;
-    let mask = entry.mask;
-    let q = &entry.query;
-    let bound = |selector| [">", "<", "=", "=best:"][selector as usize & 3];
-    let fields: [(Mask, &str, &str, u32); 11] = [
-        (P::SLID, "slid", "=", q.slid.0.into()),
-        (P::RAW_TRAFFIC, "raw", "=", q.raw_traffic.into()),
-        (P::FLOW_LABEL, "flow_label", "=", q.flow_label),
-        (P::HOP_LIMIT, "hop_limit", "=", q.hop_limit.into()),
-        (
-            P::TRAFFIC_CLASS,
-            "traffic_class",
-            "=",
-            q.traffic_class.into(),
-        ),
-        (P::REVERSIBLE, "reversible", "=", q.reversible.into()),
-        (P::SL, "sl", "=", q.sl.into()),
-        (
-            P::MTU | P::MTU_SELECTOR,
-            "mtu_code",
-            bound(q.mtu_selector),
-            q.mtu.0.into(),
-        ),
-        (
-            P::RATE | P::RATE_SELECTOR,
-            "rate_code",
-            bound(q.rate_selector),
-            q.rate.0.into(),
-        ),
-        (
-            P::PACKET_LIFETIME | P::PACKET_LIFETIME_SELECTOR,
-            "packet_lifetime",
-            bound(q.packet_lifetime_selector),
-            q.packet_lifetime.into(),
-        ),
-        (P::PREFERENCE, "preference", "=", q.preference.into()),
-    ];
-    let asked = fields.into_iter().filter(|(field, ..)| mask.has(*field));
-    let words = asked.map(|(_, name, relation, value)| format!("{name}{relation}{value}"));
-    Some(Vec::from_iter(words).join(",")).filter(|words| !words.is_empty())
-}
-
-fn describe(client: &Client, entry: &CacheEntry) -> Value {
-    let answer = match &entry.answer {
-        Ok(path) => path::describe(path),
-        Err(_) => json!({
-            "dgid": entry.dgid().map(|gid| gid.to_string()),
-            "dlid": entry.dlid().map(|lid| lid.0),
-            "pkey": entry.pkey().map(|pkey| pkey.0),
-        }),
-    };
-    // Different queries can have one answer, so it is the query that tells entries apart.
-    let source = entry.sgid().filter(|&gid| gid != client.port.gid);
-    let errno = entry.answer.err();
-    let asked_by = match (entry.dgid(), entry.dlid()) {
-        (Some(_), Some(_)) => "gid+lid",
-        (Some(_), None) => "gid",
-        (None, _) => "lid",
-    };
-    let state = json!({
-        "device": client.port.device,
-        "port": client.port.number,
-        "asked_by": asked_by,
-        "for_pkey": entry.pkey().map(|pkey| pkey.0),
-        "source": source.map(|gid| gid.to_string()),
-        "for_service": entry.service_id().map(path::describe_service),
-        "for_class": entry.qos_class(),
-        "also_asked": also_asked(entry),
-        "confirmed_by": entry.confirmed_by.map(|by| uapi::name(&uapi::CONFIRMERS, by)),
-        "age_ms": entry.age_ms,
-        "hold_s": entry.hold_s,
-        "hits": entry.hits,
-        "stale": entry.stale,
-        "error": errno.map(|errno| failure::cause(errno, Operation::CacheGet)),
-        "errno": errno,
-    });
-    merge(answer, state)
-}
-
-/// With QoS on, the SA may give each partition, service and class another path.
-fn served_under_qos(scope: &Scope) -> String {
-    let (Some(pkey), Some(service)) = (scope.pkey, scope.service_id) else {
-        return "QoS is on, so these paths serve no connection of rdma_cm or SRP, only callers that \
-            ask with just these fields. For connections give --pkey and --service-id (0x106PPPP for \
-            port 0xPPPP of rdma_cm's TCP space), and over IPv4 --qos-class (the type of service)."
-            .into();
-    };
-    let (served, not) = match scope.qos_class {
-        Some(class) => (
-            format!("rdma_cm over IPv4 with type of service {class}"),
-            "IPv6 or SRP",
-        ),
-        None => (
-            "SRP, and rdma_cm over IPv6 with traffic class 0".into(),
-            "IPv4",
-        ),
-    };
-    format!(
-        "QoS is on, so these paths serve only connections to service {service:#x} in partition \
-        {pkey}: {served}, but not {not}."
-    )
-}
+use sa::record::PortInfo;
+use serde_json::json;
 
 /// Returns the ports that `-C` and `-P` leave in. An OPA port has no cache.
 fn rails(client: &Client, options: &Options) -> Result<Vec<Client>> {
@@ -154,18 +26,6 @@ fn rails(client: &Client, options: &Options) -> Result<Vec<Client>> {
         ports.retain(|port| !port.attributes.has(uapi::OPA));
     }
     Ok(ports.into_iter().map(|port| client.on(port)).collect())
-}
-
-fn show(rails: &[Client], out: &mut Output) -> Result<()> {
-    let mut rows = Vec::new();
-    for client in rails {
-        let first = rows.len();
-        for entry in client.request(Operation::CacheGet, Attributes::default())? {
-            rows.push(describe(client, &CacheEntry::new(&entry)?));
-        }
-        rows[first..].sort_by_cached_key(|row| row["dlid"].as_u64());
-    }
-    out.list(rows, &COLUMNS)
 }
 
 fn forget(client: &Client, target: Option<Target>) -> Result<u32> {
@@ -214,13 +74,23 @@ fn forget_everywhere(
     unknown.filter(|_| !known).map_or(Ok(counts), Err)
 }
 
-fn flush(options: &Options, destination: Option<Destination>, out: &mut Output) -> Result<()> {
-    let resolver = Resolver::open(options)?;
-    let rails = rails(&resolver.client, options)?;
-    let counts = match destination {
-        Some(one) => forget_everywhere(&resolver, &rails, &one, out).context(one)?,
-        None => Result::from_iter(rails.iter().map(|client| forget(client, None)))?,
+fn flush(
+    resolver: &Resolver,
+    rails: &[Client],
+    to: &[Destination],
+    out: &mut Output,
+) -> Result<()> {
+    let mut counts = match to {
+        [] => Result::from_iter(rails.iter().map(|client| forget(client, None)))?,
+        [one] => forget_everywhere(resolver, rails, one, out).with_context(|| one.clone())?,
+        _ => vec![0; rails.len()],
     };
+    for destination in to.iter().filter(|_| to.len() > 1) {
+        match forget_everywhere(resolver, rails, destination, out) {
+            Ok(more) => (counts.iter_mut().zip(more)).for_each(|(count, more)| *count += more),
+            Err(error) => out.fail(&error.context(destination.clone())),
+        }
+    }
     let describe = |(client, count): (&Client, &u32)| json!({ "device": client.port.device, "port": client.port.number, "count": count });
     let ports: Vec<_> = rails.iter().zip(&counts).map(describe).collect();
     let count: u64 = counts.iter().copied().map(u64::from).sum();
@@ -229,19 +99,21 @@ fn flush(options: &Options, destination: Option<Destination>, out: &mut Output) 
     })
 }
 
-pub fn run(options: &Options, action: Option<Cache>, out: &mut Output) -> Result<()> {
+pub fn run(
+    client: Client,
+    options: &Options,
+    action: Option<Cache>,
+    out: &mut Output,
+) -> Result<()> {
+    let rails = rails(&client, options)?;
     match action.unwrap_or(Cache::Show) {
-        Cache::Show => show(&rails(&Client::open(options)?, options)?, out),
-        Cache::Flush { dest } => flush(options, dest, out),
-        Cache::Prefetch { scope, hold } => {
-            let client = Client::open(options)?;
-            let request = client.within(&scope).with(uapi::HOLD_S, hold);
-            let reply = client.ask(Operation::CachePrefetch, request)?;
-            let sa = client.port.attributes.get(uapi::CLASS_PORT_INFO);
-            if sa.is_some_and(|sa| sa.has_qos()) {
-                out.note(&served_under_qos(&scope));
-            }
-            out.count(reply.need(uapi::COUNT)?, "Paths cached")
-        }
+        Cache::Show => show::run(&rails, out),
+        Cache::Flush { dest } => flush(
+            &Resolver::new(client, options)?,
+            &rails,
+            &list::expand(&dest)?,
+            out,
+        ),
+        Cache::Prefetch(want) => prefetch::run(client, options, &want, out),
     }
 }

@@ -7,14 +7,13 @@ use crate::{
     arguments::{self},
     client::Client,
     destination::{NameMap, Resolver},
-    fabric::{cache_file, graphviz, label, type_name, Cable, Fabric, Node, Port, Side},
+    fabric::{cache_file, diff, graphviz, label, type_name, Cable, Fabric, Node, Port, Side},
     options::Options,
     output::{self, description, gbps, Output},
     route::Link,
-    uapi,
 };
 use anyhow::{anyhow, bail, Context, Result};
-use sa::{record::*, Lid};
+use sa::record::*;
 use serde_json::{json, Value};
 use std::{
     io::{self, IsTerminal},
@@ -45,7 +44,7 @@ fn scan(client: &Client, progress: impl Fn(String)) -> Result<Fabric> {
         links.len()
     ));
     let switches = client.table(&SwitchInfoRecord::default(), Mask::NONE)?;
-    let own = Lid(client.port.attributes.need(uapi::LID)?.try_into()?);
+    let own = client.port.lid()?;
     Fabric::from_records(own, &nodes, &ports, &links, &switches)
         .context("the SA does not show this port; try again once the fabric has settled")
 }
@@ -167,6 +166,26 @@ fn list(
     }
 }
 
+fn compare(old: &Fabric, new: &Fabric, names: &NameMap, out: &mut Output) -> Result<()> {
+    let changes = diff::compare(old, new, names);
+    let row = |change: &diff::Change| {
+        json!({
+            "change": change.kind,
+            "name": change.name,
+            "node_guid": change.node_guid.to_string(),
+            "port": change.port,
+            "was": change.was,
+            "now": change.now,
+        })
+    };
+    if changes.is_empty() {
+        return out.show(&json!([]), |_| "No difference.\n".into());
+    }
+    let columns = ["change", "name", "port", "was", "now", "node_guid"];
+    out.long_list(|| changes.iter().map(row), &columns)?;
+    bail!("differences: {}", changes.len())
+}
+
 /// Reads the subnet that `--path` leads into, and that route.
 fn survey(resolver: &Resolver, want: &arguments::Fabric) -> Result<(Fabric, Option<Trace>)> {
     let progress = |step: String| {
@@ -187,6 +206,7 @@ fn survey(resolver: &Resolver, want: &arguments::Fabric) -> Result<(Fabric, Opti
 }
 
 pub fn run(options: &Options, want: &arguments::Fabric, out: &mut Output) -> Result<()> {
+    let old = want.diff.as_deref().map(cache_file::load).transpose()?;
     let (resolver, map);
     let ((fabric, trace), names) = match &want.load_cache {
         Some(file) => {
@@ -212,6 +232,13 @@ pub fn run(options: &Options, want: &arguments::Fabric, out: &mut Output) -> Res
         return out.show(&size, |_| {
             format!("Saved {nodes} nodes and {links} links.\n")
         });
+    }
+    if let Some(old) = &old {
+        // What the SA hides would pass for gone.
+        if let Some(gaps) = gaps.filter(|_| from_sa) {
+            bail!("cannot compare: {gaps}");
+        }
+        return compare(old, &fabric, names, out);
     }
     if want.dot {
         let hops = trace.iter().flat_map(|trace| {

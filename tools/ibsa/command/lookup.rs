@@ -2,24 +2,20 @@
 
 //! `ibsa lookup`.
 
-use super::for_each;
+use super::{for_each, report_failure};
 use crate::{
     address::Target,
     arguments::Lookup,
-    client::Client,
-    destination::{Destination, NameMap, Nodes, Resolver},
+    destination::{list, Destination, NameMap, Nodes, Resolver},
     fabric::{cache_file, type_name},
+    failure,
     netlink::Attributes,
     options::Options,
     output::{self, description, Output},
     uapi::{self, Operation},
 };
-use anyhow::{bail, Context, Result};
-use sa::{
-    lookup::Identity,
-    record::{Description, NodeRecord, NodeType},
-    Lid, Lmc,
-};
+use anyhow::{bail, ensure, Context, Result};
+use sa::{lookup::Identity, record::NodeRecord};
 use serde_json::json;
 use std::path::Path;
 
@@ -34,20 +30,6 @@ fn show(identity: &Identity, name: Option<&str>, out: &mut Output) -> Result<()>
         "name": name,
     });
     out.block(&value, output::fields)
-}
-
-pub fn ask(client: &Client, target: Target) -> Result<Identity> {
-    let reply = client.ask(
-        Operation::LookupGet,
-        client.to(target, Attributes::default()),
-    )?;
-    Ok(Identity {
-        gid: reply.need(uapi::GID)?,
-        base_lid: Lid(reply.need(uapi::LID)?.try_into()?),
-        lmc: Lmc::new(reply.need(uapi::LMC)?),
-        node_type: NodeType(reply.need(uapi::NODE_TYPE)?),
-        description: Description::new(&reply.need(uapi::DESCRIPTION)?),
-    })
 }
 
 /// Returns the port's name in the map. That is by node GUID, which an identity lacks.
@@ -91,27 +73,33 @@ fn offline(file: &Path, names: &NameMap, wanted: &[Destination], out: &mut Outpu
                 mapped(names, &port, || nodes.at(port.base_lid))?,
                 out,
             )?,
-            Err(error) => out.fail(&error.context(destination.clone())),
+            Err(error) => report_failure(destination, error, out)?,
         }
     }
     Ok(())
 }
 
 pub fn run(options: &Options, want: &Lookup, out: &mut Output) -> Result<()> {
+    let wanted = list::expand(&want.dest)?;
     if let Some(file) = &want.load_cache {
         let names = NameMap::open(options.node_name_map.as_deref())?;
-        return offline(file, &names, &want.dest, out);
+        return offline(file, &names, &wanted, out);
     }
-    let resolver = Resolver::open(options)?;
+    let resolver = Resolver::open(options)?.expecting(wanted.len());
     if want.prefetch {
+        // Without the module, what is learnt would end with this command.
+        ensure!(
+            resolver.client.has_module() || !wanted.is_empty(),
+            failure::NO_MODULE
+        );
         let all = Attributes::default();
         let reply = resolver.client.ask(Operation::LookupPrefetch, all)?;
         if want.dest.is_empty() {
             return out.count(reply.need(uapi::COUNT)?, "Ports learned");
         }
     }
-    for_each(&resolver, &want.dest, out, |peer, target, out| {
-        let port = ask(&peer.client, target)?;
+    for_each(&resolver, &wanted, out, |peer, target, out| {
+        let port = peer.client.lookup(target)?;
         let node = || {
             let purpose = "apply the node-name-map";
             resolver.if_possible(&peer.client, purpose, |nodes| nodes.at(port.base_lid))

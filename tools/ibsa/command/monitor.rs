@@ -3,7 +3,7 @@
 //! `ibsa monitor`.
 
 use crate::{
-    client,
+    backend::{self, Backend},
     netlink::{Attributes, Notification},
     options::Options,
     output::{self, merge, Output},
@@ -33,7 +33,7 @@ fn describe(event: &Attributes) -> Result<Value> {
         .get(uapi::DGID)
         .or(notice.and_then(|notice| notice.subject()));
     Ok(json!({
-        "device": event.need(uapi::DEVICE)?,
+        "device": event.need(uapi::DEVICE)?.to_string_lossy(),
         "port": event.need(uapi::PORT)?,
         "event": uapi::name(&uapi::EVENTS, event.need(uapi::EVENT)?),
         "trap": notice.map(|notice| notice.trap.0),
@@ -56,9 +56,9 @@ fn line(event: &Value) -> String {
 }
 
 pub fn run(options: &Options, mut left: Option<usize>, out: &mut Output) -> Result<()> {
-    let family = client::connect()?;
+    let family = backend::connect()?;
     // A mistyped -C would otherwise be silence.
-    client::ports(&family, options)?;
+    Backend::open()?.ports(options)?;
     family
         .subscribe(uapi::MONITOR_GROUP)
         .context("cannot listen for events")?;
@@ -69,7 +69,8 @@ pub fn run(options: &Options, mut left: Option<usize>, out: &mut Output) -> Resu
                 Notification::Unregistered => bail!("the ibsa module was unloaded"),
                 Notification::Overrun => json!({ "event": "overrun" }),
                 Notification::Message(event) => {
-                    if !options.allow(&event.need(uapi::DEVICE)?, event.need(uapi::PORT)?) {
+                    let device = event.need(uapi::DEVICE)?;
+                    if !options.allow(&device.to_string_lossy(), event.need(uapi::PORT)?) {
                         continue;
                     }
                     describe(&event)?

@@ -2,7 +2,7 @@
 
 //! `ibsa multipath`.
 
-use super::{is_unknown, lookup, path};
+use super::{describe_failure, is_unknown, path};
 use crate::{
     address::Target,
     arguments::Multipath,
@@ -17,7 +17,7 @@ use crate::{
 use anyhow::{ensure, Context, Result};
 use sa::{cache::Address, Gid};
 use serde_json::{json, Value};
-use std::{collections::BTreeSet, net::Ipv6Addr};
+use std::collections::BTreeSet;
 
 const COLUMNS: [&str; 9] = [
     "sgid",
@@ -35,7 +35,7 @@ const COLUMNS: [&str; 9] = [
 fn gid(client: &Client, target: Target) -> Result<Gid> {
     match target.address(client.port.gid.prefix) {
         Address::Gid(gid) => Ok(gid),
-        Address::Lid(_) => Ok(lookup::ask(client, target)?.gid),
+        Address::Lid(_) => Ok(client.lookup(target)?.gid),
     }
 }
 
@@ -48,8 +48,12 @@ fn describe_error(pair: Value, errno: u32) -> Value {
 
 fn describe(reply: &Attributes) -> Result<Value> {
     if let Some(errno) = reply.get(uapi::ERROR) {
-        let (sgid, dgid) = (reply.need(uapi::SGID)?, reply.need(uapi::DGID)?);
-        let pair = json!({ "dgid": dgid.to_string(), "sgid": sgid.to_string() });
+        let pair = match reply.get(uapi::DGID) {
+            Some(dgid) => {
+                json!({ "dgid": dgid.to_string(), "sgid": reply.need(uapi::SGID)?.to_string() })
+            }
+            None => json!({ "dlid": reply.need(uapi::DLID)?.0 }),
+        };
         return Ok(describe_error(pair, errno));
     }
     // A path from another port has no address handle here.
@@ -61,13 +65,26 @@ fn describe(reply: &Attributes) -> Result<Value> {
     Ok(merge(path::describe(&reply.need(uapi::PATH)?), rest))
 }
 
+/// A path or a failure, in the few bytes that the module sent. A list may have millions.
+struct Row(Vec<u8>);
+
+impl Row {
+    fn new(reply: &Attributes) -> Result<Self> {
+        reply.emit().map(Self)
+    }
+
+    fn reply(&self) -> Attributes {
+        Attributes::parse(&self.0).unwrap_or_default()
+    }
+}
+
 /// Returns a row for each path, and for each pair that has none.
 fn search(
     client: &Client,
     want: &Multipath,
     scope: &Scope,
     [sources, destinations]: &[Vec<Target>; 2],
-) -> Result<Vec<Value>> {
+) -> Result<Vec<Row>> {
     let sources = sources
         .iter()
         .map(|&source| gid(client, source).context(source));
@@ -77,7 +94,8 @@ fn search(
         match (gid(client, target), target) {
             (Err(error), Target::Lid(lid)) => {
                 let errno = failure::not_found(&error).ok_or(error)?;
-                unknown.push(describe_error(json!({ "dlid": lid.0 }), errno));
+                let reply = Attributes::default().with(uapi::DLID, lid);
+                unknown.push(Row::new(&reply.with(uapi::ERROR, errno))?);
             }
             (gid, _) => gids.push(gid?),
         }
@@ -96,9 +114,9 @@ fn search(
             .with(uapi::COUNT, want.max_paths)
             .with_flag(uapi::FAILOVER, want.failover)
             .with_flag(uapi::GRH, want.grh);
-        for reply in client.request(Operation::MultipathGet, question)? {
-            rows.push(describe(&reply)?);
-        }
+        client.for_each_reply(Operation::MultipathGet, question, |reply| {
+            Row::new(&reply).map(|row| rows.push(row))
+        })?;
     }
     rows.append(&mut unknown);
     Ok(rows)
@@ -124,14 +142,13 @@ fn way(resolver: &Resolver, scope: &Scope, peers: &[&Peer]) -> Result<(Client, S
 fn try_as_nodes(
     resolver: &Resolver,
     client: &Client,
-    rows: &[Value],
+    rows: &[Row],
     ends: &mut [Vec<Target>; 2],
 ) -> Result<bool> {
     let mut changed = false;
-    for (key, targets) in ["sgid", "dgid"].into_iter().zip(ends) {
-        let found = rows.iter().filter(|row| row["error"].is_null());
-        let gids = found.filter_map(|row| row[key].as_str()?.parse::<Ipv6Addr>().ok());
-        let reached: BTreeSet<_> = gids.map(|gid| Gid::from(gid).guid).collect();
+    for (end, targets) in ends.iter_mut().enumerate() {
+        let paths = rows.iter().filter_map(|row| row.reply().get(uapi::PATH));
+        let reached: BTreeSet<_> = paths.map(|path| [path.sgid, path.dgid][end].guid).collect();
         for target in targets {
             if matches!(target, Target::Guid(guid) if !reached.contains(guid)) {
                 let port = resolver.port_of_node(client, *target).context(*target)?;
@@ -143,20 +160,26 @@ fn try_as_nodes(
     Ok(changed)
 }
 
-pub fn run(resolver: &Resolver, want: &Multipath, out: &mut Output) -> Result<()> {
+pub fn run(
+    resolver: &Resolver,
+    want: &Multipath,
+    to: &[Destination],
+    out: &mut Output,
+) -> Result<()> {
     ensure!(
-        !want.failover || want.from.len().max(want.dest.len()) <= 2,
+        !want.failover || want.from.len().max(to.len()) <= 2,
         "--failover takes at most two sources and two destinations"
     );
     // Each end with whether it is a destination, which fails alone.
     let given = (want.from.iter().map(|source| (source, false)))
-        .chain(want.dest.iter().map(|destination| (destination, true)));
+        .chain(to.iter().map(|destination| (destination, true)));
+    let mut unresolved = Vec::new();
     let mut sift = |error: anyhow::Error, end: &Destination, alone: bool| {
-        let error = error.context(end.clone());
-        match alone && is_unknown(&error) {
-            true => out.fail(&error),
-            false => return Err(error),
+        if !alone || !is_unknown(&error) {
+            return Err(error.context(end.clone()));
         }
+        unresolved.extend(out.is_json().then(|| describe_failure(end, &error)));
+        out.fail(&error.context(end.clone()));
         Ok(())
     };
     let mut located = Vec::new();
@@ -178,16 +201,19 @@ pub fn run(resolver: &Resolver, want: &Multipath, out: &mut Output) -> Result<()
     }
 
     let mut rows = search(&client, want, &scope, &ends)?;
-    let unknown = |row: &Value| {
-        [libc::ENXIO, libc::EADDRNOTAVAIL]
-            .map(Value::from)
-            .contains(&row["errno"])
-    };
+    let errno = |row: &Row| row.reply().get(uapi::ERROR).map(|errno| errno as i32);
+    let unknown = |row: &Row| matches!(errno(row), Some(libc::ENXIO | libc::EADDRNOTAVAIL));
     if rows.iter().any(unknown) && try_as_nodes(resolver, &client, &rows, &mut ends)? {
         rows = search(&client, want, &scope, &ends)?;
     }
-    let failures = rows.iter().filter(|row| !row["error"].is_null()).count();
-    out.list(rows, &COLUMNS)?;
+    let failures = rows.iter().filter_map(errno).count();
+    let value = |row: &Row| {
+        describe(&row.reply()).unwrap_or_else(|error| json!({ "error": error.to_string() }))
+    };
+    out.long_list(
+        || rows.iter().map(value).chain(unresolved.clone()),
+        &COLUMNS,
+    )?;
     ensure!(
         failures == 0,
         "no path for {failures} of the pairs; the list says why"

@@ -4,7 +4,8 @@
 
 use crate::{
     arguments::Ports,
-    client::{self, Client},
+    backend::{self, Backend},
+    client::Client,
     failure,
     netlink::Attributes,
     options::Options,
@@ -14,7 +15,7 @@ use crate::{
     uapi::{self, Operation},
 };
 use anyhow::{ensure, Result};
-use sa::record::{ClassPortInfo, PortInfo};
+use sa::record::ClassPortInfo;
 use serde_json::{json, Map, Value};
 use std::{collections::BTreeMap, panic, thread};
 
@@ -29,8 +30,9 @@ fn health(port: &Port) -> Result<Value> {
         "contact": uapi::name(&uapi::CONTACTS, attributes.need(uapi::CONTACT)?),
         "last_reply_ms": attributes.get(uapi::LAST_REPLY_MS),
         "local_service": attributes.get(uapi::LOCAL_SERVICE).map(|who| uapi::name(&uapi::SERVERS, who)),
-        "cached": attributes.need(uapi::CACHED)?,
-        "waiting": attributes.need(uapi::WAITING)?,
+        "cached": attributes.get(uapi::CACHED),
+        "waiting": attributes.get(uapi::WAITING),
+        "hold_s": attributes.get(uapi::HOLD_S),
     }))
 }
 
@@ -50,9 +52,14 @@ fn describe(port: &Port, answer: Option<&Result<ClassPortInfo>>) -> Result<Value
         "answered": answer.map(Result::is_ok),
         "sa_multipath": sa.map(|sa| sa.has_multipath()),
         "sa_qos": sa.map(|sa| sa.has_qos()),
-        "notices": uapi::name(&uapi::NOTICE_STATES, attributes.need(uapi::NOTICES)?),
+        "notices": attributes.get(uapi::NOTICES).map(|state| uapi::name(&uapi::NOTICE_STATES, state)),
     });
-    Ok(merge(health(port)?, details))
+    let mut row = merge(health(port)?, details);
+    // Without the module, nothing else remembers the answer.
+    if fresh.is_some() {
+        row["contact"] = "answering".into();
+    }
+    Ok(row)
 }
 
 fn measure(port: &Port) -> Result<Value> {
@@ -75,7 +82,7 @@ fn measure(port: &Port) -> Result<Value> {
 }
 
 fn chosen(options: &Options, out: &Output) -> Result<Vec<Port>> {
-    let ports = client::ports(&client::connect()?, options)?;
+    let ports = Backend::open()?.ports(options)?;
     if ports.is_empty() {
         out.note(failure::NO_PORTS);
     }
@@ -93,12 +100,10 @@ fn ask(options: &Options, port: &Port) -> Result<ClassPortInfo> {
 ///
 /// A port without a cable beside an active one is no fault. If none is active, each says why.
 fn ask_all(options: &Options) -> Result<BTreeMap<String, Result<ClassPortInfo>>> {
-    let mut ports = client::ports(&client::connect()?, options)?;
+    let mut ports = Backend::open()?.ports(options)?;
     ensure!(!ports.is_empty(), failure::NO_PORTS);
-    let usable =
-        |port: &Port| port.state >= PortInfo::STATE_ACTIVE && !port.attributes.has(uapi::OPA);
-    if ports.iter().any(usable) {
-        ports.retain(usable);
+    if ports.iter().any(Port::is_usable) {
+        ports.retain(Port::is_usable);
     }
     Ok(thread::scope(|scope| {
         let spawn = |port| scope.spawn(move || (Port::name(port), ask(options, port)));
@@ -134,6 +139,7 @@ fn tables(rows: &[Value]) -> String {
         "last_reply_ms",
         "notices",
         "cached",
+        "hold_s",
         "grh_required",
         "opa",
         "local_service",
@@ -171,6 +177,7 @@ pub fn list(options: &Options, arguments: &Ports, out: &mut Output) -> Result<()
 }
 
 pub fn stats(options: &Options, for_prometheus: bool, out: &mut Output) -> Result<()> {
+    backend::connect()?;
     let ports = chosen(options, out)?;
     let ports = ports.iter().map(measure).collect::<Result<Vec<_>>>()?;
     if for_prometheus {

@@ -2,18 +2,19 @@
 
 //! `ibsa trace`.
 
-use super::{for_each, lookup};
+use super::for_each;
 use crate::{
     address::Target,
     client::Client,
+    counters::{Counters, Reader},
     destination::{Destination, NameMap, Resolver},
     output::{self, description, gbps, Output},
     route::{self, End, Fault, Hop, Limits, Link, Subnet},
-    uapi,
 };
 use anyhow::{anyhow, Context, Result};
 use sa::{cache::Address, record::*, Lid, PKey};
 use serde_json::{json, Value};
+use std::collections::HashMap;
 
 /// OpenSM shows a port only if it shares a partition with the caller, and a cable only if its two
 /// ends share one as well.
@@ -70,6 +71,9 @@ impl Subnet for Records<'_> {
     }
 }
 
+/// The counters of a route's ports, by LID and number.
+type RouteCounters = HashMap<(Lid, u8), Option<Counters>>;
+
 /// A route, as far as it goes, and what the SA makes of it.
 pub struct Trace {
     slid: Lid,
@@ -89,11 +93,8 @@ impl Trace {
         pkey: Option<PKey>,
     ) -> Result<Self> {
         let (sgid, slid) = match from {
-            Some(from) => lookup::ask(client, from).map(|port| (port.gid, port.base_lid))?,
-            None => {
-                let lid = client.port.attributes.need(uapi::LID)?;
-                (client.port.gid, Lid(lid.try_into()?))
-            }
+            Some(from) => client.lookup(from).map(|port| (port.gid, port.base_lid))?,
+            None => (client.port.gid, client.port.lid()?),
         };
         // Past the kernel's cache: the route is today's, so the path to compare it with must be.
         let address = target.address(client.port.gid.prefix);
@@ -114,7 +115,7 @@ impl Trace {
             (Address::Lid(lid), _) => lid,
             (_, Some(path)) => path.dlid,
             // The SA gives no path along a broken route, which is the one worth tracing.
-            (_, None) => lookup::ask(client, target)?.base_lid,
+            (_, None) => client.lookup(target)?.base_lid,
         };
         let mut hops = Vec::new();
         let outcome = route::walk(&mut Records(client), slid, dlid, |hop| hops.push(hop))?;
@@ -195,14 +196,24 @@ impl Trace {
         })
     }
 
-    fn describe(&self, names: &NameMap) -> Value {
+    /// Reads the counters of every port on the route.
+    fn counters(&self, client: &Client) -> Result<RouteCounters> {
+        let ends = self.hops.iter().flat_map(|hop| [hop.from, hop.to]);
+        let ports = Vec::from_iter(ends.map(|end| (end.node.lid, end.port)));
+        let counters = Reader::open(&client.port, client.remaining_ms())?.read(&ports)?;
+        Ok(ports.into_iter().zip(counters).collect())
+    }
+
+    fn describe(&self, names: &NameMap, counters: &RouteCounters) -> Value {
         let end = |end: &End| {
+            let counters = counters.get(&(end.node.lid, end.port)).copied().flatten();
             json!({
                 "node_guid": end.node.node_guid.to_string(),
                 "description": description(&end.node.description),
                 "name": names.of(&end.node),
                 "lid": end.node.lid.0,
                 "port": end.port,
+                "counters": counters.map(Counters::describe),
             })
         };
         let hop = |hop: &Hop| {
@@ -295,6 +306,26 @@ fn render(trace: &Value) -> String {
     )
 }
 
+/// Returns a line for each port with errors or discards, or one that says that there are none.
+fn render_counters(trace: &Value) -> String {
+    let hops = trace["hops"].as_array().into_iter().flatten();
+    let ends = Vec::from_iter(hops.flat_map(|hop| [&hop["from"], &hop["to"]]));
+    let line = |end: &&Value| {
+        let raised = (end["counters"].as_object()?.iter()).filter(|(_, value)| **value != 0);
+        let raised = Vec::from_iter(raised.map(|(key, value)| format!("{key} {value}")));
+        let port = output::escape(&place(end));
+        (!raised.is_empty()).then(|| format!("{port} has counted {}.\n", raised.join(", ")))
+    };
+    let lines: String = ends.iter().filter_map(line).collect();
+    match ends.iter().filter(|end| end["counters"].is_null()).count() {
+        0 if lines.is_empty() && !ends.is_empty() => {
+            "No port has counted an error or a discard.\n".into()
+        }
+        0 => lines,
+        unread => format!("{lines}The counters of {unread} ports could not be read.\n"),
+    }
+}
+
 pub fn run(
     resolver: &Resolver,
     from: Option<&Destination>,
@@ -304,7 +335,7 @@ pub fn run(
 ) -> Result<()> {
     let identify = |source: &Destination| {
         let peer = resolver.locate(source)?;
-        let port = resolver.serve(&peer, |target| lookup::ask(&peer.client, target))?;
+        let port = resolver.serve(&peer, |target| peer.client.lookup(target))?;
         anyhow::Ok(Target::Gid(port.gid))
     };
     let from = from.map(|source| identify(source).with_context(|| format!("--from {source}")));
@@ -312,7 +343,13 @@ pub fn run(
     for_each(resolver, destinations, out, |peer, target, out| {
         let pkey = pkey.or(peer.ipoib().map(|(_, interface)| interface.pkey));
         let trace = Trace::new(&peer.client, from, target, pkey)?;
-        out.block(&trace.describe(names), render)?;
+        let counters = trace.counters(&peer.client).unwrap_or_else(|error| {
+            out.note(&format!("cannot read the error counters: {error:#}"));
+            RouteCounters::new()
+        });
+        out.block(&trace.describe(names, &counters), |trace| {
+            render(trace) + &render_counters(trace)
+        })?;
         if let Some((_, error)) = trace.fault(names) {
             out.fail(&anyhow!(error).context(target));
         }

@@ -5,10 +5,10 @@
 
 use super::{
     gid_in,
-    rtnetlink::{self, Link, Neighbour},
+    rtnetlink::{self, Link, Neighbour, Via},
     Unresolved,
 };
-use crate::{port::Port, sysfs};
+use crate::{options::Options, port::Port, sysfs};
 use anyhow::{bail, Result};
 use sa::{Gid, PKey};
 use std::{
@@ -24,7 +24,14 @@ const PAUSE: Duration = Duration::from_millis(10);
 #[derive(Clone)]
 pub struct Interface {
     pub name: String,
-    index: u32,
+    pub index: u32,
+    pub(super) hardware_address: Vec<u8>,
+    pub(super) broadcast: Vec<u8>,
+    /// The MGID of the broadcast group.
+    pub group: Gid,
+    pub is_up: bool,
+    pub has_carrier: bool,
+    pub is_bond: bool,
     /// The port's GID, or an alias of it.
     pub gid: Gid,
     /// The partition. IPoIB sets the bit of full membership, whatever the port has.
@@ -34,10 +41,10 @@ pub struct Interface {
 
 /// An IP address on the link of an IPoIB interface.
 #[derive(Clone)]
-pub(super) struct OnLink {
+pub struct OnLink {
     pub address: IpAddr,
     pub interface: Interface,
-    is_own: bool,
+    pub is_own: bool,
 }
 
 /// The interfaces of this network namespace.
@@ -48,7 +55,7 @@ pub(super) struct Network {
 
 /// Returns whether any slot of the port's GID table holds `gid`.
 fn has_alias(port: &Port, gid: Gid) -> bool {
-    sysfs::gids(port).is_ok_and(|mut gids| gids.any(|own| own == gid))
+    sysfs::gids(port).is_ok_and(|mut gids| gids.any(|(_, own)| own == gid))
 }
 
 impl Network {
@@ -72,18 +79,60 @@ impl Network {
         let port = ports()
             .find(|port| port.gid.guid == gid.guid)
             .or_else(|| ports().find(|port| has_alias(port, gid)))?;
+        let group = gid_in(&link.broadcast)?;
         Some(Interface {
             name: link.name.clone(),
             index: link.index,
+            hardware_address: link.address.clone(),
+            broadcast: link.broadcast.clone(),
+            group,
+            is_up: link.is_up,
+            has_carrier: link.has_carrier,
+            is_bond: link.is_bond,
             gid,
             // The broadcast group is ff1S:401b:P_Key::ffff:ffff.
-            pkey: PKey((gid_in(&link.broadcast)?.prefix >> 16) as u16),
+            pkey: PKey((group.prefix >> 16) as u16),
             port: port.clone(),
         })
     }
 
-    /// Finds the interface on whose link `address` lies. Sends no packet.
-    pub fn locate(&self, address: IpAddr, zone: Option<&str>) -> Result<OnLink> {
+    /// Returns the IPoIB interfaces of the local ports.
+    pub fn interfaces(&self) -> impl Iterator<Item = Interface> + '_ {
+        self.links.iter().filter_map(|link| self.interface(link))
+    }
+
+    /// Returns the interface that packets for `peer` leave by, when they are from `source`.
+    pub fn exit_for(&self, peer: IpAddr, source: IpAddr) -> Result<Option<&str>> {
+        let index = rtnetlink::route(peer, Via::Source(source))?.map(|route| route.index);
+        let link = self.links.iter().find(|link| Some(link.index) == index);
+        Ok(link.map(|link| link.name.as_str()))
+    }
+
+    /// Finds the interface on whose link `address` lies, on a port that `options` leave in if
+    /// possible. Sends no packet.
+    pub fn locate(&self, address: IpAddr, zone: Option<&str>, options: &Options) -> Result<OnLink> {
+        let allowed = |ipoib: &Interface| options.allow(&ipoib.port.device, ipoib.port.number);
+        let routed = self.route(address, zone);
+        if zone.is_some() || routed.as_ref().is_ok_and(|link| allowed(&link.interface)) {
+            return routed;
+        }
+        // With several rails in one IP subnet, the main routing table knows only one, or none.
+        let sources = rtnetlink::sources_for(address)?;
+        let is_on_link = |ipoib: &Interface| sources.iter().any(|(at, _)| *at == ipoib.index);
+        match self
+            .interfaces()
+            .find(|it| it.is_up && allowed(it) && is_on_link(it))
+        {
+            Some(interface) if !routed.as_ref().is_ok_and(|link| link.is_own) => Ok(OnLink {
+                address,
+                interface,
+                is_own: false,
+            }),
+            _ => routed,
+        }
+    }
+
+    fn route(&self, address: IpAddr, zone: Option<&str>) -> Result<OnLink> {
         let refuse = |why: String| {
             Unresolved::NotIpoib(format!(
                 "{why}; give the peer's IPoIB address, its name or its GUID"
@@ -94,7 +143,8 @@ impl Network {
             link.map(|link| link.index)
                 .ok_or_else(|| refuse(format!("there is no interface \"{zone}\"")))
         });
-        let found = rtnetlink::route(address, through.transpose()?)?.and_then(|route| {
+        let through = through.transpose()?.map_or(Via::Any, Via::Interface);
+        let found = rtnetlink::route(address, through)?.and_then(|route| {
             let link = self.links.iter().find(|link| link.index == route.index)?;
             Some((route, link))
         });
@@ -121,6 +171,12 @@ impl Network {
 }
 
 impl OnLink {
+    /// Returns the interface's own address in the peer's IP subnet.
+    pub fn source(&self) -> Result<Option<IpAddr>> {
+        let mut sources = rtnetlink::sources_for(self.address)?.into_iter();
+        Ok(sources.find_map(|(index, own)| (index == self.interface.index).then_some(own)))
+    }
+
     /// Returns the GID that IP packets go to, and asks the link if the kernel does not know it.
     pub fn gid(&self, timeout: Duration) -> Result<Gid> {
         let Interface { name, index, .. } = &self.interface;

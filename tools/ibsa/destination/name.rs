@@ -32,6 +32,12 @@ fn host_part(description: &str) -> &str {
     managed.map_or(word, |(host, _)| host)
 }
 
+/// Returns what a name has in common with every description that it fits: the first label of the
+/// host part. An index under that spares a long list of names a search of all nodes for each.
+pub(super) fn index_key(text: &str) -> String {
+    folded(host_part(text).split('.').next().unwrap_or_default()).collect()
+}
+
 /// How well a name fits a description. The best comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Fit {

@@ -2,14 +2,19 @@
 
 //! The node-name-map of infiniband-diags: lines of `GUID "name"`, and comments after `#`.
 
-use super::name::{Name, QUOTES};
+use super::name::{index_key, Name, QUOTES};
 use crate::{
     address,
     output::{self, description},
 };
 use anyhow::{ensure, Context, Result};
 use sa::{record::NodeRecord, Guid};
-use std::{collections::BTreeMap, fs::File, io::Read, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs::File,
+    io::Read,
+    path::Path,
+};
 
 /// Where infiniband-diags look for the map.
 const DEFAULT: &str = "/etc/rdma/ib-node-name-map";
@@ -22,7 +27,11 @@ const MAX_FILE: u64 = 32 << 20;
 
 /// The names of each GUID. The first is printed, and any can be typed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct NameMap(BTreeMap<Guid, Vec<String>>);
+pub struct NameMap {
+    names: BTreeMap<Guid, Vec<String>>,
+    /// By [`index_key`].
+    index: BTreeMap<String, BTreeSet<Guid>>,
+}
 
 /// infiniband-diags read C's numbers, so one without a leading zero is decimal.
 fn read_guid(word: &str) -> Option<Guid> {
@@ -87,7 +96,8 @@ impl NameMap {
             }
             let (guid, name) = read_line(line).with_context(|| format!("line {number}"))?;
             if !name.is_empty() {
-                map.0.entry(guid).or_default().push(name.into());
+                map.names.entry(guid).or_default().push(name.into());
+                map.index.entry(index_key(name)).or_default().insert(guid);
             }
         }
         Ok(map)
@@ -127,12 +137,12 @@ impl NameMap {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.names.is_empty()
     }
 
     /// Returns the name to print for `guid`.
     pub fn get(&self, guid: Guid) -> Option<&str> {
-        Some(self.0.get(&guid)?.first()?)
+        Some(self.names.get(&guid)?.first()?)
     }
 
     /// Returns the name of `node`. Some maps are made from port GUIDs.
@@ -148,8 +158,12 @@ impl NameMap {
 
     /// Returns the GUIDs whose names `name` fits best.
     pub fn find(&self, name: &Name) -> Vec<Guid> {
-        let entries = self.0.iter();
-        let named = entries.flat_map(|(&guid, names)| names.iter().map(move |n| (guid, n)));
+        let guids = self
+            .index
+            .get(&index_key(name.as_str()))
+            .into_iter()
+            .flatten();
+        let named = guids.flat_map(|guid| self.names[guid].iter().map(|n| (*guid, n)));
         let mut guids = name.select(named);
         guids.dedup();
         guids

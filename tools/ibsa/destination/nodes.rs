@@ -5,20 +5,23 @@
 //! The SA compares a whole description, case and all, and answers that with one packet. Any other
 //! name takes the table of all nodes, which is then kept for the rest of the command.
 
-use super::{Name, NameMap, Unresolved};
+use super::{name::index_key, Name, NameMap, Unresolved};
 use crate::{address::Target, client::Client, output::description};
 use anyhow::{bail, Context, Result};
 use sa::{
     record::{Description, Mask, NodeRecord},
     Guid, Lid,
 };
-use std::cell::{Cell, OnceCell};
+use std::{
+    cell::{Cell, OnceCell},
+    collections::HashMap,
+};
 
 /// The component mask of a NodeRecord's description.
 const DESCRIPTION: Mask = Mask::bit(14);
 
 /// OpenSM searches every node for each single record, so beyond this many the table is asked for.
-const MAX_SINGLES: u32 = 32;
+pub(super) const MAX_SINGLES: u32 = 32;
 
 /// How many candidates of an ambiguous name are listed.
 const MAX_LISTED: usize = 16;
@@ -28,6 +31,8 @@ pub struct Nodes {
     sa: Option<Client>,
     singles: Cell<u32>,
     table: OnceCell<Vec<NodeRecord>>,
+    /// The table, by the [`index_key`] of each description.
+    index: OnceCell<HashMap<String, Vec<NodeRecord>>>,
 }
 
 fn ambiguous(what: &str, candidates: &[String]) -> Unresolved {
@@ -61,11 +66,13 @@ fn only(what: &str, mut found: Vec<NodeRecord>, map: &NameMap) -> Result<Option<
 }
 
 impl Nodes {
-    pub(super) fn of_sa(client: Client) -> Self {
+    /// With `many` destinations, the table is asked for at once.
+    pub(super) fn of_sa(client: Client, many: bool) -> Self {
         Self {
             sa: Some(client),
-            singles: Cell::new(0),
+            singles: Cell::new(if many { MAX_SINGLES } else { 0 }),
             table: OnceCell::new(),
+            index: OnceCell::new(),
         }
     }
 
@@ -74,6 +81,7 @@ impl Nodes {
             sa: None,
             singles: Cell::new(0),
             table: records.into(),
+            index: OnceCell::new(),
         }
     }
 
@@ -85,14 +93,19 @@ impl Nodes {
         Ok(self.table.get().map_or(&[], Vec::as_slice))
     }
 
+    /// Returns the SA, if it is still to be asked for single records.
+    fn sa_for_single(&self) -> Option<&Client> {
+        let single = self.table.get().is_none() && self.singles.get() < MAX_SINGLES;
+        self.sa.as_ref().filter(|_| single)
+    }
+
     /// Returns the records that are `wanted`, which `like` and `mask` say to the SA.
     fn matching(
         &self,
         (like, mask): (NodeRecord, Mask),
         wanted: impl Fn(&NodeRecord) -> bool,
     ) -> Result<Vec<NodeRecord>> {
-        let single = self.table.get().is_none() && self.singles.get() < MAX_SINGLES;
-        match self.sa.as_ref().filter(|_| single) {
+        match self.sa_for_single() {
             Some(sa) => {
                 self.singles.set(self.singles.get() + 1);
                 Ok(sa.table(&like, mask)?.into_iter().filter(wanted).collect())
@@ -146,13 +159,23 @@ impl Nodes {
             description: Description::new(typed),
             ..Default::default()
         };
-        let exact = self.matching((like, DESCRIPTION), |node| {
-            node.description.as_bytes() == typed
-        })?;
-        if !exact.is_empty() {
-            return Ok(exact);
+        if self.sa_for_single().is_some() {
+            let is_exact = |node: &NodeRecord| node.description.as_bytes() == typed;
+            let exact = self.matching((like, DESCRIPTION), is_exact)?;
+            if !exact.is_empty() {
+                return Ok(exact);
+            }
         }
-        let nodes = self.all()?.iter();
+        let all = self.all()?;
+        let index = self.index.get_or_init(|| {
+            let mut index: HashMap<_, Vec<_>> = HashMap::new();
+            for node in all {
+                let key = index_key(&description(&node.description));
+                index.entry(key).or_default().push(*node);
+            }
+            index
+        });
+        let nodes = index.get(&index_key(name.as_str())).into_iter().flatten();
         Ok(name.select(nodes.map(|node| (*node, description(&node.description)))))
     }
 

@@ -5,6 +5,7 @@
 
 use super::{
     ipoib::{Interface, Network, OnLink},
+    nodes::MAX_SINGLES,
     Destination, Name, NameMap, Nodes, Unresolved,
 };
 use crate::{
@@ -54,8 +55,12 @@ pub struct Peer {
 impl Peer {
     /// Returns the IP address and the IPoIB interface, if the destination was given by one.
     pub fn ipoib(&self) -> Option<(IpAddr, &Interface)> {
+        (self.on_link()).map(|link| (link.address, &link.interface))
+    }
+
+    pub fn on_link(&self) -> Option<&OnLink> {
         match &self.lead {
-            Lead::Ip(link, _) => Some((link.address, &link.interface)),
+            Lead::Ip(link, _) => Some(link),
             _ => None,
         }
     }
@@ -83,6 +88,8 @@ pub struct Resolver {
     nodes: RefCell<BTreeMap<String, Rc<Nodes>>>,
     /// Whether the SA has failed to give a NodeRecord that the command can do without.
     withheld: Cell<bool>,
+    /// There are too many destinations to ask the host's resolver or the SA for each.
+    many: bool,
 }
 
 impl Resolver {
@@ -102,7 +109,32 @@ impl Resolver {
             network: OnceCell::new(),
             nodes: RefCell::default(),
             withheld: Cell::new(false),
+            many: false,
         })
+    }
+
+    /// Prepares for so many destinations.
+    pub fn expecting(self, count: usize) -> Self {
+        let many = count > MAX_SINGLES as usize;
+        Self { many, ..self }
+    }
+
+    /// Returns the ports on which to look for `peer`: that of its IPoIB interface, or else `rails`.
+    pub fn views(&self, peer: &Peer, rails: &[Client]) -> Vec<Peer> {
+        match peer.lead {
+            Lead::Ip(..) => vec![peer.clone()],
+            _ => Vec::from_iter(rails.iter().map(|rail| peer.seen_from(rail.clone()))),
+        }
+    }
+
+    /// Returns the IPoIB interfaces of the local ports.
+    pub fn interfaces(&self) -> Result<Vec<Interface>> {
+        Ok(self.network()?.interfaces().collect())
+    }
+
+    /// Returns the interface that packets for `peer` leave by, when they are from `source`.
+    pub fn exit_for(&self, peer: IpAddr, source: IpAddr) -> Result<Option<&str>> {
+        self.network()?.exit_for(peer, source)
     }
 
     pub fn names(&self) -> &NameMap {
@@ -119,7 +151,7 @@ impl Resolver {
 
     fn nodes(&self, client: &Client) -> Rc<Nodes> {
         let mut nodes = self.nodes.borrow_mut();
-        let new = || Nodes::of_sa(client.clone()).into();
+        let new = || Nodes::of_sa(client.clone(), self.many).into();
         Rc::clone(nodes.entry(client.port.name()).or_insert_with(new))
     }
 
@@ -150,7 +182,7 @@ impl Resolver {
 
     /// Returns where `address` lies, if that is on an IPoIB link.
     fn on_ipoib(&self, address: IpAddr) -> Result<Option<OnLink>> {
-        match self.network()?.locate(address, None) {
+        match self.network()?.locate(address, None, &self.options) {
             Err(error) if error.is::<Unresolved>() => Ok(None),
             link => link.map(Some),
         }
@@ -191,7 +223,17 @@ impl Resolver {
         Ok(links.pop())
     }
 
-    /// Chooses the local port for `destination`. Sends nothing to the SA or to the peer.
+    /// Returns whether the table of nodes has one port of that name. For a long list that is
+    /// tried first, since a host name costs a process and a broadcast.
+    fn is_described(&self, name: &Name) -> bool {
+        let find = |nodes: &Nodes| nodes.find(name, self.names()).map(Some);
+        matches!(
+            self.if_possible(&self.client, "read the nodes' names", find),
+            Ok(Some(_))
+        )
+    }
+
+    /// Chooses the local port for `destination`. Sends nothing to the peer.
     pub fn locate(&self, destination: &Destination) -> Result<Peer> {
         let by_ip = |link, name: Option<&Name>| Lead::Ip(Box::new(link), name.cloned());
         let lead = match destination {
@@ -200,8 +242,13 @@ impl Resolver {
                 link.map_or(Lead::Port(target), |link| by_ip(link, None))
             }
             &Destination::Port(target) => Lead::Port(target),
-            Destination::Ip(address, zone) => {
-                by_ip(self.network()?.locate(*address, zone.as_deref())?, None)
+            Destination::Ip(address, zone) => by_ip(
+                self.network()?
+                    .locate(*address, zone.as_deref(), &self.options)?,
+                None,
+            ),
+            Destination::Name(name) if self.many && self.is_described(name) => {
+                Lead::Name(name.clone())
             }
             Destination::Name(name) => match self.as_host_name(name)? {
                 Some(link) => by_ip(link, Some(name)),
@@ -251,10 +298,18 @@ impl Resolver {
         Ok(Peer { lead, ..peer })
     }
 
-    /// Returns the port that `target` stands for if it is the GUID of a node, and not of a port.
+    /// Returns the port that `target` stands for if it is no port's address: the GUID of a node, or
+    /// an IPv6 link-local address.
     pub fn port_of_node(&self, client: &Client, target: Target) -> Result<Option<Target>> {
-        let Target::Guid(guid) = target else {
-            return Ok(None);
+        /// IPv6 sets this bit of a GUID to make an interface identifier (RFC 4391).
+        const UNIVERSAL: u64 = 2 << 56;
+        let guid = match target {
+            Target::Guid(guid) => guid,
+            Target::Gid(gid) if gid.prefix == Gid::LINK_LOCAL && gid.guid.0 & UNIVERSAL != 0 => {
+                let port = Target::of_gid(client.gid(Guid(gid.guid.0 & !UNIVERSAL)));
+                return Ok(port.ok().filter(|&port| client.lookup(port).is_ok()));
+            }
+            _ => return Ok(None),
         };
         let purpose = format!("tell whether {guid} is a node's GUID");
         self.if_possible(client, &purpose, |nodes| nodes.port_of(guid, self.names()))
@@ -275,17 +330,20 @@ impl Resolver {
         }
     }
 
+    /// Returns how to write `peer` as an IPv6 address, if it was taken for a GID and may be one.
+    pub fn ipv6_hint(&self, peer: &Peer) -> Option<String> {
+        let Lead::Port(Target::Gid(gid)) = peer.lead else {
+            return None;
+        };
+        (gid.prefix == Gid::LINK_LOCAL && self.network().ok()?.has_ipoib())
+            .then(|| format!("taken for a GID (for IPv6, write {gid}%INTERFACE)"))
+    }
+
     /// Adds to "no such port" what the user's word was taken for.
     fn explain(&self, peer: &Peer, target: Target, error: anyhow::Error) -> anyhow::Error {
-        /// IPv6 sets this bit of a GUID to make an interface identifier (RFC 4391).
-        const UNIVERSAL: Guid = Guid(2 << 56);
-        match (&peer.lead, target) {
-            (Lead::Port(_), Target::Gid(gid))
-                if gid.prefix == Gid::LINK_LOCAL && gid.guid.0 & UNIVERSAL.0 != 0 =>
-            {
-                error.context(format!("taken for a GID (for IPv6, write {gid}%INTERFACE)"))
-            }
-            (Lead::Port(_), _) => error,
+        match (self.ipv6_hint(peer), &peer.lead) {
+            (Some(hint), _) => error.context(hint),
+            (None, Lead::Port(_)) => error,
             _ => error.context(target),
         }
     }

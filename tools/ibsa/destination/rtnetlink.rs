@@ -5,11 +5,15 @@
 use anyhow::{Context, Result};
 use netlink_packet_core::{
     ErrorBuffer, NetlinkBuffer, NetlinkMessage, Parseable, NLMSG_DONE, NLMSG_ERROR, NLM_F_ACK,
-    NLM_F_CREATE, NLM_F_DUMP, NLM_F_REQUEST,
+    NLM_F_CREATE, NLM_F_DUMP, NLM_F_REPLACE, NLM_F_REQUEST,
 };
 use netlink_packet_route::{
+    address::{AddressAttribute, AddressMessage, AddressMessageBuffer},
     link::{LinkMessage, LinkMessageBuffer},
-    neighbour::{NeighbourAttribute, NeighbourFlags, NeighbourMessage, NeighbourMessageBuffer},
+    neighbour::{
+        NeighbourAttribute, NeighbourFlags, NeighbourMessage, NeighbourMessageBuffer,
+        NeighbourState,
+    },
     route::{RouteAttribute, RouteFlags, RouteMessage, RouteMessageBuffer, RouteType},
     AddressFamily, RouteNetlinkMessage as Request,
 };
@@ -24,6 +28,9 @@ pub struct Link {
     pub address: Vec<u8>,
     pub broadcast: Vec<u8>,
     pub is_infiniband: bool,
+    pub is_up: bool,
+    pub has_carrier: bool,
+    pub is_bond: bool,
 }
 
 /// How the kernel reaches an address.
@@ -81,6 +88,9 @@ fn read_link(reply: &[u8]) -> Result<Link> {
     let mut link = Link {
         index: buffer.link_index(),
         is_infiniband: buffer.link_layer_type() == libc::ARPHRD_INFINIBAND,
+        is_up: buffer.flags() & libc::IFF_UP as u32 != 0,
+        has_carrier: buffer.flags() & libc::IFF_LOWER_UP as u32 != 0,
+        is_bond: buffer.flags() & libc::IFF_MASTER as u32 != 0,
         ..Link::default()
     };
     for attribute in buffer.attributes() {
@@ -102,12 +112,48 @@ pub fn links() -> Result<Vec<Link>> {
     replies.iter().map(|reply| read_link(reply)).collect()
 }
 
-fn get_route(to: IpAddr, through: Option<u32>, flags: RouteFlags) -> Result<Option<RouteMessage>> {
+/// Returns the index and the address of each interface whose IP subnet has `peer`.
+pub fn sources_for(peer: IpAddr) -> Result<Vec<(u32, IpAddr)>> {
+    let bits = |address: IpAddr| match address {
+        IpAddr::V4(address) => u128::from(address.to_bits()) << 96,
+        IpAddr::V6(address) => address.to_bits(),
+    };
+    let mut question = AddressMessage::default();
+    question.header.family = family(peer);
+    let replies = ask(Request::GetAddress(question), NLM_F_DUMP)?;
+    let mut sources = Vec::new();
+    for reply in replies.context("cannot list the IP addresses")? {
+        let message = AddressMessage::parse(&AddressMessageBuffer::new_checked(&reply)?)?;
+        for attribute in message.attributes {
+            if let AddressAttribute::Address(own) = attribute {
+                let common = (bits(own) ^ bits(peer)).leading_zeros();
+                if own.is_ipv4() == peer.is_ipv4() && common >= message.header.prefix_len.into() {
+                    sources.push((message.header.index, own));
+                }
+            }
+        }
+    }
+    Ok(sources)
+}
+
+/// What narrows the choice of a route, beside its destination.
+#[derive(Clone, Copy)]
+pub enum Via {
+    Any,
+    Interface(u32),
+    Source(IpAddr),
+}
+
+fn get_route(to: IpAddr, through: Via, flags: RouteFlags) -> Result<Option<RouteMessage>> {
     let mut question = RouteMessage::default();
     question.header.address_family = family(to);
     question.header.flags = flags;
     question.attributes = vec![RouteAttribute::Destination(to.into())];
-    question.attributes.extend(through.map(RouteAttribute::Oif));
+    question.attributes.extend(match through {
+        Via::Any => None,
+        Via::Interface(index) => Some(RouteAttribute::Oif(index)),
+        Via::Source(address) => Some(RouteAttribute::Source(address.into())),
+    });
     // Each kind of missing or forbidding route has an errno of its own.
     let replies = ask(Request::GetRoute(question), NLM_F_ACK)?.unwrap_or_default();
     let read = |reply: &Vec<u8>| RouteMessage::parse(&RouteMessageBuffer::new_checked(reply)?);
@@ -115,7 +161,7 @@ fn get_route(to: IpAddr, through: Option<u32>, flags: RouteFlags) -> Result<Opti
 }
 
 /// Returns the route to an address, if there is one.
-pub fn route(to: IpAddr, through: Option<u32>) -> Result<Option<Route>> {
+pub fn route(to: IpAddr, through: Via) -> Result<Option<Route>> {
     let mut found = get_route(to, through, RouteFlags::empty())?;
     let is_own = found.as_ref().map(|route| route.header.kind) == Some(RouteType::Local);
     if is_own {
@@ -188,4 +234,15 @@ pub fn solicit(index: u32, address: IpAddr) -> Result<()> {
         }
         outcome => outcome.map(drop).context("cannot ask for the neighbour"),
     }
+}
+
+/// Gives a neighbour this hardware address, which the kernel verifies when it is next used.
+pub fn restore(index: u32, address: IpAddr, hardware_address: &[u8]) -> Result<()> {
+    let mut message = neighbour_at(index, address);
+    message.header.state = NeighbourState::Stale;
+    (message.attributes).push(NeighbourAttribute::LinkLocalAddress(
+        hardware_address.into(),
+    ));
+    let outcome = ask(Request::NewNeighbour(message), NLM_F_ACK | NLM_F_REPLACE)?;
+    outcome.map(drop).context("cannot restore the neighbour")
 }

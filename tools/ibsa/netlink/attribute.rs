@@ -5,7 +5,11 @@
 use anyhow::{ensure, Context, Result};
 use netlink_packet_core::{DefaultNla, Emitable, NlasIterator};
 use sa::{record::*, Gid, Guid, Lid, PKey, Rate};
-use std::marker::PhantomData;
+use std::{
+    ffi::OsString,
+    marker::PhantomData,
+    os::unix::ffi::{OsStrExt, OsStringExt},
+};
 use zerocopy::IntoBytes;
 
 /// What an attribute can hold.
@@ -102,6 +106,19 @@ impl Value for String {
 
     fn decode(bytes: &[u8]) -> Option<Self> {
         Some(String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next()?).into())
+    }
+}
+
+/// An adapter's name need not be UTF-8.
+impl Value for OsString {
+    fn encode(&self) -> Vec<u8> {
+        [self.as_bytes(), &[0]].concat()
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        Some(Self::from_vec(
+            bytes.split(|&byte| byte == 0).next()?.into(),
+        ))
     }
 }
 

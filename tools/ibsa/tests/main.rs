@@ -9,6 +9,7 @@ mod damage;
 mod destination;
 mod fabric;
 mod interface;
+mod lists;
 mod name_map;
 mod output;
 mod parsers;

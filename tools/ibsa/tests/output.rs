@@ -38,3 +38,9 @@ fn rates_read_in_gigabits() {
         ["100 Gb/s", "2.5 Gb/s", "-"]
     );
 }
+
+#[test]
+fn what_xml_forbids_is_escaped_for_the_sake_of_svg() {
+    let escaped = ibsa_tool::output::escape("a\u{fffe}\u{ffff}");
+    assert_eq!(escaped, r"a\u{fffe}\u{ffff}");
+}

@@ -4,7 +4,7 @@
 
 use ibsa_tool::{
     address::{self, Target},
-    destination::{Destination, Name, NameMap},
+    destination::{list, Destination, Name, NameMap},
     fabric::{cache_file, graphviz},
     netlink::Attributes,
     uapi,
@@ -33,6 +33,9 @@ pub fn text(bytes: &[u8]) {
         assert!(
             again == Ok(target) || matches!((again, target), (Ok(Target::Guid(_)), Target::Gid(_)))
         );
+    }
+    if let Ok(all) = text.parse().map(|one| list::expand(&[one])) {
+        assert!(all.map_or(true, |all| all.len() as u64 <= list::MAX_DESTINATIONS));
     }
     // What was an address stays one.
     match (text.parse::<Target>(), text.parse::<Destination>()) {

@@ -8,7 +8,7 @@ use proptest::{prelude::*, test_runner::RngSeed};
 
 fn message() -> Vec<u8> {
     Attributes::default()
-        .with(uapi::DEVICE, "sim0".to_owned())
+        .with(uapi::DEVICE, std::ffi::OsString::from("sim0"))
         .with(uapi::PORT, 1)
         .emit()
         .unwrap()

@@ -3,6 +3,7 @@
 //! The verdict of `ibsa why`, above all where facts compete or are missing.
 
 use ibsa_tool::{
+    counters::Counters,
     route::{Link, Speed},
     why::{
         facts::*,
@@ -71,6 +72,9 @@ fn facts(change: impl FnOnce(&mut Facts, &mut Remote)) -> Facts {
         ipoib: Vec::new(),
         there: route(RouteEnd::Arrives),
         back: Some(route(RouteEnd::Arrives)),
+        pings: Ok((24, 24)),
+        counters: Ok(Vec::new()),
+        ip: None,
     };
     let mut facts = Facts {
         port: LocalPort {
@@ -78,12 +82,14 @@ fn facts(change: impl FnOnce(&mut Facts, &mut Remote)) -> Facts {
             number: 1,
             state: 4,
             disabled: false,
+            has_link: false,
             lid: Lid(4),
             sm_lid: Lid(1),
             pkeys: keys(&[0x7fff, BLUE | FULL]),
         },
         pkey: Some(PKey(BLUE)),
         sa: Sa::Answers(Sought::Needless),
+        stalled: Vec::new(),
     };
     change(&mut facts, &mut remote);
     if let Sa::Answers(sought @ Sought::Needless) = &mut facts.sa {
@@ -126,7 +132,7 @@ fn a_healthy_peer_passes_every_step_and_has_no_remedy() {
     assert!(report["remedy"].is_null());
     let steps = report["steps"].as_array().unwrap();
     assert!(steps.iter().all(|step| step["result"] == "ok"));
-    let names = "port sm sa source destination partition path cache route return";
+    let names = "port sm sa source destination partition path cache route return ping counters";
     assert!(steps.iter().map(|step| &step["step"]).eq(names.split(' ')));
 }
 
@@ -301,4 +307,64 @@ fn a_name_from_the_fabric_cannot_drive_the_terminal() {
     let causes = Vec::from_iter(text.lines().filter(|line| line.starts_with("Cause")));
     assert_eq!(causes.len(), 1);
     assert!(causes[0].contains("destination_not_member"));
+}
+
+/// Reads PortCounters in which these bytes are set.
+fn counters(bytes: &[(usize, u8)]) -> Counters {
+    let mut data = [0; 24];
+    bytes.iter().for_each(|&(at, value)| data[at] = value);
+    Counters::parse(&data)
+}
+
+fn port_with(name: &str, before: &[(usize, u8)], after: &[(usize, u8)]) -> PortCounters {
+    PortCounters {
+        place: place(name),
+        far: place("far"),
+        readings: Some([counters(before), counters(after)]),
+    }
+}
+
+#[test]
+fn each_counter_is_read_from_its_place_in_ib_pma_portcounters() {
+    let all = counters(&[
+        (4, 1),
+        (5, 2),
+        (6, 3),
+        (7, 4),
+        (9, 5),
+        (11, 99),
+        (15, 6),
+        (19, 0x78),
+    ]);
+    assert_eq!(all.0, [0x102, 3, 4, 5, 7, 8, 6]);
+}
+
+#[test]
+fn errors_that_rise_outrank_discards_and_old_errors_are_no_fault() {
+    let old = port_with("old", &[(5, 9)], &[(5, 9)]);
+    assert_eq!(
+        cause(|_, remote| remote.counters = Ok(vec![old.clone()])),
+        Cause::None
+    );
+    let ports = vec![
+        old,
+        port_with("busy", &[], &[(15, 200)]),
+        port_with("bad", &[], &[(9, 1)]),
+    ];
+    assert!(remedy(|_, remote| remote.counters = Ok(ports)).contains("between bad port 1"));
+    let full = port_with("full", &[(19, 0xf0)], &[(19, 0xf0)]);
+    assert!(remedy(|_, remote| remote.counters = Ok(vec![full])).contains("perfquery -R"));
+}
+
+#[test]
+fn some_lost_pings_are_a_fault_and_all_lost_are_only_unchecked() {
+    assert_eq!(
+        cause(|_, remote| remote.pings = Ok((24, 20))),
+        Cause::PacketLoss
+    );
+    let report = judge(&facts(|_, remote| remote.pings = Ok((24, 0)))).describe();
+    assert_eq!(
+        (&report["cause"], &report["unchecked"][0]),
+        (&"none".into(), &"ping".into())
+    );
 }

@@ -2,11 +2,12 @@
 
 //! What was seen on the way to a peer. Each fact holds those that could only be sought after it.
 
-use crate::route::Link;
+use crate::{counters::Counters, route::Link};
 use sa::{
     record::{PathRecord, PortInfo},
-    Guid, Lid, PKey,
+    Guid, Lid, Mtu, PKey, Rate,
 };
+use std::{fmt, net::IpAddr};
 
 #[derive(Clone, Debug)]
 pub struct Facts {
@@ -14,6 +15,28 @@ pub struct Facts {
     /// The partition that was asked about.
     pub pkey: Option<PKey>,
     pub sa: Sa,
+    /// The IPoIB interfaces in question that have no carrier.
+    pub stalled: Vec<Stalled>,
+}
+
+/// An IPoIB interface that is up, and has not joined its broadcast group.
+#[derive(Clone, Debug)]
+pub struct Stalled {
+    pub name: String,
+    pub pkey: PKey,
+    pub group: BroadcastGroup,
+}
+
+/// What the SA says of a partition's broadcast group.
+#[derive(Clone, Copy, Debug)]
+pub enum BroadcastGroup {
+    Missing,
+    /// With the group's rate and MTU, and those that the port can carry.
+    Exists {
+        needs: (Rate, Mtu),
+        port_has: Option<(Rate, Mtu)>,
+    },
+    Unreadable,
 }
 
 #[derive(Clone, Debug)]
@@ -23,6 +46,8 @@ pub struct LocalPort {
     pub state: u8,
     /// Whether somebody has turned its link off.
     pub disabled: bool,
+    /// Whether the link is up, as it can be under a virtual function that is down.
+    pub has_link: bool,
     pub lid: Lid,
     pub sm_lid: Lid,
     pub pkeys: Vec<PKey>,
@@ -46,6 +71,8 @@ pub enum Sa {
     Silent(Manager),
     /// It answers a path query with this error, or answers only others.
     Refuses(String),
+    /// Its record cannot be right, for this reason.
+    Malformed(String),
     Answers(Sought),
 }
 
@@ -64,7 +91,7 @@ pub enum Manager {
 /// What became of the search for the destination.
 #[derive(Clone, Debug)]
 pub enum Sought {
-    /// The local port is outside the partition, so it does not matter.
+    /// An earlier fault makes the search pointless.
     Needless,
     Absent(Absence),
     /// The SA does not show it and may be hiding it, and SMPs do not tell, for this reason.
@@ -77,6 +104,8 @@ pub enum Sought {
 pub enum Absence {
     /// The SA hides no port from this one.
     NotInSa,
+    /// The SA knows no such GID, and it may be an IPv6 address, to be written as this says.
+    PerhapsIpv6(String),
     /// SMPs reached every node.
     NotInSubnet,
     /// The SA does not show the LID, and this first switch has no route to it.
@@ -110,6 +139,41 @@ pub struct Remote {
     pub there: Route,
     /// Followed only if the way there is whole.
     pub back: Option<Route>,
+    /// How many pings were sent and how many answered, or why none was sent.
+    pub pings: Result<(u32, u32), String>,
+    /// Each port of both routes, or why no counters could be read.
+    pub counters: Result<Vec<PortCounters>, String>,
+    /// Only for a destination that was given by its IP address.
+    pub ip: Option<IpFacts>,
+}
+
+#[derive(Clone, Debug)]
+pub struct PortCounters {
+    pub place: Place,
+    /// The other end of its cable.
+    pub far: Place,
+    /// Before the pings and after them, if the port answered.
+    pub readings: Option<[Counters; 2]>,
+}
+
+/// How IP finds the destination.
+#[derive(Clone, Debug)]
+pub struct IpFacts {
+    pub address: IpAddr,
+    pub interface: String,
+    /// Who claims the address, or why that could not be asked.
+    pub neighbours: Result<Neighbours, String>,
+    /// The interface's own address, and the other interface that its packets leave by.
+    pub detour: Option<(IpAddr, String)>,
+}
+
+/// Each port is given by its name.
+#[derive(Clone, Debug)]
+pub struct Neighbours {
+    /// The port in the kernel's neighbour entry, before anybody was asked.
+    pub entry: Option<String>,
+    /// The ports that answer ARP or neighbour discovery now.
+    pub answers: Vec<String>,
 }
 
 /// An entry of ibsa's cache, and what the SA now says to the same question. `None` is "no path".
@@ -166,12 +230,18 @@ pub struct Cable {
 }
 
 /// A port of a node.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     /// In quotes, or else its LID.
     pub name: String,
     pub lid: Lid,
     pub port: u8,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} port {}", self.name, self.port)
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -11,13 +11,20 @@ pub enum Cause {
     PortDown,
     NoSm,
     SaSilent,
+    MalformedRecord,
     SourceNotMember,
+    NoCarrier,
     UnknownDestination,
     DestinationNotMember,
     LimitedMembership,
     RouteBroken,
+    BadLink,
     SaRefuses,
     OutdatedPath,
+    WrongNeighbour,
+    SourceRouting,
+    PeerInterfaceDown,
+    PacketLoss,
     DegradedLink,
     Unknown,
     None,
@@ -41,6 +48,13 @@ impl Cause {
                 "two limited members cannot talk to each other",
             ),
             Self::RouteBroken => ("route_broken", "packets are lost on the way"),
+            Self::MalformedRecord => ("malformed_record", "the SA's record cannot be right"),
+            Self::NoCarrier => ("no_carrier", "IPoIB is not in its broadcast group"),
+            Self::BadLink => ("bad_link", "a port counts errors or discards"),
+            Self::WrongNeighbour => ("wrong_neighbour", "the IP address leads to the wrong port"),
+            Self::SourceRouting => ("source_routing", "IP packets leave by another rail"),
+            Self::PeerInterfaceDown => ("peer_interface_down", "the peer's IPoIB does not answer"),
+            Self::PacketLoss => ("packet_loss", "some packets are lost"),
             Self::SaRefuses => ("sa_refuses", "the SA answers, and gives no path"),
             Self::OutdatedPath => ("outdated_path", "this host holds an old path"),
             Self::DegradedLink => ("degraded_link", "a link runs slower than it can"),
@@ -55,6 +69,8 @@ pub enum Outcome {
     Ok,
     /// It says nothing about the cause: another step does, or this one is an extra.
     Skipped,
+    /// It could not be taken, so a fault that only it would show stays unseen.
+    Unchecked,
     /// With the remedy. [`Cause::Unknown`] marks a step that could not be finished.
     Finding(Cause, String),
 }
@@ -75,6 +91,10 @@ pub(super) fn ok(text: impl Into<String>) -> Seen {
 
 pub(super) fn skipped(text: impl Into<String>) -> Seen {
     (text.into(), Outcome::Skipped)
+}
+
+pub(super) fn unchecked(text: impl Into<String>) -> Seen {
+    (text.into(), Outcome::Unchecked)
 }
 
 pub(super) fn finding(cause: Cause, text: impl Into<String>, remedy: impl Into<String>) -> Seen {
@@ -115,12 +135,18 @@ impl Report {
         let step = |step: &Step| {
             let result = match step.outcome {
                 Outcome::Ok => "ok",
-                Outcome::Skipped => "skipped",
+                Outcome::Skipped | Outcome::Unchecked => "skipped",
                 Outcome::Finding(Cause::Unknown, _) => "unknown",
                 Outcome::Finding(..) => "fault",
             };
             json!({ "step": step.name, "result": result, "text": step.text })
         };
+        let unchecked = self.steps.iter().filter(|step| {
+            matches!(
+                step.outcome,
+                Outcome::Unchecked | Outcome::Finding(Cause::Unknown, _)
+            )
+        });
         let (cause, meaning) = self.cause().words();
         json!({
             "steps": self.steps.iter().map(step).collect::<Vec<_>>(),
@@ -128,6 +154,7 @@ impl Report {
             "meaning": meaning,
             "evidence": self.root().map(|(_, text, _)| text),
             "remedy": self.root().map(|(.., remedy)| remedy),
+            "unchecked": unchecked.map(|step| step.name).collect::<Vec<_>>(),
         })
     }
 }
@@ -149,5 +176,24 @@ pub fn render(report: &Value) -> String {
         remedy => format!("Remedy: {}\n", text(remedy)),
     };
     let (cause, meaning) = (text(&report["cause"]), text(&report["meaning"]));
-    format!("{steps}\nCause:  {cause} ({meaning})\n{remedy}")
+    let line = |title: &str, items: Vec<String>, separator| match items.is_empty() {
+        true => String::new(),
+        false => format!("{title}: {}\n", items.join(separator)),
+    };
+    let items = |key| report[key].as_array().into_iter().flatten();
+    let unchecked = line("Not checked", items("unchecked").map(text).collect(), ", ");
+    let rail = |rail: &Value| {
+        format!(
+            "{} port {}: {}",
+            text(&rail["device"]),
+            rail["port"],
+            text(&rail["cause"])
+        )
+    };
+    let rails = line(
+        "Other rails",
+        items("other_rails").map(rail).collect(),
+        "; ",
+    );
+    format!("{steps}\nCause:  {cause} ({meaning})\n{remedy}{unchecked}{rails}")
 }

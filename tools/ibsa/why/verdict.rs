@@ -6,13 +6,15 @@ use super::{
     facts::{Facts, Remote, Sa, Sought},
     report::{finding, ok, skipped, Cause, Outcome, Report, Seen},
 };
-use sa::record::PathRecord;
+use sa::{record::PathRecord, Rate};
 
 mod destination;
 mod held;
+mod ip;
 mod manager;
 mod partition;
 mod route;
+mod traffic;
 
 /// What makes the facts readable that the SA hides.
 const USE_SMPS: &str = "run this as root with ib_umad loaded, on a port that may send SMPs, or \
@@ -32,9 +34,15 @@ fn approach<'a>(facts: &'a Facts, report: &mut Report) -> Option<&'a Remote> {
     report.add("sm", manager::sm(&facts.port, &facts.sa))?;
     report.add("sa", manager::sa(&facts.port, &facts.sa))?;
     report.add("source", partition::source(&facts.port, facts.pkey))?;
+    for interface in &facts.stalled {
+        report.add("carrier", ip::carrier(interface));
+    }
     let Sa::Answers(sought) = &facts.sa else {
         return None;
     };
+    if !facts.stalled.is_empty() && matches!(sought, Sought::Needless) {
+        return None;
+    }
     report.add("destination", destination::step(sought))?;
     match sought {
         Sought::Found(remote) => Some(remote),
@@ -68,12 +76,20 @@ fn examine(facts: &Facts, remote: &Remote, report: &mut Report) {
     }
     report.add("route", there);
     report.add("return", back);
+    report.add("ping", traffic::pings(remote));
+    report.add("counters", traffic::counters(remote));
+    if let Some(ip) = &remote.ip {
+        report.add("neighbour", ip::neighbour(ip, remote));
+        if let Some(detour) = ip::detour(ip) {
+            report.add("source route", detour);
+        }
+    }
 }
 
-fn rate(path: &PathRecord) -> String {
-    match path.rate.mbps() {
+fn rate(rate: Rate) -> String {
+    match rate.mbps() {
         Some(mbps) => format!("{} Gb/s", f64::from(mbps) / 1000.0),
-        None => format!("rate code {}", path.rate.0),
+        None => format!("rate code {}", rate.0),
     }
 }
 
@@ -84,7 +100,7 @@ fn essentials(path: &PathRecord) -> [String; 5] {
         format!("SL {}", path.sl),
         format!("partition {}", partition::name(path.pkey)),
         format!("MTU {}", path.mtu.bytes().unwrap_or_default()),
-        rate(path),
+        rate(path.rate),
     ]
 }
 

@@ -14,7 +14,7 @@ fn raw(number: u16) -> Attribute<Vec<u8>> {
 }
 
 fn main() -> Result<()> {
-    let device = std::env::args().nth(1).context("usage: garble DEVICE")?;
+    let device = std::env::args_os().nth(1).context("usage: garble DEVICE")?;
     let family = Family::open(uapi::FAMILY, uapi::VERSION)?;
     let port = || {
         Attributes::default()
@@ -81,7 +81,11 @@ fn main() -> Result<()> {
         (Operation::TableGet, port(), "attribute ID"),
     ];
     for (operation, request, words) in cases {
-        let Err(error) = family.request(operation as u8, operation.is_dump(), &request) else {
+        let Err(error) =
+            family.request(operation as u8, operation.is_dump(), &request, &mut |_| {
+                Ok(())
+            })
+        else {
             bail!("{operation:?} took a request that should fail with '{words}'");
         };
         ensure!(
@@ -99,7 +103,12 @@ fn main() -> Result<()> {
             let noise: Vec<u8> = (0..length).map(|_| chance.draw() as u8).collect();
             request = request.with(raw(chance.draw() as u16 % 52), noise);
         }
-        if let Err(error) = family.request((round % 20) as u8, round / 20 % 2 == 0, &request) {
+        if let Err(error) = family.request(
+            (round % 20) as u8,
+            round / 20 % 2 == 0,
+            &request,
+            &mut |_| Ok(()),
+        ) {
             ensure!(Refusal::errno_of(&error).is_some(), error);
             refused += 1;
         }

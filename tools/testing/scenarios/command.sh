@@ -103,19 +103,35 @@ failures() {
 	assert_fails 'timeout.*sminfo' ibsa -C sim1 -t 200 path 12
 	wire heal
 	wire port sim1 --state down
-	assert_fails 'port is down.*cable' ibsa -C sim1 path 4
+	assert_fails 'port is down, though its link is up' ibsa -C sim1 path 4
 	wire port sim1 --state init
 	assert_fails 'no subnet manager.*OpenSM' ibsa -C sim1 path 4
 	wire port sim1 --restore
+	wire unlink sim1
+	assert_fails 'port is down .*check its cable' ibsa -C sim1 path 4
 	rmmod ibsa_probe ibsa
-	assert_fails 'not loaded.*modprobe ibsa' ibsa ports
+	assert_fails 'not loaded.*modprobe ibsa' ibsa stats
+}
+
+odd_adapter() {
+	local name=$'sim\xff\e[2J'
+	rdma dev set sim2 name "$name"
+	trap 'rdma dev set $'"'sim\\xff\\e[2J'"' name sim2' EXIT
+	ibsa -C "$name" path "$(gid sim1)" >/dev/null
+	assert_eq "$(ibsa -C "$name" --json cache flush | jq .count)" 1
+	ibsa cache flush
+	assert_match "$(ibsa ports)" 'sim.\\x1b\[2J'
+	assert_fails '\\x1b\[2J' ibsa path --pkey $'\e[2J' 4
 }
 
 manual() {
 	ibsa man /tmp/man
 	assert_match "$(mandoc -T ascii /tmp/man/ibsa.8 | sed 's/.\x08//g')" CAP_NET_ADMIN
+	assert_eq "$(grep -A 1 -h '^.SH EXAMPLES' /tmp/man/* | grep -c '^.TP')" "$(find /tmp/man -type f | wc -l)" "pages with examples"
 	eval "$(ibsa completions bash)"
-	assert complete -p ibsa
+	COMP_WORDS=(ibsa path -C sim) COMP_CWORD=3
+	_ibsa ibsa sim -C
+	assert_eq "${COMPREPLY[*]}" "sim0 sim1 sim2"
 }
 
 settled
@@ -127,6 +143,7 @@ check "monitor shows one port's events" monitors
 check "each tracepoint fires" tracepoints
 check "tshark decodes a path request" tshark_reads_requests
 check "text from the fabric stays text" hostile_description
+check "an adapter's name need not be UTF-8, and usage errors echo no escape" odd_adapter
 check "the man page renders and the completions load" manual
 check "each failure names its cause and its remedy" failures
 check "the command, the module and the changelog have one version" assert_eq \

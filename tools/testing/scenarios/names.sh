@@ -152,7 +152,11 @@ ipoib() {
 	assert prints '' node_requests
 	assert_eq "$(with_ip trace 10.1.0.2 | jq -c '[.slid, .dlid, .pkey]')" "[$(lid sim1),$peer,32769]"
 	assert test "$(with_ip cache flush 10.1.0.2 | jq '[.ports[].count | select(. > 0)] | length')" -ge 2
-	assert_fails 'taken for a GID.*%INTERFACE' with_ip path "$link_local"
+	assert_eq "$(with_ip path "$link_local" | jq .dlid)" "$peer"
+	assert_fails 'taken for a GID.*%INTERFACE' with_ip path fe80::1234:5678:9abc:def0
+	for form in 10.0.0.2@o2ib 10.0.0.2@o2ib1:/lustre 10.0.0.2:/home 10.0.0.2:4420; do
+		assert_eq "$(with_ip path $form | jq .dlid)" "$peer" $form
+	done
 }
 
 not_ipoib() {

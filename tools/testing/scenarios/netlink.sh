@@ -88,7 +88,7 @@ batch() {
 		1: flags 0x100, ack 0
 		2: flags 0x0, command 2 with [25]
 		2: flags 0x100, ack 0
-		3: flags 0x2, command 4 with [5, 6, 41, 48, 25, 54, 28, 29]
+		3: flags 0x2, command 4 with [41, 48, 25, 54, 28, 29]
 		3: flags 0x2, done 0
 		4: flags 0x0, command 2 with [25]
 		5: flags 0x200, ack -22 the request needs a destination

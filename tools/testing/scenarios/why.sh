@@ -6,6 +6,7 @@
 
 . /lab/lib.sh
 
+MODULE=${MODULE-ibsa}
 BLUE=0x10 ONLY_PEER=0x20 ONLY_SOURCE=0x30 BOTH_LIMITED=0x40 FORBIDDEN_SERVICE=0x666
 
 # partitions full|limited
@@ -34,7 +35,7 @@ start_fabric() {
 	wire start "$TOPOLOGY" --node host0 --node host1 --node host2
 	partitions full
 	opensm_start
-	modprobe -a ibsa ib_ipoib
+	modprobe -a $MODULE ib_ipoib
 }
 
 # blue_up N: gives simN the interface blueN, with 10.0.0.N, in a namespace of its own.
@@ -155,7 +156,9 @@ degraded_link() {
 
 unknown() {
 	local spine
-	if [[ $membership == limited ]]; then
+	if [[ -z $MODULE ]]; then
+		assert_fails 'without the ibsa module' without_smps why "$peer"
+	elif [[ $membership == limited ]]; then
 		says unknown 'cannot open /dev/infiniband' without_smps "$peer"
 		says unknown 'may be hiding it' without_smps "$stranger"
 	else
@@ -210,9 +213,11 @@ outdated_path() {
 	local old
 	old=$(lid sim2)
 	move_lid sim2 $((old + 200))
-	says outdated_path "holds DLID $old from .* now gives DLID $((old + 200))" why "$peer"
-	[[ $membership == limited ]] || example outdated by_ip 10.0.0.2
-	apply ibsa
+	if [[ $MODULE ]]; then
+		says outdated_path "holds DLID $old from .* now gives DLID $((old + 200))" why "$peer"
+		[[ $membership == limited ]] || example outdated by_ip 10.0.0.2
+		apply ibsa
+	fi
 	says none '' why "$peer"
 	refute pings
 	says outdated_path "blue1 holds DLID $old,.*no flush repairs" by_ip 10.0.0.2
@@ -251,4 +256,8 @@ for membership in full limited; do
 	check "$membership: outdated_path, which its remedies repair" outdated_path
 done
 check "a path that IPoIB is about to renew is no fault" renewed_path
-check "the manual shows these outputs, but for their numbers" documented
+if [[ $MODULE ]]; then
+	check "the manual shows these outputs, but for their numbers" documented
+else
+	check "the module stays unloaded" test ! -e /sys/module/ibsa
+fi

@@ -61,7 +61,7 @@ pub(crate) fn hit(ib_port: rdma::Port<'_>, entry: &Entry, stale: bool) {
     fn record(ib_port: rdma::Port<'_>, entry: &Entry, stale: bool) {
         let dgid = entry
             .answer()
-            .map_or(entry.question().summary().dgid, |path| path.dgid)
+            .map_or(entry.key().summary().dgid, |path| path.dgid)
             .to_bytes();
         // SAFETY: `ib_port` borrows a registered device, and the function reads 16 bytes from
         // `dgid`, which is 16 bytes long. It keeps neither pointer.

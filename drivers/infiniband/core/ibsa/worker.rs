@@ -26,7 +26,7 @@ use rdma::{
     worker::{yield_now, Job, Wake},
 };
 use sa::{
-    client::{Action, Event, Id, JoinNews},
+    client::{Action, Event, Id, JoinResult},
     record::{Mask, McMemberRecord},
     time::{Instant, Millis},
     Gid,
@@ -188,9 +188,9 @@ impl PortWorker {
     fn take_join_news(&self) -> bool {
         let pass_on = |(&id, join): (&Id, &multicast::Join)| {
             let news = join.take_news().map(|news| match news {
-                News::Joined(group) => JoinNews::Joined(member_from_c(&group)),
-                News::Mismatch(group) => JoinNews::Mismatch(member_from_c(&group)),
-                News::Failed(error) => JoinNews::Failed(errno::to_join_error(error)),
+                News::Joined(group) => JoinResult::Joined(member_from_c(&group)),
+                News::Mismatch(group) => JoinResult::Mismatch(member_from_c(&group)),
+                News::Failed(error) => JoinResult::Failed(errno::to_join_error(error)),
             });
             news.inspect(|&news| self.handle(Event::Joined(id, news)));
         };
@@ -268,7 +268,7 @@ impl PortWorker {
                 if let Err(error) = self.join(id, &record, mask) {
                     self.handle(Event::Joined(
                         id,
-                        JoinNews::Failed(errno::to_join_error(error)),
+                        JoinResult::Failed(errno::to_join_error(error)),
                     ));
                 }
             }

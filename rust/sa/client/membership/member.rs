@@ -8,7 +8,7 @@ use crate::{
     client::{
         context::{Context, WaiterKey},
         refusal::{Diagnosis, RefusalCheck},
-        Action, Host, Id, JoinNews,
+        Action, Host, Id, JoinResult,
     },
     engine::RequestOptions,
     mad::{Method, Reply, Request},
@@ -44,7 +44,7 @@ pub(super) struct Member {
     has_join: bool,
     /// Whether to undo that join before anything else.
     must_leave: bool,
-    news: Option<JoinNews>,
+    news: Option<JoinResult>,
     group: Option<Result<Group, JoinError>>,
     /// The result that the owner has yet to be told.
     unreported: Option<Result<(Group, u16), JoinError>>,
@@ -103,7 +103,7 @@ impl Member {
         self.released && !self.has_join && !self.joined_directly
     }
 
-    pub(super) fn on_join_result(&mut self, news: JoinNews) {
+    pub(super) fn on_join_result(&mut self, news: JoinResult) {
         self.news = Some(news).filter(|_| self.has_join && !self.must_leave);
     }
 
@@ -184,26 +184,26 @@ impl Member {
         Ok((record, mask))
     }
 
-    fn apply_join_result<H: Host>(&mut self, cx: &mut Context<H>, id: Id, news: JoinNews) {
+    fn apply_join_result<H: Host>(&mut self, cx: &mut Context<H>, id: Id, news: JoinResult) {
         self.joined_directly = false;
         match (news, self.phase) {
-            (JoinNews::Joined(group), _) => {
+            (JoinResult::Joined(group), _) => {
                 if let Err(join_error) = self.enter(cx, group) {
                     self.fail(cx, id, join_error);
                 }
             }
             // ib_core compares rate codes as numbers, even a rate that the SA has just chosen. Join
             // again with the group's own values.
-            (JoinNews::Mismatch(group), MemberPhase::Joining(false)) => {
+            (JoinResult::Mismatch(group), MemberPhase::Joining(false)) => {
                 self.phase = MemberPhase::Ready(Some(group));
                 self.must_leave = true;
             }
-            (JoinNews::Mismatch(_), _) => self.fail(cx, id, JoinError::Refused),
-            (JoinNews::Failed(JoinError::Refused), _) if !self.released => {
+            (JoinResult::Mismatch(_), _) => self.fail(cx, id, JoinError::Refused),
+            (JoinResult::Failed(JoinError::Refused), _) if !self.released => {
                 self.must_leave = true;
                 self.diagnose(cx, id, RefusalCheck::start(cx, &self.join(cx)));
             }
-            (JoinNews::Failed(join_error), _) => self.fail(cx, id, join_error),
+            (JoinResult::Failed(join_error), _) => self.fail(cx, id, join_error),
         }
     }
 
@@ -295,7 +295,7 @@ impl Member {
 
     fn verify<H: Host>(&mut self, cx: &mut Context<H>, id: Id) {
         // The SA lists a virtual function's memberships under the physical port's GID.
-        let mask = Group::MGID | Group::PORT_GID.when(!cx.base_guids.is_function(&cx.port));
+        let mask = Group::MGID | Group::PORT_GID.when(!cx.base_guids.is_virtual_function(&cx.port));
         let group = self.current_group().unwrap_or_default();
         match Self::ask(cx, id, Request::new(Method::GET, &group, mask)) {
             Ok(()) => self.phase = MemberPhase::Verifying,

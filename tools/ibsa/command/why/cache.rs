@@ -25,6 +25,9 @@ pub fn entries(
     lid: Lid,
     scope: &Scope,
 ) -> Result<Vec<Cached>> {
+    if !paths.client.has_module() {
+        return Ok(Vec::new());
+    }
     let own = paths.client.port.gid.guid;
     let is_it = |address: Address| {
         names.iter().any(|&name| match (address, name) {
@@ -51,9 +54,9 @@ pub fn entries(
         counts.then_some((entry.age_ms, address, asked, entry.answer.ok()))
     };
     let mut entries = Vec::new();
-    for message in (paths.client).request(Operation::CacheGet, Attributes::default())? {
-        entries.extend(question(CacheEntry::new(&message)?));
-    }
+    (paths.client).for_each_reply(Operation::CacheGet, Attributes::default(), |message| {
+        CacheEntry::new(&message).map(|entry| entries.extend(question(entry)))
+    })?;
     entries.sort_by_key(|&(age_ms, ..)| age_ms);
     let compare = |(age_ms, address, asked, kept)| {
         Ok(Cached {

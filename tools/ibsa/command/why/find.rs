@@ -110,7 +110,12 @@ fn by_target(survey: &mut Survey<'_>, target: Target) -> Found {
         Err(error) => return Err(error),
     };
     match address {
-        _ if is_whole => Ok(Break(Sought::Absent(Absence::NotInSa))),
+        _ if is_whole => {
+            let hint = survey.resolver.ipv6_hint(survey.peer);
+            Ok(Break(Sought::Absent(
+                hint.map_or(Absence::NotInSa, Absence::PerhapsIpv6),
+            )))
+        }
         Address::Lid(lid) => Ok(Continue(lead(lid, None, false))),
         Address::Gid(gid) => search_guid(survey, gid.guid),
     }

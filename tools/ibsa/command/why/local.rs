@@ -7,7 +7,7 @@ use anyhow::Result;
 use sa::{Guid, Lid};
 
 pub fn has_alias(port: &Port, alias: Guid) -> Result<bool> {
-    Ok(sysfs::gids(port)?.any(|gid| gid.guid == alias))
+    Ok(sysfs::gids(port)?.any(|(_, gid)| gid.guid == alias))
 }
 
 pub fn read(port: &Port) -> Result<LocalPort> {
@@ -18,7 +18,8 @@ pub fn read(port: &Port) -> Result<LocalPort> {
         number: port.number,
         state: port.state,
         disabled: sysfs::is_disabled(port),
-        lid: Lid(port.attributes.need(uapi::LID)?.try_into()?),
+        has_link: sysfs::has_link(port),
+        lid: port.lid()?,
         sm_lid: Lid(port.attributes.need(uapi::SM_LID)?.try_into()?),
         pkeys,
     })

@@ -13,6 +13,7 @@ const CHECK: &str = "check the address, and that its host is up and its port act
 fn absent(absence: &Absence) -> Seen {
     let (text, remedy) = match absence {
         Absence::NotInSa => ("the SA knows no such port".into(), CHECK),
+        Absence::PerhapsIpv6(hint) => (format!("{hint}, which the SA does not know"), CHECK),
         Absence::NotInSubnet => (
             "the SA shows no such port or alias, and SMPs find no such port".into(),
             CHECK,

@@ -5,7 +5,7 @@
 use super::essentials;
 use crate::why::{
     facts::{Cached, Ipoib, IpoibPath, LocalPort, Remote},
-    report::{finding, ok, skipped, Cause, Seen},
+    report::{finding, ok, skipped, unchecked, Cause, Seen},
 };
 use sa::{record::PathRecord, Lid};
 
@@ -78,7 +78,7 @@ pub(super) fn ipoib(port: &LocalPort, remote: &Remote, ipoib: &Ipoib) -> Seen {
         format!("DLID {dlid}, SL {sl}")
     });
     match ipoib.path {
-        IpoibPath::Unreadable => skipped(format!(
+        IpoibPath::Unreadable => unchecked(format!(
             "debugfs does not show the paths of {name}; only {} drops an old one",
             restart(ipoib)
         )),

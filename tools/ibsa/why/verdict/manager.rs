@@ -5,7 +5,7 @@
 use super::route;
 use crate::why::{
     facts::{LocalPort, Manager, Sa},
-    report::{finding, ok, skipped, Cause, Seen},
+    report::{finding, ok, unchecked, Cause, Seen},
 };
 use sa::record::PortInfo;
 
@@ -20,7 +20,7 @@ pub(super) fn port(port: &LocalPort) -> Seen {
             format!("{name} is disabled"),
             format!("run \"ibportstate -C {device} -P {number} -D 0 {number} enable\""),
         ),
-        ..=PortInfo::STATE_DOWN => finding(
+        ..=PortInfo::STATE_DOWN if !port.has_link => finding(
             Cause::PortDown,
             format!("{name} is down"),
             "check its cable, and that the switch is on and its port enabled",
@@ -33,6 +33,12 @@ pub(super) fn port(port: &LocalPort) -> Seen {
 pub(super) fn sm(port: &LocalPort, sa: &Sa) -> Seen {
     let lid = port.sm_lid;
     match sa {
+        Sa::Unasked if port.state <= PortInfo::STATE_DOWN => finding(
+            Cause::NoSm,
+            "the port is down though its link is up, so the subnet manager does not serve it",
+            "for a virtual function, enable virtualization in the subnet manager, and give the \
+             function a GUID and the link policy \"auto\" with \"ip link set ... vf\"",
+        ),
         Sa::Unasked => finding(
             Cause::NoSm,
             "no subnet manager has configured the port",
@@ -51,9 +57,9 @@ pub(super) fn sm(port: &LocalPort, sa: &Sa) -> Seen {
                 format!("restore the way to that host, or {START_SM} on this side"),
             )
         }
-        Sa::Silent(Manager::Unseen(why)) => skipped(format!("LID {lid} cannot be read: {why}")),
+        Sa::Silent(Manager::Unseen(why)) => unchecked(format!("LID {lid} cannot be read: {why}")),
         Sa::Silent(Manager::Running(node)) => ok(format!("{node} at LID {lid} runs one")),
-        Sa::Refuses(_) | Sa::Answers(_) => ok(format!("it has LID {lid}")),
+        Sa::Refuses(_) | Sa::Malformed(_) | Sa::Answers(_) => ok(format!("it has LID {lid}")),
     }
 }
 
@@ -64,6 +70,11 @@ pub(super) fn sa(port: &LocalPort, sa: &Sa) -> Seen {
     };
     match sa {
         Sa::Answers(_) => ok("it answers"),
+        Sa::Malformed(how) => finding(
+            Cause::MalformedRecord,
+            how,
+            "no switch is at fault: see the subnet manager's log, and restart it",
+        ),
         Sa::Refuses(how) => finding(
             Cause::SaRefuses,
             how,

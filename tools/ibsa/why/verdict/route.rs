@@ -6,17 +6,13 @@ use super::USE_SMPS;
 use crate::{
     route::Link,
     why::{
-        facts::{Break, Cable, Place, Route, RouteEnd},
+        facts::{Break, Cable, Route, RouteEnd},
         report::{finding, ok, Cause, Seen},
     },
 };
 use sa::Lid;
 
 const SWEEP: &str = "have the subnet manager sweep (OpenSM: SIGHUP)";
-
-fn place(Place { name, port, .. }: &Place) -> String {
-    format!("{name} port {port}")
-}
 
 fn speed(link: Link) -> String {
     format!("{}x {}", link.width, link.speed.name())
@@ -27,14 +23,11 @@ pub(super) fn broken(at: &Break, dlid: Lid) -> (String, String) {
     let reroute = format!("{SWEEP}; if that changes nothing, see its log and its routing engine");
     match at {
         Break::NoLink(at) => (
-            format!("{} is the way out, and has no link", place(at)),
-            format!(
-                "check the cable of {}, or {SWEEP} for another route",
-                place(at)
-            ),
+            format!("{} is the way out, and has no link", at),
+            format!("check the cable of {}, or {SWEEP} for another route", at),
         ),
         Break::Inactive(at) => (
-            format!("{} is the way out, and is not active", place(at)),
+            format!("{} is the way out, and is not active", at),
             format!("{SWEEP}, which activates the link"),
         ),
         Break::NoEntry(switch) => (format!("{switch} has no route to LID {dlid}"), reroute),
@@ -57,8 +50,8 @@ fn degraded(cables: &[Cable]) -> Option<Seen> {
         Cause::DegradedLink,
         format!(
             "{} to {} runs at {link}, and both ends support {expected}",
-            place(from),
-            place(to)
+            from,
+            to
         ),
         format!(
             "check what both ends enable with \"ibportstate {} {}\", and reseat or replace the cable",

@@ -44,9 +44,7 @@ impl Fabric {
             && packet.is_mad()
             && (packet.byte(CLASS), packet.byte(METHOD)) == (CM_CLASS, GET);
         let from = &self.hosts[packet.from.as_ref().filter(|_| is_probe)?.host];
-        let route = self
-            .forwarding
-            .route(&self.topology, from.place, packet.envelope.dlid, drop);
+        let route = self.carry(from.place, packet.envelope.dlid);
         // A host whose adapter has been removed answers nothing.
         let had_adapter = |place: &Port| self.hosts.iter().any(|host| host.place == *place);
         route
@@ -69,9 +67,7 @@ impl Fabric {
             &UNSUPPORTED_ATTRIBUTE.to_be_bytes(),
         );
         let asker = &self.hosts[probe.from.as_ref().ok_or("no-port")?.host];
-        let back = self
-            .forwarding
-            .route(&self.topology, place, asker.routed_lid(asked.slid), drop);
+        let back = self.carry(place, asker.routed_lid(asked.slid));
         if back == Ok(asker.place) {
             self.deliver(&reply);
         }

@@ -71,6 +71,14 @@ pub enum Command {
     Unlink { target: String },
     /// Puts them back
     Relink { target: String },
+    /// Has the cable in NODE[PORT] lose a share of its packets, until `heal`
+    Damage {
+        place: String,
+        #[arg(value_parser = clap::value_parser!(u8).range(0..=100))]
+        percent: u8,
+    },
+    /// Sets the symbol errors of NODE[PORT] to their limit
+    Saturate { place: String },
     /// Runs a line on ibsim's console
     Ibsim { line: String },
     /// Counts the packets sent since the last clear

@@ -104,6 +104,14 @@ fn run_locked(fabric: &mut Fabric, command: Command, folder: &Path) -> Result<St
         Command::Route { port, dlid } => return route(fabric, &port, dlid),
         Command::Unlink { target } => return cables(fabric, "Unlink", &target),
         Command::Relink { target } => return cables(fabric, "ReLink", &target),
+        Command::Damage { place, percent } => {
+            let port = fabric.topology.port(&place).context("no such NODE[PORT]")?;
+            (fabric.links.get_mut()).damage(&fabric.topology, port, percent);
+        }
+        Command::Saturate { place } => {
+            let port = fabric.topology.port(&place).context("no such NODE[PORT]")?;
+            fabric.links.get_mut().saturate(port);
+        }
         Command::Ibsim { line } => return fabric.console(&line),
         Command::Count(filter) => {
             check(fabric, &filter)?;

@@ -13,10 +13,12 @@ use crate::{
     layout::{Envelope, MULTICAST_QPN},
     log::Log,
     packet::{End, Packet, GSI_QKEY, TID},
+    performance::Links,
     topology::{Port, Topology},
 };
 use anyhow::{Context, Result};
 use std::{
+    cell::RefCell,
     collections::BTreeMap,
     fs,
     path::Path,
@@ -38,6 +40,7 @@ pub struct Fabric {
     /// The ports whose functions the SA has yet to confirm, each with the time to ask it.
     pub unregistered: BTreeMap<usize, Instant>,
     pub faults: Faults,
+    pub links: RefCell<Links>,
     pub log: Log,
 }
 
@@ -70,6 +73,7 @@ impl Fabric {
             readers: BTreeMap::new(),
             unregistered: BTreeMap::new(),
             faults: Faults::default(),
+            links: RefCell::default(),
             log: Log::new(),
         })));
         let fabric = shared.clone();
@@ -159,6 +163,7 @@ impl Fabric {
             return "sender-down";
         }
         let result = match &packet.to {
+            _ if packet.is_performance_request() => self.answer_for_performance(packet),
             Some(end) => self.deliver_unicast(from, &self.hosts[end.host], packet),
             None if packet.is_multicast() && packet.envelope.dqpn == MULTICAST_QPN => {
                 let mlid = packet.envelope.dlid;
@@ -186,11 +191,7 @@ impl Fabric {
     ) -> Result<(), &'static str> {
         if let Some(from) = from.filter(|from| from.place != to.place && to.is_active()) {
             let dlid = to.routed_lid(packet.envelope.dlid);
-            if self
-                .forwarding
-                .route(&self.topology, from.place, dlid, drop)?
-                != to.place
-            {
+            if self.carry(from.place, dlid)? != to.place {
                 return Err("no-route");
             } else if packet.envelope.path_mtu > from.port.mtu.min(to.port.mtu) {
                 return Err("bad-mtu");

@@ -292,6 +292,7 @@ impl Fabric {
         for late in mem::take(&mut self.faults.late) {
             self.deliver(&late.packet);
         }
+        self.links.get_mut().mend();
         self.faults.active.clear();
         self.faults.redirections.clear();
         self.faults.redirected.clear();

@@ -69,8 +69,14 @@ impl Forwarding {
     ) -> Result<Port, &'static str> {
         let mut exit = from;
         for _ in 0..MAX_HOPS {
-            leave(exit);
-            let (node, entry) = topology.peer(exit).ok_or("dead-port")?;
+            // A switch's own packets start at its port 0, which has no cable.
+            let (node, entry) = match exit {
+                (_, 0) => exit,
+                _ => {
+                    leave(exit);
+                    topology.peer(exit).ok_or("dead-port")?
+                }
+            };
             if !topology.is_switch(node) {
                 return Ok((node, entry));
             }

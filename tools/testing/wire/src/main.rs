@@ -29,6 +29,7 @@ mod host;
 mod ibsim;
 mod log;
 mod packet;
+mod performance;
 mod smp;
 mod topology;
 

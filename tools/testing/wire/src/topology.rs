@@ -165,6 +165,13 @@ impl Topology {
         (!self.is_switch(node)).then_some((node, self.nodes[node].attached))
     }
 
+    /// The port that `NODE[PORT]` names, if it has a cable.
+    pub fn port(&self, place: &str) -> Option<Port> {
+        let (name, number) = place.split_at(place.rfind('[')?);
+        let port = (*self.indices.get(name)?, bracketed(number)?.0);
+        self.cables.contains_key(&port).then_some(port)
+    }
+
     pub fn guid(&self, port: Port) -> Option<u64> {
         self.guids.get(&port).copied()
     }

@@ -29,7 +29,7 @@ pub(crate) fn resolve_fresh<'p>(
     let guard = rcu::read_lock();
     let cache = &*registry::find(ib_port, &guard).ok()?.cache;
     let snapshot = &cache.state.get(&guard)?.snapshot;
-    let key = destination.question(snapshot.base_gid)?;
+    let key = destination.key(snapshot.base_gid)?;
     let view = cache.view(snapshot);
     // No need to test for an active port: going down starts a new epoch, which has no fresh paths.
     let (slot, Freshness::Fresh) = cache.find_path(&guard, &key, &view, MaxAge::Fresh)? else {
@@ -66,7 +66,7 @@ pub(crate) fn resolve_not_fresh<'p>(
     let port = registry::find(ib_port, &guard)?;
     let cache = &port.cache;
     let snapshot = &port.cache.state().snapshot;
-    let key = destination.question(snapshot.base_gid).ok_or(EINVAL)?;
+    let key = destination.key(snapshot.base_gid).ok_or(EINVAL)?;
     let max_age = MaxAge::of_resolver(cache.sa_state(), false);
     let found = cache.find_path(&guard, &key, &cache.view(snapshot), max_age);
     let Some((slot, freshness)) = found.filter(|_| snapshot.active) else {

@@ -101,7 +101,7 @@ impl CacheKey {
                 Self::Path(PathKey::new(record, *mask), max_age)
             }
             Command::Resolve(destination, _) => Self::Path(
-                destination.question(port.cache.state().snapshot.base_gid),
+                destination.key(port.cache.state().snapshot.base_gid),
                 MaxAge::of_resolver(port.cache.sa_state(), true),
             ),
             Command::Lookup(address) => Self::Identity(*address),

@@ -170,8 +170,8 @@ pub(super) fn cache(request: &Request<'_>) -> Started {
 
 fn describe_entry(slot: &CacheSlot<Entry>, view: &View, message: &mut Message<'_>) -> Result {
     let entry = &slot.entry;
-    message.put(uapi::IBSA_A_MASK, &entry.question().mask().0)?;
-    message.put(uapi::IBSA_A_RECORD, &entry.question().record().emit())?;
+    message.put(uapi::IBSA_A_MASK, &entry.key().mask().0)?;
+    message.put(uapi::IBSA_A_RECORD, &entry.key().record().emit())?;
     match entry.answer() {
         Ok(path) => message.put(uapi::IBSA_A_PATH, &path.emit())?,
         Err(error) => put_error(message, errno::of(error))?,

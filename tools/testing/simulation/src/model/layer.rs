@@ -5,7 +5,7 @@
 
 use super::{rig::Happening, Rig, Sm};
 use sa::{
-    client::{Event, Id, JoinNews},
+    client::{Event, Id, JoinResult},
     multicast::JoinError,
     record::{Mask, McMemberRecord as Member},
     time::Millis,
@@ -73,7 +73,7 @@ impl Rig {
         };
         self.handle(Event::Joined(
             id,
-            result.map_or_else(JoinNews::Failed, JoinNews::Joined),
+            result.map_or_else(JoinResult::Failed, JoinResult::Joined),
         ));
     }
 
@@ -109,7 +109,7 @@ impl Rig {
             })
             .collect();
         for id in lost {
-            self.handle(Event::Joined(id, JoinNews::Failed(JoinError::Reset)));
+            self.handle(Event::Joined(id, JoinResult::Failed(JoinError::Reset)));
         }
     }
 }

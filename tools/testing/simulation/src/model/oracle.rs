@@ -210,7 +210,7 @@ impl Rig {
     /// Resolves from the table alone, as a caller does who cannot wait.
     pub fn read(&mut self, to: &Destination) -> Option<Resolution> {
         let (port, published_state) = (*self.client.port(), self.client.published_state());
-        let question = to.question(port.base_gid).filter(|_| port.active)?;
+        let question = to.key(port.base_gid).filter(|_| port.active)?;
         let (entry, worth) = self.find(
             &question,
             MaxAge::of_resolver(published_state.sa_state, false),
@@ -223,7 +223,7 @@ impl Rig {
             entry.stamp.age(self.now).0 < limit || is_held,
             "a hit is too old"
         );
-        let path = entry.answer_to(&to.question(port.base_gid)?).ok()?;
+        let path = entry.answer_to(&to.key(port.base_gid)?).ok()?;
         let owners = sa::cache::EndGuids {
             near: published_state.own,
             far: entry.base_guid,

@@ -18,11 +18,12 @@ use sa::{
 };
 use std::collections::HashMap;
 
-/// Reads each node and port once, for the way back crosses most of them again.
+/// Reads each node, port and link once, since the way back and other routes cross the same switches.
 struct Remembered<S> {
     subnet: S,
     nodes: HashMap<Lid, NodeRecord>,
     ports: HashMap<(Lid, u8), PortInfo>,
+    links: HashMap<(Lid, u8), LinkRecord>,
 }
 
 impl<S> Remembered<S> {
@@ -31,6 +32,7 @@ impl<S> Remembered<S> {
             subnet,
             nodes: HashMap::new(),
             ports: HashMap::new(),
+            links: HashMap::new(),
         }
     }
 
@@ -61,7 +63,11 @@ impl<S: Subnet> Subnet for Remembered<S> {
     }
 
     fn link(&mut self, lid: Lid, port: u8) -> Result<Option<LinkRecord>, S::Error> {
-        self.subnet.link(lid, port)
+        if !self.links.contains_key(&(lid, port)) {
+            let link = self.subnet.link(lid, port)?;
+            self.links.extend(link.map(|link| ((lid, port), link)));
+        }
+        Ok(self.links.get(&(lid, port)).copied())
     }
 
     fn forwarding(&mut self, lid: Lid, dlid: Lid) -> Result<Option<ForwardingRecord>, S::Error> {
@@ -139,6 +145,10 @@ impl<'a> Routes<'a> {
         }
     }
 
+    pub fn own_lid(&self) -> Lid {
+        self.own
+    }
+
     pub fn name(&self, node: Option<&NodeRecord>, lid: Lid) -> String {
         name(self.names, node, lid)
     }
@@ -146,7 +156,7 @@ impl<'a> Routes<'a> {
     fn live(&mut self) -> Result<&mut Remembered<LiveSubnet>, String> {
         let (port, timeout_ms) = (&self.client.port, self.client.remaining_ms());
         let live = self.live.get_or_insert_with(|| {
-            Prober::open(&port.device, port.number, timeout_ms)
+            Prober::open(port, timeout_ms)
                 .and_then(|prober| LiveSubnet::new(prober, self.own))
                 .map(Remembered::new)
                 .map_err(|error| format!("{error:#}"))
@@ -155,7 +165,7 @@ impl<'a> Routes<'a> {
     }
 
     /// Returns the route and the node that it arrives at, or why SMPs are of no use.
-    fn probe(&mut self, from: Lid, dlid: Lid) -> Result<(Route, Option<NodeRecord>), String> {
+    pub fn probe(&mut self, from: Lid, dlid: Lid) -> Result<(Route, Option<NodeRecord>), String> {
         let names = self.names;
         let (cables, end) = walk(self.live()?, names, from, dlid);
         let (end, arrival) = match end {
