@@ -59,6 +59,9 @@ changes() { ibsa -C sim1 --json fabric --diff "$1" | jq -r '.[] | "\(.change) \(
 
 differences() {
 	local file
+	# By default a sweep widens the narrowed link again.
+	printf '%s\n' "lmc $LMC" 'force_link_width 0' 'transaction_timeout 1000' >opensm.conf
+	opensm_restart -F "$PWD/opensm.conf"
 	ibsa -C sim1 fabric --cache ours
 	diag ibnetdiscover sim1 --cache theirs >/dev/null
 	for file in ours theirs; do assert_eq "$(ibsa -C sim1 fabric --diff $file)" 'No difference.'; done

@@ -19,9 +19,12 @@ costs() {
 	assert_eq "$("${@:4}" ibsa -C sim1 -t 60000 --json why "$3" | jq -r .cause)" none
 	requests=$(wire log --from sim1 | jq -s 'map(.tid) | unique | length')
 	bytes=$(wire log --to sim1 | jq -s 'map(.length) | add')
-	smps=$(grep -c '^ *ibsa-.*ib_umad_write' $TRACING/trace || true)
+	smps=$(grep -c '^ *ibsa-.*ib_umad_write.* class 0x81 ' $TRACING/trace || true)
 	echo "$3 of 0 to ${last#host}: $cables cables, $requests requests, $bytes bytes of replies, $smps SMPs"
 	assert test "$requests" -ge 1 -a "$requests" -le $(($1))
+	# With umad it also sends 24 pings, and reads both ends of each cable twice.
+	assert test "$(wire count --kind mad --from sim1 --attr 0x12 --method get)" -le $((4 * cables))
+	assert_eq "$(wire count --kind probe --from sim1)" $(($2 ? 24 : 0)) pings
 	assert test "$smps" -ge $(($2 ? cables : 0)) -a "$smps" -le $(($2 * cables))
 }
 

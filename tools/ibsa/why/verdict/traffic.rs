@@ -72,7 +72,7 @@ pub(super) fn counters(remote: &Remote) -> Seen {
     let mut unread = ports.iter().filter(|port| port.readings.is_none());
     match (unread.next(), unread.count()) {
         (None, _) => ok(format!(
-            "no error or discard at any of {} ports during the pings",
+            "none rises or is saturated, at {} ports",
             ports.len()
         )),
         (Some(port), 0) => unchecked(format!("{} does not tell them", port.place)),
