@@ -8,9 +8,8 @@ from pathlib import Path
 sys.path.insert(0, os.path.join(os.environ["srctree"], "Documentation", "sphinx"))
 
 project = "ibsa"
-extensions = ["kerneldoc", "sphinx.ext.graphviz"]
+extensions = ["kerneldoc"]
 kerneldoc_srctree = str(Path(__file__).resolve().parent.parent)
 primary_domain = "c"
 highlight_language = "none"
-graphviz_output_format = "svg"
 html_show_copyright = False

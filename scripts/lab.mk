@@ -28,7 +28,7 @@ run: ## Run SCRIPT=file, or a shell, in the lab's guest
 scenario: ## Run the scenarios whose names start with NAME
 	@$(lab) scenarios $(call given,NAME VERBOSE $(lab-options))
 
-lint: ## Run rustfmt, clippy and shellcheck
+lint: ## Run rustfmt, clippy, shellcheck and checkpatch
 	@$(lab) lint
 
 check: ## Run the formatter, the linters and the tests that need no kernel

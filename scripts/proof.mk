@@ -44,6 +44,6 @@ soak: ## Use the whole C API on the debug kernel while the fabric changes (MINUT
 		TOPOLOGY=tools/testing/lab/one-switch.topology SCRIPT=tools/testing/ulps/soak/long.sh
 	@tools/testing/lab/enter scenarios NAME=flood KERNEL=debug VARIABLES=DATAGRAMS=100000 TIMEOUT=3600
 	@tools/testing/lab/enter scenarios NAME=rack-loss HOSTS=640
-	@tools/testing/lab/enter scenarios NAME='why-cost ping' VERBOSE=yes HOSTS=2048 TIMEOUT=1800
+	@tools/testing/lab/enter scenarios NAME='why-cost ping long-lists' VERBOSE=yes HOSTS=2048 TIMEOUT=1800
 	@$(MAKE) --no-print-directory recovery ROUNDS=1
 	@$(MAKE) --no-print-directory applications

@@ -340,7 +340,7 @@ pub enum Cache {
 pub struct Prefetch {
     #[command(flatten)]
     pub scope: Scope,
-    /// Ask for the QoS of rdma_cm connections over IPv4 to these ports, as in 4420,988
+    /// Ask for the QoS of rdma_cm connections over IPv4 to these ports, as in 4420,987
     #[arg(
         long,
         value_name = "PORTS",

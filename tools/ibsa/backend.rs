@@ -123,6 +123,13 @@ impl Backend {
             }
             Self::Umad(drivers) => drivers.borrow_mut(),
         };
+        if port.attributes.has(uapi::OPA) {
+            bail!(
+                "{} is an Omni-Path port; {}",
+                port.name(),
+                failure::NO_MODULE
+            );
+        }
         let driver = match drivers.entry(port.name()) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => entry.insert(Driver::open(port).context(failure::NO_UMAD)?),

@@ -143,7 +143,10 @@ impl Reader {
             mad[17] = PORT_COUNTERS;
             mad[DATA + 1] = number;
             let to = Address::at(lid, self.pkey_index);
-            (self.umad).send(self.agent, to, &mad, self.timeout_ms, Self::ATTEMPTS)?;
+            (self
+                .umad
+                .send(self.agent, to, &mad, self.timeout_ms, Self::ATTEMPTS))
+            .context("this port may not send without a GRH; ask from a physical function")?;
         }
         let mut counters = vec![None; ports.len()];
         for _ in ports {

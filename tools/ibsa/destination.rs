@@ -4,7 +4,7 @@
 //! [`Target`] that it stands for.
 
 use crate::address::{Target, NOT_A_PORT};
-use sa::Gid;
+use sa::{Gid, Guid};
 use std::{fmt, net::IpAddr, str::FromStr};
 
 mod ipoib;
@@ -39,8 +39,8 @@ pub enum Destination {
 pub enum Unresolved {
     /// Nothing that this port can see has the name.
     Unknown(String),
-    /// Several ports have it.
-    Ambiguous(String),
+    /// Several ports have it. With their GUIDs, if they are few enough to be one host's.
+    Ambiguous(String, Vec<Guid>),
     /// The IP address is on the link of no IPoIB interface.
     NotIpoib(String),
     /// Nobody on that link answers for it.
@@ -50,7 +50,7 @@ pub enum Unresolved {
 impl fmt::Display for Unresolved {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (Self::Unknown(why)
-        | Self::Ambiguous(why)
+        | Self::Ambiguous(why, _)
         | Self::NotIpoib(why)
         | Self::NoNeighbour(why)) = self;
         f.write_str(why)
@@ -99,9 +99,11 @@ fn is_numeric(text: &str) -> bool {
         || grouped && text.contains(':')
 }
 
-/// Returns the host in what Lustre, NFS and others print: `ADDRESS@o2ib`, `server:/path` or
-/// `host:port`.
+/// Returns the host in what Lustre, NFS and others print: `ADDRESS@o2ib`, `server:/path`,
+/// `host:port` or a URL.
 fn host_in(text: &str) -> Result<&str, String> {
+    let authority = (text.split_once("://")).and_then(|(_, rest)| rest.split('/').next());
+    let text = authority.filter(|host| !host.is_empty()).unwrap_or(text);
     let text = text.split_once(":/").map_or(text, |(server, _)| server);
     if let Some((address, network)) = text.split_once('@') {
         let is_network = ["o2ib", "tcp"].contains(&network.trim_end_matches(char::is_numeric));
@@ -121,8 +123,9 @@ impl FromStr for Destination {
     fn from_str(text: &str) -> Result<Self, String> {
         let is_quoted = name::unquote(text) != text.trim();
         let mut text = name::unquote(text);
+        let is_word = !is_quoted && !text.contains(char::is_whitespace);
         // An IPv6 network such as 2001:db8::/64 has ":/" too.
-        if !is_quoted && !text.contains(char::is_whitespace) && read_ip(text).is_none() {
+        if is_word && read_ip(text).is_none() {
             text = host_in(text)?;
         }
         if let Some(gid) = read_hardware_address(text) {
@@ -134,6 +137,10 @@ impl FromStr for Destination {
             (Ok(target), _) => Ok(Self::Port(target)),
             (_, Some((ip, zone))) if text.contains(['%', '/', '[']) => Ok(Self::Ip(ip, zone)),
             (Err(complaint), _) if is_numeric(text) => Err(complaint),
+            // Of descriptions, only a managed switch's has a colon, after a semicolon.
+            _ if is_word && text.contains(':') && !text.contains(';') => {
+                Err("expected host:port or server:/path, or a description in quotes".into())
+            }
             _ => Ok(Self::Name(Name::new(text))),
         }
     }

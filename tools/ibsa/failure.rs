@@ -126,7 +126,8 @@ fn explain(errno: i32, operation: Operation) -> Option<(&'static str, &'static s
         (EOPNOTSUPP, CachePrefetch) => (
             "the port is an OPA port, or QoS is on and a table for that partition would flood the \
              SM's log",
-            "with QoS on, prefetch only the default partition, as a full member, or leave out --pkey",
+            "name the destinations, since only a full member may prefetch all, and only in the \
+             default partition",
         ),
         (EOPNOTSUPP, _) => (
             "the port or its SA does not support the request",
@@ -168,7 +169,7 @@ pub fn not_found(error: &anyhow::Error) -> Option<u32> {
 }
 
 /// A request that the module refused.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Failure {
     refusal: Refusal,
     operation: Operation,

@@ -31,7 +31,7 @@ pub const EXAMPLES: &[(&str, &str, &str)] = &[
     ("fabric", "List what has changed since", "fabric --diff sound.cache"),
     ("cache-show", "List the cached paths as JSON", "cache show --json"),
     ("cache-flush", "Forget a rack's paths", "cache flush node[01-32]"),
-    ("cache-prefetch", "Keep NVMe-oF and Lustre servers within reach for a job", "cache prefetch --hold 2h --tcp-port 4420,988 oss[1-8]"),
+    ("cache-prefetch", "Keep NVMe-oF and Lustre servers within reach for a job", "cache prefetch --hold 2h --tcp-port 4420,987 oss[1-8]"),
     ("stats", "Print the metrics for Prometheus", "stats --prometheus"),
     ("monitor", "Wait for the next event", "monitor -n 1"),
     ("completions", "Print the completions for bash", "completions bash"),

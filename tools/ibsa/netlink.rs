@@ -13,6 +13,7 @@ use std::{fmt, io};
 
 mod attribute;
 mod controller;
+pub mod nldev;
 
 pub use attribute::{Attribute, Attributes, Value};
 use controller::Description;
@@ -21,7 +22,7 @@ const HEADER_LEN: usize = size_of::<libc::nlmsghdr>();
 const ACK_MESSAGE: Attribute<String> = Attribute::new(1, "MSG");
 
 /// The kernel's "no".
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Refusal {
     pub errno: i32,
     /// What the extended ack says.

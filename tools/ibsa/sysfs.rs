@@ -2,7 +2,11 @@
 
 //! What ib_core says of the local ports.
 
-use crate::{netlink::Attributes, port::Port, uapi};
+use crate::{
+    netlink::{nldev, Attributes},
+    port::Port,
+    uapi,
+};
 use anyhow::{Context, Result};
 use sa::{port::Snapshot, record::PortInfo, Gid, Lid, Lmc, Mtu, PKey, Rate};
 use std::{
@@ -43,13 +47,23 @@ fn read_port(adapter: &fs::DirEntry, port: &fs::DirEntry) -> Option<Attributes> 
 
 /// Returns the InfiniBand ports of this network namespace.
 pub fn ports() -> Result<Vec<Port>> {
-    let of_adapter = |adapter: fs::DirEntry| {
-        children(adapter.path().join("ports")).filter_map(move |port| read_port(&adapter, &port))
-    };
-    children(ADAPTERS)
-        .flat_map(of_adapter)
-        .map(Port::new)
-        .collect()
+    let mut ports = Vec::new();
+    // Without ib_core there is no such folder, and no RDMA netlink.
+    if !Path::new(ADAPTERS).exists() {
+        return Ok(ports);
+    }
+    // In sysfs, the link layer of Omni-Path and of a device for SMPs is InfiniBand too.
+    let protocols = nldev::protocols()?;
+    for adapter in children(ADAPTERS) {
+        let Some(protocol) = protocols.get(&adapter.file_name()) else {
+            continue;
+        };
+        for port in children(adapter.path().join("ports")).filter_map(|it| read_port(&adapter, &it))
+        {
+            ports.push(Port::new(port.with_flag(uapi::OPA, protocol == "opa"))?);
+        }
+    }
+    Ok(ports)
 }
 
 /// Returns the port's file in `/dev/infiniband`, if ib_umad is loaded.

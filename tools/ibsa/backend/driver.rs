@@ -38,6 +38,8 @@ pub struct Driver {
     start: time::Instant,
     next_read: Instant,
     last_id: u64,
+    /// sysfs does not show this. ib_umad tells by refusing a MAD without a GRH.
+    grh_required: bool,
 }
 
 impl Driver {
@@ -65,6 +67,7 @@ impl Driver {
             start: time::Instant::now(),
             next_read: Instant(0),
             last_id: 0,
+            grh_required: false,
         })
     }
 
@@ -80,7 +83,8 @@ impl Driver {
     fn read_port(&mut self) -> Result<()> {
         let mut ports = sysfs::ports()?.into_iter();
         let port = ports.find(|port| port.name() == self.port_name);
-        let read = sysfs::snapshot(&port.context("the adapter is gone")?)?;
+        let mut read = sysfs::snapshot(&port.context("the adapter is gone")?)?;
+        read.grh_required = self.grh_required;
         self.next_read = self.now().after(READ_PERIOD);
         self.handle(Event::Port(self.client.port().followed_by(read, false)));
         Ok(())
@@ -100,12 +104,18 @@ impl Driver {
         (self.umad).send(self.requests, address, &mad, send.timeout.0, 1)
     }
 
-    fn transmit(&mut self) {
+    fn transmit(&mut self) -> Result<()> {
         while let Some(send) = self.client.poll_transmit(self.now()) {
-            if self.send(&send).is_err() {
+            if let Err(error) = self.send(&send) {
+                if error.kind() == io::ErrorKind::InvalidInput && !self.grh_required {
+                    // The port's new attributes make the client send the request again.
+                    self.grh_required = true;
+                    self.read_port()?;
+                }
                 self.end_request(send.tid, SendResult::Failed(Error::Transport));
             }
         }
+        Ok(())
     }
 
     fn end_request(&mut self, tid: u32, how: SendResult<'_>) {
@@ -160,7 +170,7 @@ impl Driver {
             return Ok(Err(failure));
         }
         loop {
-            self.transmit();
+            self.transmit()?;
             match self.client.poll(self.now()) {
                 Some(Action::Complete(done, answer)) if done == id => return Ok(answer),
                 Some(Action::ReadPort) => self.read_port()?,

@@ -150,7 +150,8 @@ fn try_as_nodes(
         let paths = rows.iter().filter_map(|row| row.reply().get(uapi::PATH));
         let reached: BTreeSet<_> = paths.map(|path| [path.sgid, path.dgid][end].guid).collect();
         for target in targets {
-            if matches!(target, Target::Guid(guid) if !reached.contains(guid)) {
+            if matches!(target, Target::Guid(guid) | Target::Gid(Gid { guid, .. }) if !reached.contains(guid))
+            {
                 let port = resolver.port_of_node(client, *target).context(*target)?;
                 changed |= port.is_some();
                 *target = port.unwrap_or(*target);

@@ -24,6 +24,9 @@ use suspect::Suspect;
 
 /// With more destinations than this, the text has only the summary.
 const MAX_ROWS: usize = 16;
+/// Each dead host takes seconds of ARP, so this many are asked together. The kernel's table of
+/// neighbours holds 1,024 by default.
+const NEIGHBOURS_AT_ONCE: usize = 128;
 const COLUMNS: [&str; 7] = [
     "destination",
     "device",
@@ -34,7 +37,7 @@ const COLUMNS: [&str; 7] = [
     "rtt_us",
 ];
 
-/// What came of one destination.
+/// What came of one port of a destination.
 struct Outcome<'a> {
     destination: &'a Destination,
     found: Result<Found>,
@@ -127,13 +130,20 @@ pub fn run(
     };
     let mut finder = PathFinder::new(resolver, &rails, want.scope, destinations.len());
     let mut outcomes = Vec::new();
-    for destination in destinations {
-        outcomes.push(Outcome {
-            destination,
-            found: finder.find(destination),
-            echoes: Echoes::default(),
-        });
-        progress.inc(1);
+    for batch in destinations.chunks(NEIGHBOURS_AT_ONCE) {
+        let locate = |destination| {
+            let mut peer = resolver.locate(destination)?;
+            peer.solicit().map(|()| peer)
+        };
+        for (destination, peer) in batch.iter().zip(Vec::from_iter(batch.iter().map(locate))) {
+            let ports = peer.map_or_else(|error| vec![Err(error)], |peer| finder.find(&peer));
+            outcomes.extend(ports.into_iter().map(|found| Outcome {
+                destination,
+                found,
+                echoes: Echoes::default(),
+            }));
+            progress.inc(1);
+        }
     }
 
     let mut suspects = Vec::new();
@@ -175,7 +185,8 @@ pub fn run(
     let failed = outcomes.iter().filter_map(Outcome::error).count();
     ensure!(
         failed == 0,
-        "{failed} of {count} never answered; \"ibsa why\" examines one"
+        "{failed} of {} never answered; \"ibsa why\" examines one",
+        outcomes.len()
     );
     shown
 }

@@ -47,7 +47,8 @@ fn describe(port: &Port, answer: Option<&Result<ClassPortInfo>>) -> Result<Value
         "lid": attributes.need(uapi::LID)?,
         "lmc": attributes.need(uapi::LMC)?,
         "sm_sl": attributes.need(uapi::SM_SL)?,
-        "grh_required": attributes.has(uapi::GRH),
+        // Only the module, which also has the counters, knows this.
+        "grh_required": attributes.has(uapi::COUNTERS).then(|| attributes.has(uapi::GRH)),
         "opa": attributes.has(uapi::OPA),
         "answered": answer.map(Result::is_ok),
         "sa_multipath": sa.map(|sa| sa.has_multipath()),

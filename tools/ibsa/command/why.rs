@@ -5,16 +5,17 @@
 use super::report_failure;
 use crate::{
     client::Client,
-    destination::{Destination, Resolver},
+    destination::{Destination, Peer, Resolver},
     options::{Options, Scope},
     output::{merge, Output},
     why::{
-        facts::{Facts, Sa, Sought},
+        facts::{Facts, Remote, Sa, Sought},
         report::{self, Cause, Report},
         verdict,
     },
 };
 use anyhow::{anyhow, Result};
+use sa::record::PortInfo;
 use serde_json::{json, Value};
 
 mod cache;
@@ -25,30 +26,69 @@ mod local;
 mod survey;
 mod traffic;
 
-/// Orders the rails' reports. The first is shown: one that found the peer, and the worst of those.
-fn rank((facts, report): &(Facts, Report)) -> (bool, bool, Cause) {
-    let is_found = matches!(facts.sa, Sa::Answers(Sought::Found(_)));
-    let cause = report.cause();
-    (!is_found, cause == Cause::UnknownDestination, cause)
+fn remote(facts: &Facts) -> Option<&Remote> {
+    match &facts.sa {
+        Sa::Answers(Sought::Found(remote)) => Some(remote),
+        _ => None,
+    }
 }
 
-/// Examines the destination on each rail. A rail may fail to, as long as one does not.
+/// Orders the rails' reports. The first is shown: one that found the peer, and the worst of those.
+/// A port with no link that has never had a subnet manager is probably not in use.
+fn rank((facts, report): &(Facts, Report)) -> (bool, bool, bool, Cause) {
+    let is_unused = !facts.port.has_link && !facts.port.sm_lid.is_unicast();
+    let cause = report.cause();
+    (
+        remote(facts).is_none(),
+        is_unused,
+        cause == Cause::UnknownDestination,
+        cause,
+    )
+}
+
+fn survey_port(
+    resolver: &Resolver,
+    peer: &Peer,
+    scope: &Scope,
+    destination: &Destination,
+) -> Result<(Facts, Report)> {
+    let scope = peer.scope(scope);
+    // With -C, another rail's interface may have the address. It then only tells the peer's GID.
+    let peer = match peer.ipoib() {
+        Some((_, ipoib)) if ipoib.port.name() != peer.client.port.name() => {
+            resolver.pin(peer.clone())?
+        }
+        _ => peer.clone(),
+    };
+    let facts = survey::gather(resolver, &peer, destination, scope)?;
+    let report = verdict::judge(&facts);
+    Ok((facts, report))
+}
+
+/// Examines the destination on each active rail, and on the others if none of those finds it. A
+/// rail may fail to be examined, as long as one does not.
 fn examine(
     resolver: &Resolver,
-    rails: &[Client],
+    [active, inactive]: &[Vec<Client>; 2],
     scope: &Scope,
     destination: &Destination,
     out: &Output,
 ) -> Result<Vec<(Facts, Report)>> {
-    let mut reports = Vec::new();
+    let peer = resolver.locate(destination)?;
+    let mut reports: Vec<(Facts, Report)> = Vec::new();
     let mut errors = Vec::new();
-    for peer in resolver.views(&resolver.locate(destination)?, rails) {
-        match survey::gather(resolver, &peer, destination, peer.scope(scope)) {
-            Ok(facts) => {
-                let report = verdict::judge(&facts);
-                reports.push((facts, report));
+    for rails in [active, inactive] {
+        for view in resolver.views(&peer, rails) {
+            for outcome in view.each_port(|port| survey_port(resolver, port, scope, destination)) {
+                match outcome {
+                    Ok(report) => reports.push(report),
+                    Err(error) => errors.push((view.client.port.name(), error)),
+                }
             }
-            Err(error) => errors.push((peer.client.port.name(), error)),
+        }
+        let is_found = reports.iter().any(|(facts, _)| remote(facts).is_some());
+        if is_found || reports.is_empty() || peer.ipoib().is_some() {
+            break;
         }
     }
     if reports.is_empty() {
@@ -72,7 +112,13 @@ pub fn run(
     destinations: &[Destination],
     out: &mut Output,
 ) -> Result<()> {
-    let rails = resolver.client.rails(options)?;
+    let active = resolver.client.rails(options)?;
+    let mut inactive = resolver.client.ports(options)?;
+    inactive.retain(|port| {
+        port.state < PortInfo::STATE_ACTIVE && active.iter().all(|it| it.port.name() != port.name())
+    });
+    let inactive = inactive.into_iter().map(|port| resolver.client.on(port));
+    let rails = [active, inactive.collect()];
     for destination in destinations {
         let reports = match examine(resolver, &rails, scope, destination, out) {
             Ok(reports) => reports,
@@ -85,7 +131,10 @@ pub fn run(
         let other = |(facts, report): &(Facts, Report)| {
             merge(
                 describe_port(facts),
-                json!({ "cause": report.cause().words().0 }),
+                json!({
+                    "peer": remote(facts).map(|remote| remote.name.trim_matches('"')),
+                    "cause": report.cause().words().0,
+                }),
             )
         };
         let question = json!({

@@ -45,6 +45,8 @@ pub struct OnLink {
     pub address: IpAddr,
     pub interface: Interface,
     pub is_own: bool,
+    /// Whether the link has been asked already, so that a failed neighbour is not asked again.
+    is_solicited: bool,
 }
 
 /// The interfaces of this network namespace.
@@ -127,6 +129,7 @@ impl Network {
                 address,
                 interface,
                 is_own: false,
+                is_solicited: false,
             }),
             _ => routed,
         }
@@ -157,6 +160,7 @@ impl Network {
                     address,
                     interface,
                     is_own: route.is_own,
+                    is_solicited: false,
                 })
             }
             Some(_) => "but to a gateway or to all hosts",
@@ -177,6 +181,19 @@ impl OnLink {
         Ok(sources.find_map(|(index, own)| (index == self.interface.index).then_some(own)))
     }
 
+    /// Asks the link, unless the kernel knows the neighbour or is asking. Does not wait.
+    pub(super) fn solicit(&mut self) -> Result<()> {
+        let index = self.interface.index;
+        if self.is_own || self.is_solicited {
+            return Ok(());
+        }
+        if let Neighbour::Unknown = rtnetlink::neighbour(index, self.address)? {
+            rtnetlink::solicit(index, self.address)?;
+        }
+        self.is_solicited = true;
+        Ok(())
+    }
+
     /// Returns the GID that IP packets go to, and asks the link if the kernel does not know it.
     pub fn gid(&self, timeout: Duration) -> Result<Gid> {
         let Interface { name, index, .. } = &self.interface;
@@ -184,11 +201,8 @@ impl OnLink {
             return Ok(self.interface.gid);
         }
         let start = Instant::now();
+        self.clone().solicit()?;
         let mut neighbour = rtnetlink::neighbour(*index, self.address)?;
-        if matches!(neighbour, Neighbour::Unknown) {
-            rtnetlink::solicit(*index, self.address)?;
-            neighbour = Neighbour::Pending;
-        }
         while matches!(neighbour, Neighbour::Pending) && start.elapsed() < timeout {
             thread::sleep(PAUSE);
             neighbour = rtnetlink::neighbour(*index, self.address)?;

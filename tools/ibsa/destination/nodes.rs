@@ -23,7 +23,7 @@ const DESCRIPTION: Mask = Mask::bit(14);
 /// OpenSM searches every node for each single record, so beyond this many the table is asked for.
 pub(super) const MAX_SINGLES: u32 = 32;
 
-/// How many candidates of an ambiguous name are listed.
+/// How many candidates of an ambiguous name are listed, and how many ports one host may have.
 const MAX_LISTED: usize = 16;
 
 /// The NodeRecords that one port can see, or that a file holds.
@@ -35,16 +35,14 @@ pub struct Nodes {
     index: OnceCell<HashMap<String, Vec<NodeRecord>>>,
 }
 
-fn ambiguous(what: &str, candidates: &[String]) -> Unresolved {
+fn ambiguous(what: &str, candidates: &[String]) -> String {
     let (listed, rest) = candidates.split_at(candidates.len().min(MAX_LISTED));
     let more = match rest.len() {
         0 => String::new(),
         count => format!(", and {count} more"),
     };
     let (count, listed) = (candidates.len(), listed.join(", "));
-    Unresolved::Ambiguous(format!(
-        "ambiguous: {count} {what}; choose from {listed}{more}"
-    ))
+    format!("ambiguous: {count} {what}; choose from {listed}{more}")
 }
 
 /// Returns the only port of `found`, if it has any.
@@ -61,7 +59,14 @@ fn only(what: &str, mut found: Vec<NodeRecord>, map: &NameMap) -> Result<Option<
     match found.as_slice() {
         [] => Ok(None),
         [node] => Ok(Some(Target::Guid(node.port_guid))),
-        all => bail!(ambiguous(what, &Vec::from_iter(all.iter().map(candidate)))),
+        all => {
+            let message = ambiguous(what, &Vec::from_iter(all.iter().map(candidate)));
+            let few = all.iter().filter(|_| all.len() <= MAX_LISTED);
+            bail!(Unresolved::Ambiguous(
+                message,
+                few.map(|node| node.port_guid).collect()
+            ))
+        }
     }
 }
 

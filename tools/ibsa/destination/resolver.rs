@@ -35,6 +35,14 @@ fn addresses_of(host: &str) -> Result<Vec<IpAddr>> {
     Ok(text.lines().filter_map(address).collect())
 }
 
+/// Returns the ports of a host whose name has failed as ambiguous.
+fn ports_in(error: &anyhow::Error) -> &[Guid] {
+    match error.downcast_ref() {
+        Some(Unresolved::Ambiguous(_, ports)) => ports,
+        _ => &[],
+    }
+}
+
 /// What is left to find out about a destination.
 #[derive(Clone)]
 enum Lead {
@@ -69,6 +77,28 @@ impl Peer {
     pub fn scope(&self, scope: &Scope) -> Scope {
         let pkey = scope.pkey.or(self.ipoib().map(|(_, ipoib)| ipoib.pkey));
         Scope { pkey, ..*scope }
+    }
+
+    /// Calls `serve` for this peer, or for each port if it is a host with several in the subnet.
+    pub fn each_port<T>(&self, mut serve: impl FnMut(&Self) -> Result<T>) -> Vec<Result<T>> {
+        let port = |&guid| Self {
+            client: self.client.clone(),
+            lead: Lead::Port(Target::Guid(guid)),
+        };
+        match serve(self) {
+            Err(error) if !ports_in(&error).is_empty() => {
+                Vec::from_iter(ports_in(&error).iter().map(|guid| serve(&port(guid))))
+            }
+            outcome => vec![outcome],
+        }
+    }
+
+    /// Starts ARP or neighbour discovery, if the destination needs that, and does not wait.
+    pub fn solicit(&mut self) -> Result<()> {
+        match &mut self.lead {
+            Lead::Ip(link, _) => link.solicit(),
+            _ => Ok(()),
+        }
     }
 
     /// Returns the same destination, as seen from the port of `client`.
@@ -214,23 +244,24 @@ impl Resolver {
         }
         if links.len() > 1 {
             let candidate = |link: &OnLink| format!("{} ({})", link.address, link.interface.name);
-            bail!(Unresolved::Ambiguous(format!(
+            let message = format!(
                 "ambiguous: that host name has {} IPoIB addresses; choose from {}",
                 links.len(),
                 Vec::from_iter(links.iter().map(candidate)).join(", ")
-            )));
+            );
+            bail!(Unresolved::Ambiguous(message, Vec::new()));
         }
         Ok(links.pop())
     }
 
-    /// Returns whether the table of nodes has one port of that name. For a long list that is
+    /// Returns whether the table of nodes has that name. For a long list that is
     /// tried first, since a host name costs a process and a broadcast.
     fn is_described(&self, name: &Name) -> bool {
         let find = |nodes: &Nodes| nodes.find(name, self.names()).map(Some);
-        matches!(
-            self.if_possible(&self.client, "read the nodes' names", find),
-            Ok(Some(_))
-        )
+        match self.if_possible(&self.client, "read the nodes' names", find) {
+            Ok(port) => port.is_some(),
+            Err(error) => !ports_in(&error).is_empty(),
+        }
     }
 
     /// Chooses the local port for `destination`. Sends nothing to the peer.
@@ -276,7 +307,7 @@ impl Resolver {
                     // The SA may know a host whose IPoIB is the very thing that is broken.
                     (Err(silence), Some(name)) => described(name).map_err(|error| {
                         let ambiguous =
-                            matches!(error.downcast_ref(), Some(Unresolved::Ambiguous(_)));
+                            matches!(error.downcast_ref(), Some(Unresolved::Ambiguous(..)));
                         if ambiguous {
                             error
                         } else {

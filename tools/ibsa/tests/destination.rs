@@ -155,9 +155,15 @@ fn an_ambiguous_name_lists_its_candidates() {
     let list = "ambiguous: 2 ports have that name; choose from \
         0x0000000000000031 (\"gpu7 mlx5_0\" port 1, LID 13), \
         0x0000000000000041 (\"gpu7 mlx5_1\" port 1, LID 17)";
-    assert_eq!(find("gpu7"), Err(Unresolved::Ambiguous(list.into())));
+    assert_eq!(
+        find("gpu7"),
+        Err(Unresolved::Ambiguous(
+            list.into(),
+            vec![Guid(0x31), Guid(0x41)]
+        ))
+    );
     for typed in ["dual", "LOGIN"] {
-        assert!(matches!(find(typed), Err(Unresolved::Ambiguous(_))));
+        assert!(matches!(find(typed), Err(Unresolved::Ambiguous(..))));
     }
     assert_eq!([find("Login"), find("login")], [Ok(0x81), Ok(0x91)]);
 }

@@ -26,6 +26,8 @@ fn a_pasted_form_gives_its_hosts() {
         ("[fd00::2]:/home", "fd00::2"),
         ("[fd00::2]:4420", "fd00::2"),
         ("cafe:988", "cafe"),
+        ("nfs://server/home", "server"),
+        ("rdma://10.0.0.2:4420", "10.0.0.2"),
         ("4,0x8", "LID 4|LID 8"),
         ("MF0;leaf3:MQM8700/U1", "MF0;leaf3:MQM8700/U1"),
         ("rack 1, shelf [2]", "rack 1, shelf [2]"),
@@ -55,6 +57,9 @@ fn what_cannot_be_read_gets_a_message_about_its_form() {
     ];
     for text in lists {
         assert!(expand(text).unwrap_err().contains("host list"), "{text}");
+    }
+    for text in ["host:", "host:99999", "server:home"] {
+        assert!(expand(text).unwrap_err().contains("host:port"), "{text}");
     }
     assert!(expand("root@node1").unwrap_err().contains("@o2ib"));
 }

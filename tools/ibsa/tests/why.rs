@@ -368,3 +368,35 @@ fn some_lost_pings_are_a_fault_and_all_lost_are_only_unchecked() {
         (&"none".into(), &"ping".into())
     );
 }
+
+#[test]
+fn silent_agents_beyond_a_cable_show_that_it_loses_every_packet() {
+    let silent = |facts: &mut Facts, remote: &mut Remote| {
+        facts.port.pkeys[0] = PKey::DEFAULT;
+        remote.pings = Ok((24, 0));
+        remote.counters = Ok(vec![port_with("a", &[], &[]), port_with("leaf", &[], &[])]);
+    };
+    assert_eq!(cause(silent), Cause::PacketLoss);
+    assert!(remedy(silent).contains("between leaf port 1 and b port 1"));
+    let only_pings = cause(|facts, remote| {
+        silent(facts, remote);
+        remote
+            .counters
+            .as_mut()
+            .unwrap()
+            .push(port_with("b", &[], &[]));
+    });
+    assert_eq!(only_pings, Cause::None);
+}
+
+#[test]
+fn a_saturated_counter_hides_no_other_fault_unless_pings_are_lost() {
+    let with = |received| {
+        cause(|_, remote| {
+            remote.counters = Ok(vec![port_with("full", &[(19, 0xf0)], &[(19, 0xf0)])]);
+            remote.cached = cached(moved());
+            remote.pings = Ok((24, received));
+        })
+    };
+    assert_eq!([24, 20].map(with), [Cause::OutdatedPath, Cause::BadLink]);
+}

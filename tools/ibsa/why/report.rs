@@ -25,6 +25,8 @@ pub enum Cause {
     SourceRouting,
     PeerInterfaceDown,
     PacketLoss,
+    /// Saturated counters or discards, while no ping is lost. They explain no other finding.
+    SuspectLink,
     DegradedLink,
     Unknown,
     None,
@@ -50,7 +52,7 @@ impl Cause {
             Self::RouteBroken => ("route_broken", "packets are lost on the way"),
             Self::MalformedRecord => ("malformed_record", "the SA's record cannot be right"),
             Self::NoCarrier => ("no_carrier", "IPoIB is not in its broadcast group"),
-            Self::BadLink => ("bad_link", "a port counts errors or discards"),
+            Self::BadLink | Self::SuspectLink => ("bad_link", "a port counts errors or discards"),
             Self::WrongNeighbour => ("wrong_neighbour", "the IP address leads to the wrong port"),
             Self::SourceRouting => ("source_routing", "IP packets leave by another rail"),
             Self::PeerInterfaceDown => ("peer_interface_down", "the peer's IPoIB does not answer"),
@@ -183,10 +185,14 @@ pub fn render(report: &Value) -> String {
     let items = |key| report[key].as_array().into_iter().flatten();
     let unchecked = line("Not checked", items("unchecked").map(text).collect(), ", ");
     let rail = |rail: &Value| {
+        let to = rail["peer"]
+            .as_str()
+            .map(|_| format!(" to {}", text(&rail["peer"])));
         format!(
-            "{} port {}: {}",
+            "{} port {}{}: {}",
             text(&rail["device"]),
             rail["port"],
+            to.unwrap_or_default(),
             text(&rail["cause"])
         )
     };

@@ -76,7 +76,7 @@ fn examine(facts: &Facts, remote: &Remote, report: &mut Report) {
     }
     report.add("route", there);
     report.add("return", back);
-    report.add("ping", traffic::pings(remote));
+    report.add("ping", traffic::pings(&facts.port, remote));
     report.add("counters", traffic::counters(remote));
     if let Some(ip) = &remote.ip {
         report.add("neighbour", ip::neighbour(ip, remote));

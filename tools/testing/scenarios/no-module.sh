@@ -22,7 +22,7 @@ answers() {
 		fabric
 	END
 	ibsa -C sim1 --json ping "$peer" | jq -c 'del(.rtt_us)'
-	ibsa --json ports --ask --pkeys | jq -c '.[] | del(.last_reply_ms, .local_service, .cached, .waiting, .notices)'
+	ibsa --json ports --ask --pkeys | jq -c '.[] | del(.last_reply_ms, .local_service, .cached, .waiting, .notices, .grh_required)'
 }
 
 same_output() {
@@ -49,6 +49,18 @@ retries() {
 	assert test "$(wire count --from sim1 --attr path)" -ge 3
 	wire drop --from sim1 --attr path
 	assert_fails 'timeout.*sminfo' ibsa -C sim1 -t 300 path "$peer"
+}
+
+other_ports() {
+	trap 'wire remove grh; wire remove opa' EXIT
+	wire add grh --grh-required
+	wire add opa --opa
+	wait_for port_is active grh
+	wait_for port_is active opa
+	assert_eq "$(ibsa -C grh -t 20000 --json path "$peer" | jq .dlid)" "$(lid sim2)"
+	assert_eq "$(ibsa -C grh -t 20000 --json multipath "$peer" | jq -c 'map(.ah.grh) | unique')" '[true]'
+	assert_eq "$(ibsa -C opa --json ports | jq '.[0].opa')" true
+	assert_fails 'Omni-Path.*modprobe ibsa' ibsa -C opa path "$peer"
 }
 
 without_umad() {
@@ -90,5 +102,6 @@ rmmod ibsa
 check "each command prints what it does with the module, and leaves that unloaded" same_output
 check "what needs the module says so" needs_the_module
 check "a lost reply and a BUSY are retried, and a timeout is named" retries
+check "a port that requires a GRH reaches the SA, and an Omni-Path port is named" other_ports
 check "without umad, the message names both ways" without_umad
 check "fabric --diff names what went, came, moved and slowed" differences

@@ -64,6 +64,22 @@ bad_cable() {
 		"^bad_link: reseat or replace the cable between .*\"${cable%[*}\" port $(tr -dc 0-9 <<<"${cable#*[}")"
 }
 
+dead_cable() {
+	local cable
+	cable=$(wire route sim1 "$(lid sim2)" | tail -n 1)
+	trap 'wire heal' EXIT
+	wire damage "$cable" 100
+	assert_match "$(sa --json why "$(gid sim2)" | jq -r '.cause + ": " + .remedy')" \
+		"^packet_loss: check the cable between \"${cable%[*}\" port $(tr -dc 0-9 <<<"${cable#*[}")"
+}
+
+own_cable() {
+	trap 'wire heal' EXIT
+	wire damage "$(wire route sim1 "$(lid sim2)" | head -n 1)" 10
+	sa ping 'host[2-60]' >summary || true
+	assert_match "$(<summary)" 'share the cable from .*"host1" port 1.*counted errors'
+}
+
 counters_equal_perfquery() {
 	local lid port symbol receive total=0
 	while read -r lid port symbol receive; do
@@ -90,6 +106,8 @@ check "a silent or unknown peer fails alone, and is no fault for why" silent_pee
 check "all hosts cost the SA at most 50 requests" every_host
 check "the summary names a lossy link between switches" lossy_link
 check "why names a cable whose counters rise" bad_cable
+check "why names a cable that loses every packet" dead_cable
+check "ping names this host's own cable, which every route shares" own_cable
 check "trace shows the counters that perfquery reads" counters_equal_perfquery
 check "why names a saturated counter, and its remedy clears that" saturated
 check "a list above the limit is refused" assert_fails 'more than 100000' sa ping 'a[1-4000000000]b[1-4000000000]'

@@ -74,6 +74,22 @@ source_routing() {
 	says '^none on sim0' two -C sim0 10.0.0.1
 }
 
+# Only i2 is in that IP subnet, so its faults are not sim0's.
+other_rail() {
+	ip -n one address add 10.0.2.1/24 dev i1
+	ip -n two address add 10.0.2.2/24 dev i2
+	assert_eq "$(ip netns exec two ibsa -C sim0 --json why 10.0.2.1 | jq -c '[.cause, .device, (.steps | tostring | test("i2"))]')" \
+		'["none","sim0",false]'
+}
+
+# Waiting for each in turn would take 3 seconds, by when the first has long been given up.
+dead_hosts() {
+	ip netns exec one ibsa --json ping '10.0.0.[200-219]' 10.0.0.2 >objects 2>/dev/null &
+	wait_for prints 20 sh -c 'ip -n one neighbour show nud incomplete | grep -c "^10.0.0.2.. "'
+	refute wait $!
+	assert_eq "$(jq -sc 'map(.received) | [length, add]' objects)" '[21,3]'
+}
+
 # The DLID is at byte 96 of the reply. OpenSM sends no such record, so it is forged.
 malformed() {
 	local dlid
@@ -104,5 +120,7 @@ check "an IPv4 address that has gone, or moved unannounced" moved 10.0.0.100/24
 check "an IPv6 address that has" moved fd00::100/64 nodad
 check "two ports that answer ARP for one address" two_ports_answer
 check "a rail whose packets leave by another" source_routing
+check "with -C, another rail's interface is not examined" other_rail
+check "ping asks for many neighbours at once" dead_hosts
 check "a malformed record is not blamed on a switch" malformed
 check "a port that the SM does not serve is not blamed on its cable" unserved

@@ -7,6 +7,7 @@ use crate::{
     client::Client,
     command::is_unknown,
     destination::{list, Destination, Peer, Resolver},
+    failure,
     options::{Options, Scope},
     output::{escape, Output},
     uapi::{self, Operation},
@@ -14,7 +15,10 @@ use crate::{
 use anyhow::{anyhow, ensure, Result};
 use sa::PKey;
 use serde_json::json;
-use std::{collections::BTreeMap, fs};
+use std::{
+    collections::{btree_map::Entry, BTreeMap},
+    fs,
+};
 
 /// Beyond this many destinations, one table of all paths costs the SA less than finding the names.
 const MAX_SINGLES: usize = 32;
@@ -69,9 +73,9 @@ fn fetch(
     resolver: &Resolver,
     client: &Client,
     peer: Option<&Peer>,
+    scope: Scope,
     want: &Prefetch,
 ) -> Result<u32> {
-    let scope = peer.map_or(want.scope, |peer| peer.scope(&want.scope));
     let ask = |request| {
         client
             .ask(Operation::CachePrefetch, request)?
@@ -90,35 +94,66 @@ fn fetch(
         .sum()
 }
 
-/// How many paths each port has cached, by its name. A port that has failed is asked no more.
-type Counts = BTreeMap<String, Option<u32>>;
+/// Fills the rails' caches, destination by destination.
+struct Filler<'a> {
+    resolver: &'a Resolver,
+    want: &'a Prefetch,
+    /// How many paths each port has cached, by its name. A port that has failed is asked no more.
+    counts: BTreeMap<String, Option<u32>>,
+    /// For a long list, whether the SA has given a table, by port and partition.
+    tables: Option<BTreeMap<(String, Option<u16>), bool>>,
+}
 
-/// A destination need be in only one of the subnets.
-fn fetch_one(
-    resolver: &Resolver,
-    rails: &[Client],
-    destination: &Destination,
-    want: &Prefetch,
-    counts: &mut Counts,
-    out: &mut Output,
-) -> Result<()> {
-    let mut found = Err(anyhow!("no port could ask for it"));
-    for peer in resolver.views(&resolver.locate(destination)?, rails) {
-        let count = counts.entry(peer.client.port.name()).or_insert(Some(0));
-        let Some(before) = *count else { continue };
-        match fetch(resolver, &peer.client, Some(&peer), want) {
-            Ok(more) => {
-                *count = Some(before + more);
-                found = Ok(());
+impl Filler<'_> {
+    /// Returns how many more paths there are now that `peer` is cached.
+    fn fetch_peer(&mut self, peer: &Peer) -> Result<u32> {
+        let client = &peer.client;
+        let scope = peer.scope(&self.want.scope);
+        let key = (client.port.name(), scope.pkey.map(PKey::partition));
+        match self.tables.as_mut().map(|tables| tables.entry(key)) {
+            Some(Entry::Occupied(has_table)) if *has_table.get() => return Ok(0),
+            Some(Entry::Vacant(has_table)) => {
+                match fetch(self.resolver, client, None, scope, self.want) {
+                    Err(error) if failure::errno(&error) == Some(libc::EOPNOTSUPP) => {
+                        _ = has_table.insert(false)
+                    }
+                    count => return count.inspect(|_| _ = has_table.insert(true)),
+                }
             }
-            Err(error) if is_unknown(&error) => found = found.or(Err(error)),
-            Err(error) => {
-                *count = None;
-                out.fail(&error);
+            _ => {}
+        }
+        let ports =
+            peer.each_port(|port| fetch(self.resolver, client, Some(port), scope, self.want));
+        ports.into_iter().sum()
+    }
+
+    /// A destination need be in only one of the subnets.
+    fn fetch_destination(
+        &mut self,
+        destination: &Destination,
+        rails: &[Client],
+        out: &mut Output,
+    ) -> Result<()> {
+        let mut found = Err(anyhow!("no port could ask for it"));
+        for peer in (self.resolver).views(&self.resolver.locate(destination)?, rails) {
+            let name = peer.client.port.name();
+            let Some(before) = *self.counts.entry(name.clone()).or_insert(Some(0)) else {
+                continue;
+            };
+            match self.fetch_peer(&peer) {
+                Ok(more) => {
+                    self.counts.insert(name, Some(before + more));
+                    found = Ok(());
+                }
+                Err(error) if is_unknown(&error) => found = found.or(Err(error)),
+                Err(error) => {
+                    self.counts.insert(name, None);
+                    out.fail(&error);
+                }
             }
         }
+        found
     }
-    found
 }
 
 /// Returns why no connection will get the paths that `client` has cached.
@@ -147,21 +182,29 @@ pub fn run(client: Client, options: &Options, want: &Prefetch, out: &mut Output)
     let destinations = list::expand(&want.dest)?;
     let rails = client.rails(options)?;
     let resolver = Resolver::new(client, options)?;
-    let mut counts = Counts::new();
-    if (1..=MAX_SINGLES).contains(&destinations.len()) {
+    let is_long = destinations.len() > MAX_SINGLES;
+    let mut filler = Filler {
+        resolver: &resolver,
+        want,
+        counts: BTreeMap::new(),
+        tables: is_long.then(BTreeMap::new),
+    };
+    // With QoS off, one table serves every partition, whichever the destinations are in.
+    if destinations.is_empty() || is_long && rails.iter().all(|rail| has_qos(rail) == Some(false)) {
+        for rail in &rails {
+            let count =
+                fetch(&resolver, rail, None, want.scope, want).inspect_err(|error| out.fail(error));
+            filler.counts.insert(rail.port.name(), count.ok());
+        }
+    } else {
         for destination in &destinations {
-            if let Err(error) = fetch_one(&resolver, &rails, destination, want, &mut counts, out) {
+            if let Err(error) = filler.fetch_destination(destination, &rails, out) {
                 out.fail(&error.context(destination.clone()));
             }
         }
-    } else {
-        for rail in &rails {
-            let count = fetch(&resolver, rail, None, want).inspect_err(|error| out.fail(error));
-            counts.insert(rail.port.name(), count.ok());
-        }
     }
 
-    let count_of = |rail: &Client| counts.get(&rail.port.name()).copied().flatten();
+    let count_of = |rail: &Client| filler.counts.get(&rail.port.name()).copied().flatten();
     let filled = Vec::from_iter(
         rails
             .iter()

@@ -6,7 +6,8 @@ use crate::{
     address::Target,
     client::Client,
     command::is_unknown,
-    destination::{Destination, Peer, Resolver},
+    destination::{Peer, Resolver},
+    failure::{self, Failure},
     options::Scope,
     port::Port,
 };
@@ -55,7 +56,7 @@ struct Rail {
     /// A QoS policy may give each partition other paths.
     has_qos: bool,
     /// The SA cannot be asked, for this reason. Each further attempt would take a whole timeout.
-    failure: Option<String>,
+    failure: Option<Failure>,
 }
 
 pub struct PathFinder<'a> {
@@ -89,7 +90,7 @@ impl<'a> PathFinder<'a> {
             }
         });
         if let Some(failure) = &rail.failure {
-            return Err(anyhow!("{failure}"));
+            return Err(failure.clone().into());
         }
         let scope = peer.scope(&self.scope);
         let listed = |target: Target| {
@@ -104,22 +105,23 @@ impl<'a> PathFinder<'a> {
         };
         let ask = |target| listed(target).map_or_else(|| client.path(target, &scope), Ok);
         let path = self.resolver.serve(peer, ask).inspect_err(|error| {
-            rail.failure = (!is_unknown(error)).then(|| format!("{error:#}"));
+            let concerns_all = !is_unknown(error) && failure::errno(error) != Some(libc::ENOKEY);
+            rail.failure = error.downcast_ref().filter(|_| concerns_all).cloned();
         })?;
         let port = rail.port.clone();
         Ok(Found { port, path })
     }
 
-    /// Fails as the first rail does, if none has a path.
-    pub fn find(&mut self, destination: &Destination) -> Result<Found> {
-        let peer = self.resolver.locate(destination)?;
-        let mut first_error = None;
-        for view in self.resolver.views(&peer, self.clients) {
-            match self.find_on_rail(&view) {
-                Ok(found) => return Ok(found),
-                Err(error) => first_error = first_error.or(Some(error)),
+    /// Returns the path to each port of `peer`. Fails as the first rail does, if none has a path.
+    pub fn find(&mut self, peer: &Peer) -> Vec<Result<Found>> {
+        let mut first_errors = None;
+        for view in self.resolver.views(peer, self.clients) {
+            let ports = view.each_port(|port| self.find_on_rail(port));
+            if ports.iter().any(Result::is_ok) {
+                return ports;
             }
+            first_errors.get_or_insert(ports);
         }
-        Err(first_error.unwrap_or_else(|| anyhow!("there is no active port")))
+        first_errors.unwrap_or_else(|| vec![Err(anyhow!("there is no active port"))])
     }
 }

@@ -100,7 +100,7 @@ pub fn find(
     let share = |routes: &[_], ends: &Ends| 100 * crossing(routes, ends) / routes.len().max(1);
     let excess = |ends: &Ends| share(&failing, ends).saturating_sub(share(&sound, ends));
     let cables: BTreeSet<_> = failing.iter().flatten().collect();
-    let shared = Vec::from_iter(cables.into_iter().filter(|ends| excess(ends) > 50));
+    let shared = Vec::from_iter(cables.into_iter().filter(|ends| share(&failing, ends) > 50));
 
     // The routes through a bad cable often share others too. The counters tell them apart.
     let ports = Vec::from_iter(
@@ -119,7 +119,9 @@ pub fn find(
     let worst = shared
         .into_iter()
         .zip(errors)
-        .max_by_key(|&(ends, errors)| (errors > 0, excess(ends), errors));
+        // A cable that the sound routes cross too, such as this host's own, needs errors against it.
+        .filter(|&(ends, errors)| excess(ends) > 50 || errors > 0)
+        .max_by_key(|&(ends, errors)| (excess(ends) > 50, errors > 0, excess(ends), errors));
     Ok(worst.map(|(ends, errors)| Suspect {
         rail: rail.clone(),
         ends: ends.clone(),

@@ -11,6 +11,7 @@ use crate::{
 };
 use anyhow::Result;
 use sa::{cache::Address, Gid, Lid, PKey};
+use socket2::SockRef;
 use std::{
     fs,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6, UdpSocket},
@@ -71,6 +72,8 @@ fn nudge(address: IpAddr, interface: &Interface) -> Option<()> {
         }
     };
     let socket = UdpSocket::bind((any, 0)).ok()?;
+    // With two rails in one IP subnet, the routing table may choose the other.
+    (SockRef::from(&socket).bind_device(Some(interface.name.as_bytes()))).ok()?;
     socket.send_to(&[], peer).ok().map(drop)
 }
 
