@@ -9,13 +9,16 @@
 //!    [`Client::poll`].
 //! 3. Poll again at [`Client::deadline`].
 //!
-//! Each call does a small amount of work, however much the port holds. [`Action::Continue`] means
-//! that more work is left.
+//! Long work is split into steps, so that a call stays short however much is cached. The exceptions
+//! include the invalidation after an alias change, which runs to its end. [`Action::Continue`]
+//! means that more work is left.
 //!
 //! # Vocabulary
 //!
 //! - A *query* is one call, such as a path lookup. It completes exactly once.
 //! - A *request* is a MAD to the SA. A query may need none or several. See [`crate::engine`].
+//! - The *engine* queues, sends and retries requests. Queries that need the same request *share*
+//!   it, and each of them is a *waiter* for the reply.
 //! - An *ib_sa-compatible* call keeps the contract of ib_sa, such as that of
 //!   `ib_sa_path_rec_get()`.
 //! - The *local service* answers ib_sa's own path queries over netlink. See
@@ -25,6 +28,14 @@
 //! - A *watch* keeps a destination resolved, and reports each change of its path.
 //! - The *epoch* counts port events. An answer from an earlier epoch must be confirmed again.
 //! - The *invalidation serial* counts invalidations. See [`crate::cache::InvalidationLog`].
+//! - A *flush* invalidates all cached answers.
+//! - A *stale* path is too old or was invalidated, so it may be wrong.
+//! - A *prefetch* caches paths before they are needed, and can set a *hold* on them. Until the hold
+//!   ends, a path does not expire and a probe is enough to confirm it.
+//! - The *trust generation* rises when a probe may no longer be enough to confirm the cached paths.
+//!   A path from the current generation is *trusted*. See [`crate::cache::Trust`].
+//! - The SA is *silent* while it answers no request.
+//! - The *owner* of a watch or a membership is the caller that created it and gets its callbacks.
 //!
 //! # Examples
 //!
@@ -155,8 +166,9 @@ impl<H: Host> Client<H> {
         }
     }
 
-    /// Starts a query. `made` is the time of the original call. Unless this fails, the query ends
-    /// in exactly one [`Action::Complete`]. Does nothing if a query with this `id` is in progress.
+    /// Starts a query. `made` is when the caller called the module, which may be before `now`.
+    /// Unless `submit` returns an error, the query ends in exactly one [`Action::Complete`]. Does
+    /// nothing if a query with this `id` is in progress.
     pub fn submit(
         &mut self,
         id: Id,
@@ -207,7 +219,8 @@ impl<H: Host> Client<H> {
             .add(&mut self.cx, &mut self.notices, id, join)
     }
 
-    /// Marks a membership as the operator's. A group can have only one such membership.
+    /// Marks a membership as made by the operator (the host's administrator), and not by a ULP. A
+    /// group can have only one such membership.
     pub fn hold(&mut self, id: Id) -> Result<(), Failure> {
         self.memberships.hold(id)
     }
@@ -246,8 +259,8 @@ impl<H: Host> Client<H> {
                     serial: finished.serial,
                     epoch: self.cx.port.epoch,
                 };
-                // Serve a few waiters now, and save the reply for the rest. Without memory to save
-                // it, serve them all now.
+                // Serve a few waiters now, and save the reply for the rest. If the reply cannot be
+                // saved for lack of memory, serve all waiters now.
                 for served in 0.. {
                     if served == Replies::<H>::AT_ONCE && self.replies.keep(&finished, outcome) {
                         return;
@@ -270,7 +283,7 @@ impl<H: Host> Client<H> {
         }
     }
 
-    /// Handles an unsolicited MAD. Returns the Report in it, if the module must acknowledge it.
+    /// Handles an unsolicited MAD. Returns the parsed Report if the module must send a ReportResp.
     pub fn receive(&mut self, mad: &[u8], sender: Lid, now: Instant) -> Option<Report> {
         self.cx.now = now;
         self.notices.receive(&self.cx, mad, sender)
@@ -292,7 +305,8 @@ impl<H: Host> Client<H> {
             self.memberships.review_all();
         }
         cx.port_needs_recheck = false;
-        // If only the SM is missing, requests keep waiting: the next event often brings an SM.
+        // If the port is up but has no SM, requests keep waiting: the next port event often brings
+        // an SM.
         if sa == Err(Error::PortDown) {
             cx.engine.fail_all(Error::PortDown);
         }
@@ -333,7 +347,7 @@ impl<H: Host> Client<H> {
                 let id = Id::of_renewal(&destination, &self.cx.port, self.cx.cache.seed());
                 let command = Command::Resolve(destination, Purpose::Renewal);
                 let now = self.cx.now;
-                // Without memory, the next hit asks again.
+                // If allocation fails, the next cache hit starts the renewal again.
                 let _ =
                     (self.queries).submit(&mut self.cx, id, command, Command::<H>::UNWAITED, now);
             }

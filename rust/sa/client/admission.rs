@@ -8,9 +8,9 @@ use crate::{cache::Address, memory::Memory, port::Snapshot};
 impl<M: Memory> Command<M> {
     /// Checks whether a port with the snapshot `port` accepts this query.
     ///
-    /// ib_sa refuses a query only while it has no address for the SM, and so do the
-    /// ib_sa-compatible commands. A port that seems down accepts the other commands, and its state
-    /// is read again.
+    /// Like ib_sa, the ib_sa-compatible commands are refused only while the port has no SM LID. The
+    /// other commands are accepted even if the snapshot says that the port is down. The snapshot
+    /// may be old, so the client reads the port again before it fails them.
     pub fn check(&self, port: &Snapshot) -> Result<(), Failure> {
         let valid = match self {
             Self::Path(..) | Self::Compatible(_) if !port.sm_lid.is_unicast() => {

@@ -15,8 +15,8 @@ use crate::{
     Error, Gid, Guid,
 };
 
-/// Polls the port's GID table until `alias` is in it, or with `present` false until it is gone. The
-/// SA replies before the SM has programmed the port, and ib_core sends no event for the change.
+/// Polls the port's GID table until `alias` appears (if `present`) or disappears (if not). The SA
+/// replies before the SM has programmed the port, and ib_core sends no event for the change.
 fn await_table<H: Host>(cx: &Context<H>, task: &Task, alias: Alias, present: bool) -> Progress<H> {
     let shows = cx.host.gid(alias.index).map(|gid| gid.guid) == Some(alias.guid);
     if shows == present {
@@ -104,8 +104,8 @@ impl<H: Host> Operation<H> for AddAlias {
         };
         match reply.and_then(|reply| alias.granted(&reply)) {
             Ok(guid) => alias.guid = guid,
-            // The SA left the slot unchanged. It may hold somebody else's GUID, so do not delete
-            // it.
+            // The SA left the slot unchanged. The slot may hold somebody else's GUID, so do not
+            // send a Delete.
             Err(error @ Error::Duplicate) => {
                 cx.aliases.free(alias.index);
                 self.alias = None;
@@ -142,7 +142,7 @@ impl<H: Host> Operation<H> for AddAlias {
 pub(super) struct DeleteAlias {
     guid: Guid,
     alias: Option<Alias>,
-    /// Whether the SA has confirmed.
+    /// Whether the SA has confirmed the Delete.
     deleted: bool,
 }
 
@@ -207,7 +207,8 @@ impl<H: Host> Operation<H> for DeleteAlias {
     }
 }
 
-/// Registers again an alias that the SA may have forgotten, or deletes an abandoned alias.
+/// Registers again an alias that the SA may have forgotten, or deletes an *abandoned* alias: one
+/// that the SA may still have but the port no longer wants.
 pub(super) fn poll<H: Host>(cx: &mut Context<H>) -> Option<Action<H>> {
     deadline(cx).filter(|&due| due <= cx.now)?;
     let request = cx.aliases.begin(cx.port.lid)?;

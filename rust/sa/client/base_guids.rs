@@ -17,7 +17,7 @@ use crate::{
     Error, Lid,
 };
 
-/// In place of a LID: request the table of all NodeRecords.
+/// A pseudo-LID that stands for the table of all NodeRecords.
 const ALL: Lid = Lid(0);
 
 fn request(lid: Lid) -> Request {
@@ -27,9 +27,10 @@ fn request(lid: Lid) -> Request {
     }
 }
 
-/// Makes `waiter` wait for the NodeRecord of `lid`, and returns whether it waits.
+/// Makes `waiter` wait for the NodeRecord of `lid`. Returns whether `waiter` now waits.
 fn ask<H: Host>(cx: &mut Context<H>, lid: Lid, waiter: WaiterKey, options: RequestOptions) -> bool {
-    // Long enough for the timeouts that show that an SA ignores NodeRecord requests.
+    // Allow time for several attempts to time out. The engine learns from those timeouts that an SA
+    // ignores NodeRecord requests.
     let least = Millis(if lid == ALL { 10_000 } else { 3_000 });
     let own = RequestOptions {
         optional: true,
@@ -40,7 +41,7 @@ fn ask<H: Host>(cx: &mut Context<H>, lid: Lid, waiter: WaiterKey, options: Reque
         (TimeLimit::Until(one), TimeLimit::Until(other)) => TimeLimit::Until(one.min(other)),
         _ => own.limit,
     };
-    // The port waits too, so that the reply is cached even if the caller gives up first.
+    // Add a second waiter, so that the reply is cached even if the caller gives up first.
     let kept = cx.engine.is_waiting(WaiterKey::BaseGuid(lid))
         || cx.ask(WaiterKey::BaseGuid(lid), request(lid), own).is_ok();
     kept && cx
@@ -48,8 +49,8 @@ fn ask<H: Host>(cx: &mut Context<H>, lid: Lid, waiter: WaiterKey, options: Reque
         .is_ok()
 }
 
-/// Returns whether the SA ignores NodeRecord requests. If so, occasionally tests that again with a
-/// request that no caller waits for.
+/// Returns whether the SA ignores NodeRecord requests. If so, occasionally sends one in the
+/// background, to see whether the SA has started to answer.
 fn sa_ignores_node_records<H: Host>(cx: &mut Context<H>, lid: Lid) -> bool {
     let request = request(lid);
     let futile = cx.engine.ignores(&request);
@@ -92,8 +93,8 @@ pub(super) fn finish_own_lookup<H: Host>(cx: &mut Context<H>) {
     cx.base_guids.own_untold();
 }
 
-/// Makes `waiter` wait for the NodeRecord of a destination, or for the whole table once single
-/// requests are rate-limited. Returns whether it waits.
+/// Makes `waiter` wait for the NodeRecord of a destination, or for the table of all NodeRecords if
+/// single requests have hit their rate limit. Returns whether `waiter` now waits.
 fn ask_destination<H: Host>(
     cx: &mut Context<H>,
     lid: Lid,
@@ -128,7 +129,7 @@ pub(super) struct BaseGuidSearch {
 }
 
 impl BaseGuidSearch {
-    /// Starts a search. `far` is the destination's base GUID, as far as it is known.
+    /// Starts a search. `far` is the destination's base GUID, which may still be unknown.
     pub(super) fn new(far: BaseGuid) -> Self {
         Self {
             asked: Asked::Nothing,

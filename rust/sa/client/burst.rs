@@ -6,10 +6,10 @@
 use super::{Host, Id};
 use crate::{mad::Records, memory::Map, port::Snapshot, time::Instant, Guid, Lid};
 
-/// A Get costs the SA at least as much as this many records of a table.
+/// Answering one Get costs the SA at least as much as this many records in a GetTable reply.
 pub(super) const RECORDS_PER_GET: u32 = 8;
-/// The least cost of a table, in Gets. Fewer queued Gets than this go out within a round trip
-/// anyway.
+/// The lower bound on a table's estimated cost, in Gets. A shorter queue of Gets is sent within one
+/// round trip, so a table would save no time.
 const SMALLEST: u32 = 64;
 
 /// A GetTable reply whose records are being handed to the queries.
@@ -22,8 +22,8 @@ pub(super) struct ReceivedTable<H: Host> {
 
 pub(super) enum TablePhase<H: Host> {
     Idle,
-    /// A Get for this LID is outstanding. A path would show that the subnet is too large for a
-    /// table.
+    /// A Get for this LID is outstanding. If the SA has a path to so high a LID, the subnet is too
+    /// large for a table to pay off.
     Sizing(Lid),
     /// The GetTable is outstanding.
     Asking,
@@ -40,13 +40,13 @@ pub(super) struct Burst<H: Host> {
     /// The random threshold that `answered` must exceed, in 256ths of the table's cost.
     pub(super) chance: u8,
     pub(super) phase: TablePhase<H>,
-    /// The subnet has LIDs at least up to this one.
+    /// An estimate of the subnet's highest LID.
     highest_lid: Lid,
     /// How many records the last table had.
     pub(super) last_table: Option<u32>,
     /// Whether the last table answered a member, or let a member probe its peer instead of the SA.
     pub(super) table_was_of_use: bool,
-    /// No GetTable goes to the SM at this LID until this time.
+    /// When the suspension of GetTable requests ends, and the LID of the SM that it applies to.
     pub(super) suspended_until: (Instant, Lid),
 }
 
@@ -77,7 +77,7 @@ impl<H: Host> Burst<H> {
         }
     }
 
-    /// Notes a LID to which the SA has given a path.
+    /// Raises the estimate of the subnet's highest LID to at least `lid`.
     pub(super) fn saw(&mut self, lid: Lid) {
         self.highest_lid = self.highest_lid.max(lid);
     }
@@ -91,7 +91,7 @@ impl<H: Host> Burst<H> {
     /// is a random byte.
     pub(super) fn join(&mut self, guid: Guid, id: Id, chance: u8) -> bool {
         let is_new = self.member_for(guid).is_none();
-        // A table that has already arrived is older than the query, so it must not answer it.
+        // A table that has already arrived is older than the query, so must not answer the query.
         if matches!(self.phase, TablePhase::Answering(_))
             || self.members.insert((guid, id), ()).is_err()
         {

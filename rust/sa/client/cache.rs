@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A port's path cache and identity cache, and their upkeep.
+//! A port's path cache and identity cache, with their eviction and *sweeps*: passes over a cache
+//! that free its dead entries.
 
 use super::Host;
 use crate::{
@@ -16,22 +17,23 @@ pub(super) struct Cache<H: Host> {
     /// The last epoch in which the SA said that QoS is off.
     pub(super) qos_off_in: u32,
     pub(super) trust: Trust,
-    /// The SA has given a path with an SL other than 0, in the current trust generation.
+    /// The SA has given a path with an SL other than 0 since the last flush or [`Self::distrust`].
     pub(super) has_other_sls: bool,
-    /// When the last prefetch hold ends. Invalidating single paths does not update this.
+    /// When the last prefetch hold ends. Invalidating single paths does not move this time back.
     pub(super) held_until: Instant,
     generations: Generations,
     seed: u64,
     /// `None` while the caches hold nothing that a sweep could free.
     next_sweep: Option<Instant>,
-    /// The invalidation log is being freed. That is safe only while no request is outstanding.
+    /// The invalidation log is being freed. Freeing the log is safe only while no query or request
+    /// is outstanding.
     forgetting: bool,
 }
 
 impl<H: Host> Cache<H> {
     /// How often dead entries are freed.
     const SWEEP_PERIOD: Millis = Millis(30_000);
-    /// How many entries a step of upkeep looks at.
+    /// How many entries one call of [`Self::tidy`] looks at.
     const STEP: usize = 32;
 
     pub(super) fn new(paths: H::Paths, identities: H::Identities, seed: u64) -> Self {
@@ -58,7 +60,8 @@ impl<H: Host> Cache<H> {
         self.generations
     }
 
-    /// Returns the size limit of the identity cache. A port has two entries: by LID and by GUID.
+    /// Returns the size limit of the identity cache. Each remote port takes two entries: one by LID
+    /// and one by GUID.
     pub(super) fn identity_limit(cache_size: usize) -> usize {
         cache_size.saturating_mul(2)
     }
@@ -70,7 +73,8 @@ impl<H: Host> Cache<H> {
         self.has_other_sls = false;
     }
 
-    /// Drops all negative entries, and returns how many were in the path cache.
+    /// Drops all negative entries ("no path" and "no such port"), and returns how many were in the
+    /// path cache.
     pub(super) fn drop_negatives(&mut self) -> usize {
         self.generations.negative = self.generations.negative.wrapping_add(1);
         self.identities.drop_in_bulk(false);
@@ -80,7 +84,8 @@ impl<H: Host> Cache<H> {
     /// Flushes both caches, and returns how many paths were dropped. Sweeps free the memory later.
     pub(super) fn drop_all(&mut self, view: &View) -> usize {
         // A flushed entry must be freed before the 16-bit generation wraps around, however fast
-        // flushes come. 65,536 flushes of 512 steps each cover the largest cache.
+        // flushes come. So each flush sweeps 512 entries: 65,536 flushes then sweep even the
+        // largest cache completely.
         (0..512).for_each(|_| self.sweep_one(view));
         self.generations = Generations {
             positive: self.generations.positive.wrapping_add(1),
@@ -103,7 +108,7 @@ impl<H: Host> Cache<H> {
         self.identities.sweep_one(view);
     }
 
-    /// Takes a step of upkeep if one is due, and returns how many paths it evicted.
+    /// Runs one step of sweeping and eviction if one is due. Returns how many paths were evicted.
     pub(super) fn tidy(&mut self, view: &View, limit: usize, idle: bool) -> Option<usize> {
         self.deadline(limit).filter(|&due| due <= view.now)?;
         match self.next_sweep {
@@ -134,7 +139,7 @@ impl<H: Host> Cache<H> {
         Some(evicted)
     }
 
-    /// Paths alone need no sweep: they stay until they are evicted.
+    /// Returns whether a sweep could free anything. Paths do not count: they stay until evicted.
     fn holds_what_expires(&self) -> bool {
         self.paths.has_negatives() || !self.identities.is_empty() || !self.invalidations.is_empty()
     }

@@ -14,12 +14,13 @@ use crate::{
     time::{Instant, Jitter, Millis},
 };
 
-/// The polling interval while paths are in use: an SM can restart with QoS on and cause no port
-/// event. Jitter takes off up to half.
+/// The polling interval while paths are in use. Polling is needed because an SM can restart with
+/// QoS on and cause no port event. Jitter shortens each interval by up to half.
 const PERIOD: Millis = Millis(80_000);
 
 /// Returns the options for a ClassPortInfo request. After a failover every host sends one, and the
-/// new SA is silent until its first sweep ends. So there is a single attempt with a long timeout.
+/// new SA is silent until the SM's first sweep of the subnet ends. So there is a single attempt
+/// with a long timeout.
 pub(super) fn options<H: Host>(cx: &Context<H>) -> RequestOptions {
     let least = match cx.capabilities_missed {
         true => Millis(4_000),
@@ -43,7 +44,8 @@ impl Capabilities {
         }
     }
 
-    /// The engine itself resends an outstanding request to the new SA.
+    /// Restarts polling after a port event. The engine resends any outstanding request to the new
+    /// SA.
     pub(super) fn port_changed<H: Host>(&mut self, cx: &mut Context<H>) {
         cx.capabilities_missed = false;
         self.poll.start_over();

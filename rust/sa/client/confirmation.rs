@@ -6,8 +6,9 @@
 //!
 //! | The cached path                                                   | Is confirmed by |
 //! |-------------------------------------------------------------------|-----------------|
-//! | is held by a prefetch                                             | the peer        |
-//! | has SL 0 as all others do, is as fast as the port, and QoS is off | the peer        |
+//! | is from an earlier trust generation                               | the SA          |
+//! | is trusted, and held by a prefetch                                | the peer        |
+//! | is trusted, has the port's rate, all SLs are 0, and QoS is off    | the peer        |
 //! | is any other path                                                 | the SA          |
 //! | is any path, while the SA is silent, dead or busy                 | the peer        |
 //!
@@ -36,11 +37,11 @@ pub(super) const QOS: u32 = 1;
 
 /// How many times a query probes its peer while the SA does not answer.
 const PROBES: u8 = 3;
-/// One query in this many probes a silent peer again, in parallel with its request to the SA. That
-/// finds a peer that was only rebooting, without delaying any caller.
+/// One query in this many probes a silent peer again, in parallel with its request to the SA. Such
+/// a probe finds a peer that was only rebooting, without delaying any caller.
 const SECOND_CHANCE: u64 = 16;
 
-/// Who can confirm a cached path.
+/// Whose answer is enough to confirm a cached path.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Authority {
     Peer,
@@ -66,8 +67,9 @@ fn authority<H: Host>(cx: &Context<H>, candidate: &Candidate) -> Authority {
     }
 }
 
-/// Returns how long the SA must answer nobody before a query treats it as silent. That is `least`,
-/// or more for a slow SA. If the SA `was_silent` and still is, it gets only a brief chance.
+/// Returns how long the SA may go without answering any request before a query treats the SA as
+/// silent. The result is `least`, or more for a slow SA. If the SA `was_silent` and still is, 50 ms
+/// replaces `least`.
 pub(super) fn silence_threshold<H: Host>(
     cx: &Context<H>,
     was_silent: bool,
@@ -97,7 +99,8 @@ struct Probing {
 pub(super) struct Confirmation {
     /// When the SA was first asked, and whether it was silent then.
     asked_sa: Option<(Instant, bool)>,
-    /// The start of the last silence for which [`Self::check_liveness`] requested a check.
+    /// The start of the last period of SA silence for which [`Self::check_liveness`] requested a
+    /// check.
     checked_since: Option<Instant>,
     /// The ClassPortInfo request failed.
     qos_failed: bool,
@@ -112,11 +115,12 @@ pub(super) struct Confirmation {
 }
 
 impl Confirmation {
-    /// How long a query that could probe its peer waits for an SA that answers nobody.
+    /// How long the SA may go without answering any request before a query probes its peer.
     const PATIENCE: Millis = Millis(500);
 
     /// Asks the SA or probes the peer, whichever is due, and returns when to call this again. `ask`
-    /// must request the path under the tag [`PATH`]. An error means that nobody is left to ask.
+    /// must request the path under the tag [`PATH`]. An error means that the request to the SA has
+    /// failed and no probe can be sent.
     pub(super) fn advance<H: Host>(
         &mut self,
         cx: &mut Context<H>,
@@ -193,7 +197,7 @@ impl Confirmation {
     }
 
     /// Waits for the ClassPortInfo, which shows whether QoS is still off. All queries share that
-    /// one request. Returns when to probe the peer without the reply.
+    /// one request. Returns the time at which to stop waiting and probe the peer.
     fn await_qos<H: Host>(
         &mut self,
         cx: &mut Context<H>,
@@ -216,8 +220,8 @@ impl Confirmation {
         if cx.now < due || is_silent {
             return due;
         }
-        // Either the SA answers others, so the ClassPortInfo request was lost, or the caller's
-        // timeout is too short to wait for it. Request the path itself.
+        // Either the SA answers other requests, so the ClassPortInfo request was lost, or the
+        // caller's timeout is too short to wait for it. Request the path itself.
         self.ask_sa(cx, task, ask);
         self.sa_silent_at(cx)
     }

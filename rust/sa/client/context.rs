@@ -16,7 +16,7 @@ use crate::{
     Error, Gid, Lid, Status,
 };
 
-/// The engine's key for a waiter: the part of the client that gets the request's outcome.
+/// Identifies a *waiter* to the engine: the part of the client that gets a request's outcome.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum WaiterKey {
     #[default]
@@ -58,7 +58,8 @@ pub(super) struct Context<H: Host> {
     /// Until when the port's paths count as being in use.
     pub(super) in_use_until: Instant,
     pub(super) port: Snapshot,
-    /// A request was submitted while the port seemed down, so read the port's state again.
+    /// A request was submitted while the snapshot said that the port is down, so read the port's
+    /// state again.
     pub(super) port_needs_recheck: bool,
     /// The port is being removed. See [`super::Event::Leaving`].
     pub(super) leaving: bool,
@@ -144,7 +145,8 @@ impl<H: Host> Context<H> {
             && self.now < self.capabilities_received.1.after(CURRENT_FOR)
     }
 
-    /// Returns whether there is an SA for the port's own requests.
+    /// Returns whether the port can send background requests: it is an active InfiniBand port with
+    /// an SM.
     pub(super) fn is_online(&self) -> bool {
         self.port.sa().is_ok() && self.host.is_infiniband()
     }
@@ -184,7 +186,8 @@ impl<H: Host> Context<H> {
             Err(_) if options.accepted => {}
             other => _ = other?,
         }
-        // ib_sa would not request the ClassPortInfo, so sharing that request is not a saving.
+        // `Counter::Shared` counts requests saved compared with ib_sa. ib_sa would not send this
+        // ClassPortInfo request, so sharing it does not count.
         let saves = request.attribute() != Attribute::CLASS_PORT_INFO;
         let shared = self.engine.submit(request, waiter, options, self.now)?;
         if shared && saves {
@@ -193,7 +196,7 @@ impl<H: Host> Context<H> {
         Ok(shared)
     }
 
-    /// Notes an invalidation of the port with `name`, or of all.
+    /// Logs an invalidation of the remote port with `name` (a LID or GUID), or of all ports.
     pub(super) fn note_invalidation(&mut self, name: Option<Name>) {
         match name {
             Some(name) => self.cache.invalidations.add(name, self.port.lmc),
@@ -203,7 +206,8 @@ impl<H: Host> Context<H> {
     }
 
     /// Returns the serial of the last invalidation that affects `key` or its answer. A `path` of
-    /// `None` means "no path", which any new port invalidates.
+    /// `None` means that the answer is "no path". That answer is invalidated whenever a port joins
+    /// the subnet.
     pub(super) fn last_invalidation(&self, key: &PathKey, path: Option<&PathRecord>) -> u64 {
         let names = key.names(path).into_iter();
         let came = path.is_none().then_some(Name::UNKNOWN_PORT);

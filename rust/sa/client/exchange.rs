@@ -30,7 +30,8 @@ impl<H: Host> Operation<H> for Exchange {
             true => TimeLimit::AsKernel(task.timeout),
             false => TimeLimit::Until(task.deadline),
         };
-        // The request may be about any port, so share none that predates any invalidation.
+        // The request may be about any port, so do not share a request that was sent before the
+        // latest invalidation.
         let options = RequestOptions {
             since: cx.cache.invalidations.serial(),
             ..RequestOptions::new(limit)

@@ -11,11 +11,12 @@ use crate::{
     Error, Gid, PKey,
 };
 
-/// Allocation, and the state that the host caches about the port. No method sleeps or sends a MAD.
+/// The client's environment: an allocator, and the state that the kernel caches about the port. No
+/// method sleeps or sends a MAD.
 pub trait Host: Memory + Sized {
     /// The table of paths.
     type Paths: Table<Entry>;
-    /// The table of identities.
+    /// The table of identities: the port and node that have a given LID or GUID.
     type Identities: Table<lookup::Entry>;
 
     /// Runs [`crate::cache::find`] on the table of paths.
@@ -67,7 +68,7 @@ pub enum Observation<'a> {
     },
     /// A caller was served from this entry.
     Hit(&'a Entry, Freshness),
-    /// No entry served a caller.
+    /// A caller found no usable entry in the cache.
     Miss(&'a PathKey),
     /// A cached path was probed, or contradicted by the SA.
     Path(PathEvent, &'a PathRecord),
@@ -109,7 +110,7 @@ pub enum Counter {
     SendErrors,
     /// Malformed replies and Reports.
     Malformed,
-    /// Replies and Reports that the SA did not send.
+    /// Replies and Reports whose sender is not the SA.
     Foreign,
     /// Paths evicted to stay within the cache size.
     Evicted,

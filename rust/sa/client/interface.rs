@@ -23,8 +23,8 @@ use crate::{
 /// Identifies a query, a watch, a subscription or a membership.
 ///
 /// The module chooses IDs below 2^62, and never reuses one. IDs from 2^62 belong to the local
-/// service. IDs from 2^63 are for queries that only fill a cache. They are a hash of the request,
-/// so the same query never runs twice at once.
+/// service. IDs from 2^63 are for queries that only fill a cache. Each of those is a hash of the
+/// request, so the same query never runs twice at once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Id(pub u64);
 
@@ -44,7 +44,7 @@ impl Id {
     }
 
     /// Returns the ID of the [`Command::Relearn`] for the port with `guid`. The module never sees
-    /// it.
+    /// this ID.
     pub(super) fn of_relearning(guid: Guid) -> Self {
         Self(Self::RELEARNING | (guid.0 & (u64::MAX >> 3)))
     }
@@ -93,8 +93,9 @@ pub struct Config {
     pub cache_size: usize,
     /// How many local service requests can wait.
     pub queue_limit: u32,
-    /// The oldest cached path that a connection gets from [`Command::Path`] or the local service,
-    /// counted from its last confirmation. With zero, these queries always ask the SA.
+    /// The maximum age of a cached path that [`Command::Path`] or the local service returns for a
+    /// connection. Age counts from the path's last confirmation. With zero, these queries always
+    /// ask the SA.
     pub twin_max_age: Millis,
     /// Which notices to subscribe to. Read only when the client is created.
     pub notices: NoticeMode,
@@ -123,7 +124,8 @@ pub enum Purpose {
     Send,
     /// Only for the PathRecord. The AH attributes may then have a GRH that is not needed.
     Record,
-    /// To renew the cache entry, so an aging entry is not a hit.
+    /// To renew the cache entry. An *aging* entry, which is usable but due for renewal, counts as a
+    /// miss.
     Renewal,
 }
 
@@ -146,7 +148,8 @@ pub enum Command<M: Memory> {
     /// Caches the path to one port, or to every port, with a hold of this length (see
     /// [`EntryAge::held_until`]): [`Answer::Count`].
     Prefetch(Scope, Option<Address>, Millis),
-    /// Caches the identity of every port: [`Answer::Count`]. The timeout is for each of two tables.
+    /// Caches the identity of every port: [`Answer::Count`]. The timeout applies separately to the
+    /// NodeRecord table and the PortInfoRecord table.
     LookupPrefetch,
     /// Finds several paths: [`Answer::Paths`].
     Multipath(Search<M>),
@@ -244,7 +247,7 @@ pub enum Event<'a> {
     Joined(Id, JoinResult),
     /// A module parameter has changed.
     Configured(Config),
-    /// The port has another SA_Key.
+    /// The port's SA_Key has changed.
     KeyChanged,
     /// The port is being removed. The client deletes its subscriptions and alias GUIDs at the SA,
     /// and hands all local service requests back to ib_sa.
@@ -253,7 +256,7 @@ pub enum Event<'a> {
 
 /// What the module must do for a client.
 pub enum Action<M: Memory> {
-    /// Nothing, but there may be more to poll. The module can reschedule first.
+    /// Poll again, since more work may be due. The module may yield the CPU first.
     Continue,
     /// Read the port's attributes, and pass them in as [`Event::Port`].
     ReadPort,
@@ -282,7 +285,7 @@ pub struct PublishedState {
     pub generations: Generations,
     /// The last epoch in which the SA said that QoS is off, or zero.
     pub qos_off_in: u32,
-    /// Which entries only the SA can renew.
+    /// The state that decides whether a probe is enough to renew a path.
     pub trust: Trust,
     /// The port's own base GUID.
     pub own: BaseGuid,
@@ -297,7 +300,7 @@ pub enum NoticeState {
     Off,
     /// Reports cannot reach the port.
     Unavailable,
-    /// The SA has yet to confirm.
+    /// The SA has not yet confirmed every subscription.
     Pending,
     /// The SA has confirmed every subscription.
     Subscribed,

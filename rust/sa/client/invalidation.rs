@@ -41,8 +41,8 @@ pub struct Invalidation {
     /// A caller or an operator requested the invalidation. False if a notice caused it.
     requested: bool,
     /// The names left to invalidate, handled from last to first: [`Name::UNKNOWN_PORT`], the GUID,
-    /// and a LID. A GUID does not find the entries for queries by LID or by alias GUID, so each
-    /// entry that is dropped adds its LID here.
+    /// and a LID. Entries that were requested by LID or by alias GUID are not indexed under the
+    /// base GUID. To reach them, the LID of each dropped entry is invalidated too.
     names: [Option<(Name, InvalidationStage)>; 3],
     count: usize,
 }
@@ -133,7 +133,8 @@ fn advance<H: Host>(
         InvalidationStage::Identities => match cx.cache.identities.take(range, &view) {
             Some((entry, counted)) => (Some(stage), entry.lid().filter(|_| counted)),
             None => {
-                // Log it again: between two steps, a query may have read an entry that is now gone.
+                // Log the invalidation again: between two steps, a query may have read an entry
+                // that is now gone.
                 cx.note_invalidation(Some(name));
                 (Some(InvalidationStage::Watches(range.0, Id(0))), None)
             }

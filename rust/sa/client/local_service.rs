@@ -20,8 +20,8 @@ fn counted<H: Host>(cx: &Context<H>, disposition: Disposition) -> Disposition {
     disposition
 }
 
-/// Returns the reply to a request, or `None` if the request has become a query. Without memory for
-/// a query, the request is declined.
+/// Returns the reply to a request, or `None` if the request has become a query. If the query cannot
+/// be allocated, the request is declined.
 pub(super) fn serve<H: Host>(
     cx: &mut Context<H>,
     queries: &mut Queries<H>,
@@ -42,8 +42,8 @@ fn decide<H: Host>(
     let Some((record, mask)) = request.query else {
         return decline;
     };
-    // The request names its device by name. A foreign SGID shows that it is for another adapter,
-    // which had this name before.
+    // The request identifies its device only by name. If the SGID is not this port's, the request
+    // is for another adapter that had the same name earlier.
     let is_own = record.sgid == cx.port.base_gid || cx.host.has_gid(record.sgid);
     let serves = is_own && cx.port.active && !cx.leaving && cx.host.is_infiniband();
     let Some(key) = PathKey::new(&record, mask).filter(|_| serves) else {
@@ -55,11 +55,11 @@ fn decide<H: Host>(
         return Some(path.map_or(Disposition::Decline, Disposition::Answer));
     }
     // The netlink reply cannot carry the SA's error status, so ib_sa must ask the SA itself. If
-    // ibsa asked first, a host that keeps trying a dead server would send twice the requests.
+    // ibsa asked first, each attempt to connect to a dead server would cost the SA two requests.
     let had_no_path = cx.cache.paths.has_negatives() && matches!(cx.known(&key), Known::NoPath);
     if had_no_path {
         let id = Id::of_relearning(record.dgid.guid);
-        // Without memory, the peer stays unknown until a ULP next asks for it.
+        // If allocation fails, the peer's path stays uncached until a ULP next asks for it.
         let _ = queries.submit(cx, id, Command::Relearn(record, mask), Millis(0), made);
         return decline;
     }
@@ -92,7 +92,7 @@ pub(super) fn intercept<H: Host>(cx: &Context<H>, action: Action<H>) -> Action<H
     }
 }
 
-/// Returns whether the port is going away, and has requests to hand back.
+/// Returns whether the port is being removed, and still has requests to hand back to ib_sa.
 pub(super) fn is_due<H: Host>(cx: &Context<H>, queries: &Queries<H>) -> bool {
     cx.leaving && queries.local() > 0
 }

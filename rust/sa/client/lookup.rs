@@ -24,8 +24,8 @@ fn last_invalidation<H: Host>(cx: &Context<H>, key: Key, answer: Result<Identity
         .latest(names.chain(came), cx.port.lmc)
 }
 
-/// Caches an identity under its base LID, its base GUID and an alias GUID that was `asked` for.
-/// Caches a negative answer under `asked` alone. Returns false, and caches nothing, if an
+/// Caches an identity under its base LID, its base GUID and, if `asked` is an alias GUID, that
+/// GUID. Caches a negative answer under `asked` alone. Returns false, and caches nothing, if an
 /// invalidation after `serial` affects the answer.
 pub(super) fn store<H: Host>(
     cx: &mut Context<H>,
@@ -110,7 +110,7 @@ impl<H: Host> Operation<H> for Lookup {
             Err(Error::Refused(status)) if status.is_not_found() => Err(status),
             Err(error) => return Err(error.into()),
         };
-        // Without memory, the next caller asks again.
+        // If allocation fails, the answer is not cached and the next caller asks the SA again.
         let current = store(cx, self.address.into(), answer, self.serial).unwrap_or(true);
         if !current && task.retries < Task::RETRIES {
             return Ok(Step::Retry);

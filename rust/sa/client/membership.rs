@@ -24,7 +24,7 @@ pub(super) struct Memberships<H: Host> {
     by_group: H::Map<(Gid, Id), ()>,
     /// The operator's membership of each group.
     held: H::Map<Gid, Id>,
-    /// After a port event: the next membership to make due.
+    /// During [`Self::review_all`]: the next membership to schedule for polling.
     review: Option<Id>,
 }
 
@@ -110,7 +110,7 @@ impl<H: Host> Memberships<H> {
         }
     }
 
-    /// Changes a membership, and makes it due.
+    /// Changes a membership, and schedules it to be polled at once.
     fn update(&mut self, id: Id, change: impl FnOnce(&mut Member)) {
         if let Some(entry) = self.by_id.get_mut(&id) {
             change(&mut entry.member);
@@ -134,7 +134,7 @@ impl<H: Host> Memberships<H> {
         }
     }
 
-    /// Makes every membership due, to handle a port event.
+    /// Schedules every membership to be polled, one per step, after a port event.
     pub(super) fn review_all(&mut self) {
         self.review = self.by_id.key_from(&Id(0));
     }

@@ -44,7 +44,8 @@ pub(super) struct Multipath<H: Host> {
 }
 
 impl<H: Host> Multipath<H> {
-    /// The longest wait for the MultiPathRecord reply, which is only advice.
+    /// The longest wait for the MultiPathRecord reply. That reply is only *advice* on which two
+    /// paths to choose for failover.
     const PATIENCE: Millis = Millis(2_000);
 
     pub(super) fn new(search: Search<H>) -> Self {
@@ -99,8 +100,8 @@ impl<H: Host> Multipath<H> {
         })
     }
 
-    /// Computes the AH attributes of a pair's paths. Returns the lane's next state if that needs a
-    /// NodeRecord first.
+    /// Computes the AH attributes of a pair's paths. Returns the lane's next state if a NodeRecord
+    /// is needed first.
     fn settle(
         &mut self,
         cx: &mut Context<H>,

@@ -25,7 +25,8 @@ use crate::{
 #[derive(Clone, Copy)]
 struct Delivery {
     news: Result<Notice, Failure>,
-    /// Runs before the delivery, so that a subscriber that queries at once gets nothing outdated.
+    /// Runs before the delivery, so that a subscriber that reacts with a query gets no outdated
+    /// answer from the cache.
     invalidation: Option<Invalidation>,
     /// The next subscriber to deliver to, as its key in `by_trap`.
     next: (u16, Id),
@@ -43,7 +44,7 @@ impl Delivery {
 
 pub(super) struct Notices<H: Host> {
     mode: NoticeMode,
-    /// Whether Reports can reach the port, as far as it knows.
+    /// Whether notices are enabled and, as far as the client knows, Reports can reach the port.
     listens: bool,
     subscriptions: Subscriptions,
     gate: ReportFilter,
@@ -200,9 +201,9 @@ impl<H: Host> Notices<H> {
     }
 
     fn next_delivery(&mut self, cx: &Context<H>) -> Option<Delivery> {
-        // The functions of an mlx4 port share its LID and QP1. Reports reach only the physical
-        // function, and the SA keeps one subscription for all functions, which any of them could
-        // end.
+        // The SR-IOV functions of an mlx4 port share the port's LID and QP1. Reports reach only the
+        // physical function, and the SA keeps one subscription for all functions, which any of them
+        // could end.
         if self.listens && cx.base_guids.is_virtual_function(&cx.port) {
             self.listens = false;
             self.subscriptions.forget();

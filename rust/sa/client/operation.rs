@@ -41,7 +41,8 @@ pub(super) struct Task {
 }
 
 impl Task {
-    /// After this many restarts, the answer is delivered despite further invalidations.
+    /// How often invalidations can restart a query. After that, a prefetch fails, and other queries
+    /// deliver their answer despite further invalidations.
     pub(super) const RETRIES: u8 = 2;
 
     /// Returns whether the query has its caller's timeout. A local service request has none.
@@ -70,8 +71,8 @@ impl Task {
         }
     }
 
-    /// Submits `request` with [`Self::options`] under tag 0. It shares no request that was sent
-    /// before the invalidation serial `since`.
+    /// Submits `request` with [`Self::options`] under tag 0. The query shares no request that was
+    /// sent before the invalidation serial `since`.
     pub(super) fn ask<H: Host>(
         &self,
         cx: &mut Context<H>,
@@ -134,7 +135,7 @@ pub(super) trait Operation<H: Host> {
         Ok(Step::Wait)
     }
 
-    /// Returns whether a port event restarts the query, by outdating all that it has learnt.
+    /// Returns whether a port event outdates the query's progress, so that the query must restart.
     fn is_bound(&self) -> bool {
         true
     }

@@ -21,13 +21,15 @@ use crate::{
 /// The tag under which a query gets its destination's record from a burst's GetTable.
 pub(super) const TABLE: u32 = 2;
 
-/// How long the SA may answer nobody before a local service request goes back to ib_sa. ib_sa
-/// starts the caller's timeout only then, so this delays a failing query.
+/// How long the SA may go without answering any request before a local service request goes back to
+/// ib_sa. ib_sa starts the caller's timeout only then, so a failing query takes this much longer.
 const LOCAL_PATIENCE: Millis = Millis(1_800);
-/// A local service request goes back to ib_sa after this long, even if the SA answers others.
+/// A local service request goes back to ib_sa after this long, even if the SA answers other
+/// requests.
 const LOCAL_LIMIT: Millis = Millis(55_000);
 /// An unsent local service request goes back to ib_sa once a request this much newer has been sent.
-/// Only ib_sa knows whether the older request was cancelled, and if not it must not starve.
+/// ibsa cannot tell whether the older request was cancelled, and a request that is still wanted
+/// must not starve.
 const OVERTAKEN_BY: Millis = Millis(500);
 
 /// Returns a cached entry that `caller` may have without any confirmation.
@@ -95,7 +97,8 @@ impl PathGet {
             accepted: self.accepted,
             ..RequestOptions::new(limit)
         };
-        // A burst's table has only the plain paths from the base GID to GIDs in this subnet.
+        // A burst's table has only paths from the base GID to GIDs in this subnet, and can answer
+        // only queries that use no unusual fields (see `PathKey::is_plain`).
         let fits_table = self.key().is_some_and(|key| key.is_plain())
             && self.record.traffic_class == 0
             && self.record.sgid == cx.port.base_gid
@@ -115,7 +118,8 @@ impl PathGet {
             return Instant::NEVER;
         }
         let (started, was_silent) = self.started;
-        // Shorten the wait for a silent SA only if no probe is left: probes take longer than that.
+        // Shorten the wait for a silent SA only if no probe is left: a probe takes longer than the
+        // shortened wait.
         let hopeless = was_silent && !self.confirmation.has_probes_left();
         let patience = confirmation::silence_threshold(cx, hopeless, LOCAL_PATIENCE);
         let silence_start = started.max(cx.engine.last_answer().unwrap_or_default());
@@ -200,7 +204,8 @@ impl PathGet {
     ) -> Progress<H> {
         let path = outcome.reply.and_then(|reply| reply.record::<PathRecord>());
         // A shared request may predate an invalidation of the peer's LID, and only the reply shows
-        // that LID. A request sent after this call is as recent as ib_sa's own would be.
+        // that LID. A request sent after the caller's call needs no such check: ib_sa's own request
+        // would be no newer.
         let invalidated = outcome.serial < self.serial
             && (self.key()).is_some_and(|asked| {
                 cx.last_invalidation(&asked, path.as_ref().ok()) > outcome.serial
@@ -231,7 +236,8 @@ impl PathGet {
         }
     }
 
-    /// Handles the destination's record from a burst's GetTable, which has no P_Key in its mask.
+    /// Handles the destination's record from a burst's GetTable. That request named no P_Key, so
+    /// the record may be for any partition.
     fn on_table_record<H: Host>(
         &mut self,
         cx: &mut Context<H>,
@@ -310,7 +316,7 @@ impl<H: Host> Operation<H> for PathGet {
         }
     }
 
-    /// The answer may have waited behind a callback that slept through a port event.
+    /// A port event may have come while the answer waited for another query's callback to return.
     fn still_holds(
         &self,
         cx: &Context<H>,

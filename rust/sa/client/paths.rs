@@ -50,8 +50,9 @@ impl<H: Host> Context<H> {
         }
     }
 
-    /// Returns whether the port's MTU and P_Key membership still match `path`. A probe shows
-    /// neither: it is too short to test the MTU, and arrives whatever membership bit the SA chose.
+    /// Returns whether the port's MTU and P_Key membership still match `path`. A probe checks
+    /// neither: the MAD is too small to test the MTU, and reaches the peer whichever membership bit
+    /// the SA put in the path's P_Key.
     fn suits_the_port(&self, key: &PathKey, path: &Path) -> bool {
         path.mtu <= self.port.mtu
             && (key.partition().is_some()
@@ -81,7 +82,8 @@ impl<H: Host> Context<H> {
         Some(entry)
     }
 
-    /// Caches an answer of the SA, with a hold of length `hold`. Returns whether it was cached.
+    /// Caches an answer of the SA, with a prefetch hold of length `hold`. Returns whether the
+    /// answer was cached.
     pub(super) fn store_path(
         &mut self,
         sa_answer: &SaAnswer,
@@ -104,7 +106,7 @@ impl<H: Host> Context<H> {
     }
 
     /// Drops the cached paths that an answer contradicts, so that no probe goes to a LID that the
-    /// peer has left. Returns the latest end of their holds.
+    /// peer has left. Returns when the last prefetch hold of the dropped paths would have ended.
     fn drop_contradicted(&mut self, SaAnswer { key, answer, .. }: &SaAnswer) -> Instant {
         let view = self.view();
         let qos_off = self.cache.qos_off_in != 0;
@@ -140,8 +142,8 @@ impl<H: Host> Context<H> {
             };
             self.cache.paths.discard(&entry, &view);
             held_until = held_until.max(entry.stamp.held_until());
-            // A probe misled the port only if the peer is still at the same LID, and the SA gives
-            // other attributes than the path that the probe confirmed.
+            // Blame the probe only if it confirmed this path and the peer is still at the same LID.
+            // The path then differs in a way that probes cannot detect.
             let stayed = answer.is_ok_and(|path| path.dlid == entry.dlid());
             misled |= stayed
                 && entry.stamp.by == Confirmer::Peer
@@ -170,7 +172,8 @@ impl<H: Host> Context<H> {
         self.cache.trust.sa_is_missed |= by == Confirmer::PeerAlone;
         let mut stamp = EntryAge::new(&self.view(), true, self.jitter.draw() as u8);
         stamp.by = by;
-        // Only the SA can make a path trusted again, so keep an untrusted path a generation behind.
+        // Only the SA can make a path trusted again, so give an untrusted path the previous trust
+        // generation.
         stamp.trust = stamp.trust.wrapping_sub((!candidate.trusted).into());
         let sa_answer = SaAnswer {
             key: *key,
@@ -179,7 +182,7 @@ impl<H: Host> Context<H> {
         };
         if let Some(mut entry) = self.entry_of(&sa_answer, candidate.base_guid) {
             entry.stamp = stamp;
-            // Without memory, the next caller asks again.
+            // If allocation fails, the next caller confirms the path again.
             let _ = self.insert_path(entry);
         }
         stamp
@@ -195,8 +198,8 @@ impl<H: Host> Context<H> {
             Some((path, ProbeResult::Silent)) => {
                 self.host
                     .observe(Observation::Path(PathEvent::PeerSilent, &path));
-                // The SA has answered by now. If that removed the path, the probe went to an old
-                // LID, and does not show that the peer ignores probes.
+                // The SA has usually answered by now. If its answer removed the path, the probe
+                // went to an old LID, and does not show that the peer ignores probes.
                 let leads_there = |entry: &Entry| {
                     entry
                         .answer()

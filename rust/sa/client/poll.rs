@@ -15,7 +15,8 @@ use crate::{
 impl<H: Host> Client<H> {
     /// How often a port that seems down is read again while requests wait.
     const READ_PAUSE: Millis = Millis(100);
-    /// How often a port that seems down is read again for watches and memberships alone.
+    /// How often a port that seems down is read again while it has watches or memberships, but no
+    /// request waits.
     const READ_PERIOD: Millis = Millis(2_000);
 
     /// Returns the next MAD to send. Call this until it returns `None`, before each [`Self::poll`].
@@ -109,7 +110,8 @@ impl<H: Host> Client<H> {
             .or_else(|| cx.tidy(self.queries.is_empty()))
     }
 
-    /// Returns when to read a port that seems down: an HCA driver can lose `IB_EVENT_PORT_ACTIVE`.
+    /// Returns when to read a port's attributes again if it seems down. Polling is needed because
+    /// an HCA driver can lose `IB_EVENT_PORT_ACTIVE`.
     fn read_due(&self) -> Option<Instant> {
         if self.cx.port.active {
             return None;

@@ -54,8 +54,8 @@ struct PrefetchProgress {
 
 impl PrefetchProgress {
     fn start<H: Host>(&mut self, cx: &mut Context<H>, task: &Task, first: Request) -> Progress<H> {
-        // A start while the port seems down only waits for the port to be read, so it does not
-        // count.
+        // Do not count a start while the port seems down: such a start sends nothing, and only
+        // waits for the port's attributes to be read again.
         self.starts = self.starts.saturating_add(cx.port.active.into());
         if self.starts > Task::RETRIES + 1 {
             return Err(Failure::Outdated);
@@ -122,8 +122,8 @@ impl<H: Host> Operation<H> for Prefetch<H> {
                 // With QoS off, leave the P_Key out. A probe later shows whether a peer is in the
                 // partition.
                 Some(false) => None,
-                // With QoS on, a policy may match on the P_Key, so the request needs it. That is
-                // safe only for the default partition, which has every port.
+                // With QoS on, a policy may match on the P_Key, so the request needs it. A P_Key in
+                // the request is safe only for the default partition, which has every port.
                 Some(true)
                     if pkey.same_partition(PKey::DEFAULT) && cx.host.is_full_member(pkey) =>
                 {

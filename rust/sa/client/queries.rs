@@ -198,8 +198,8 @@ impl<H: Host> Queries<H> {
     }
 
     /// Returns a query that has its answer. Callers' queries and background queries take turns, so
-    /// that a caller's timeout does not wait behind a hundred renewals, nor a renewal behind a
-    /// stream of cache hits.
+    /// that many renewals cannot delay a caller's completion, and a stream of cache hits cannot
+    /// delay a renewal.
     fn next_in_turn(&mut self) -> Option<(QueryDue, Id)> {
         let is_complete = |(due, _): &(QueryDue, Id)| matches!(due, QueryDue::Complete { .. });
         let first = self.first().filter(is_complete)?;

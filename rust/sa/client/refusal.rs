@@ -54,7 +54,8 @@ impl RefusalCheck {
 
     pub(super) fn advance(self, join: &Join, reply: Result<Reply<'_>, Error>) -> Diagnosis {
         Diagnosis::Reason(match (self, reply) {
-            // A dead SM's host refuses every join.
+            // If the SM has died but its host is up, every join looks refused. Report a timeout
+            // instead.
             (_, Err(error)) if error.is_silence() => JoinError::TimedOut,
             (_, Err(Error::PortDown)) => JoinError::PortDown,
             (_, Err(Error::Cancelled)) => JoinError::NotReady,
@@ -79,8 +80,9 @@ impl RefusalCheck {
             },
             (Self::Creation, Ok(_)) => return Diagnosis::Joined,
             (Self::Creation, Err(Error::Refused(Status::NO_RESOURCES))) => JoinError::NoMlid,
-            // Without a group, the SA would have complained of missing fields to create it. So the
-            // group exists, and the SA hides it because the port is not in its partition.
+            // If the group did not exist, the SA would have replied that the join lacks the fields
+            // to create a group. So the group exists, and the SA hides it because the port is not
+            // in its partition.
             (Self::Creation, Err(Error::Refused(Status::REQUEST_INVALID)))
                 if !join.can_create() =>
             {

@@ -3,9 +3,9 @@
 //! Caching a peer's path again after the SA had no path to it.
 //!
 //! While "no path" is cached, local service requests go straight back to ib_sa. If the peer was
-//! only rebooting, a ULP then reconnects without ibsa seeing the path, and the peer would be
-//! unreachable in the next SM outage. So ibsa requests the path once more, after the "no path"
-//! entry has gone.
+//! only rebooting, a ULP then reconnects without ibsa seeing the path, so ibsa would have no path
+//! to offer in the next SM outage. So ibsa requests the path once more, after the "no path" entry
+//! has gone.
 
 use super::{
     context::Context,
@@ -43,7 +43,7 @@ impl Relearn {
 impl<H: Host> Operation<H> for Relearn {
     fn start(&mut self, cx: &mut Context<H>, task: &mut Task) -> Progress<H> {
         let done = Ok(Step::Done(Answer::Count(0)));
-        // A flush is meant to forget every peer.
+        // Stop after a flush, whose purpose is to forget every peer.
         if cx.leaving || cx.cache.invalidations.last_flush() > self.serial {
             return done;
         }
@@ -63,7 +63,7 @@ impl<H: Host> Operation<H> for Relearn {
         self.start(cx, task)
     }
 
-    /// The reply was cached as it arrived.
+    /// `replies::complete_send` has already cached the reply.
     fn resume(&mut self, _: &mut Context<H>, _: &mut Task, _: u32, _: Outcome<'_>) -> Progress<H> {
         Ok(Step::Done(Answer::Count(0)))
     }

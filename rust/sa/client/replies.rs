@@ -45,7 +45,7 @@ pub(super) fn complete_send<'a, H: Host>(
             answer,
             serial: finished.serial,
         };
-        // Without memory, the next caller asks again.
+        // If allocation fails, the answer is not cached and the next caller asks the SA again.
         let _ = cx.store_path(&sa_answer, BaseGuid::NOT_REQUESTED, Millis(0));
         reply = answer.and(reply);
     } else if let Ok(reply) = &reply {
@@ -104,7 +104,7 @@ impl<H: Host> Replies<H> {
     /// How many waiters are served before the reply is saved for the rest.
     pub(super) const AT_ONCE: usize = 16;
 
-    /// Saves a copy of a reply. Returns false without memory.
+    /// Saves a copy of a reply. Returns false if allocation fails.
     pub(super) fn keep(
         &mut self,
         finished: &Finished,

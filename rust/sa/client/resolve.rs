@@ -98,8 +98,8 @@ impl Resolve {
             far: entry.base_guid,
         };
         if let Some(found) = destination.resolve(answer?, base_guids, &cx.port, stale, || true) {
-            // A renewal requests the port's own NodeRecord again if that failed before. Otherwise
-            // one lost MAD would add a GRH for good.
+            // A renewal requests the port's own NodeRecord again if that failed before. Otherwise,
+            // after one lost MAD, paths would keep an unneeded GRH for good.
             if stale
                 || self.purpose != Purpose::Renewal
                 || cx.base_guids.own() != BaseGuid::UNAVAILABLE
@@ -111,7 +111,8 @@ impl Resolve {
         self.settle_grh(cx, task)
     }
 
-    /// Decides whether the confirmed path needs a GRH, and caches the base GUID that this finds.
+    /// Decides whether the confirmed path needs a GRH, and caches the destination's base GUID if
+    /// the decision needed it.
     fn settle_grh<H: Host>(&mut self, cx: &mut Context<H>, task: &Task) -> Progress<H> {
         let confirmed = self
             .confirmed
@@ -130,7 +131,7 @@ impl Resolve {
             entry.filter(|entry| !entry.base_guid.is_known() && entry.base_guid != far)
         {
             entry.base_guid = far;
-            // Without memory, the next caller finds it out again.
+            // If allocation fails, the next caller looks up the base GUID again.
             let _ = cx.insert_path(entry);
         }
         Ok(Step::Done(Answer::Resolved(resolution, stamp)))
@@ -179,7 +180,8 @@ impl Resolve {
         if hopeless {
             return self.fall_back(cx, task, Error::TimedOut);
         }
-        // An outstanding path request times out at the query's deadline, with a more exact error.
+        // An outstanding path request needs no wake-up at the query's deadline: the engine fails
+        // the request then, with a more exact error than `TimedOut`.
         match cx.engine.is_waiting(task.waiter(PATH)) {
             true => Ok(Step::WakeAt(due)),
             false if cx.now < task.deadline => Ok(Step::WakeAt(due.min(task.deadline))),

@@ -12,8 +12,8 @@ impl<H: Host> Client<H> {
         self.cx.engine.slack()
     }
 
-    /// Returns whether the cleanup after [`Event::Leaving`](super::Event::Leaving) is done, or the
-    /// port has no SA to clean up at.
+    /// Returns whether the cleanup after [`Event::Leaving`](super::Event::Leaving) is done, or is
+    /// impossible because the port has no SA.
     pub fn has_left(&self) -> bool {
         let told = self.notices.has_left() && self.cx.aliases.are_gone();
         told || self.cx.port.sa().is_err()
@@ -65,7 +65,7 @@ impl<H: Host> Client<H> {
         self.cx.cache.paths.count()
     }
 
-    /// Returns when the last hold of a prefetch ends.
+    /// Returns when the last prefetch hold ends.
     pub fn held_until(&self) -> Instant {
         self.cx.cache.held_until
     }

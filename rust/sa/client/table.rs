@@ -9,9 +9,9 @@
 //!   So tables are not used while QoS is on, since a policy may match on the P_Key.
 //! - The table must cost the SA less than the Gets that are still queued.
 //! - The SA must first answer a random number of the burst's Gets, up to the table's cost. So if
-//!   thousands of hosts want a table, their requests arrive no faster than the SA works off its
-//!   queue.
-//! - After a table that answered no query, the port requests none for an hour.
+//!   thousands of hosts want a table, their GetTable requests arrive no faster than the SA answers
+//!   Gets.
+//! - After a table that fails or helps no query, the port requests no table for an hour.
 
 use super::{
     burst::{ReceivedTable, TablePhase, RECORDS_PER_GET},
@@ -33,7 +33,7 @@ use crate::{
 
 /// How long the port waits for a table.
 const TIMEOUT: Millis = Millis(60_000);
-/// How long the port requests no table, after a table that answered no query.
+/// How long the port requests no table, after a table that failed or helped no query.
 const SUSPENSION: Millis = Millis(3_600_000);
 /// How many records one step hands out. Queries keep sending their Gets between steps.
 const STEP: usize = 64;
@@ -124,7 +124,8 @@ fn ask_for_table<H: Host>(cx: &mut Context<H>) -> TablePhase<H> {
 
 fn send<H: Host>(cx: &mut Context<H>, request: Request, then: TablePhase<H>) -> TablePhase<H> {
     let options = RequestOptions {
-        // Background requests have their own window slot, so this does not queue behind the burst.
+        // The engine's window of outstanding requests has a slot reserved for background requests,
+        // so this request does not queue behind the burst.
         background: true,
         bound: true,
         since: u64::MAX,
@@ -144,13 +145,15 @@ pub(super) fn resume<H: Host>(cx: &mut Context<H>, outcome: Outcome<'_>) {
     ) {
         (_, Err(Error::Cancelled | Error::PortDown)) => TablePhase::Idle,
         (TablePhase::Sizing(lid), Ok(_)) => {
-            // Assume twice the size, which bounds the number of such tests.
+            // The LID is in use. Assume that LIDs go twice as high, so that few such tests are
+            // needed.
             let twice = Lid(lid.0.saturating_mul(2)).min(Lid::LAST_UNICAST);
             cx.burst.saw(twice);
             TablePhase::Idle
         }
         // This LID may just be in a rack that is switched off, so try a higher LID. Each test
-        // delays the table by a round trip behind a full window, so the steps are large.
+        // delays the table by a round trip to an SA that is busy with the burst, so the steps are
+        // large.
         (TablePhase::Sizing(lid), Err(Error::Refused(status))) if status.is_not_found() => {
             ask_for_lid(cx, u32::from(lid.0).saturating_mul(4))
         }

@@ -85,13 +85,14 @@ pub(super) struct Watches<H: Host> {
     by_id: H::Map<Id, Watch>,
     /// One timer for each watch.
     timers: H::Map<(WatchDue, Id), ()>,
-    /// Three items for each watch: one for each index in [`Watch::names`].
+    /// Finds watches by name. Each watch has three keys, one for each element of [`Watch::names`].
     by_name: H::Map<(Name, Id, u8), ()>,
-    /// During [`Self::review_all`]: the next watch to make due.
+    /// During [`Self::review_all`]: the next watch to schedule for a check.
     review: Option<Id>,
     /// How many watches have a query in progress.
     asking: u32,
-    /// A watch has backed off, or settled for a probe, because the SA was silent.
+    /// Because the SA was silent, a watch has backed off or has had its path confirmed by a probe
+    /// alone.
     missed_sa: bool,
     /// The last query of any watch found the SA unreachable, and the SA has not answered since.
     timed_out: bool,
@@ -181,7 +182,8 @@ impl<H: Host> Watches<H> {
         }
     }
 
-    /// Makes a watch due. A watch with a query needs nothing: the query revalidates its own answer.
+    /// Schedules a watch to be checked at once, unless it has a query or is queued for one. A query
+    /// revalidates its own answer.
     fn hasten(&mut self, id: Id) {
         if let Some(watch) = self.by_id.get_mut(&id) {
             watch.failures = 0;
@@ -191,13 +193,13 @@ impl<H: Host> Watches<H> {
         }
     }
 
-    /// Makes every watch due, a few at a time.
+    /// Schedules every watch to be checked, one per step.
     pub(super) fn review_all(&mut self) {
         self.review = self.by_id.key_from(&Id(0));
     }
 
-    /// Invalidates the first watch from `from` on, unless its name is above `last`. Returns where
-    /// to continue.
+    /// Invalidates the first watch whose key in `by_name` is at or after `from`, unless the name in
+    /// that key sorts after `last`. Returns where to continue.
     pub(super) fn outdate_next(&mut self, from: (Name, Id), last: Name) -> Option<(Name, Id)> {
         let (name, id, _) = self.by_name.key_from(&(from.0, from.1, 0))?;
         let watch = self.by_id.get_mut(&id).filter(|_| name <= last)?;
@@ -325,8 +327,8 @@ impl<H: Host> Watches<H> {
         let watch = self.by_id.get_mut(&id)?;
         let good = result.is_ok_and(|(resolution, _)| !resolution.stale);
         let pause = match good {
-            // Often enough to catch the entry while it is aging, or a change that another query
-            // cached.
+            // Check often enough to renew the entry before it goes stale, and to notice a change
+            // that another query has cached.
             true => cx.config.lifetimes.path.percent(6).max(Poll::SHORTEST),
             false => Poll::SHORTEST.doubled(watch.failures, Poll::LONGEST),
         };
@@ -354,7 +356,8 @@ impl<H: Host> Watches<H> {
         (!transient).then(|| self.report(cx, id, result))?
     }
 
-    /// Stores `result` and reindexes the watch. Returns the callback, unless nothing has changed.
+    /// Stores `result` and reindexes the watch. Returns an [`Action::Watch`] if the owner must be
+    /// told of a change.
     fn report(&mut self, cx: &Context<H>, id: Id, result: Resolved) -> Option<Action<H>> {
         let watch = self.by_id.get_mut(&id)?;
         let mut names = watch.names;
@@ -364,14 +367,15 @@ impl<H: Host> Watches<H> {
                     stamp.freshness(&cx.view(), true),
                     Freshness::Fresh | Freshness::Aging
                 );
-                // A path that is marked stale although it is young was invalidated in flight: do
-                // not keep it.
+                // If a recently confirmed path is marked stale, it was invalidated while its query
+                // ran. Do not keep such a path.
                 watch.last = Some((resolution, stamp)).filter(|_| !(resolution.stale && fresh));
                 names[1] = resolution.path.dlid.into();
                 names[2] = resolution.path.dgid.guid.into();
             }
             Err(Failure::Sa(Error::Refused(status))) if status.is_not_found() => {
-                // Any new port may get the LID, but a port with the GID is named in its notice.
+                // Choose which invalidation wakes the watch. The notice of a new port gives its GID
+                // but not its LID, so a watch by LID must wake for every new port.
                 let awaited = match watch.destination.address {
                     Address::Gid(_) => names[0],
                     Address::Lid(_) => Name::UNKNOWN_PORT,

@@ -22,13 +22,14 @@ use crate::{
 enum MemberPhase {
     /// Not a member. [`Rejoin`] says when to try.
     Idle,
-    /// Join through ib_core at once. Has the group's record if ib_core just reported a mismatch.
+    /// Join through ib_core at once. The field holds the group's record if ib_core has just
+    /// reported a mismatch.
     Ready(Option<Group>),
     /// Waiting for ib_core's callback. True if ib_core has already reported one mismatch.
     Joining(bool),
     /// The join was refused, and this check for the cause is outstanding.
     Refused(RefusalCheck),
-    /// A member, which verifies its membership with the SA at this time.
+    /// The port is a member. The field says when to verify the membership with the SA.
     Member(Instant),
     Verifying,
 }
@@ -51,16 +52,17 @@ pub(super) struct Member {
     /// The SA had lost the membership, and ib_core may still grant joins from its old record.
     record_is_suspect: bool,
     /// A join that ib_core granted from a suspect record. The owner is told once the SA confirms
-    /// it.
+    /// the membership.
     unconfirmed: Option<(Group, u16)>,
-    /// A direct join may have created a membership that ib_core does not know of, and would not
-    /// leave.
+    /// [`RefusalCheck::Creation`] has sent a join directly to the SA. That join may have created a
+    /// membership that ib_core does not know of, and so would never leave.
     joined_directly: bool,
     released: bool,
 }
 
 impl Member {
-    /// Together with [`Self::TIMEOUT`], a member notices a deleted group within a minute.
+    /// This period plus [`Self::TIMEOUT`] is under a minute, so a member notices a deleted group
+    /// within a minute.
     const VERIFY_PERIOD: Millis = Millis(50_000);
     const TIMEOUT: Millis = Millis(5_000);
 
@@ -158,8 +160,8 @@ impl Member {
         }
     }
 
-    /// Rejoins after a change of subnet prefix. ib_core has no event for that, and would keep the
-    /// old PortGID.
+    /// Rejoins after a change of subnet prefix. ib_core has no event for a prefix change, and would
+    /// keep the old PortGID.
     fn follow_prefix<H: Host>(&mut self, cx: &mut Context<H>, id: Id) {
         let source = self.join(cx).source_or(cx.port.base_gid);
         let moved = |group: Group| group.port_gid.prefix != source.prefix && cx.port.active;
