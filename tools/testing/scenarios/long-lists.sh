@@ -29,7 +29,7 @@ full_cache() {
 }
 
 other_lists() {
-	local all="[1-$hosts]"
+	local all="host[0-$((hosts - 1))]"
 	is_lean "$hosts" fabric
 	is_lean 1 --json fabric
 	is_lean "$hosts" multipath "$all"

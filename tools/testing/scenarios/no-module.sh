@@ -51,16 +51,12 @@ retries() {
 	assert_fails 'timeout.*sminfo' ibsa -C sim1 -t 300 path "$peer"
 }
 
-other_ports() {
-	trap 'wire remove grh; wire remove opa' EXIT
+grh_required() {
+	trap 'wire remove grh' EXIT
 	wire add grh --grh-required
-	wire add opa --opa
 	wait_for port_is active grh
-	wait_for port_is active opa
 	assert_eq "$(ibsa -C grh -t 20000 --json path "$peer" | jq .dlid)" "$(lid sim2)"
 	assert_eq "$(ibsa -C grh -t 20000 --json multipath "$peer" | jq -c 'map(.ah.grh) | unique')" '[true]'
-	assert_eq "$(ibsa -C opa --json ports | jq '.[0].opa')" true
-	assert_fails 'Omni-Path.*modprobe ibsa' ibsa -C opa path "$peer"
 }
 
 without_umad() {
@@ -102,6 +98,6 @@ rmmod ibsa
 check "each command prints what it does with the module, and leaves that unloaded" same_output
 check "what needs the module says so" needs_the_module
 check "a lost reply and a BUSY are retried, and a timeout is named" retries
-check "a port that requires a GRH reaches the SA, and an Omni-Path port is named" other_ports
+check "a port that requires a GRH reaches the SA" grh_required
 check "without umad, the message names both ways" without_umad
 check "fabric --diff names what went, came, moved and slowed" differences

@@ -35,7 +35,7 @@ start_fabric() {
 	wire start "$TOPOLOGY" --node host0 --node host1 --node host2
 	partitions full
 	opensm_start
-	modprobe -a $MODULE ib_ipoib
+	modprobe -a ${MODULE:+"$MODULE"} ib_ipoib
 }
 
 # blue_up N: gives simN the interface blueN, with 10.0.0.N, in a namespace of its own.

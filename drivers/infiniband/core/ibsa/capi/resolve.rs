@@ -69,10 +69,9 @@ pub(super) unsafe extern "C" fn ibsa_resolve_ah(
     ah: *mut bindings::ibsa_ah,
 ) -> c_int {
     // SAFETY: The caller keeps the device registered for the call, and `dest` valid.
+    let given = unsafe { borrow_port(device, port_num).ok().zip(argument(dest).ok()) };
     let fresh =
-        unsafe { borrow_port(device, port_num).and_then(|port| Ok((port, argument(dest)?))) }
-            .ok()
-            .and_then(|(port, dest)| api::resolve_fresh(port, &destination_from_c(dest).ok()?));
+        given.and_then(|(port, dest)| api::resolve_fresh(port, &destination_from_c(dest).ok()?));
     // SAFETY: `ah` is null or the caller's to write, and the other arguments are passed on under
     // the same contract.
     unsafe {
