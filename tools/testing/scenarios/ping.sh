@@ -74,10 +74,12 @@ dead_cable() {
 }
 
 own_cable() {
+	local cable
+	cable=$(wire route sim1 "$(lid sim2)" | sed -n 1p)
 	trap 'wire heal' EXIT
-	wire damage "$(wire route sim1 "$(lid sim2)" | head -n 1)" 10
+	wire damage "$cable" 10
 	sa ping 'host[2-60]' >summary || true
-	assert_match "$(<summary)" 'share the cable from .*"host1" port 1.*counted errors'
+	assert_match "$(<summary)" "share the cable from .*\"${cable%[*}\" port 1.*counted errors"
 }
 
 counters_equal_perfquery() {
