@@ -74,11 +74,13 @@ dead_cable() {
 }
 
 own_cable() {
-	local cable
+	local cable lids
+	# Names would take the table of all nodes, which may never arrive over that cable.
+	lids=$(sa --json lookup 'host[2-60]' | jq -sr 'map(.base_lid) | join(",")')
 	cable=$(wire route sim1 "$(lid sim2)" | sed -n 1p)
 	trap 'wire heal' EXIT
 	wire damage "$cable" 10
-	sa ping 'host[2-60]' >summary || true
+	sa ping "$lids" >summary || true
 	assert_match "$(<summary)" "share the cable from .*\"${cable%[*}\" port 1.*counted errors"
 }
 
