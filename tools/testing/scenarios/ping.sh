@@ -55,22 +55,14 @@ lossy_link() {
 # perfquery_says LID PORT COUNTER
 perfquery_says() { diag perfquery sim1 "$1" "$2" | sed -n "s/^$3:\.*//p"; }
 
+# bad_cable PERCENT VERDICT: the verdict goes on to name the peer's cable.
 bad_cable() {
 	local cable
 	cable=$(wire route sim1 "$(lid sim2)" | tail -n 1)
 	trap 'wire heal' EXIT
-	wire damage "$cable" 20
+	wire damage "$cable" "$1"
 	assert_match "$(sa --json why "$(gid sim2)" | jq -r '.cause + ": " + .remedy')" \
-		"^bad_link: reseat or replace the cable between .*\"${cable%[*}\" port $(tr -dc 0-9 <<<"${cable#*[}")"
-}
-
-dead_cable() {
-	local cable
-	cable=$(wire route sim1 "$(lid sim2)" | tail -n 1)
-	trap 'wire heal' EXIT
-	wire damage "$cable" 100
-	assert_match "$(sa --json why "$(gid sim2)" | jq -r '.cause + ": " + .remedy')" \
-		"^packet_loss: check the cable between \"${cable%[*}\" port $(tr -dc 0-9 <<<"${cable#*[}")"
+		"^$2\"${cable%[*}\" port $(tr -dc 0-9 <<<"${cable#*[}")"
 }
 
 own_cable() {
@@ -109,8 +101,8 @@ check "a peer answers each ping" one_peer
 check "a silent or unknown peer fails alone, and is no fault for why" silent_peer
 check "all hosts cost the SA at most 50 requests" every_host
 check "the summary names a lossy link between switches" lossy_link
-check "why names a cable whose counters rise" bad_cable
-check "why names a cable that loses every packet" dead_cable
+check "why names a cable whose counters rise" bad_cable 20 'bad_link: reseat or replace the cable between .*'
+check "why names a cable that loses every packet" bad_cable 100 'packet_loss: check the cable between '
 check "ping names this host's own cable, which every route shares" own_cable
 check "trace shows the counters that perfquery reads" counters_equal_perfquery
 check "why names a saturated counter, and its remedy clears that" saturated
